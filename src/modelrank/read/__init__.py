@@ -1,0 +1,1 @@
+"""Turns files and frames into pieces of one canonical form."""

@@ -1,0 +1,77 @@
+"""Brings columns of any ordinary type to the few types that the stage works with."""
+
+import polars as pl
+
+LIST_SEPARATOR = "\x1f"
+FIFTEEN_DIGITS = 1e-14
+
+
+def precision_of(dtype: pl.DataType) -> float:
+    """The relative difference below which two values of this type are the same."""
+    if dtype == pl.Float16:
+        return 2.0**-10
+    return 2.0**-23 if dtype == pl.Float32 else FIFTEEN_DIGITS
+
+
+def key_type(dtype: pl.DataType) -> pl.DataType:
+    """The type in which ids of this type are compared. Ids of unlike key types are compared as text."""
+    if dtype.is_integer() and dtype not in (pl.UInt64, pl.Int128, pl.UInt128):
+        return pl.Int64()
+    if dtype in (pl.UInt64, pl.Float64, pl.Binary, pl.Boolean) or dtype.is_temporal():
+        return dtype
+    return pl.String()
+
+
+def as_key(values: pl.Series, dtype: pl.DataType) -> pl.Series:
+    """Ids in their shared type, null where there is no usable id."""
+    if dtype == pl.String:
+        return as_text(values)
+    if dtype == pl.Float64:
+        return values.set(~values.is_finite().fill_null(False), None)
+    return values.cast(dtype)
+
+
+def as_text(values: pl.Series) -> pl.Series:
+    """One spelling for each value, whatever type holds it: 7, 7.0 and b"7" all give "7"."""
+    dtype = values.dtype
+    if dtype == pl.String:
+        return values
+    if isinstance(dtype, pl.List | pl.Array):
+        items = values.cast(pl.List(dtype.inner)).list.eval(_spelled(pl.element(), dtype.inner).fill_null("null"))
+        return items.list.join(LIST_SEPARATOR)
+    if dtype == pl.Binary:
+        return _binary_as_text(values)
+    return values.to_frame().select(_spelled(pl.first(), dtype)).to_series()
+
+
+def _spelled(value: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+    if dtype.is_float():
+        whole = value.cast(pl.Int128, strict=False).cast(pl.String)
+        text = pl.when(value == value.floor()).then(whole.fill_null(value.cast(pl.String)))
+        return pl.when(value.is_finite()).then(text.otherwise(value.cast(pl.String)))
+    if dtype.is_decimal():
+        return value.cast(pl.String).str.replace(r"\.0*$|(\.\d*?[1-9])0+$", "${1}")
+    if isinstance(dtype, pl.Datetime):
+        moment = value.dt.convert_time_zone("UTC") if dtype.time_zone else value
+        return moment.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    if dtype == pl.Duration:
+        return value.dt.to_string("iso")
+    return value.cast(pl.String)
+
+
+def _binary_as_text(values: pl.Series) -> pl.Series:
+    """UTF-8 where the bytes are text. Other bytes are spelled as a UUID or in hexadecimal."""
+    hexadecimal = values.bin.encode("hex")
+    is_text = hexadecimal.str.contains(_UTF8_IN_HEX)
+    spelled = hexadecimal.str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "${1}-${2}-${3}-${4}-${5}")
+    frame = pl.DataFrame({"bytes": values, "is_text": is_text, "spelled": spelled})
+    text = frame.select(pl.when("is_text").then("bytes")).to_series().cast(pl.String)
+    return text.fill_null(frame["spelled"])
+
+
+# Well-formed UTF-8 without control characters. Polars can only decode a whole column or fail.
+_TAIL = "[89ab]."
+_UTF8_IN_HEX = (
+    f"^(?:[2-7].|(?:c[2-9a-f]|d.){_TAIL}|(?:e0[ab].|e[1-9abcef]{_TAIL}|ed[89].){_TAIL}"
+    f"|(?:f0[9ab].|f[1-3]{_TAIL}|f48.){_TAIL}{_TAIL})*$"
+)

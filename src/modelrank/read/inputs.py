@@ -1,0 +1,79 @@
+"""Resolves an argument into tables, and proves afterwards that its files did not change."""
+
+import os
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import islice
+
+from modelrank import limits
+from modelrank.errors import InputError
+from modelrank.read.frames import FrameTable
+from modelrank.read.locate import TEXT_SUFFIXES, list_files
+from modelrank.read.parquet import ParquetTable
+from modelrank.read.roles import ROLES, SUMMARY_ROLES, folded, usual_names
+from modelrank.read.storage import File
+from modelrank.read.table import Table
+from modelrank.read.text import TextTable
+from modelrank.settings import Settings
+
+_FOOTERS_AT_ONCE = 16
+
+
+class Input:
+    """One argument: a path, folder, glob, URL or frame, or a list of those."""
+
+    def __init__(self, name: str, argument: object, apart_from: Collection[File] = ()) -> None:
+        items = list(argument) if isinstance(argument, list | tuple) else [argument]
+        if not items:
+            raise InputError(f"No {name} was given: the list is empty.")
+        self.name = name
+        self._locations = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
+        if "" in self._locations:
+            raise InputError(f"The path of the {name} is empty.")
+        self._frames = [item for item in items if not isinstance(item, str | os.PathLike)]
+        self._listed = self._list(quiet=False)
+        limits.FILES.enforce(len(self._listed))
+        # The models table may lie in the residuals' folder.
+        other_paths = {os.path.realpath(file.path) for file in apart_from}
+        other_sizes = {file.size for file in apart_from}
+        rest = [f for f in self._listed if f.size not in other_sizes or os.path.realpath(f.path) not in other_paths]
+        self.files = rest if rest or self._frames else self._listed
+
+    def tables(self, settings: Settings) -> Iterator[Table]:
+        known = {name for role in (*ROLES, *SUMMARY_ROLES) for name in usual_names(role)}
+        known |= {folded(name) for names in (settings.by, *settings.columns.values()) for name in names}
+
+        def opened(file: File) -> Table:
+            return TextTable(file, known) if file.path.lower().endswith(TEXT_SUFFIXES) else ParquetTable(file)
+
+        yield from (opened(file) for file in self.files if not file.is_remote)
+        remote = (file for file in self.files if file.is_remote)
+        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as threads:
+            while files := list(islice(remote, _FOOTERS_AT_ONCE)):
+                yield from threads.map(opened, files)
+        for position, frame in enumerate(self._frames, start=1):
+            yield FrameTable(f"the {self.name}" + (f" (frame {position})" if len(self._frames) > 1 else ""), frame)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """A change outranks whatever else went wrong meanwhile, since it is the likely cause."""
+        try:
+            yield
+        except Exception:
+            self._refuse_change()
+            raise
+        self._refuse_change()
+
+    def _refuse_change(self) -> None:
+        try:
+            changed = sorted(file.path for file in set(self._list(quiet=True)) ^ set(self._listed))
+        except InputError as error:
+            raise InputError(f"The {self.name} changed while it was read. {error}") from None
+        if changed:
+            raise InputError(f"{changed[0]} changed while it was read. Run again when its writer has finished.")
+
+    def _list(self, quiet: bool) -> list[File]:
+        """A file that two of the locations share counts once."""
+        files = (file for location in self._locations for file in list_files(location, quiet=quiet))
+        return list({os.path.normpath(file.path): file for file in files}.values())

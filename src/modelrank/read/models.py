@@ -1,0 +1,69 @@
+"""Reads the two small tables, of models and of summaries. Each has one row per candidate."""
+
+import polars as pl
+
+from modelrank import limits
+from modelrank.contract.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns
+from modelrank.errors import InputError
+from modelrank.labels import model_ids
+from modelrank.read.convert import as_text, key_type
+from modelrank.read.inputs import Input
+from modelrank.read.pieces import as_number, field_names
+from modelrank.read.roles import MODEL_ROLES, SUMMARY_ROLES, Headers
+from modelrank.read.table import ALL_ROWS, Handles, Table
+from modelrank.settings import Settings
+
+
+def read_models(source: Input, settings: Settings) -> pl.DataFrame:
+    """`model_id`, the segment fields that the table has, and what it declares, all as text."""
+    return _read(source, settings, MODEL_COLUMNS)[0]
+
+
+def read_summaries(source: Input, settings: Settings) -> tuple[pl.DataFrame, list[pl.DataType]]:
+    """Like a models table, with the sums as numbers. Also the types of the segment columns."""
+    return _read(source, settings, SUMMARY_COLUMNS)
+
+
+def _read(source: Input, settings: Settings, contract: Columns) -> tuple[pl.DataFrame, list[pl.DataType]]:
+    tables = [_read_table(table, settings, contract) for table in source.tables(settings)]
+    frames = [frame for frame, _ in tables]
+    if len({tuple(name for name in frame.columns if name.startswith("by:")) for frame in frames}) > 1:
+        raise InputError(f"The files of the {source.name} differ in their segment columns.")
+    segment_types = [
+        kinds[0] if len(set(kinds)) == 1 else pl.String() for kinds in zip(*(t for _, t in tables), strict=True)
+    ]
+    return pl.concat(frames, how="diagonal"), segment_types
+
+
+def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl.DataFrame, list[pl.DataType]]:
+    is_summary = contract is SUMMARY_COLUMNS
+    headers = Headers(table.name, table.headers)
+    if is_summary:
+        headers.require(settings.by, "by")
+    segment_columns = {
+        field: column
+        for field, name in zip(field_names("by", len(settings.by)), settings.by, strict=True)
+        if (column := headers.named(name))
+    }
+    mapped = {**settings.columns, "by": tuple(segment_columns.values())}
+    # The models table may spell out an id that the residuals keep in other columns.
+    if not all(map(headers.named, mapped.get("model_id", ()))):
+        del mapped["model_id"]
+    found = headers.assign(("model_id", *MODEL_ROLES, *(SUMMARY_ROLES if is_summary else ())), mapped)
+    stored = {name: role for role, names in found.items() for name in names}
+    dtypes, parts = table.load(stored) if stored else ({}, [])
+    check_columns(contract, found, dtypes, headers, table.name)
+    if not parts:
+        raise InputError(f"There are no rows in {table.name}.")
+    limits.CANDIDATES.enforce(sum(part.n_rows for part in parts), table.name)
+    with Handles() as handles:
+        decoded = [part.read(stored, handles) for part in parts]
+    cells = {name: pl.concat([columns[name].at(ALL_ROWS) for columns in decoded]) for name in stored}
+    ids = pl.DataFrame({name: as_text(cells[name]) for name in found["model_id"]})
+    fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in segment_columns.items()}
+    for role, (name, *_) in found.items():
+        if role in SUMMARY_ROLES:
+            fields[role] = as_number(cells[name], table.name, name)
+        elif role in MODEL_ROLES:
+            fields[role] = as_text(cells[name])
+    return pl.DataFrame(fields), [key_type(dtypes[name]) for name in segment_columns.values()]

@@ -1,0 +1,172 @@
+"""Parquet files, a few row groups at a time.
+
+PyArrow decodes the pages, because Polars ignores page checksums and refuses or misreads some valid files.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from modelrank import limits
+from modelrank.errors import InputError
+from modelrank.read.locate import folder_columns
+from modelrank.read.storage import File, reading
+from modelrank.read.table import PART_ROWS, Column, Handles, Table
+
+_ADVICE = "It is damaged, still being written, or not Parquet (text tables must end in .csv, .tsv or .txt)."
+# These writers understate a chunk's length, so the stated bytes are not the whole chunk.
+_SHORT_CHUNK_WRITERS = re.compile(r"parquet-mr( version (0\.|1\.[0-2]\.)|$)")
+
+
+class ParquetTable(Table):
+    def __init__(self, file: File) -> None:
+        self.name = file.path
+        self.folder_columns = folder_columns(file.path)
+        self._file = file
+        with reading(file.path, _ADVICE), file.open() as stream:
+            parquet = pq.ParquetFile(stream, arrow_extensions_enabled=False)
+            self._footer, self._schema = parquet.metadata, parquet.schema_arrow
+            self.headers = self._schema.names
+        indexes = _pandas_indexes(self._schema)
+        self.index_columns = [index for index in indexes if isinstance(index, str) and index in self.headers]
+        self.has_range_index = any(isinstance(index, dict) for index in indexes)
+
+    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
+        sizes = [self._footer.row_group(group).num_rows for group in range(self._footer.num_row_groups)]
+        # Some valid writers leave the file's own count at 0.
+        if self._footer.num_rows not in (0, sum(sizes)) or min(sizes, default=0) < 0:
+            raise InputError(
+                f"{self.name} is damaged: its footer counts {self._footer.num_rows:,} rows, "
+                f"but its row groups have {sum(sizes):,}. Write it again."
+            )
+        limits.ROW_GROUP_ROWS.enforce(max(sizes, default=0), self.name)
+        dtypes = {name: _polars_type(self._schema.field(name).type) for name in columns}
+        as_dictionary = self._repetitive([name for name in columns if dtypes[name] in (pl.String, pl.Binary)])
+        parts, first, n_rows = [], 0, 0
+        for group, size in enumerate(sizes, start=1):
+            n_rows += size
+            if n_rows >= PART_ROWS or (group == len(sizes) and n_rows):
+                parts.append(ParquetPart(self._file, range(first, group), n_rows, as_dictionary))
+                first, n_rows = group, 0
+        return dtypes, parts
+
+    def _repetitive(self, text_columns: list[str]) -> tuple[str, ...]:
+        """The text columns that are stored mostly as dictionary codes, which is the quick way to read them."""
+        if not text_columns or not self._footer.num_row_groups:
+            return ()
+        group = self._footer.row_group(0)
+        chunks = (group.column(index) for index in range(group.num_columns))
+        return tuple(
+            chunk.path_in_schema
+            for chunk in chunks
+            if chunk.path_in_schema in text_columns and chunk.total_uncompressed_size < 4 * group.num_rows
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class ParquetPart:
+    file: File
+    row_groups: range
+    n_rows: int
+    as_dictionary: tuple[str, ...]
+
+    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
+        if not columns:
+            return {}
+        with reading(self.file.path, _ADVICE):
+            parquet = self._opened(handles).parquet
+            table = parquet.read_row_groups(self.row_groups, columns=list(columns), use_threads=False)
+            if table.num_rows != self.n_rows:
+                raise InputError(
+                    f"{self.file.path} is damaged: its footer counts {self.n_rows:,} rows where "
+                    f"{table.num_rows:,} are stored. Write it again."
+                )
+            return {name: _column(table.column(name)) for name in columns}
+
+    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
+        """The raw column chunks, with all else that decoding depends on: types, codec and number of values."""
+        with reading(self.file.path, _ADVICE):
+            opened = self._opened(handles)
+            if _SHORT_CHUNK_WRITERS.match(opened.footer.created_by or ""):
+                yield object()
+            yield self.n_rows
+            for name in columns:
+                index, types = opened.leaf(name)
+                yield types
+                for group in self.row_groups:
+                    chunk = opened.footer.row_group(group).column(index)
+                    start, size = chunk.data_page_offset, chunk.total_compressed_size
+                    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
+                        start = chunk.dictionary_page_offset
+                    yield chunk.compression, chunk.num_values, size
+                    yield opened.stream.read_at(size, start) if 0 < start < start + size < self.file.size else object()
+
+    def _opened(self, handles: Handles) -> "_OpenFile":
+        if handles.key != self.file:
+            handles.close()
+            handles.handle = _OpenFile(handles.enter_context(self.file.open()), self)
+            handles.key = self.file
+        opened: _OpenFile = handles.handle
+        return opened
+
+
+class _OpenFile:
+    def __init__(self, stream: pa.NativeFile, part: ParquetPart) -> None:
+        self.stream = stream
+        self.parquet = pq.ParquetFile(
+            stream,
+            read_dictionary=part.as_dictionary,
+            pre_buffer=part.file.is_remote,
+            page_checksum_verification=True,
+            arrow_extensions_enabled=False,
+        )
+        self.footer = self.parquet.metadata
+        self._leaves: dict[str, tuple[int, tuple[object, ...]]] = {}
+
+    def leaf(self, name: str) -> tuple[int, tuple[object, ...]]:
+        if name not in self._leaves:
+            index = self.parquet.reader.column_paths.index([name])
+            leaf = self.footer.schema.column(index)
+            stored_as = (leaf.physical_type, leaf.length, str(leaf.logical_type), leaf.max_definition_level)
+            self._leaves[name] = index, (*stored_as, self.parquet.schema_arrow.field(name).type)
+        return self._leaves[name]
+
+
+def _pandas_indexes(schema: pa.Schema) -> list[object]:
+    try:
+        return list(json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", []))
+    except (ValueError, AttributeError, TypeError):
+        return []
+
+
+def _column(chunks: pa.ChunkedArray) -> Column:
+    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_dictionary(array.type):
+        array.dictionary.validate(full=True)
+        return Column(pl.Series(array.dictionary), pl.Series(array.indices))
+    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        array.validate(full=True)  # Polars trusts that text is UTF-8
+    return Column(pl.Series(array))
+
+
+@lru_cache(maxsize=256)
+def _known_type(stored: pa.DataType) -> pl.DataType:
+    return pl.Series(pa.nulls(0, stored)).dtype
+
+
+def _polars_type(stored: pa.DataType) -> pl.DataType:
+    if isinstance(stored, pa.BaseExtensionType):
+        stored = stored.storage_type
+    if pa.types.is_dictionary(stored):
+        stored = stored.value_type
+    if pa.types.is_decimal256(stored):
+        return pl.Object()  # Polars has no such type, so the contract refuses it by name
+    return _known_type(stored)

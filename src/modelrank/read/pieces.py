@@ -1,0 +1,88 @@
+"""The canonical form: pieces whose fields have fixed names and types, whatever they were read from."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from modelrank.errors import InputError
+from modelrank.read.convert import FIFTEEN_DIGITS, as_key, as_text
+from modelrank.read.roles import VALUE_ROLES
+from modelrank.read.table import Column, Handles, Part, Rows
+
+
+def field_names(role: str, count: int) -> list[str]:
+    """The fields of a role that may take several columns."""
+    return [f"{role}:{position}" for position in range(count)]
+
+
+def role_of(field: str) -> str:
+    return field.partition(":")[0]
+
+
+@dataclass(frozen=True, slots=True)
+class Binding:
+    """Where one table keeps each field."""
+
+    table: str
+    columns: Mapping[str, str]
+    constants: Mapping[str, str | None]
+    """Fields with one value for the whole table, from a folder's name or a wide table's header."""
+    precisions: Mapping[str, float]
+    key_types: Mapping[str, pl.DataType]
+    """The types that all tables share for row ids and clusters."""
+
+    def has(self, field: str) -> bool:
+        return field in self.columns or field in self.constants
+
+    def precision(self, field: str) -> float:
+        return self.precisions.get(field, FIFTEEN_DIGITS)
+
+    @property
+    def keys(self) -> list[str]:
+        return [field for field in self.key_types if field != "cluster"]
+
+    @property
+    def labels(self) -> list[str]:
+        """The stored fields that say which candidate a row belongs to, or describe that candidate."""
+        return [field for field in self.columns if field not in self.key_types and field not in VALUE_ROLES]
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    binding: Binding
+    part: Part
+
+    def read(self, fields: Sequence[str], handles: Handles) -> dict[str, Column]:
+        """Those of the fields that the piece has, still in their stored types."""
+        stored = {field: self.binding.columns[field] for field in fields if field in self.binding.columns}
+        decoded = self.part.read(dict.fromkeys(stored.values()), handles)
+        columns = {field: decoded[name] for field, name in stored.items()}
+        for field in fields:
+            if field in self.binding.constants and field not in columns:
+                constant = self.binding.constants[field]
+                columns[field] = Column(pl.repeat(constant, self.part.n_rows, dtype=pl.String, eager=True))
+        return columns
+
+    def canonical(self, field: str, column: Column, rows: Rows) -> pl.Series:
+        values = column.at(rows)
+        if field in self.binding.key_types:
+            return as_key(values, self.binding.key_types[field])
+        return as_number(values, self.binding.table, self.binding.columns[field])
+
+    def stored_form(self, fields: Sequence[str], handles: Handles) -> Iterator[object]:
+        """Items that are all equal for two pieces only if they have the same of these fields, with the same values."""
+        stored = [field for field in fields if field in self.binding.columns]
+        yield stored, {field: self.binding.constants[field] for field in fields if field in self.binding.constants}
+        yield from self.part.stored_form([self.binding.columns[field] for field in stored], handles)
+
+
+def as_number(values: pl.Series, table: str, column: str) -> pl.Series:
+    if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
+        return values.cast(pl.Float64)
+    text = as_text(values).str.strip_chars()
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        example = text.filter(numbers.is_null()).drop_nulls()[0]
+        raise InputError(f"{table}: column {column!r} holds {example[:60]!r}, which is not a number.")
+    return numbers

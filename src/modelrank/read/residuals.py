@@ -1,0 +1,135 @@
+"""Binds each residual table to the canonical fields and cuts it into pieces."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from modelrank.contract.columns import RESIDUAL_COLUMNS, check_columns
+from modelrank.errors import ConfigError, InputError
+from modelrank.read.convert import key_type, precision_of
+from modelrank.read.inputs import Input
+from modelrank.read.pieces import Binding, Piece, field_names, role_of
+from modelrank.read.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, Found, Headers, folded
+from modelrank.read.table import Table
+from modelrank.settings import Settings
+
+_LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES)
+_WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "split", *MODEL_ROLES)
+_IN_EVERY_TABLE = ("by", *COMPOSITE_ROLES, "cluster")
+_NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{5,}")
+
+
+@dataclass(frozen=True)
+class Residuals:
+    pieces: list[Piece]
+    roles: set[str]
+    """The roles that at least one table has."""
+    segment_types: list[pl.DataType]
+
+
+def read_residuals(source: Input, settings: Settings) -> Residuals:
+    key_types: dict[str, pl.DataType] = {}  # shared by all bindings, and filled once every table is seen
+    seen_types: dict[str, set[pl.DataType]] = {}
+    pieces: list[Piece] = []
+    empty: list[Binding] = []
+    roles: set[str] = set()
+    key_widths: dict[int, str] = {}
+    for table in source.tables(settings):
+        headers, found = _assign(table, settings)
+        stored = {name: role for role, names in found.items() for name in names if name in table.headers}
+        stored |= dict.fromkeys(found.get("candidates", ()), "fitted")
+        dtypes, parts = table.load(stored) if stored else ({}, [])
+        check_columns(RESIDUAL_COLUMNS, _as_long(found), dtypes, headers, table.name)
+        roles |= found.keys()
+        key_widths[len(found["row_id"])] = table.name
+        for binding in _bindings(table, found, dtypes, key_types):
+            pieces += [Piece(binding, part) for part in parts]
+            empty += [] if parts else [binding]
+            for field in {*binding.columns, *binding.constants} if parts else ():
+                if role_of(field) in ("row_id", "cluster", "by"):
+                    dtype = dtypes[binding.columns[field]] if field in binding.columns else pl.String()
+                    seen_types.setdefault(field, set()).add(key_type(dtype))
+    _refuse_lost_candidates(empty, pieces)
+    if len(key_widths) > 1:
+        raise InputError(f"{' and '.join(key_widths.values())} differ in the levels of their index. Map row_id.")
+    shared = {field: types.pop() if len(types) == 1 else pl.String() for field, types in sorted(seen_types.items())}
+    key_types |= {field: dtype for field, dtype in shared.items() if role_of(field) != "by"}
+    return Residuals(pieces, roles, [shared[field] for field in field_names("by", len(settings.by))])
+
+
+def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
+    stored = {folded(name) for name in table.headers}
+    # A folder's name labels rows and is never a value: `y=2024` is a year.
+    from_folders = [name for name in table.folder_columns if folded(name) not in {*stored, *map(folded, VALUE_ROLES)}]
+    headers = Headers(table.name, table.headers + from_folders)
+    mapped = {**settings.columns, "by": settings.by}
+    roles = _WIDE_ROLES if mapped.get("candidates") else _LONG_ROLES
+    for role in _IN_EVERY_TABLE:
+        headers.require(mapped.get(role, ()), role)
+    found = headers.assign((*roles, "cluster") if "cluster" in mapped else roles, mapped)
+    found = {role: names for role, names in found.items() if role not in VALUE_ROLES or names[0] in table.headers}
+    used = {name for names in found.values() for name in names}
+    if "row_id" not in found and "row_id" not in mapped:
+        if index := [name for name in table.index_columns if name not in used]:
+            found["row_id"] = index
+        elif table.has_range_index:
+            raise headers.lacking(
+                "row_id column, and its pandas RangeIndex is only a position, kept in metadata and not as data",
+                "Position does not identify a row: store the ids in a column, or save with to_parquet(index=True).",
+            )
+    if "sample_weight" not in found and "sample_weight" not in mapped:
+        for name in table.headers:
+            if folded(name) in ("weight", "weights") and name not in used:
+                raise ConfigError(
+                    f"{table.name} has a column {name!r}, which could be a predictor or the fit's weights. "
+                    f"Map sample_weight to {name!r} if the fits were weighted by it, or else switch sample_weight "
+                    "off (None in Python, empty text in a config file, --column sample_weight= on the command line)."
+                )
+    return headers, found
+
+
+def _as_long(found: Found) -> Found:
+    """The roles as a long table has them: each column of a wide table is a model's fitted values."""
+    if "candidates" not in found:
+        return found
+    return {**found, "model_id": [], "fitted": found["candidates"]}
+
+
+def _refuse_lost_candidates(empty: list[Binding], pieces: list[Piece]) -> None:
+    """Parallel writers leave empty parts beside full ones. Any other table without rows is a lost candidate."""
+    filled = {Path(piece.binding.table).parent for piece in pieces} if empty else set()
+    for binding in empty:
+        path = Path(binding.table)
+        if not (_NUMBERED_PART.match(path.name) and path.parent in filled):
+            raise InputError(f"There are no rows in {binding.table}. Write it again, or remove it if none are due.")
+
+
+def _bindings(
+    table: Table, found: Found, dtypes: dict[str, pl.DataType], key_types: dict[str, pl.DataType]
+) -> Iterator[Binding]:
+    fields: dict[str, str] = {}
+    for role, names in found.items():
+        if role in ("by", "model_id", "row_id"):
+            fields |= dict(zip(field_names(role, len(names)), names, strict=True))
+        elif role != "candidates":
+            fields[role] = names[0]
+    # A column of numbers is the response itself, not its name.
+    if "response" in fields and dtypes.get(fields["response"], pl.String()).is_numeric():
+        del fields["response"]
+    columns = {field: name for field, name in fields.items() if name in dtypes}
+    constants = {field: table.folder_columns[name] for field, name in fields.items() if name not in dtypes}
+    in_folders = {folded(name): value for name, value in table.folder_columns.items()}
+    # Where folder and file both hold a label, the census checks that they agree.
+    constants |= {
+        field: in_folders[folded(name)]
+        for field, name in columns.items()
+        if role_of(field) in ("by", "model_id") and folded(name) in in_folders and dtypes[name] == pl.String
+    }
+    precisions = {role: precision_of(dtypes[columns[role]]) for role in VALUE_ROLES if role in columns}
+    if "candidates" not in found:
+        yield Binding(table.name, columns, constants, precisions, key_types)
+    for name in found.get("candidates", ()):
+        yield Binding(table.name, {**columns, "fitted": name}, {**constants, "model_id:0": name}, precisions, key_types)

@@ -1,0 +1,88 @@
+"""The roles that columns play, and how a table's headers are matched to them."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+
+from modelrank.errors import InputError
+
+VALUE_ROLES = ("y", "fitted", "residual", "leverage", "sample_weight")
+MODEL_ROLES = ("n_predictors", "n_continuous", "factor_levels", "has_intercept", "response", "terms")
+SUMMARY_ROLES = ("n", "rss", "tss", "r2")
+COMPOSITE_ROLES = ("model_id", "row_id", "candidates")
+ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
+NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "n_predictors", "n_continuous")
+
+_ALSO_KNOWN_AS = {
+    "row_id": ".rownames",
+    "fitted": ".fitted",
+    "residual": ".resid",
+    "leverage": ".hat",
+    "sample_weight": "(weights)",
+    "r2": "R²",
+}
+
+Mapped = Mapping[str, Sequence[str]]
+Found = dict[str, list[str]]
+
+
+@lru_cache(maxsize=1 << 16)
+def folded(header: str) -> str:
+    return re.sub(r"[\s_-]+", "", header).casefold()
+
+
+def usual_names(role: str) -> set[str]:
+    return {folded(role), folded(_ALSO_KNOWN_AS.get(role, role))}
+
+
+def listed(names: Iterable[object], most: int = 30) -> str:
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+class Headers:
+    """A table's column names, found whatever their letter case and spacing."""
+
+    def __init__(self, table: str, names: Sequence[str]) -> None:
+        self._table = table
+        self._names = names
+        self._by_fold: dict[str, list[str]] = {}
+        for name in names:
+            self._by_fold.setdefault(folded(name), []).append(name)
+
+    def named(self, name: str) -> str | None:
+        """The column that the user means by `name`. An exact spelling settles a choice."""
+        matches = self._by_fold.get(folded(name), [])
+        return self._only([match for match in matches if match == name] or matches, name)
+
+    def assign(self, roles: Sequence[str], mapped: Mapped) -> Found:
+        """The columns of each role that the table has. A column that is mapped plays no other role by default."""
+        found: Found = {}
+        for role, names in mapped.items():
+            columns = [column for name in names if (column := self.named(name)) is not None]
+            if columns and len(columns) == len(names):
+                found[role] = columns
+        # A segment column may double as an id, but never as a value or a fact about the model.
+        taken = {column for role, columns in found.items() if role != "by" for column in columns}
+        for role in roles:
+            if role not in mapped:
+                spoken_for = taken if role in COMPOSITE_ROLES else taken.union(found.get("by", ()))
+                matches = [match for name in sorted(usual_names(role)) for match in self._by_fold.get(name, [])]
+                if column := self._only([match for match in matches if match not in spoken_for], role):
+                    found[role] = [column]
+        return {role: columns for role, columns in found.items() if role in roles or role == "by"}
+
+    def lacking(self, what: str, remedy: str) -> InputError:
+        return InputError(f"{self._table} has no {what}. Its columns are {listed(self._names) or 'none'}. {remedy}")
+
+    def require(self, names: Sequence[str], role: str) -> None:
+        if absent := [name for name in names if self.named(name) is None]:
+            raise self.lacking(f"column {listed(absent)}, which is named for {role}", "Correct the name.")
+
+    def _only(self, matches: list[str], wanted: str) -> str | None:
+        if len(matches) > 1:
+            raise InputError(
+                f"{self._table} has several columns that could be {wanted}: {listed(matches)}. "
+                "Rename one, or map the role to the exact name."
+            )
+        return matches[0] if matches else None

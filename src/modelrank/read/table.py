@@ -1,0 +1,84 @@
+"""What every kind of input offers: headers first, then parts that can be read on their own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Rows = slice | NDArray[np.int64]
+ALL_ROWS = slice(None)
+
+# Long enough to hide the cost of a call, short enough to stay in the processor's cache.
+PART_ROWS = 100_000
+
+
+def pick(values: pl.Series, rows: Rows) -> pl.Series:
+    return values[rows] if isinstance(rows, slice) else values.gather(rows)
+
+
+@dataclass(frozen=True)
+class Column:
+    """A decoded column. With `codes` it is still dictionary-encoded, and `values` is the dictionary."""
+
+    values: pl.Series
+    codes: pl.Series | None = None
+
+    def at(self, rows: Rows) -> pl.Series:
+        return pick(self.values, rows) if self.codes is None else self.values.gather(pick(self.codes, rows))
+
+
+class Handles(ExitStack):
+    """Keeps the file that was read last open, since the next part is usually in it."""
+
+    key: Hashable = None
+    handle: Any = None
+
+
+class Part(Protocol):
+    """Some rows of a table. Parts of files are small to pickle."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]: ...
+
+    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
+        """Items, the cheap ones first, that are all equal for two parts only if those columns are."""
+
+
+class Table(ABC):
+    name: str
+    headers: list[str]
+    folder_columns: Mapping[str, str | None] = {}
+    index_columns: Sequence[str] = ()
+    """Columns that hold a pandas index."""
+    has_range_index = False
+    """Whether pandas numbered the rows by position, which identifies nothing."""
+
+    @abstractmethod
+    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
+        """The types and parts of the given columns. `columns` maps each to its role."""
+
+
+@dataclass(frozen=True)
+class FramePart:
+    frame: pl.DataFrame
+
+    @property
+    def n_rows(self) -> int:
+        return self.frame.height
+
+    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
+        return {name: Column(self.frame.get_column(name)) for name in columns}
+
+    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
+        yield object()  # equal to nothing else
+
+
+def frame_parts(frame: pl.DataFrame) -> tuple[dict[str, pl.DataType], list[FramePart]]:
+    return dict(frame.schema), [FramePart(part) for part in frame.iter_slices(2 * PART_ROWS)]
