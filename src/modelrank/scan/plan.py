@@ -1,0 +1,146 @@
+"""Cuts a pass into tasks. A task holds whole groups, so it returns final sums and nothing is merged.
+
+A group's sums depend only on the pieces that its rows lie in, never on the cuts. That is why results
+repeat bit for bit for any number of workers.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from modelrank.read.pieces import Piece
+from modelrank.scan.census import Census
+from modelrank.scan.runs import Ints, Mask, as_array, spanned, starts_of
+from modelrank.scan.workers import Workers
+
+_SMALLEST_TASK = 1_000_000
+_USUAL_TASK = 8_000_000
+_ROWS_PER_REFERENCE_ROW = 24  # each task reads its own reference, and this keeps that near 4% of its work
+_STATE_BYTES = 128_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    """The stretches of one piece that a task needs."""
+
+    piece: Piece
+    interleaved: bool
+    starts: Ints
+    lengths: Ints
+    members: Ints
+    """Whose rows each stretch holds, as a position among the task's groups or references."""
+    offsets: Ints
+    """How many of that group's rows come before the stretch."""
+
+
+@dataclass(frozen=True)
+class Task:
+    groups: Ints
+    visits: list[Visit]
+    is_test: Mask
+    reference_of: Ints
+    """For each group, which of the task's references it is compared with."""
+    reference_visits: list[Visit]
+    reference_sizes: Ints
+
+
+def scan(
+    step: str,
+    work: Callable[[Task], pl.DataFrame],
+    census: Census,
+    pairs: pl.DataFrame,
+    workers: Workers,
+    bytes_per_row: int = 1,
+) -> pl.DataFrame:
+    """Apply `work` to every `group` of `pairs`, which also names the group that is its `reference`."""
+    pairs = pairs.sort("group")
+    groups, references = (pairs[name].to_numpy().astype(np.int64) for name in ("group", "reference"))
+    n_rows = census.groups["n_rows"].to_numpy()
+    is_test = (census.groups["split"] == "test").fill_null(False).to_numpy()
+    costs = np.maximum(n_rows[groups], n_rows[references])
+    largest = int(n_rows[references].max())
+
+    def cut(order: Ints, reference_rows: int) -> list[Ints]:
+        target = max(_USUAL_TASK, _ROWS_PER_REFERENCE_ROW * reference_rows)
+        most = max(_STATE_BYTES // bytes_per_row, largest * max(1, _ROWS_PER_REFERENCE_ROW // bytes_per_row))
+        cuts = _cuts(census, groups[order], costs[order], min(target, most), most, workers.count(largest))
+        return np.split(order, cuts)
+
+    # Segment by segment, a task needs few references. That fails where each file holds all segments mixed.
+    shares = cut(np.argsort(references, kind="stable"), largest)
+    if (references[1:] < references[:-1]).any():
+        as_stored = cut(np.arange(len(groups)), int(n_rows[np.unique(references)].sum()))
+        shares = min(shares, as_stored, key=lambda plan: _rows_read(census, groups, references, plan, costs))
+    tasks = []
+    for share in shares:
+        distinct, reference_of = np.unique(references[share], return_inverse=True)
+        own = groups[share]
+        visits, reference_visits = _visits(census, own), _visits(census, distinct)
+        tasks.append(Task(own, visits, is_test[own], reference_of, reference_visits, n_rows[distinct]))
+    return pl.concat(workers.map(step, work, tasks, largest))
+
+
+def _stretches(census: Census, groups: Ints) -> tuple[pl.DataFrame, Ints]:
+    first = census.first_stretch[groups]
+    counts = census.first_stretch[groups + 1] - first
+    rows = spanned(first, counts)
+    return census.stretches[rows] if isinstance(rows, slice) else census.stretches[as_array(rows)], counts
+
+
+def _piece_rows(census: Census) -> Ints:
+    return np.array([piece.part.n_rows for piece in census.pieces])
+
+
+def _cuts(census: Census, groups: Ints, costs: Ints, target: int, most: int, n_workers: int) -> list[int]:
+    """Where to cut the groups into tasks of about `target` rows, and few pieces are needed on both sides."""
+    before = np.append(0, np.cumsum(costs))
+    total = int(before[-1])
+    n_tasks = min(-(-total // (target * n_workers)) * n_workers, total // _SMALLEST_TASK)
+    if n_tasks < 2 and total <= most:
+        return []
+    size = total / max(n_tasks, 1)
+    stretches, counts = _stretches(census, groups)
+    spans = (
+        stretches.select("piece", position=pl.Series(np.repeat(np.arange(len(groups), dtype=np.int32), counts)))
+        .group_by("piece")
+        .agg(first=pl.col("position").min(), last=pl.col("position").max())
+    )
+    read_twice = np.zeros(len(groups) + 1, dtype=np.int64)
+    piece_rows = _piece_rows(census)[spans["piece"].to_numpy()]
+    np.add.at(read_twice, spans["first"].to_numpy() + 1, piece_rows)
+    np.subtract.at(read_twice, spans["last"].to_numpy() + 1, piece_rows)
+    cheap = np.flatnonzero(np.cumsum(read_twice) <= size / 4)
+    wanted = np.arange(size, total - size / 2, size)
+    chosen = cheap[np.searchsorted(before[cheap], wanted).clip(max=len(cheap) - 1)]
+    cuts = []
+    for low, high in pairwise(np.unique([0, *chosen, len(groups)])):
+        # Fully interleaved candidates have no cheap cut. They are cut only to bound the memory of a task.
+        forced = np.searchsorted(before, np.arange(before[low] + most, before[high], most))
+        cuts += [int(low), *forced.tolist()]
+    return sorted(set(cuts) - {0, len(groups)})
+
+
+def _rows_read(census: Census, groups: Ints, references: Ints, shares: list[Ints], costs: Ints) -> int:
+    """A plan's cost: all rows that it decodes, and its longest task once more, since the others wait for that."""
+    piece_rows = _piece_rows(census)
+    needed = (own for share in shares for own in (groups[share], np.unique(references[share])))
+    decoded = sum(int(piece_rows[_stretches(census, own)[0]["piece"].unique().to_numpy()].sum()) for own in needed)
+    return decoded + max(int(costs[share].sum()) for share in shares)
+
+
+def _visits(census: Census, groups: Ints) -> list[Visit]:
+    stretches, counts = _stretches(census, groups)
+    pieces, starts, lengths = (stretches[name].to_numpy().astype(np.int64) for name in ("piece", "start", "length"))
+    members = np.repeat(np.arange(len(groups)), counts)
+    offsets = starts_of(lengths)
+    offsets -= offsets[starts_of(counts)][members]
+    order = np.lexsort((starts, pieces))
+    pieces, *columns = (column[order] for column in (pieces, starts, lengths, members, offsets))
+    bounds = [0, *(np.flatnonzero(np.diff(pieces)) + 1), len(pieces)]
+    return [
+        Visit(census.pieces[pieces[low]], bool(census.interleaved[pieces[low]]), *(c[low:high] for c in columns))
+        for low, high in pairwise(bounds)
+    ]
