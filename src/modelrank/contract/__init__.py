@@ -1,0 +1,1 @@
+"""The contract, as Pandera schemas, and the violations that follow from it."""

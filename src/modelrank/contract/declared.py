@@ -1,0 +1,137 @@
+"""What is declared about each model: the schema of the models table, and one settled value for each fact."""
+
+import polars as pl
+
+from modelrank.contract.rules import Rule, Rulebook
+from modelrank.labels import CANDIDATE, segment_fields, segment_label
+from modelrank.read.convert import LIST_SEPARATOR
+from modelrank.read.roles import MODEL_ROLES
+
+_MOST_PREDICTORS = 10**9
+_TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+# A term may hold a plus inside brackets, as in I(a + b) or poly(log(x + 1), 2).
+_TERM = r"(?:[^+()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))+"
+_FACTS = ("p", "intercept", "response", "term_list")
+
+
+def _count(text: pl.Expr, least: int = 0) -> pl.Expr:
+    """A whole number in range, or else null."""
+    number = text.cast(pl.Float64, strict=False)
+    return pl.when(number.is_between(least, _MOST_PREDICTORS) & (number == number.floor())).then(number).cast(pl.Int64)
+
+
+def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
+    text = {
+        role: pl.col(role).str.strip_chars(" \t\r\n") if role in rows.columns else pl.lit(None, pl.String)
+        for role in MODEL_ROLES
+    }
+    levels = pl.col("factor_levels").str.extract_all(rf"[^\s,;|\[\]{LIST_SEPARATOR}]+")
+    terms = pl.col("terms").str.replace_all(" ", "", literal=True)
+    is_list = terms.str.contains(LIST_SEPARATOR, literal=True)
+    terms = pl.when(is_list).then(terms.str.split(LIST_SEPARATOR)).otherwise(terms.str.extract_all(_TERM))
+    dummies = pl.col("levels").list.sum() - pl.col("levels").list.len()
+    return (
+        rows.with_columns(**text)
+        .with_columns(
+            predictors=_count(pl.col("n_predictors")),
+            continuous=_count(pl.col("n_continuous")),
+            levels=levels.list.eval(_count(pl.element(), least=1)),
+            intercept=pl.col("has_intercept")
+            .str.to_lowercase()
+            .replace_strict({**dict.fromkeys(_TRUE, True), **dict.fromkeys(_FALSE, False)}, default=None),
+            term_list=terms.list.filter(~pl.element().is_in(["", "0", "1"])).list.unique().list.sort(),
+            response=pl.col("response").replace("", None),
+        )
+        .with_columns(
+            from_parts=pl.when(pl.col("continuous").is_not_null() | (pl.col("levels").list.len() > 0)).then(
+                pl.col("continuous").fill_null(0) + dummies.fill_null(0)
+            )
+        )
+        .with_columns(p=pl.coalesce("predictors", "from_parts"))
+    )
+
+
+def _unreadable(role: str, broken: pl.Expr, remedy: str) -> Rule:
+    problem = pl.format(f"{role} is '{{}}'", pl.col(role).str.replace_all(LIST_SEPARATOR, " "))
+    return Rule("invalid_value", pl.col(role).is_not_null() & broken, problem, remedy)
+
+
+def _varies(fact: str, role: str) -> Rule:
+    return Rule(
+        "invalid_value",
+        pl.col(f"n_{fact}") > 1,
+        f"has more than one value of {role}",
+        "Declare each model once. If the column means something else, switch the role off.",
+    )
+
+
+MODELS = Rulebook(
+    "models",
+    dict.fromkeys((*CANDIDATE, *MODEL_ROLES), pl.String),
+    [
+        _unreadable("n_predictors", pl.col("predictors").is_null(), "It must be a whole number, 0 or more."),
+        _unreadable("n_continuous", pl.col("continuous").is_null(), "It must be a whole number, 0 or more."),
+        _unreadable(
+            "factor_levels",
+            pl.col("levels").list.drop_nulls().list.len() < pl.col("levels").list.len(),
+            "List each factor's number of levels, as in '4 3'.",
+        ),
+        _unreadable("has_intercept", pl.col("intercept").is_null(), "It must be true or false."),
+        Rule(
+            "parameter_count",
+            (pl.col("continuous").is_not_null() & (pl.col("predictors") != pl.col("from_parts"))).fill_null(False),
+            pl.format("n_predictors is {}, but n_continuous and factor_levels give {}", "predictors", "from_parts"),
+            "Correct one of them.",
+        ),
+    ],
+)
+FACTS = Rulebook(
+    "facts",
+    {"segment": pl.String, "model_id": pl.String, "n_predictors": pl.Int64, "has_intercept": pl.Boolean},
+    [
+        *map(_varies, _FACTS, ("n_predictors", "has_intercept", "response", "terms")),
+        Rule(
+            "response_differs",
+            (pl.col("response") != pl.col("usual_response")).fill_null(False),
+            pl.format("declares the response '{}' where others declare '{}'", "response", "usual_response"),
+            "Only models of one response can be ranked together. Put each response in a segment of its own.",
+        ),
+    ],
+)
+
+
+def in_segments(models: pl.DataFrame, segments: pl.DataFrame, by: tuple[str, ...]) -> pl.DataFrame:
+    """The models table with a row for each segment that each of its rows applies to."""
+    fields = segment_fields(by)
+    shared = {field: name for field, name in fields.items() if field in models.columns}
+    if len(shared) == len(fields):
+        return models.with_columns(segment_label(fields))
+    if not shared:
+        return models.join(segments, how="cross")
+    joined = models.join(segments, on=list(shared), how="left", nulls_equal=True)
+    return joined.with_columns(pl.col("segment").fill_null(segment_label(shared)))
+
+
+def settle_facts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """From rows of text: one row of facts for each candidate, and the violations."""
+    rows = rows.drop_nulls("model_id")
+    roles = [role for role in MODEL_ROLES if role in rows.columns]
+    parsed = _parsed(rows.select(*CANDIDATE, *roles))
+    facts = parsed.group_by(CANDIDATE, maintain_order=True).agg(
+        *(pl.col(fact).drop_nulls().n_unique().alias(f"n_{fact}") for fact in _FACTS),
+        n_predictors=pl.col("p").max(),
+        has_intercept=pl.col("intercept").min().fill_null(True),
+        response=pl.col("response").min(),
+        terms=pl.col("term_list").drop_nulls().first(),
+    )
+    facts = with_usual(facts, "response")
+    violations = pl.concat([MODELS.violations(parsed).unique(maintain_order=True), FACTS.violations(facts)])
+    return facts.select(*CANDIDATE, "n_predictors", "has_intercept", "terms"), violations
+
+
+def with_usual(candidates: pl.DataFrame, column: str, *then: pl.Expr) -> pl.DataFrame:
+    """Adds `usual_<column>`, the value of most candidates of the segment. A draw goes by `then`, then by model_id."""
+    votes = candidates.drop_nulls(column).group_by("segment", column).agg(pl.min("model_id"), votes=pl.len())
+    usual = votes.sort(-pl.col("votes").cast(pl.Int64), *then, "model_id").unique("segment", keep="first")
+    named = usual.select("segment", pl.col(column).alias(f"usual_{column}"))
+    return candidates.join(named, on="segment", how="left", maintain_order="left")

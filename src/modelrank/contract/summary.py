@@ -1,0 +1,83 @@
+"""The rules on a summary table, which can compare only the size and spread of each candidate's sample."""
+
+import polars as pl
+
+from modelrank.contract.rules import Rule, Rulebook, counted
+from modelrank.limits import LARGEST_VALUE
+
+SAME_SUM = 1e-12
+_ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
+
+_N, _RSS, _TSS, _R2 = (pl.col(name) for name in ("n", "rss", "tss", "r2"))
+HAS_VALID_N = (_N.is_between(1, 2**53) & (_N.floor() == _N)).fill_null(False)
+HAS_VALID_TSS = _TSS.is_between(0, LARGEST_VALUE**2, closed="right").fill_null(False)
+_SAME_ROWS = "Models fitted on different rows cannot be compared. Refit them all on the same rows."
+
+
+def _rule(name: str, broken: pl.Expr, problem: pl.Expr | str, remedy: str, n_rows: pl.Expr | None = None) -> Rule:
+    """Most cells of a summary are optional, and a rule on an empty cell holds."""
+    return Rule(name, broken.fill_null(False), problem, remedy, n_rows)
+
+
+def _other_n(name: str, surplus: pl.Expr, word: str) -> Rule:
+    problem = pl.format(
+        f"has {{}} {word} than the usual n of {{}}", counted(surplus, "row"), pl.col("usual_n").cast(int)
+    )
+    return _rule(name, HAS_VALID_N & (surplus > 0), problem, _SAME_ROWS, surplus)
+
+
+SUMMARIES = Rulebook(
+    "summaries",
+    {"segment": pl.String, "model_id": pl.String, **dict.fromkeys(("n", "rss", "tss", "r2"), pl.Float64)},
+    [
+        _rule(
+            "duplicate_rows",
+            pl.col("model_id").is_not_null() & ~pl.struct("segment", "model_id").is_first_distinct(),
+            "is listed more than once",
+            "Keep one row for each model, or name the column that tells them apart in by.",
+            pl.lit(1),
+        ),
+        _other_n("missing_rows", pl.col("usual_n") - _N, "fewer"),
+        _other_n("extra_rows", _N - pl.col("usual_n"), "more"),
+        _rule(
+            "response_differs",
+            HAS_VALID_TSS & ((_TSS - pl.col("usual_tss")).abs() > 2 * SAME_SUM * _TSS),
+            pl.format("has a tss of {} where others have {}", _TSS, "usual_tss"),
+            "One response on the same rows has one total sum of squares, taken about its mean.",
+        ),
+        _rule("constant_response", _TSS == 0, "tss is 0", "There is no variation to explain."),
+        _rule("invalid_value", ~HAS_VALID_N, "n is not a whole number above 0", "Give the number of rows."),
+        _rule("invalid_value", ~_RSS.is_between(0, LARGEST_VALUE**2), pl.format("rss is {}", _RSS), "Correct it."),
+        _rule("invalid_value", ~HAS_VALID_TSS & (_TSS != 0), pl.format("tss is {}", _TSS), "Correct it."),
+        _rule(
+            "invalid_value",
+            ~_R2.is_between(-LARGEST_VALUE, 1),
+            pl.format("r2 is {}", _R2),
+            "Give it as a fraction of at most 1.",
+        ),
+        _rule(
+            "invalid_value",
+            _R2.is_null() & (_RSS.is_null() | _TSS.is_null()),
+            "has neither rss with tss, nor r2",
+            "Fill in one or the other.",
+        ),
+        _rule(
+            "invalid_value",
+            HAS_VALID_TSS & pl.col("has_intercept") & ((1 - _RSS / _TSS - _R2).abs() > _ROUNDED_R2),
+            pl.format("r2 is {}, but rss and tss give {}", _R2, (1 - _RSS / _TSS).round(4)),
+            "Check that rss is the residual sum of squares, and that r2 is not the adjusted one.",
+        ),
+        _rule(
+            "invalid_value",
+            ~pl.col("has_intercept") & _R2.is_not_null() & (_RSS.is_null() | _TSS.is_null()),
+            "has only r2 and no intercept",
+            "Most tools print an uncentred R² there, which cannot be compared. Give rss, and tss about the mean.",
+        ),
+        _rule(
+            "parameter_count",
+            pl.col("needs_count") & pl.col("n_predictors").is_null(),
+            "has no known number of predictors",
+            "Give n_predictors, or n_continuous and factor_levels.",
+        ),
+    ],
+)

@@ -1,0 +1,1 @@
+"""From one row of sums per candidate to figures, ranks and tests."""
