@@ -1,0 +1,1 @@
+"""Stores runs in an output folder, and serves them to SQL."""

@@ -1,0 +1,77 @@
+"""Loads an output folder's runs into DuckDB, and defines the views of sql/ on them."""
+
+import glob
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import duckdb
+import polars as pl
+
+from modelrank.errors import InputError
+from modelrank.publish.request import output_folder
+from modelrank.publish.stored import StoredRun, stored_runs
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the views inside the package, and a checkout at its top level.
+_SQL = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parents[1] / "sql"
+_READS_EVERY_RUN = "selection_history"
+SCHEMA = "modelrank_data"
+
+
+def new_connection() -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+    connection.execute("set enable_progress_bar = false")
+    return connection
+
+
+def connect(output_dir: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
+    """An in-memory DuckDB connection with all views of an output folder. It never blocks a job."""
+    folder = output_folder(output_dir)
+    runs = published_runs(folder)
+    while True:
+        connection = new_connection()
+        try:
+            connection.execute("set timezone = 'UTC'")
+            create_views(connection, runs, with_full_history=True)
+        except duckdb.Error as error:
+            raise InputError(f"Cannot read the runs in {folder}: {error}") from None
+        # A run that was replaced meanwhile may have been read half old and half new.
+        loaded, runs = runs, published_runs(folder)
+        current = {run.facts.run_id: run for run in runs}
+        if all(current.get(run.facts.run_id) == run for run in loaded):
+            return connection
+        connection.close()
+
+
+def published_runs(folder: Path) -> list[StoredRun]:
+    if runs := stored_runs(folder):
+        return runs
+    raise InputError(f"{folder} holds no published run. Give the output folder of `modelrank run`.")
+
+
+def create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], *, with_full_history: bool) -> None:
+    """The data goes into real tables, since a view on a file breaks, or reads another file, after a move."""
+    connection.execute(f"create schema {SCHEMA}")
+    for table in ("selection", "violations", "details"):
+        connection.execute(f"create table {SCHEMA}.latest_{table} as from {_parquet(runs[-1:], table)}")
+    connection.execute(f"create table {SCHEMA}.all_winners as from {_parquet(runs, 'winners')}")
+    facts = pl.DataFrame([run.facts.model_dump() for run in runs]).with_row_index("run_number", offset=1)
+    connection.register("facts", facts)
+    connection.execute(f"create table {SCHEMA}.all_runs as from facts")
+    connection.unregister("facts")
+    if with_full_history:
+        every_run = _parquet(runs, "selection", ", union_by_name = true")
+        connection.execute(f"create view {SCHEMA}.all_selections as from {every_run}")
+    for path in sorted(_SQL.glob("*.sql")):
+        if with_full_history or path.stem != _READS_EVERY_RUN:
+            connection.execute(f"create view {path.stem} as\n{path.read_text(encoding='utf-8')}")
+
+
+def quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _parquet(runs: Sequence[StoredRun], table: str, options: str = "") -> str:
+    paths = ", ".join(quoted(glob.escape(str(run.path(table)))) for run in runs)
+    return f"read_parquet([{paths}], hive_partitioning = false{options})"
