@@ -1,0 +1,161 @@
+"""The commands. Each imports what it needs when it runs, which keeps the start short."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from modelrank import __version__
+from modelrank.cli.console import progress_bar, reporting
+from modelrank.errors import ConfigError
+from modelrank.score.criteria import CRITERIA
+
+if TYPE_CHECKING:
+    from modelrank.selection import Selection
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+    csv = "csv"
+
+
+FormatOption = Annotated[Format, Option("--format", help="JSON and CSV are complete and unrounded.")]
+ViolationsOption = Annotated[Path | None, Option(metavar="FILE", help="Write all violations to this new CSV file.")]
+OutputDir = Annotated[str, Argument(metavar="OUTPUT_DIR", help="The folder that `modelrank run` publishes to.")]
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"modelrank {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Check that candidate regressions are comparable, rank them, and publish the ranking for SQL.
+
+    Exit codes: 0 done, 1 unexpected, 2 usage or config, 3 contract broken, 4 input missing or unreadable,
+    5 publishing failed.
+    """
+
+
+@app.command()
+def rank(
+    residuals: Annotated[list[str], Argument(metavar="RESIDUALS...", help="Files, folders, globs or s3:// URLs.")],
+    models: Annotated[str | None, Option(metavar="FILE", help="The table with each model's n_predictors.")] = None,
+    by: Annotated[list[str] | None, Option(metavar="COL", help="A column whose values make segments.")] = None,
+    rank_by: Annotated[str | None, Option(metavar="C", help=f"One of {', '.join(CRITERIA)}.")] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="ROLE=NAME", help="Your name for a role. Repeat a role for several columns; no name is off."),
+    ] = None,
+    on_violation: Annotated[str, Option(metavar="fail|exclude", help="Refuse, or rank the rest.")] = "fail",
+    out_of_sample: Annotated[bool, Option("--out-of-sample", help="Every row is a prediction on unseen data.")] = False,
+    summaries: Annotated[bool, Option("--summaries", help="The input has one row of sums for each model.")] = False,
+    output_format: FormatOption = Format.table,
+    violations: ViolationsOption = None,
+) -> None:
+    """Rank candidates and print the result."""
+    from modelrank.cli.formats import saving_violations
+    from modelrank.scan.workers import Workers
+    from modelrank.settings import settings_from
+    from modelrank.stage import rank_residuals
+    from modelrank.summaries import rank_summary_table
+
+    with reporting(), saving_violations(violations) as save:
+        settings = settings_from(
+            by=by, rank_by=rank_by, columns=_roles(column or []), on_violation=on_violation, out_of_sample=out_of_sample
+        )
+        if summaries and (models or out_of_sample):
+            raise ConfigError("--summaries takes one table of training sums: no --models, and no --out-of-sample.")
+        with progress_bar() as progress:
+            if summaries:
+                selection = rank_summary_table(residuals, settings)
+            else:
+                selection = rank_residuals(residuals, models, settings, Workers(progress=progress))
+        save(selection.violations)
+        _show(selection, output_format)
+
+
+@app.command()
+def run(
+    config: Annotated[Path, Argument(metavar="CONFIG", help="The job's TOML file.")],
+    run_id: Annotated[str | None, Option(metavar="ID", help="Names the run, which makes a retry safe.")] = None,
+    as_of: Annotated[str | None, Option(metavar="TIME", help="The run's place in history. Default: now.")] = None,
+    replace: Annotated[bool, Option("--replace", help="Overwrite this run id's earlier result.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check and rank, but publish nothing.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")] = None,
+    violations: ViolationsOption = None,
+) -> None:
+    """Rank what a config file names, and publish the run."""
+    from modelrank import job
+    from modelrank.cli.formats import saving_violations
+
+    with reporting(timestamps=True), saving_violations(violations) as save:
+        with progress_bar() as bar:
+            selection = job.run(
+                config, run_id=run_id, as_of=as_of, replace=replace, dry_run=dry_run, scheduler=scheduler, progress=bar
+            )
+        save(selection.violations)
+        _show(selection, Format.table)
+
+
+@app.command()
+def sql(
+    output_dir: OutputDir,
+    query: Annotated[str, Argument(metavar="QUERY", help="SQL on the views, such as 'from winners'.")],
+    output_format: FormatOption = Format.table,
+) -> None:
+    """Query the published runs."""
+    from modelrank.cli.formats import print_frame
+    from modelrank.cli.query import answer
+
+    with reporting():
+        if (frame := answer(output_dir, query)) is not None:
+            print_frame(frame, output_format)
+
+
+@app.command()
+def report(
+    output_dir: OutputDir,
+    run_id: Annotated[str | None, Option(metavar="ID", help="The run to show. Default: the latest.")] = None,
+    to: Annotated[Path | None, Option(metavar="FILE", help="Default: report.html in the output folder.")] = None,
+    segment: Annotated[list[str] | None, Option(metavar="LABEL", help="Show only this segment.")] = None,
+) -> None:
+    """Write a published run as one HTML file that opens offline."""
+    with reporting():
+        try:
+            from modelrank.report.page import write_report
+        except ModuleNotFoundError as error:
+            raise ConfigError(f"The report needs {error.name}. Install modelrank with its extra: [report].") from None
+        typer.echo(write_report(output_dir, run_id, to, segment or []))
+
+
+def _roles(options: list[str]) -> dict[str, list[str]]:
+    roles: dict[str, list[str]] = {}
+    for option in options:
+        role, equals, name = option.partition("=")
+        if not equals:
+            raise ConfigError(f"--column takes ROLE=NAME, as in y=cost, not {option!r}.")
+        roles.setdefault(role.strip(), []).extend([name] if name else [])
+    return roles
+
+
+def _show(selection: "Selection", output_format: Format) -> None:
+    from modelrank.cli.formats import print_frame
+    from modelrank.cli.terminal import log_exclusions, print_ranking
+
+    log_exclusions(selection.violations)
+    if output_format is Format.table:
+        print_ranking(selection.table)
+    else:
+        print_frame(selection.table, output_format)

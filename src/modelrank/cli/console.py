@@ -1,0 +1,58 @@
+"""Standard error: logs, progress, and errors with their exit codes."""
+
+import io
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import typer
+
+from modelrank.errors import ModelrankError
+from modelrank.wording import printable
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
+class _ToStandardError(logging.Handler):
+    """Looks the stream up for each line, because the progress bar swaps it while it shows."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
+
+
+@contextmanager
+def reporting(*, timestamps: bool = False) -> Iterator[None]:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # cron often sets no locale
+    formatter = _Formatter(f"{'%(asctime)s ' * timestamps}%(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter.converter = time.gmtime
+    handler, logger = _ToStandardError(), logging.getLogger("modelrank")
+    handler.setFormatter(formatter)
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    except ModelrankError as error:
+        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        raise typer.Exit(error.exit_code) from None
+    finally:
+        logger.removeHandler(handler)
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with ExitStack() as stack:
+        bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
+        task = bar.add_task("Reading tables", total=None)
+        yield lambda step, done, total: bar.update(task, description=step, completed=done, total=total)

@@ -1,0 +1,78 @@
+"""Frames as JSON, CSV or a plain table."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date, time
+from decimal import Decimal
+from pathlib import Path
+
+import polars as pl
+
+from modelrank.cli.terminal import print_rows
+from modelrank.errors import ConfigError, ContractError, PublishError
+
+_TEXT_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(Infinity)|(NaN)')
+
+
+def print_frame(frame: pl.DataFrame, output_format: str) -> None:
+    if output_format == "table":
+        print_rows(frame)
+    elif output_format == "csv":
+        sys.stdout.write(_as_csv(frame))
+    else:
+        sys.stdout.write("[" + ",\n".join(map(_as_json, frame.iter_rows(named=True))) + "]\n")
+
+
+@contextmanager
+def saving_violations(path: Path | None) -> Iterator[Callable[[pl.DataFrame], None]]:
+    """Gives a function that saves violations, and calls it for those of a refusal."""
+    if path and (path.exists() or not path.parent.is_dir()):
+        raise ConfigError(f"--violations must name a new file in an existing folder, which {path} is not.")
+
+    def save(violations: pl.DataFrame) -> None:
+        try:
+            if path:
+                path.write_text(_as_csv(violations), encoding="utf-8")
+        except OSError as error:
+            raise PublishError(f"Cannot write {path}: {error.strerror}.") from None
+
+    try:
+        yield save
+    except ContractError as error:
+        save(error.violations)
+        raise
+
+
+def _as_json(value: object) -> str:
+    """JSON has no infinity, but 1e999 is a valid number that readers take for it."""
+    text = json.dumps(value, default=_plain)
+    if "Infinity" not in text and "NaN" not in text:
+        return text
+    return _TEXT_OR_NON_FINITE.sub(lambda match: "1e999" if match[1] else "null" if match[2] else match[0], text)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Decimal):
+        return int(value) if value == value.to_integral_value() else float(value)
+    return value.isoformat() if isinstance(value, date | time) else str(value)
+
+
+def _as_csv(frame: pl.DataFrame) -> str:
+    def flat(column: pl.Series) -> pl.Series:
+        if column.dtype == pl.List(pl.String):
+            column = column.list.join(";")
+        elif column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
+            column = pl.Series(column.name, [None if v is None else _as_json(v) for v in column.to_list()], pl.String)
+        return _inert(column.cast(pl.String)) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
+
+    flattened = pl.DataFrame([flat(column) for column in frame])
+    flattened.columns = _inert(pl.Series(frame.columns)).to_list()
+    return flattened.write_csv()
+
+
+def _inert(text: pl.Series) -> pl.Series:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    return text.str.replace(r"^(\s*[=+@-]|[\t\r])", "'${1}")
