@@ -1,0 +1,1 @@
+"""The HTML report, made from a published run alone."""
