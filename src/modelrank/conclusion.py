@@ -15,7 +15,7 @@ from modelrank.score.ranking import standings, with_ranks
 from modelrank.selection import Selection
 from modelrank.settings import Settings
 
-_DETAILS = ("explained", "total", "best_on", "adj_r2_order", "compared_on", "best_predictor", "gap", "gap_margin")
+_DETAILS = ("explained", "total", "best_on", "adj_r2_order", "gap", "gap_margin")
 _RESERVED = {*COLUMNS, "run_id", "as_of", "runner_up", "margin"}
 
 

@@ -23,7 +23,7 @@ def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:
 
 
 def _rows_of(name: str, fit: Any) -> pl.DataFrame:
-    model = getattr(fit, "model", None)
+    model: Any = getattr(fit, "model", None)
     if "WLS" not in {kind.__name__ for kind in type(model).__mro__} or not hasattr(fit, "df_resid"):
         raise InputError(
             f"{name!r} is a {type(fit).__name__}, not the result of fit() on a statsmodels OLS or WLS model. "

@@ -1,6 +1,5 @@
 """A segment's outcome in plain words, for the terminal and the report."""
 
-import math
 import unicodedata
 from typing import Any
 
@@ -18,12 +17,13 @@ def printable(text: str) -> str:
     return "".join(ascii(char)[1:-1] if unicodedata.category(char)[0] == "C" else char for char in text)
 
 
-def figure(value: float | None, digits: int = 4) -> str:
+def figure(value: float | None) -> str:
+    """A few digits, with small differences kept and float noise shown as 0."""
     if value is None:
         return "-"
-    if value and math.isfinite(value) and not 10**-digits <= abs(value) < 1e9:
-        return f"{value:.1e}" if abs(value) > 1e-12 or digits > 4 else f"{value:.0e}"
-    return f"{value:.{digits if abs(value) < 10 else min(digits, 2)}f}"
+    if 1e-12 < abs(value) < 1e-4 or abs(value) >= 1e9:
+        return f"{value:.1e}"
+    return f"{value:z.{4 if abs(value) < 10 else 2}f}"
 
 
 def plural(count: int, noun: str) -> str:
@@ -47,14 +47,13 @@ def verdict(segment: pl.DataFrame) -> list[str]:
     n_compared, n_contenders = segment["contender"].count(), int(segment["contender"].sum())
     if n_compared < 2:
         return [sentence]
-    errors = "hold-out" if segment["n_holdout"].count() else "leave-one-out"
-    if n_contenders == 1:
-        return [sentence, f"By {errors} error, every other candidate is clearly worse than the best predictor."]
-    return [
-        sentence,
-        f"By {errors} error, {n_contenders - 1:,} of the other {plural(n_compared - 1, 'candidate')} "
-        "cannot be told from the best predictor.",
-    ]
+    errors, loss = ("hold-out", "holdout_rmse") if segment["n_holdout"].count() else ("leave-one-out", "press")
+    best = segment.sort(loss, nulls_last=True, maintain_order=True)["model_id"][0]
+    rest = f"{n_contenders - 1:,} of the other {n_compared - 1:,} cannot be told from it"
+    if n_contenders == 1 or n_compared == 2:
+        subject = "the other candidate" if n_compared == 2 else "every other candidate"
+        rest = f"{subject} {'is clearly worse' if n_contenders == 1 else 'cannot be told from it'}"
+    return [sentence, f"{best} has the lowest {errors} error; {rest}."]
 
 
 def warnings(segment: pl.DataFrame) -> list[str]:

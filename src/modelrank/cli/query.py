@@ -25,7 +25,8 @@ def answer(output_dir: str, query: str) -> pl.DataFrame | None:
                 + '"'
                 for position, (name, kind) in enumerate(zip(relation.columns, relation.types, strict=True), start=1)
             )
-            return relation.project(", ".join(columns)).pl()
+            frame: pl.DataFrame = relation.project(", ".join(columns)).pl()
+            return frame
         except duckdb.CatalogException as error:
             views = ", ".join(name for (name,) in connection.sql(_VIEWS).fetchall())
             raise ConfigError(f"{error}\nThe views are {views}.") from None

@@ -11,13 +11,10 @@ from pandera.errors import SchemaErrors
 
 VIOLATIONS = pl.Schema(
     {
-        "segment": pl.String,
-        "model_id": pl.String,
-        "rule": pl.String,
-        "n_rows": pl.Int64,
-        "examples": pl.List(pl.String),
-        "problem": pl.String,
-        "remedy": pl.String,
+        **dict.fromkeys(("segment", "model_id", "rule"), pl.String()),
+        "n_rows": pl.Int64(),
+        "examples": pl.List(pl.String()),
+        **dict.fromkeys(("problem", "remedy"), pl.String()),
     }
 )
 

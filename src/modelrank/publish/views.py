@@ -16,6 +16,7 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the views inside the package, and a checkout at its top level.
 _SQL = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parents[1] / "sql"
 _READS_EVERY_RUN = "selection_history"
+_LIST_COLUMNS = {"selection": "flags", "violations": "examples", "details": "best_on"}
 SCHEMA = "modelrank_data"
 
 
@@ -30,18 +31,23 @@ def connect(output_dir: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
     folder = output_folder(output_dir)
     runs = published_runs(folder)
     while True:
-        connection = new_connection()
-        try:
-            connection.execute("set timezone = 'UTC'")
-            create_views(connection, runs, with_full_history=True)
-        except duckdb.Error as error:
-            raise InputError(f"Cannot read the runs in {folder}: {error}") from None
+        connection = connect_to(runs)
         # A run that was replaced meanwhile may have been read half old and half new.
         loaded, runs = runs, published_runs(folder)
         current = {run.facts.run_id: run for run in runs}
         if all(current.get(run.facts.run_id) == run for run in loaded):
             return connection
         connection.close()
+
+
+def connect_to(runs: Sequence[StoredRun]) -> duckdb.DuckDBPyConnection:
+    connection = new_connection()
+    try:
+        connection.execute("set timezone = 'UTC'")
+        create_views(connection, runs, with_full_history=True)
+    except duckdb.Error as error:
+        raise InputError(f"Cannot read the runs in {runs[-1].folder.parent}: {error}") from None
+    return connection
 
 
 def published_runs(folder: Path) -> list[StoredRun]:
@@ -53,8 +59,15 @@ def published_runs(folder: Path) -> list[StoredRun]:
 def create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], *, with_full_history: bool) -> None:
     """The data goes into real tables, since a view on a file breaks, or reads another file, after a move."""
     connection.execute(f"create schema {SCHEMA}")
-    for table in ("selection", "violations", "details"):
-        connection.execute(f"create table {SCHEMA}.latest_{table} as from {_parquet(runs[-1:], table)}")
+    for table, lists in _LIST_COLUMNS.items():
+        # DuckDB 1.0 cannot read a stored column whose lists are all empty, so lists are stored as text.
+        connection.execute(
+            f"create table {SCHEMA}.stored_{table} as "
+            f"select * replace (array_to_string({lists}, chr(31)) as {lists}) from {_parquet(runs[-1:], table)};"
+            f"create view {SCHEMA}.latest_{table} as "
+            rf"select * replace (regexp_extract_all(coalesce({lists}, ''), '[^\x1f]+') as {lists}) "
+            f"from {SCHEMA}.stored_{table}"
+        )
     connection.execute(f"create table {SCHEMA}.all_winners as from {_parquet(runs, 'winners')}")
     facts = pl.DataFrame([run.facts.model_dump() for run in runs]).with_row_index("run_number", offset=1)
     connection.register("facts", facts)

@@ -1,6 +1,7 @@
 """Brings columns of any ordinary type to the few types that the stage works with."""
 
 import polars as pl
+from polars.datatypes import DataTypeClass
 
 LIST_SEPARATOR = "\x1f"
 FIFTEEN_DIGITS = 1e-14
@@ -44,7 +45,7 @@ def as_text(values: pl.Series) -> pl.Series:
     return values.to_frame().select(_spelled(pl.first(), dtype)).to_series()
 
 
-def _spelled(value: pl.Expr, dtype: pl.DataType | type[pl.DataType]) -> pl.Expr:
+def _spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
     if dtype.is_float():
         whole = value.cast(pl.Int128, strict=False).cast(pl.String)
         text = pl.when(value == value.floor()).then(whole.fill_null(value.cast(pl.String)))

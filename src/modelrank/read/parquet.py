@@ -151,7 +151,10 @@ def _column(chunks: pa.ChunkedArray) -> Column:
         array = array.storage
     if pa.types.is_dictionary(array.type):
         array.dictionary.validate(full=True)
-        return Column(pl.Series(array.dictionary), pl.Series(array.indices))
+        values, codes = pl.Series(array.dictionary), array.indices
+        if codes.null_count:
+            values, codes = values.extend_constant(None, 1), codes.cast(pa.int64()).fill_null(len(values))
+        return Column(values, codes.to_numpy())
     if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         array.validate(full=True)  # Polars trusts that text is UTF-8
     return Column(pl.Series(array))

@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap, zip_longest
+from operator import eq
 
 import polars as pl
 
 from modelrank.errors import InputError
 from modelrank.read.convert import FIFTEEN_DIGITS, as_key, as_text
 from modelrank.read.roles import VALUE_ROLES
-from modelrank.read.table import Column, Handles, Part, Rows
+from modelrank.read.table import Column, Handles, Part
 
 
 def field_names(role: str, count: int) -> list[str]:
@@ -64,11 +66,14 @@ class Piece:
                 columns[field] = Column(pl.repeat(constant, self.part.n_rows, dtype=pl.String, eager=True))
         return columns
 
-    def canonical(self, field: str, column: Column, rows: Rows) -> pl.Series:
-        values = column.at(rows)
+    def canonical(self, field: str, values: pl.Series) -> pl.Series:
         if field in self.binding.key_types:
             return as_key(values, self.binding.key_types[field])
         return as_number(values, self.binding.table, self.binding.columns[field])
+
+    def is_stored_as(self, form: list[object] | None, fields: Sequence[str], handles: Handles) -> bool:
+        """Whether the fields are byte for byte those of the piece that `form` is from, which proves them equal."""
+        return form is not None and all(starmap(eq, zip_longest(form, self.stored_form(fields, handles))))
 
     def stored_form(self, fields: Sequence[str], handles: Handles) -> Iterator[object]:
         """Items that are all equal for two pieces only if they have the same of these fields, with the same values."""

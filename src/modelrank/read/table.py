@@ -17,19 +17,16 @@ ALL_ROWS = slice(None)
 PART_ROWS = 100_000
 
 
-def pick(values: pl.Series, rows: Rows) -> pl.Series:
-    return values[rows] if isinstance(rows, slice) else values.gather(rows)
-
-
 @dataclass(frozen=True)
 class Column:
     """A decoded column. With `codes` it is still dictionary-encoded, and `values` is the dictionary."""
 
     values: pl.Series
-    codes: pl.Series | None = None
+    codes: NDArray[np.integer] | None = None
 
     def at(self, rows: Rows) -> pl.Series:
-        return pick(self.values, rows) if self.codes is None else self.values.gather(pick(self.codes, rows))
+        # Indexing calls Rust directly. Most Series methods, gather among them, run a query, which is slow per batch.
+        return self.values[rows if self.codes is None else self.codes[rows].astype(np.uint32)]
 
 
 class Handles(ExitStack):

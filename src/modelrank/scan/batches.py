@@ -1,20 +1,18 @@
 """Reads a visit as batches of canonical rows, in which each group's rows are consecutive."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from modelrank.read.convert import FIFTEEN_DIGITS
-from modelrank.read.pieces import Binding
-from modelrank.read.table import Handles
+from modelrank.read.pieces import Binding, Piece
+from modelrank.read.table import Column, Handles, Rows
 from modelrank.scan.plan import Visit
-from modelrank.scan.runs import Floats, Ints, run_sums, spanned
+from modelrank.scan.runs import BATCH_ROWS, Floats, Ints, per_row, run_sums, spanned
 from modelrank.scan.stretches import find_stretches
-
-BATCH_ROWS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -36,23 +34,35 @@ class Measured:
 
 @dataclass(frozen=True)
 class Batch:
-    binding: Binding
-    columns: dict[str, pl.Series]
+    piece: Piece
+    stored: dict[str, Column]
+    rows: Rows
+    """Which rows of the stored columns these are."""
     members: Ints
     offsets: Ints
     lengths: Ints
+    _columns: dict[str, pl.Series] = field(default_factory=dict)
+
+    @property
+    def binding(self) -> Binding:
+        return self.piece.binding
 
     @cached_property
     def n_rows(self) -> int:
         return int(self.lengths.sum())
 
-    @cached_property
-    def keys(self) -> pl.DataFrame:
-        return pl.DataFrame({field: self.columns[field] for field in self.binding.keys})
+    @property
+    def keys(self) -> list[pl.Series]:
+        return [self.column(name) for name in self.binding.keys]
 
-    def numbers(self, field: str) -> Floats:
+    def column(self, name: str) -> pl.Series:
+        if name not in self._columns:
+            self._columns[name] = self.piece.canonical(name, self.stored[name].at(self.rows))
+        return self._columns[name]
+
+    def numbers(self, name: str) -> Floats:
         """Nulls arrive as NaN."""
-        return self.columns[field].to_numpy()
+        return self.column(name).to_numpy()
 
     def response(self) -> Measured:
         if self.binding.has("y"):
@@ -76,7 +86,7 @@ class Batch:
         np.add.at(totals, self.members, run_sums(values, self.lengths))
 
     def per_row(self, of_members: Ints) -> Ints:
-        return np.repeat(of_members[self.members], self.lengths)
+        return per_row(of_members[self.members], self.lengths)
 
 
 def read_batches(visit: Visit, fields: Sequence[str], handles: Handles) -> Iterator[Batch]:
@@ -92,8 +102,9 @@ def read_batches(visit: Visit, fields: Sequence[str], handles: Handles) -> Itera
             rows = spanned(starts[inside], lengths[inside])
             rows = rows if order is None else order[rows]
             yield Batch(
-                piece.binding,
-                {field: piece.canonical(field, column, rows) for field, column in columns.items()},
+                piece,
+                columns,
+                rows,
                 visit.members[inside],
                 (visit.offsets + starts - visit.starts)[inside],
                 lengths[inside],

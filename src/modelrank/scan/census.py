@@ -15,7 +15,7 @@ from modelrank.read.pieces import Piece, role_of
 from modelrank.read.roles import MODEL_ROLES
 from modelrank.read.table import Handles
 from modelrank.scan.runs import Ints, Mask, starts_of
-from modelrank.scan.stretches import find_stretches
+from modelrank.scan.stretches import stretches_of
 from modelrank.scan.workers import Workers
 from modelrank.settings import Settings
 
@@ -111,8 +111,7 @@ def _count(pieces: Sequence[Piece]) -> _Count:
     with Handles() as handles:
         for binding, siblings in groupby(pieces, key=lambda piece: piece.binding):
             labels = []
-            for piece in siblings:
-                stretches = find_stretches(piece, handles)
+            for stretches in stretches_of(siblings, handles):
                 limits.CANDIDATES.enforce(len(stretches.lengths) // 2, binding.table)
                 labels.append(stretches.labels)
                 lengths.append(stretches.lengths)

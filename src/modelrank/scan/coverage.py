@@ -3,11 +3,10 @@
 import numpy as np
 import polars as pl
 
-from modelrank.scan.batches import BATCH_ROWS
 from modelrank.scan.faults import Faults
 from modelrank.scan.plan import Task
 from modelrank.scan.reference import Aligned, Reference
-from modelrank.scan.runs import Ints, as_array, spanned, starts_of
+from modelrank.scan.runs import BATCH_ROWS, Ints, as_array, spanned, starts_of
 
 
 class Coverage:
@@ -20,13 +19,16 @@ class Coverage:
         self._shifts = self._starts - reference.starts[task.reference_of]
         self._marks = np.zeros(int(self._sizes.sum()), dtype=bool)
         self._n_found = np.zeros(len(task.groups), dtype=np.int64)
+        self._in_order: list[tuple[Ints, Ints]] = []
+        self._is_all_in_order = True
 
     def mark(self, aligned: Aligned) -> None:
         batch = aligned.batch
         np.add.at(self._n_found, batch.members, batch.lengths)
         if aligned.is_in_order and not self._with_examples:
-            self._marks[spanned(self._starts[batch.members] + batch.offsets, batch.lengths)] = True
+            self._in_order.append((self._starts[batch.members] + batch.offsets, batch.lengths))
             return
+        self._is_all_in_order = False
         slots = batch.per_row(self._shifts) + as_array(aligned.positions)
         if aligned.lacking is not None:
             np.subtract.at(self._n_found, np.repeat(batch.members, batch.lengths)[aligned.lacking], 1)
@@ -36,7 +38,12 @@ class Coverage:
         self._marks[slots] = True
 
     def settle(self) -> None:
-        usable, n_unmarked = self._reference.usable, np.zeros(len(self._sizes), dtype=np.int64)
+        # Stretches in order follow one another, so the right number of rows leaves no gap and no overlap.
+        if self._is_all_in_order and np.array_equal(self._n_found, self._sizes):
+            return
+        for starts, lengths in self._in_order:
+            self._marks[spanned(starts, lengths)] = True
+        usable, n_unmarked = self._reference.keys.usable, np.zeros(len(self._sizes), dtype=np.int64)
         for low in range(0, len(self._marks), BATCH_ROWS):
             if not (marks := self._marks[low : low + BATCH_ROWS]).all():
                 slots = low + np.flatnonzero(~marks)
@@ -54,4 +61,4 @@ class Coverage:
     def _show(self, fault: str, slots: Ints) -> None:
         if self._with_examples and len(slots):
             members, positions = self._located(slots)
-            self._faults.add_examples(fault, members, self._reference.keys[positions])
+            self._faults.add_examples(fault, members, self._reference.keys.at(positions))

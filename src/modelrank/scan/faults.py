@@ -28,7 +28,7 @@ class Faults:
             members = np.repeat(batch.members, batch.lengths)[rows]
             self.counts[fault] += np.bincount(members, minlength=self._n_groups)
             if self._examples is not None:
-                self.add_examples(fault, members, batch.keys.filter(rows))
+                self.add_examples(fault, members, [key.filter(rows) for key in batch.keys])
 
     def add_absent(self, fault: str, batch: Batch, rows: Mask | None) -> None:
         """Count the rows, or all rows, of a batch that lacks a column. This is common, so it has to be quick."""
@@ -38,11 +38,12 @@ class Faults:
             n_rows = batch.lengths if rows is None else np.add.reduceat(rows, starts_of(batch.lengths), dtype=np.int64)
             np.add.at(self.counts[fault], batch.members, n_rows)
 
-    def add_examples(self, fault: str, members: Ints, keys: pl.DataFrame) -> None:
+    def add_examples(self, fault: str, members: Ints, keys: list[pl.Series]) -> None:
         """The smallest keys are kept, so that the examples do not depend on the order of the rows."""
         if self._examples is not None and fault != "bad_key":
-            order = [_number_in(column) for column in keys if column.dtype == pl.String] + keys.columns
-            found = keys.with_columns(member=members)
+            found = pl.DataFrame({f"key{position}": key for position, key in enumerate(keys)})
+            order = [_number_in(column) for column in found if column.dtype == pl.String] + found.columns
+            found = found.with_columns(member=members)
             found = pl.concat([self._examples[fault], found]) if fault in self._examples else found
             found = found.drop_nulls().sort("member", *order, nulls_last=True)
             found = found.filter(pl.struct(pl.all()).rle_id().diff().ne_missing(0))

@@ -4,85 +4,130 @@ A Polars join would build its hash table again for every batch, so this one is b
 Hashes only say where to look. A row is found when its keys are equal.
 """
 
+from collections.abc import Sequence
+from functools import reduce
+from itertools import count
+from operator import and_
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.read.table import Rows, pick
-from modelrank.scan.batches import BATCH_ROWS
-from modelrank.scan.runs import Ints, Mask
+from modelrank.read.table import Rows
+from modelrank.scan.runs import BATCH_ROWS, Ints, Mask
 
 NOT_FOUND = -1
 _ODD_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
+Keys = Sequence[pl.Series]
+Hashes = NDArray[np.uint64]
 
-def hashed(keys: pl.DataFrame, starts: Ints | None = None) -> NDArray[np.uint64]:
-    """A hash of each row's keys, and of where its reference starts."""
-    hashes = np.zeros(keys.height, dtype=np.uint64) if starts is None else starts.astype(np.uint64)
+
+def hashed(keys: Keys, seed: int = 0) -> Hashes:
+    hashes = np.zeros(len(keys[0]), dtype=np.uint64)
     for column in keys:
-        hashes ^= column.hash().to_numpy()
+        hashes ^= column.hash(seed).to_numpy()
         hashes *= _ODD_MIXER
         hashes ^= hashes >> np.uint64(32)
     return hashes
 
 
-def same_keys(keys: pl.DataFrame, reference: pl.DataFrame, positions: Rows) -> pl.Series:
-    first, *rest = ((column == pick(reference[column.name], positions)).fill_null(False) for column in keys)
-    for same in rest:
-        first &= same
-    return first
+def spread(tags: Hashes, starts: Ints) -> Hashes:
+    """Mixes each tag with where its reference starts, into the high bits."""
+    mixed = starts.astype(np.uint64)
+    mixed *= _ODD_MIXER
+    mixed += tags
+    mixed *= _ODD_MIXER
+    return mixed
 
 
-def has_key(keys: pl.DataFrame) -> Mask:
-    return np.logical_and.reduce([column.is_not_null().to_numpy() for column in keys], dtype=bool)
+def tags_of(keys: Keys, seed: int = 0) -> Hashes:
+    """One number for each row: a lone integer key itself, or else a hash."""
+    return keys[0].to_numpy().view(np.uint64) if _is_own_tag(keys) else hashed(keys, seed)
 
 
-def _gathered(keys: pl.DataFrame, rows: Ints) -> pl.DataFrame:
-    return pl.DataFrame({column.name: column.gather(rows) for column in keys})
+def _is_own_tag(keys: Keys) -> bool:
+    return len(keys) == 1 and keys[0].dtype == pl.Int64 and not keys[0].has_nulls()
+
+
+def has_key(keys: Keys) -> Mask:
+    present = np.ones(len(keys[0]), dtype=bool)
+    for column in keys:
+        if column.has_nulls():
+            present &= column.is_not_null().to_numpy()
+    return present
 
 
 class KeyIndex:
     """An open-addressing hash table over references that lie one after another."""
 
-    def __init__(self, keys: pl.DataFrame, starts: Ints, sizes: Ints) -> None:
+    def __init__(self, keys: Keys, starts: Ints, sizes: Ints) -> None:
         self._keys = keys
-        self._mask = (1 << (2 * keys.height).bit_length()) - 1
-        self._table = np.full(self._mask + 1, NOT_FOUND, dtype=np.int32 if keys.height < 2**31 else np.int64)
-        self.holds = has_key(keys)
-        """Which rows are in the index: all with a key, but only the first of those that share it."""
-        for low in range(0, keys.height, BATCH_ROWS):
-            rows = low + np.flatnonzero(self.holds[low : low + BATCH_ROWS])
-            reference = np.searchsorted(starts, rows, "right") - 1
-            self._insert(rows, starts[reference], (starts + sizes)[reference])
+        n_rows = len(keys[0])
+        self._bits = (2 * n_rows).bit_length()
+        # Two different keys with one tag are all but impossible. If it happens, another seed parts them.
+        for self._seed in count():
+            self._tags = self._tagged(keys)
+            self._table = np.full(1 << self._bits, NOT_FOUND, dtype=np.int32 if n_rows < 2**31 else np.int64)
+            self.holds = has_key(keys)
+            """Which rows are in the index: all with a key, but only the first of those that share it."""
+            if all(self._insert(low, starts, sizes) for low in range(0, n_rows, BATCH_ROWS)):
+                break
 
-    def find(self, keys: pl.DataFrame, starts: Ints, stops: Ints) -> Ints:
+    def find(self, keys: Keys, starts: Ints, stops: Ints) -> Ints:
         """Each row's position in its own reference, which lies from its start to its stop."""
-        positions = np.full(keys.height, NOT_FOUND)
-        rows, slots = np.arange(keys.height), self._slots(keys, starts)
+        tags = self._tagged(keys)
+        slots = self._slots(tags, starts)
+        positions, hit = self._probe(slots, tags, starts, stops)
+        rows = np.flatnonzero(~hit & (positions != NOT_FOUND))
+        slots = slots[rows]
         while len(rows):
-            held, hit = self._probe(slots, keys, starts, stops)
-            positions[rows] = np.where(hit, held, NOT_FOUND)
+            slots = self._next(slots)
+            held, hit = self._probe(slots, tags[rows], starts[rows], stops[rows])
+            positions[rows] = held
             again = np.flatnonzero(~hit & (held != NOT_FOUND))
-            rows, slots, starts, stops = rows[again], (slots[again] + 1) & self._mask, starts[again], stops[again]
-            keys = _gathered(keys, again)
+            rows, slots = rows[again], slots[again]
+        if not _is_own_tag(keys):
+            positions[~self._same(keys, positions.clip(0))] = NOT_FOUND
         return positions
 
-    def _insert(self, rows: Ints, starts: Ints, stops: Ints) -> None:
-        slots = self._slots(_gathered(self._keys, rows), starts)
+    def _insert(self, low: int, starts: Ints, sizes: Ints) -> bool:
+        rows = low + np.flatnonzero(self.holds[low : low + BATCH_ROWS])
+        reference = np.searchsorted(starts, rows, "right") - 1
+        starts, stops = starts[reference], (starts + sizes)[reference]
+        slots = self._slots(self._tags[rows], starts)
         while len(rows):
             free = np.flatnonzero(self._table[slots] == NOT_FOUND)[::-1]  # reversed, so that the first row wins
             self._table[slots[free]] = rows[free]
             waiting = np.flatnonzero(self._table[slots] != rows)
             rows, slots, starts, stops = rows[waiting], slots[waiting], starts[waiting], stops[waiting]
-            _, repeats = self._probe(slots, _gathered(self._keys, rows), starts, stops)
+            held, repeats = self._probe(slots, self._tags[rows], starts, stops)
+            if repeats.any() and not self._same([key[rows[repeats]] for key in self._keys], held[repeats]).all():
+                return False
             self.holds[rows[repeats]] = False
             new = ~repeats
-            rows, slots, starts, stops = rows[new], (slots[new] + 1) & self._mask, starts[new], stops[new]
+            rows, slots, starts, stops = rows[new], self._next(slots[new]), starts[new], stops[new]
+        return True
 
-    def _probe(self, slots: Ints, keys: pl.DataFrame, starts: Ints, stops: Ints) -> tuple[Ints, Mask]:
-        """The rows that the slots hold, and whether each is the one sought."""
+    def _tagged(self, keys: Keys) -> Hashes:
+        """Tags that do not depend on whether some other row is null."""
+        if len(keys) == 1 and keys[0].dtype == pl.Int64 and keys[0].has_nulls():
+            keys = [keys[0].fill_null(0)]
+        return tags_of(keys, self._seed)
+
+    def _probe(self, slots: Ints, tags: Hashes, starts: Ints, stops: Ints) -> tuple[Ints, Mask]:
+        """The rows that the slots hold, and whether each has the tag sought, in the right reference."""
         held = self._table.take(slots).astype(np.int64)
-        return held, same_keys(keys, self._keys, held.clip(0)).to_numpy() & (held >= starts) & (held < stops)
+        return held, (self._tags.take(held) == tags) & (held >= starts) & (held < stops)
 
-    def _slots(self, keys: pl.DataFrame, starts: Ints) -> Ints:
-        return hashed(keys, starts).view(np.int64) & self._mask
+    def _same(self, keys: Keys, positions: Rows) -> Mask:
+        equal = ((key == own[positions]).fill_null(False) for key, own in zip(keys, self._keys, strict=True))
+        return reduce(and_, equal).to_numpy()
+
+    def _slots(self, tags: Hashes, starts: Ints) -> Ints:
+        slots = spread(tags, starts)
+        slots >>= np.uint64(64 - self._bits)
+        return slots.view(np.int64)
+
+    def _next(self, slots: Ints) -> Ints:
+        return (slots + 1) & (len(self._table) - 1)

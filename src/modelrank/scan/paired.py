@@ -10,7 +10,7 @@ from modelrank.scan.batches import Batch
 from modelrank.scan.census import Census
 from modelrank.scan.plan import Task, scan
 from modelrank.scan.reference import Reference
-from modelrank.scan.runs import Floats, Ints, Mask, as_array, run_sums, starts_of
+from modelrank.scan.runs import Floats, Ints, Mask, as_array, run_sums, starts_of, taken
 from modelrank.scan.workers import Workers
 
 
@@ -45,10 +45,10 @@ def _differences(task: Task) -> pl.DataFrame:
         for visit in task.visits:
             for aligned in best.aligned(visit, _fields(task), compare=False):
                 batch, positions = aligned.batch, aligned.positions
-                differences = _squared_errors(task.is_test, batch, best.y.values[positions])
-                differences -= best.kept[positions]
-                if (counts := best.counts(positions)) is not None:
-                    differences = np.where(counts, best.weighted(differences, positions), 0)
+                differences = _squared_errors(task.is_test, batch, aligned.y)
+                differences -= taken(best.kept, positions)
+                if (counts := aligned.counts) is not None:
+                    differences = np.where(counts, aligned.weighted(differences), 0)
                 batch.add_sums(total, differences)
                 if clusters:
                     clusters.add(batch, as_array(positions), differences)
@@ -67,9 +67,8 @@ class _ClusterSums:
         self._number = numbered.to_series().to_numpy()
         first = np.minimum.reduceat(self._number, reference.starts).astype(np.int64)
         n_clusters = np.diff(first, append=int(self._number.max()) + 1)
-        counts = reference.counts(slice(None))
         is_counted = np.zeros(int(n_clusters.sum()))
-        is_counted[self._number if counts is None else self._number[counts]] = 1
+        is_counted[self._number[reference.weights.values > 0] if reference.weights else self._number] = 1
         self.n_counted = run_sums(is_counted, n_clusters)
         self._lengths: Ints = n_clusters[task.reference_of]
         self._shifts = starts_of(self._lengths) - first[task.reference_of]

@@ -18,7 +18,7 @@ from modelrank.scan.workers import Workers
 
 _SMALLEST_TASK = 1_000_000
 _USUAL_TASK = 8_000_000
-_ROWS_PER_REFERENCE_ROW = 24  # each task reads its own reference, and this keeps that near 4% of its work
+_ROWS_PER_REFERENCE_ROW = 50  # each task reads its own reference, and this keeps that a small part of its work
 _STATE_BYTES = 128_000_000
 
 

@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import starmap, zip_longest
-from operator import eq
 
 import numpy as np
 import polars as pl
@@ -12,10 +9,11 @@ import polars as pl
 from modelrank.limits import LARGEST_VALUE
 from modelrank.read.convert import FIFTEEN_DIGITS
 from modelrank.read.table import Handles, Rows
-from modelrank.scan.batches import BATCH_ROWS, Batch, Measured, read_batches
-from modelrank.scan.index import NOT_FOUND, KeyIndex, hashed, same_keys
+from modelrank.scan.batches import Batch, Measured, read_batches
+from modelrank.scan.index import NOT_FOUND
+from modelrank.scan.keys import HeldKeys
 from modelrank.scan.plan import Task, Visit
-from modelrank.scan.runs import Floats, Ints, Mask, as_array, spanned, starts_of
+from modelrank.scan.runs import Floats, Ints, Mask, as_array, per_row, spanned, starts_of, taken
 
 
 def outside(values: Floats, low: float = -LARGEST_VALUE, high: float = LARGEST_VALUE) -> Mask | None:
@@ -44,12 +42,15 @@ class Held:
         plain = FIFTEEN_DIGITS * np.abs(self.values[rows])
         return plain if self._slack is None else np.maximum(plain, self._slack[rows])
 
-    def rebuilding_error(self, rows: Rows) -> Floats | float:
+    def rebuilding_error(self, rows: Rows) -> Floats | None:
         """How far each value may be off because it is a sum of two others."""
-        return 0.0 if self._slack is None or self._is_rebuilt is None else self._slack[rows] * self._is_rebuilt[rows]
+        return None if self._slack is None or self._is_rebuilt is None else self._slack[rows] * self._is_rebuilt[rows]
 
-    def differs(self, rows: Rows, measured: Measured) -> Mask | None:
-        held = self.values[rows]
+    def at(self, rows: Rows) -> Floats:
+        return taken(self.values, rows)
+
+    def differs(self, rows: Rows, held: Floats, measured: Measured) -> Mask | None:
+        """`held` are the values at these rows."""
         if np.array_equal(held, measured.values):
             return None
         return ~(np.abs(held - measured.values) <= np.maximum(self.slack(rows), measured.slack()))
@@ -62,11 +63,22 @@ class Aligned:
     batch: Batch
     positions: Rows
     """Any valid position for a row that the reference lacks."""
+    y: Floats
+    weights: Floats | None
+    """The reference's response and weights on these rows. No weights means 1."""
     lacking: Mask | None = None
     is_in_order: bool = False
     """Whether each group's n-th row is its reference's n-th row."""
     is_copy: bool = False
     """Whether the shared fields are stored byte for byte as the reference's are, and so were not decoded."""
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.weights is None else values * self.weights
+
+    @property
+    def counts(self) -> Mask | None:
+        """Which rows have a weight above 0, or None where there are no weights."""
+        return None if self.weights is None else self.weights > 0
 
 
 class Reference:
@@ -94,7 +106,7 @@ class Reference:
             rebuilt_from = [] if visit.piece.binding.has("y") else ["fitted", "residual"]
             for batch in read_batches(visit, [*self._shared, *rebuilt_from, *keep_from], handles):
                 rows = spanned(self.starts[batch.members] + batch.offsets, batch.lengths)
-                frames.append(pl.DataFrame({field: batch.columns[field] for field in ids}))
+                frames.append(pl.DataFrame({field: batch.column(field) for field in ids}))
                 places.append(rows)
                 self.y.fill(rows, batch.response())
                 if self.weights:
@@ -105,71 +117,37 @@ class Reference:
                 self._stored[place] = list(visit.piece.stored_form(self._shared, handles))
         held = _in_place_order(frames, places)
         del frames
-        self.keys = held.drop("cluster", strict=False)
-        self.clusters = held.get_column("cluster", default=None)
-        self.usable = None if self._has_distinct_keys() else self._index.holds
-        """Which rows have a key and are no repeat of another. None if all are."""
+        self.keys = HeldKeys([column for column in held if column.name != "cluster"], self.sizes)
+        self.clusters = held["cluster"].rechunk() if "cluster" in ids else None
         has_nulls = self.clusters is not None and self.clusters.has_nulls()
         bad_weights = self.weights and outside(self.weights.values, low=0) is not None
-        if self.usable is not None or has_nulls or bad_weights or outside(self.y.values) is not None:
+        if self.keys.usable is not None or has_nulls or bad_weights or outside(self.y.values) is not None:
             self._stored.clear()  # a copy of faulty rows must be decoded, so that its faults are counted
 
     def aligned(self, visit: Visit, fields: Sequence[str], *, compare: bool) -> Iterator[Aligned]:
         """The visit's `fields` with their rows' positions. To `compare`, all shared fields are read as well."""
         stored = self._stored.get(_place(visit, self._task.reference_of[visit.members]))
-        is_copy = stored is not None and all(
-            starmap(eq, zip_longest(stored, visit.piece.stored_form(self._shared, self._handles)))
-        )
+        is_copy = visit.piece.is_stored_as(stored, self._shared, self._handles)
         shared = [] if is_copy else self._shared if compare else visit.piece.binding.keys
         for batch in read_batches(visit, [*shared, *fields], self._handles):
-            references = self._task.reference_of[batch.members]
-            if (batch.offsets + batch.lengths <= self.sizes[references]).all():
-                in_order = spanned(self.starts[references] + batch.offsets, batch.lengths)
-                if is_copy or self._is_at(batch, in_order):
-                    yield Aligned(batch, in_order, is_in_order=True, is_copy=is_copy)
-                    continue
-            starts = np.repeat(self.starts[references], batch.lengths)
-            positions = self._index.find(batch.keys, starts, starts + np.repeat(self.sizes[references], batch.lengths))
-            lacking = positions == NOT_FOUND
-            if lacking.any():
-                yield Aligned(batch, np.where(lacking, starts, positions), lacking)
-            else:
-                yield Aligned(batch, positions)
+            positions, is_in_order = self._positions(batch, is_copy)
+            lacking = None
+            if not is_in_order and (not_found := as_array(positions) == NOT_FOUND).any():
+                positions, lacking = np.where(not_found, 0, as_array(positions)), not_found
+            weights = self.weights.at(positions) if self.weights else None
+            yield Aligned(batch, positions, self.y.at(positions), weights, lacking, is_in_order, is_copy)
 
-    def weighted(self, values: Floats, rows: Rows) -> Floats:
-        return values if self.weights is None else values * self.weights.values[rows]
-
-    def counts(self, rows: Rows) -> Mask | None:
-        """Which rows have a weight above 0, or None where there are no weights."""
-        return None if self.weights is None else self.weights.values[rows] > 0
-
-    def blocks(self) -> Iterator[tuple[Rows, Ints, Ints]]:
-        """Rows, references and lengths, in blocks that cut each reference at fixed offsets of its own."""
-        n_runs = -(-self.sizes // BATCH_ROWS)
-        references = np.repeat(np.arange(len(self.sizes)), n_runs)
-        offsets = (np.arange(len(references)) - starts_of(n_runs)[references]) * BATCH_ROWS
-        starts = self.starts[references] + offsets
-        lengths = np.minimum(self.sizes[references] - offsets, BATCH_ROWS)
-        for runs in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(starts // BATCH_ROWS)) + 1):
-            yield spanned(starts[runs], lengths[runs]), references[runs], lengths[runs]
-
-    def _is_at(self, batch: Batch, positions: Rows) -> bool:
-        is_usable = self.usable is None or self.usable[positions].all()
-        return bool(is_usable and same_keys(batch.keys, self.keys, positions).all())
-
-    @cached_property
-    def _index(self) -> KeyIndex:
-        return KeyIndex(self.keys, self.starts, self.sizes)
-
-    def _has_distinct_keys(self) -> bool:
-        """Distinct hashes prove it, and sorting them is quicker than building the index."""
-        if any(column.has_nulls() for column in self.keys):
-            return False
-        hashes = np.empty(self.keys.height, dtype=np.uint64)
-        for rows, references, lengths in self.blocks():
-            hashes[rows] = hashed(self.keys[rows], np.repeat(self.starts[references], lengths))
-        hashes.sort()
-        return not (hashes[1:] == hashes[:-1]).any()
+    def _positions(self, batch: Batch, is_copy: bool) -> tuple[Rows, bool]:
+        """Where the rows are, and whether that is just where the reference's own order puts them."""
+        references = self._task.reference_of[batch.members]
+        starts, sizes = self.starts[references], self.sizes[references]
+        if (batch.offsets + batch.lengths <= sizes).all():
+            in_order = spanned(starts + batch.offsets, batch.lengths)
+            if is_copy or self.keys.are_at(batch, in_order):
+                return in_order, True
+        return self.keys.index.find(
+            batch.keys, *(per_row(each, batch.lengths) for each in (starts, starts + sizes))
+        ), False
 
 
 def _place(visit: Visit, references: Ints) -> bytes:
@@ -180,7 +158,7 @@ def _place(visit: Visit, references: Ints) -> bytes:
 
 
 def _in_place_order(frames: list[pl.DataFrame], places: list[Rows]) -> pl.DataFrame:
-    frame = pl.concat(frames, rechunk=True)
+    frame = pl.concat(frames, rechunk=False)
     if all(isinstance(rows, slice) for rows in places):
         firsts = [rows.start for rows in places if isinstance(rows, slice)]
         if firsts == sorted(firsts):

@@ -10,7 +10,7 @@ _COARSEST_DIGITS = 5e-4  # half a unit of the fourth significant digit
 
 def disagree(y: Floats, fitted: Floats, residual: Floats, precision: float) -> Mask:
     """False where a value is NaN, which is a fault of another kind."""
-    excess = np.abs(y - fitted - residual) - precision * (np.abs(y) + np.abs(fitted) + np.abs(residual))
+    excess: Floats = np.abs(y - fitted - residual) - precision * (np.abs(y) + np.abs(fitted) + np.abs(residual))
     suspects = np.flatnonzero(excess > 0)
     if len(suspects):
         of_fitted, of_residual = (_rounding(v[suspects], _COARSEST_DECIMALS, precision) for v in (fitted, residual))

@@ -1,13 +1,14 @@
 """Finds, in one piece, the stretches of rows that belong to one candidate."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from modelrank.read.pieces import Piece
-from modelrank.read.table import ALL_ROWS, Column, Handles
-from modelrank.scan.runs import Ints
+from modelrank.read.table import Column, Handles
+from modelrank.scan.runs import Ints, Mask
 
 _SHORT_STRETCH = 64
 
@@ -21,14 +22,24 @@ class Stretches:
     """Where candidates are interleaved: the order of rows that makes the stretches consecutive."""
 
 
+def stretches_of(pieces: Iterable[Piece], handles: Handles) -> Iterator[Stretches]:
+    """For pieces of one table. Where that holds one candidate, most have the same labels, and are not decoded."""
+    form, stretches = None, None
+    for piece in pieces:
+        if stretches is None or not piece.is_stored_as(form, piece.binding.labels, handles):
+            stretches = find_stretches(piece, handles)
+            form = list(piece.stored_form(piece.binding.labels, handles)) if len(stretches.lengths) == 1 else None
+        yield stretches
+
+
 def find_stretches(piece: Piece, handles: Handles) -> Stretches:
     n_rows = piece.part.n_rows
     columns = piece.read(piece.binding.labels, handles)
-    changes = pl.repeat(False, n_rows - 1, eager=True)
+    changes = np.zeros(n_rows, dtype=bool)
+    changes[0] = True
     for column in columns.values():
-        values = _comparable(column)
-        changes |= values[1:].ne_missing(values[:-1])
-    starts = np.append(0, changes.arg_true().to_numpy().astype(np.int64) + 1)
+        changes[1:] |= _changes(column)
+    starts = np.flatnonzero(changes)
     lengths, order = np.diff(starts, append=n_rows), None
     if len(starts) > max(1, n_rows // _SHORT_STRETCH):
         frame = pl.DataFrame({field: _comparable(column) for field, column in columns.items()}).with_row_index("row")
@@ -39,5 +50,14 @@ def find_stretches(piece: Piece, handles: Handles) -> Stretches:
     return Stretches({field: column.at(starts) for field, column in columns.items()}, lengths, order)
 
 
+def _changes(column: Column) -> Mask:
+    values = column.values
+    if column.codes is None and (values.has_nulls() or not values.dtype.is_integer() or values.dtype == pl.Int128):
+        return values[1:].ne_missing(values[:-1]).to_numpy()
+    numbers = values.to_numpy() if column.codes is None else column.codes
+    differs: Mask = numbers[1:] != numbers[:-1]
+    return differs
+
+
 def _comparable(column: Column) -> pl.Series:
-    return column.at(ALL_ROWS) if column.codes is None else column.codes
+    return column.values if column.codes is None else pl.Series(column.codes)

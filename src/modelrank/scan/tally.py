@@ -11,7 +11,7 @@ from modelrank.scan.index import has_key
 from modelrank.scan.plan import Task
 from modelrank.scan.reference import Aligned, Reference, outside
 from modelrank.scan.rounding import disagree
-from modelrank.scan.runs import Floats, Mask, run_sums
+from modelrank.scan.runs import Floats, Mask, per_row, run_sums
 from modelrank.scan.totals import response_totals
 
 _LEVERAGE_NOISE = 1e-6
@@ -65,38 +65,39 @@ class _Tally:
             response = batch.response()
             invalid = outside(response.values)
             self.faults.add("bad_y", batch, invalid)
-            add_difference("other_y", reference.y.differs(positions, response), invalid)
+            add_difference("other_y", reference.y.differs(positions, aligned.y, response), invalid)
         if aligned.is_copy:
             return
         if reference.weights or batch.binding.has("sample_weight"):
             weights = batch.weights()
             invalid = outside(weights.values, low=0)
             self.faults.add("bad_sample_weight", batch, invalid)
-            differs = reference.weights.differs(positions, weights) if reference.weights else weights.values != 1
+            if reference.weights is None or aligned.weights is None:
+                differs: Mask | None = np.abs(weights.values - 1) > weights.slack()
+            else:
+                differs = reference.weights.differs(positions, aligned.weights, weights)
             add_difference("other_weight", differs, invalid)
         if reference.clusters is not None:
-            clusters = batch.columns["cluster"]
+            clusters = batch.column("cluster")
             invalid = clusters.is_null().to_numpy()
             self.faults.add("bad_cluster", batch, invalid)
             add_difference("other_cluster", clusters.ne_missing(reference.clusters[positions]).to_numpy(), invalid)
 
     def _add(self, aligned: Aligned) -> None:
         """Check the candidate's own fields and sum them, always against the reference's response and weights."""
-        batch, positions, reference = aligned.batch, aligned.positions, self._reference
-        y = reference.y.values[positions]
+        batch, y = aligned.batch, aligned.y
         if batch.binding.has("y"):
-            self._check_fit(batch, batch.numbers("y") if "y" in batch.columns else y)
+            self._check_fit(batch, batch.numbers("y") if "y" in batch.stored else y)
         errors = batch.errors(y)
-        weighted = reference.weighted(errors, positions)
+        weighted = aligned.weighted(errors)
         batch.add_sums(self.sums["sum_e"], weighted)
         squares = weighted * errors
         batch.add_sums(self.sums["rss"], squares)
-        centres = self.totals["centre"][self._task.reference_of[batch.members]]
-        explained = y - (centres[0] if (centres == centres[0]).all() else np.repeat(centres, batch.lengths))
+        explained = y - per_row(self.totals["centre"][self._task.reference_of[batch.members]], batch.lengths)
         explained -= errors
-        explained *= reference.weighted(explained, positions)
+        explained *= aligned.weighted(explained)
         batch.add_sums(self.sums["regss"], explained)
-        self._add_leverage(batch, squares, reference.counts(positions))
+        self._add_leverage(batch, squares, aligned.counts)
 
     def _check_fit(self, batch: Batch, y: Floats) -> None:
         has_both = batch.binding.has("fitted") and batch.binding.has("residual")
@@ -143,7 +144,7 @@ class _Tally:
         """Count the rows that have and lack an optional field. Returns the invalid rows that are not just null."""
         given = batch.lengths if counts is None else run_sums(counts.astype(np.float64), batch.lengths)
         if invalid is not None:
-            gaps = invalid & batch.columns[field].is_null().to_numpy()
+            gaps = invalid & batch.column(field).is_null().to_numpy()
             self.faults.add(f"no_{field}", batch, gaps)
             given, invalid = given - run_sums(gaps.astype(np.float64), batch.lengths), invalid & ~gaps
         np.add.at(self.sums[f"n_{field}"], batch.members, given.astype(np.float64))

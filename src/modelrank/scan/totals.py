@@ -4,7 +4,7 @@ import numpy as np
 
 from modelrank.read.table import Rows
 from modelrank.scan.reference import Reference
-from modelrank.scan.runs import Floats, run_sums, starts_of
+from modelrank.scan.runs import Floats, blocks, per_row, run_sums, starts_of
 
 
 def response_totals(reference: Reference) -> dict[str, Floats]:
@@ -12,10 +12,10 @@ def response_totals(reference: Reference) -> dict[str, Floats]:
     totals = {name: np.zeros(len(reference.sizes)) for name in names}
     # The response is constant if one value lies within the error of every row.
     floor, ceiling = np.full(len(reference.sizes), -np.inf), np.full(len(reference.sizes), np.inf)
-    for rows, cells, lengths in reference.blocks():
+    for rows, cells, lengths in blocks(reference.sizes):
         y, weights = _counted(reference, rows)
-        error = reference.y.rebuilding_error(rows)
-        low, high, weighted = y - error, y + error, y
+        error, weighted = reference.y.rebuilding_error(rows), y
+        low, high = (y, y) if error is None else (y - error, y + error)
         n = sum_w = lengths.astype(np.float64)
         if weights is not None:
             counts = weights > 0
@@ -28,9 +28,9 @@ def response_totals(reference: Reference) -> dict[str, Floats]:
         for name, values in sums.items():
             np.add.at(totals[name], cells, values)
     centre = totals.pop("sum_y") / totals["sum_w"]
-    for rows, cells, lengths in reference.blocks():
+    for rows, cells, lengths in blocks(reference.sizes):
         y, weights = _counted(reference, rows)
-        centred = y - np.repeat(centre[cells], lengths)
+        centred = y - per_row(centre[cells], lengths)
         weighted = centred if weights is None else weights * centred
         np.add.at(totals["drift"], cells, run_sums(weighted, lengths))
         np.add.at(totals["tss"], cells, run_sums(weighted * centred, lengths))
@@ -43,7 +43,7 @@ def response_totals(reference: Reference) -> dict[str, Floats]:
 def _counted(reference: Reference, rows: Rows) -> tuple[Floats, Floats | None]:
     """The response and its weights, which are 0 on a repeated or unnamed row."""
     y, weights = reference.y.values[rows], None if reference.weights is None else reference.weights.values[rows]
-    if reference.usable is None:
+    if reference.keys.usable is None:
         return y, weights
-    usable = reference.usable[rows]
+    usable = reference.keys.usable[rows]
     return np.where(usable, y, 0), np.where(usable, 1.0 if weights is None else weights, 0)

@@ -105,11 +105,11 @@ def _fingerprints(task: Task) -> pl.DataFrame:
             for batch in read_batches(visit, fields, handles):
                 keys = hashed(batch.keys)
                 values = pl.DataFrame({"y": batch.response().values, "w": batch.weights().values})
-                others = [pl.Series("keys", keys), *([batch.columns["cluster"]] if binding.has("cluster") else [])]
+                others = [pl.Series("keys", keys), *([batch.column("cluster")] if binding.has("cluster") else [])]
                 hashes = {
                     "row_print": keys * has_key(batch.keys),
-                    "rough_print": hashed(values.cast(pl.Float32).hstack(others)),
-                    "value_print": hashed(values.hstack(others)),
+                    "rough_print": hashed([*values.cast(pl.Float32), *others]),
+                    "value_print": hashed([*values, *others]),
                 }
                 for name, of_rows in hashes.items():
                     np.add.at(prints[name], batch.members, np.add.reduceat(of_rows, starts_of(batch.lengths)))

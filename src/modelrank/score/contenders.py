@@ -20,7 +20,6 @@ def with_losses(ranked: pl.DataFrame) -> pl.DataFrame:
         loss=either("holdout_sse", "press"),
         group=either("test_group", "train_group"),
         n_compared=either("n_holdout", "n"),
-        compared_on=pl.when(on_test_rows).then(pl.lit("test")).otherwise(pl.lit("leave-one-out")),
     )
     scored = frame.drop_nulls("loss").with_columns(
         best_loss=_LOSS.min().over("segment"), n_others=pl.len().over("segment").cast(pl.Int64) - 1
@@ -29,7 +28,7 @@ def with_losses(ranked: pl.DataFrame) -> pl.DataFrame:
         scored.filter(_LOSS <= _BEST * (1 + _FLOAT_NOISE))
         .sort("k", "model_id", nulls_last=True)
         .unique("segment", keep="first")
-        .select("segment", "n_others", best_loss="loss", reference="group", best_predictor="model_id")
+        .select("segment", "n_others", best_loss="loss", reference="group")
     )
     return frame.join(best, on="segment", how="left", maintain_order="left")
 
