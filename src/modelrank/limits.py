@@ -31,5 +31,5 @@ STRETCHES = Limit(
 )
 TEXT_BYTES = Limit(2**31, "bytes of text", "Save it as Parquet, which is read a piece at a time.")
 
-# Squares of such values, times weights, summed over any number of rows, still fit a Float64.
-LARGEST_VALUE = 1e90
+# The paired test squares weighted squared errors, and those sums must still fit a Float64.
+LARGEST_VALUE = 1e40

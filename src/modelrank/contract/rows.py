@@ -6,7 +6,7 @@ from modelrank.contract.rules import Rule, Rulebook, counted
 from modelrank.limits import LARGEST_VALUE
 from modelrank.scan.faults import FAULTS
 
-_SMALLEST_TSS = 1e-250
+_SMALLEST_TSS = 1e-100
 _ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))
 _SAME_ROWS = "Candidates usually lose rows to missing predictor values. Refit them all on the same rows."
 _FINITE = f"null, NaN, infinite or beyond ±{LARGEST_VALUE:.0e}"
@@ -130,7 +130,7 @@ ROWS = Rulebook(
         Rule(
             "invalid_value",
             _NEEDS_SPREAD & (pl.col("spread") > 0) & (pl.col("tss") < _SMALLEST_TSS),
-            "y or its weights are too small for their squares to fit a Float64",
+            "y or its weights are so small that tss is below 1e-100",
             "Scale them up.",
             pl.col("n"),
         ),

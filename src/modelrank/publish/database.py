@@ -4,6 +4,7 @@ DuckDB keeps a client's unsaved changes in a log beside the real file, and repla
 file has the same name later. So each database gets a name of its own, and only the link is swapped.
 """
 
+import fcntl
 import hashlib
 import logging
 import secrets
@@ -40,7 +41,6 @@ def is_current(output: Path, runs: Sequence[StoredRun]) -> bool:
 
 def install(built: Path, output: Path, runs: Sequence[StoredRun]) -> None:
     link, private = output / DATABASE, output / PRIVATE
-    previous = link.resolve().name
     if link.exists() and not link.is_symlink() and not any(private.glob(f"*-{_digest(link)}.duckdb")):
         kept = shutil.copy(link, private / f"copied-{_digest(link)}.duckdb")
         log.warning("%s was a plain file that may hold changes, so it is kept as %s.", link, kept)
@@ -48,13 +48,28 @@ def install(built: Path, output: Path, runs: Sequence[StoredRun]) -> None:
     durable.move(built, private / name)
     built.symlink_to(Path(PRIVATE, name))
     durable.move(built, link)
-    # A client may have followed the old link a moment ago, so that database stays for one more run.
-    for path in private.glob("*-*-*.duckdb"):
-        if path.name not in (name, previous):
-            if path.with_suffix(".duckdb.wal").exists() or not path.stem.endswith(_digest(path)):
-                log.warning("%s is kept, because a client has written to it. Delete it when it is not needed.", path)
-            else:
-                path.unlink()
+
+
+def prune(output: Path) -> None:
+    """Delete old databases. The last one stays, since a client may have followed the old link a moment ago."""
+    current = (output / DATABASE).readlink().name
+    old = [path for path in (output / PRIVATE).glob("*-*-*.duckdb") if path.name != current]
+    for path in sorted(old, key=lambda path: path.stat().st_mtime_ns)[:-1]:
+        if _is_open_for_writing(path):
+            continue
+        if path.with_suffix(".duckdb.wal").exists() or not path.stem.endswith(_digest(path)):
+            log.warning("%s is kept, because a client has written to it. Delete it when it is not needed.", path)
+        else:
+            path.unlink()
+
+
+def _is_open_for_writing(path: Path) -> bool:
+    with path.open("rb") as file:
+        try:
+            fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError:
+            return True
+    return False
 
 
 def is_ours(output: Path) -> bool:

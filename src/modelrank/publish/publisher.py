@@ -169,3 +169,4 @@ def _refresh(output: Path, runs: list[StoredRun], scratch: Path) -> None:
         durable.move(scratch / SELECTION, output / SELECTION)
     if is_stale:
         database.install(scratch / DATABASE, output, runs)
+    database.prune(output)

@@ -21,17 +21,16 @@ _DATA_SUFFIXES = (".parquet", ".pq", ".parq", *TEXT_SUFFIXES)
 _NOTE_SUFFIXES = (".md", ".rst", ".log", ".json", ".toml", ".yaml", ".yml", ".ini", ".html", ".pdf", ".png")
 _SCRIPT_SUFFIXES = (".py", ".r", ".sql", ".sh", ".ipynb")
 _TABLE_LOGS = ("_delta_log", ".hoodie")
+_CREDENTIALS = re.compile(r"://([^/]*@|[^/]*:.*@)|\?.*(signature|credential|token|key)\w*=", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
 def list_files(location: str, *, quiet: bool = False) -> list[File]:
     """The data files at `location`, sorted. What a folder holds besides is either a known marker or reported."""
-    if re.match(r"\w+://[^/]*@", location):
+    if "://" in location and _CREDENTIALS.search(location):
         raise ConfigError("An input URL must not hold credentials. Set them in the usual AWS settings instead.")
     if "://" in location and not location.startswith(S3):
         raise ConfigError(f"Input must be a local path or an s3:// URL, not {location.split('://')[0]}://.")
-    if location.startswith(S3) and re.search(r"\?.*(signature|credential|token|key)\w*=", location, re.IGNORECASE):
-        raise ConfigError("An input URL must not hold credentials. Set them in the usual AWS settings instead.")
     with reading(location):
         files = _on_s3(location, quiet) if location.startswith(S3) else _on_disk(location, quiet)
     if not files:

@@ -38,15 +38,9 @@ class ParquetTable(Table):
         self.has_range_index = any(isinstance(index, dict) for index in indexes)
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
-        sizes = [self._footer.row_group(group).num_rows for group in range(self._footer.num_row_groups)]
-        # Some valid writers leave the file's own count at 0.
-        if self._footer.num_rows not in (0, sum(sizes)) or min(sizes, default=0) < 0:
-            raise InputError(
-                f"{self.name} is damaged: its footer counts {self._footer.num_rows:,} rows, "
-                f"but its row groups have {sum(sizes):,}. Write it again."
-            )
-        limits.ROW_GROUP_ROWS.enforce(max(sizes, default=0), self.name)
         dtypes = {name: _polars_type(self._schema.field(name).type) for name in columns}
+        sizes = self._row_group_sizes([name for name, dtype in dtypes.items() if not dtype.is_nested()])
+        limits.ROW_GROUP_ROWS.enforce(max(sizes, default=0), self.name)
         as_dictionary = self._repetitive([name for name in columns if dtypes[name] in (pl.String, pl.Binary)])
         parts, first, n_rows = [], 0, 0
         for group, size in enumerate(sizes, start=1):
@@ -55,6 +49,23 @@ class ParquetTable(Table):
                 parts.append(ParquetPart(self._file, range(first, group), n_rows, as_dictionary))
                 first, n_rows = group, 0
         return dtypes, parts
+
+    def _row_group_sizes(self, flat_columns: list[str]) -> list[int]:
+        """The footer counts rows three times: for the file, for each row group and for each column chunk."""
+        groups = [self._footer.row_group(group) for group in range(self._footer.num_row_groups)]
+        sizes = [group.num_rows for group in groups]
+        leaves = (
+            leaf for leaf in range(self._footer.num_columns) if self._footer.schema.column(leaf).path in flat_columns
+        )
+        leaf = next(leaves, None)
+        stored = sizes if leaf is None else [group.column(leaf).num_values for group in groups]
+        # Some valid writers leave the file's own count at 0.
+        if self._footer.num_rows not in (0, sum(sizes)) or sizes != stored or min(sizes, default=0) < 0:
+            raise InputError(
+                f"{self.name} is damaged: its footer counts {self._footer.num_rows:,} rows, its row groups "
+                f"{sum(sizes):,} and its columns {sum(stored):,}. Write it again."
+            )
+        return sizes
 
     def _repetitive(self, text_columns: list[str]) -> tuple[str, ...]:
         """The text columns that are stored mostly as dictionary codes, which is the quick way to read them."""

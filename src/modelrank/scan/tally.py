@@ -42,7 +42,8 @@ class _Tally:
             self.totals = response_totals(reference)
             self._coverage = Coverage(task, reference, self.faults, with_examples)
             for visit in task.visits:
-                for aligned in reference.aligned(visit, ["fitted", "residual", "leverage"], compare=True):
+                fields = ["fitted", "residual", "leverage", *(visit.piece.binding.keys if with_examples else ())]
+                for aligned in reference.aligned(visit, fields, compare=True):
                     self._compare(aligned)
                     self._add(aligned)
             self._coverage.settle()

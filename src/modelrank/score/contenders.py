@@ -3,6 +3,8 @@
 import polars as pl
 from scipy import special
 
+from modelrank.score.division import ratio
+
 _LEVEL = 0.05
 _LEAST_EVIDENCE = 8
 _FLOAT_NOISE = 1e-12
@@ -46,20 +48,22 @@ def with_contenders(with_loss: pl.DataFrame, differences: pl.DataFrame | None) -
     total = pl.col("difference")
     frame = with_loss.join(differences, on="group", how="left", maintain_order="left").with_columns(
         df=pl.when(units > 1).then(units - 1),
-        error=((pl.col("difference2") - total**2 / units).clip(0) * units / (units - 1)).sqrt(),
+        error=ratio((pl.col("difference2") * units - total**2).clip(0), units - 1).sqrt(),
     )
     df, others = frame["df"].to_numpy(), frame["n_others"].to_numpy()
-    tail = pl.Series(special.stdtr(df, -(frame["difference"] / frame["error"]).to_numpy()), nan_to_null=True)
+    tail = pl.Series(
+        special.stdtr(df, -frame.select(ratio(total, pl.col("error"))).to_series().to_numpy()), nan_to_null=True
+    )
     critical = pl.Series(-special.stdtrit(df, _LEVEL / others.clip(1)), nan_to_null=True)
     is_level = _LOSS <= _BEST * (1 + _FLOAT_NOISE)
     p_worse = pl.when(is_level).then(1.0).otherwise((pl.lit(tail) * pl.col("n_others")).clip(upper_bound=1))
-    evidence = pl.col("n_compared") * (_LOSS / _BEST).log()
+    evidence = pl.col("n_compared") * ratio(_LOSS, _BEST).log()
     frame = frame.with_columns(p_worse=p_worse)
     return frame.with_columns(
         # With one row or one cluster there is no test, and so nothing is ruled out.
         contender=pl.when(_LOSS.is_not_null()).then(
             ~((pl.col("p_worse") < _LEVEL) & (evidence >= _LEAST_EVIDENCE)).fill_null(False)
         ),
-        gap=pl.when(is_level).then(0.0).otherwise(_LOSS / _BEST - 1),
-        gap_margin=pl.when(is_level).then(0.0).when(_BEST > 0).then(pl.lit(critical) * pl.col("error") / _BEST),
+        gap=pl.when(is_level).then(0.0).otherwise(ratio(_LOSS, _BEST) - 1),
+        gap_margin=pl.when(is_level).then(0.0).when(_BEST > 0).then(ratio(pl.lit(critical) * pl.col("error"), _BEST)),
     )

@@ -6,9 +6,11 @@ import polars as pl
 from scipy import special
 
 from modelrank.score.criteria import CRITERIA
+from modelrank.score.division import ratio
 from modelrank.score.sums import SUMS
 
 _PERFECT = 1e-28
+_LAST_BITS = 4e-15
 _SQUARES_ADD_UP = 1e-3
 _F2_SIZES, _R_SIZES = (0.02, 0.15, 0.35), (0.1, 0.3, 0.5)
 
@@ -32,13 +34,14 @@ def with_figures(candidates: pl.DataFrame) -> pl.DataFrame:
             total=total,
         )
         .with_columns(
-            r2=1 - _RSS / _TSS,
-            r2_uncentered=pl.when(~_HAS_INTERCEPT).then(1 - _RSS / pl.col("sum_y2")),
-            variance=pl.when(_DF > 0).then(_RSS / _DF),
+            # The mean-only model must not come out a hair above or below 0 by the order of its rows.
+            r2=pl.when((_RSS - _TSS).abs() <= _LAST_BITS * _TSS).then(0.0).otherwise(1 - ratio(_RSS, _TSS)),
+            r2_uncentered=pl.when(~_HAS_INTERCEPT).then(1 - ratio(_RSS, pl.col("sum_y2"))),
+            variance=pl.when(_DF > 0).then(ratio(_RSS, _DF)),
             press=pl.when((_DF > 0).fill_null(True)).then("press"),
             is_least_squares=(total - _RSS - explained).abs() <= _SQUARES_ADD_UP * total,
-            log_lik=pl.when(_DF > 0).then(pl.col("sum_log_w") / 2 - _N / 2 * ((2 * math.pi * _RSS / _N).log() + 1)),
-            holdout_rmse=(pl.col("holdout_sse") / pl.col("holdout_sum_w")).sqrt(),
+            log_lik=pl.when(_DF > 0).then(0.5 * (pl.col("sum_log_w") - _N * ((math.tau * ratio(_RSS, _N)).log() + 1))),
+            holdout_rmse=ratio(pl.col("holdout_sse"), pl.col("holdout_sum_w")).sqrt(),
         )
     )
     largest = frame.drop_nulls("variance").sort(-pl.col("k"), "rss").unique("segment", keep="first")
@@ -46,8 +49,8 @@ def with_figures(candidates: pl.DataFrame) -> pl.DataFrame:
         *(criterion.value.alias(name) for name, criterion in CRITERIA.items()),
         sigma=pl.col("variance").sqrt(),
         multiple_r=pl.when(_R2 >= 0).then(_R2.sqrt()),
-        cohen_f2=_R2 / (_RSS / _TSS),
-        f_stat=pl.when((_P > 0) & pl.col("is_least_squares")).then(explained / _P / pl.col("variance")),
+        cohen_f2=ratio(_R2 * _TSS, _RSS),
+        f_stat=pl.when((_P > 0) & pl.col("is_least_squares")).then(ratio(explained, _P * pl.col("variance"))),
     )
     size = pl.when(_P == 1).then(_size(_R2.clip(0).sqrt(), _R_SIZES)).otherwise(_size(pl.col("cohen_f2"), _F2_SIZES))
     return frame.with_columns(

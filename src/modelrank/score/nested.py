@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from modelrank.score.division import ratio
 from modelrank.score.figures import f_tail
 
 _COMPARED = ("terms", "k", "has_intercept", "rss", "df_resid", "is_least_squares")
@@ -27,7 +28,7 @@ def with_nested_tests(ranked: pl.DataFrame) -> pl.DataFrame:
         # A larger model that fits worse cannot contain the smaller, whatever its terms say.
         gain >= -_FLOAT_NOISE * pl.col("small_rss"),
     )
-    statistic = gain.clip(0) / extra / (pl.col("large_rss") / pl.col("large_df_resid"))
+    statistic = ratio(gain.clip(0) * pl.col("large_df_resid"), extra * pl.col("large_rss"))
     tests = (
         ranked.select("segment", *_COMPARED)
         .join(selected, on="segment", how="left", maintain_order="left")

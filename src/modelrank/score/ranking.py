@@ -3,6 +3,7 @@
 import polars as pl
 
 from modelrank.score.criteria import CRITERIA, Criterion
+from modelrank.score.division import ratio
 
 _FLOAT_NOISE = 1e-12
 _OVERFIT = 0.2
@@ -68,9 +69,9 @@ def _akaike_weight(name: str) -> pl.Expr:
     # Perfect fits all have a likelihood of infinity, so only their numbers of parameters tell them apart.
     extra = pl.col("k") - pl.when(value == lowest).then("k").min().over("segment")
     among_perfect = pl.when(value == lowest).then((-extra).exp()).when(value.is_not_null()).then(0.0)
-    likelihood = pl.when(lowest.is_infinite()).then(among_perfect).otherwise(((lowest - value) / 2).exp())
+    likelihood = pl.when(lowest.is_infinite()).then(among_perfect).otherwise((0.5 * (lowest - value)).exp())
     # A running sum adds in a fixed order.
-    return likelihood / likelihood.cum_sum().max().over("segment")
+    return ratio(likelihood, likelihood.cum_sum().max().over("segment"))
 
 
 def _flags(criterion: Criterion) -> pl.Expr:
