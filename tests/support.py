@@ -1,0 +1,84 @@
+"""Inputs and shortcuts that the tests share."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import modelrank
+
+ROOT = Path(__file__).parents[1]
+FIXTURES = ROOT / "tests" / "fixtures"
+MODELRANK = str(Path(sys.executable).with_name("modelrank"))
+
+
+def fit(model_id, y, x, weights=None):
+    """The residual table of a least-squares fit with an intercept."""
+    root = np.sqrt(np.ones(len(y)) if weights is None else weights)
+    design = np.column_stack([np.ones(len(y)), x])
+    basis = np.linalg.qr(design * root[:, None])[0]
+    fitted = design @ np.linalg.lstsq(design * root[:, None], y * root)[0]
+    columns = {"model_id": model_id, "row_id": np.arange(len(y)), "y": y, "fitted": fitted}
+    columns |= {"leverage": (basis**2).sum(axis=1), "n_predictors": design.shape[1] - 1}
+    return pl.DataFrame(columns if weights is None else {**columns, "sample_weight": weights})
+
+
+def candidates(n=40, seed=0, weighted=False, n_models=4):
+    """Models m0, m1, ... on that many predictors, of which the first two matter."""
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(n, max(n_models, 2)))
+    y = 3 + x[:, 0] + x[:, 1] + rng.normal(size=n)
+    weights = rng.uniform(0.5, 2, n) if weighted else None
+    return pl.concat(fit(f"m{p}", y, x[:, :p], weights) for p in range(n_models))
+
+
+def changed(frame, model_id, row_id, /, **values):
+    at = (pl.col("model_id") == model_id) & (pl.col("row_id") == row_id)
+    return frame.with_columns(pl.when(at).then(value).otherwise(name).alias(name) for name, value in values.items())
+
+
+def without(frame, model_id, *row_ids):
+    return frame.filter((pl.col("model_id") != model_id) | ~pl.col("row_id").is_in(row_ids))
+
+
+def rows(selection):
+    return {row["model_id"]: row for row in selection.table.to_dicts()}
+
+
+def ranking(selection):
+    return selection.table.drop_nulls("rank")["model_id"].to_list()
+
+
+def violations(*arguments, **options):
+    with pytest.raises(modelrank.ContractError) as refusal:
+        modelrank.rank(*arguments, **options)
+    return refusal.value.violations
+
+
+def blamed(*arguments, **options):
+    return set(violations(*arguments, **options)["model_id", "rule"].rows())
+
+
+def assert_same(found, expected, tolerance=1e-9):
+    assert_frame_equal(found.table, expected.table, rel_tol=tolerance, abs_tol=tolerance)
+
+
+def cli(*arguments, **options):
+    return subprocess.run([MODELRANK, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options)
+
+
+def write_job(folder, frame=None, selection="", residuals="residuals.parquet", output="out"):
+    if frame is not None:
+        frame.write_parquet(folder / residuals)
+    config = folder / "job.toml"
+    config.write_text(f'[input]\nresiduals = "{residuals}"\n[selection]\n{selection}\n[output]\ndir = "{output}"\n')
+    return config
+
+
+def query(output, sql):
+    with modelrank.connect(output) as connection:
+        return connection.sql(sql).fetchall()

@@ -1,0 +1,105 @@
+"""Hold-out scores and contenders, against scikit-learn and SciPy."""
+
+import math
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+from scipy import stats
+from sklearn import metrics
+
+import modelrank
+from support import blamed, candidates, changed, fit, ranking, rows, violations, without
+
+TRAIN = candidates(n=200, weighted=True).with_columns(split=pl.lit("train"), batch=pl.col("row_id") // 7)
+TEST = candidates(n=90, seed=1, weighted=True).with_columns(split=pl.lit("Test"), batch=pl.col("row_id") // 7)
+
+
+def test_holdout_scores_match_scikit_learn_and_leave_training_figures_alone():
+    found, alone = rows(modelrank.rank([TEST, TRAIN])), rows(modelrank.rank(TRAIN))
+    for (model,), part in TEST.group_by("model_id"):
+        scored = {"y_true": part["y"], "y_pred": part["fitted"], "sample_weight": part["sample_weight"]}
+        assert found[model]["holdout_r2"] == approx(metrics.r2_score(**scored))
+        assert found[model]["holdout_rmse"] == approx(metrics.root_mean_squared_error(**scored))
+        assert [found[model][name] for name in ("n", "aic", "press")] == [
+            alone[model][n] for n in ("n", "aic", "press")
+        ]
+
+
+@pytest.mark.parametrize("cluster", [None, "batch"])
+@pytest.mark.parametrize("on_test_rows", [False, True])
+def test_p_worse_is_an_adjusted_paired_t_test(on_test_rows, cluster):
+    frame = pl.concat([TRAIN, TEST] if on_test_rows else [TRAIN])
+    frame = frame.with_columns(sample_weight=pl.when(pl.col("row_id") >= 8).then("sample_weight").otherwise(0))
+    frame = frame.with_columns(leverage=pl.col("leverage") * 0.99).sample(fraction=1, shuffle=True, seed=0)
+    error = (pl.col("y") - pl.col("fitted")) / (1 if on_test_rows else 1 - pl.col("leverage"))
+    compared = frame.filter(pl.col("sample_weight") > 0, split="Test" if on_test_rows else "train")
+    losses = compared.with_columns(loss=pl.col("sample_weight") * error**2).pivot(
+        "model_id", index=cluster or "row_id", values="loss", aggregate_function="sum"
+    )[:, 1:]
+    best = min(losses, key=pl.Series.sum)
+    found = rows(modelrank.rank(frame, columns={"cluster": cluster}))
+    for loss in losses:
+        p = 1 if loss.name == best.name else min(1, 3 * stats.ttest_rel(loss, best, alternative="greater").pvalue)
+        is_out = p < 0.05 and compared.height / 4 * math.log(loss.sum() / best.sum()) >= 8
+        assert (found[loss.name]["p_worse"], found[loss.name]["contender"]) == (approx(p, rel=1e-8, abs=0), not is_out)
+    assert {row["contender"] for row in found.values()} == {True, False}
+
+
+def test_a_sure_but_tiny_loss_is_not_ruled_out():
+    base = TEST.filter(model_id="m2")
+    shade_worse = base.with_columns(
+        model_id=pl.lit("worse"), fitted=pl.col("y") + 1.001 * (pl.col("fitted") - pl.col("y"))
+    )
+    worse = rows(modelrank.rank([base, shade_worse], out_of_sample=True))["worse"]
+    assert (worse["p_worse"] < 1e-6, worse["contender"]) == (True, True)
+
+
+def test_noise_predictors_win_no_verdict_through_training_residuals():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(100, 41))
+    y = x[:, 0] + rng.normal(size=100)
+    frame = pl.concat([fit("true", y, x[:, :1]), fit("noisy", y, x)])
+    assert {model: row["contender"] for model, row in rows(modelrank.rank(frame)).items()} == {
+        "true": True,
+        "noisy": False,
+    }
+    assert modelrank.rank(frame.drop("leverage")).table["contender"].to_list() == [None, None]
+
+
+def test_segments_choose_their_own_kind_of_error():
+    both = pl.concat([TRAIN, TEST]).with_columns(area=pl.lit("both"))
+    table = modelrank.rank(pl.concat([both, TRAIN.with_columns(area=pl.lit("train"))]), by="area").table
+    for area, frame in (("both", both), ("train", TRAIN)):
+        assert table.filter(area=area)["p_worse"].to_list() == approx(modelrank.rank(frame).table["p_worse"].to_list())
+
+
+def test_test_rows_are_under_the_contract():
+    assert blamed([TRAIN, without(TEST, "m1", 4)]) == {("m1", "missing_rows")}
+    assert blamed([TRAIN, changed(TEST, "m1", 4, y=0.0)]) == {("m1", "response_differs")}
+    assert ("m1", "invalid_value") in blamed([TRAIN, changed(TEST, "m1", 4, split=pl.lit("validation"))])
+    assert blamed(changed(TRAIN, "m0", 4, batch=99), columns={"cluster": "batch"}) == {("m0", "invalid_value")}
+    assert "out_of_sample" in violations([TRAIN, TEST], out_of_sample=True)["message"][0]
+
+
+def test_models_without_counts_or_training_rows_compete_on_test_rows_only():
+    frame = [TRAIN.filter(pl.col("model_id") != "m2"), TEST.filter(pl.col("model_id") != "m1").drop("n_predictors")]
+    selection = modelrank.rank(frame, rank_by="holdout_r2")
+    assert ranking(selection) == ["m3", "m2", "m0"]
+    assert (rows(selection)["m1"]["flags"], rows(selection)["m1"]["contender"]) == (["no_holdout"], None)
+    assert blamed(frame) == {("m2", "missing_rows")}
+
+
+def test_one_cluster_rules_nothing_out():
+    table = modelrank.rank(TRAIN.with_columns(batch=1), columns={"cluster": "batch"}).table
+    assert (table["contender"].all(), table["p_worse"].count()) == (True, 1)
+
+
+def test_the_nested_test_is_the_same_whichever_model_is_selected():
+    terms = {"m2": "a + b", "m3": "b+a+c"}
+    frame = candidates(seed=3).filter(pl.col("model_id").is_in(list(terms)))
+    frame = frame.with_columns(terms=pl.col("model_id").replace(terms))
+    tests = [modelrank.rank(frame, rank_by=name).table["model_id", "nested_f"].row(1) for name in ("adj_r2", "bic")]
+    assert [model for model, _ in tests] == ["m2", "m3"]
+    assert tests[0][1] == tests[1][1] > 1

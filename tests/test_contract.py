@@ -1,0 +1,179 @@
+"""Each rule is enforced, on the right candidate, with a message that helps."""
+
+import os
+import pickle
+
+import polars as pl
+import pytest
+
+import modelrank
+from support import ROOT, assert_same, blamed, candidates, changed, cli, ranking, rows, violations, without
+
+CLEAN = candidates(weighted=True)
+MODELS = CLEAN["model_id", "n_predictors"].unique(maintain_order=True)
+Y = pl.col("y")
+
+
+@pytest.mark.parametrize("odd", ["m0", "m3"])
+@pytest.mark.parametrize(
+    ("values", "rule"),
+    [
+        ({"y": Y * (1 + 1e-12)}, "response_differs"),
+        ({"y": None}, "invalid_value"),
+        ({"y": float("inf")}, "invalid_value"),
+        ({"fitted": float("nan")}, "invalid_value"),
+        ({"sample_weight": 0.0}, "weights_differ"),
+        ({"sample_weight": -1.0}, "invalid_value"),
+        ({"leverage": None}, "invalid_value"),
+        ({"leverage": -0.1}, "invalid_value"),
+    ],
+)
+def test_one_bad_cell_is_reported_with_its_row(odd, values, rule):
+    found = violations(changed(CLEAN, odd, 7, **values))
+    assert found["model_id", "rule", "n_rows", "examples"].rows() == [(odd, rule, 1, ["7"])]
+
+
+def test_all_violations_come_at_once_with_the_first_five_rows():
+    frame = pl.concat([without(CLEAN, "m0", 30, 4, 11, 12, 13, 14), CLEAN.filter(model_id="m1", row_id=2)])
+    found = violations(changed(frame, "m2", 3, fitted=None).reverse().cast({"row_id": pl.String}))
+    assert found["model_id", "rule", "n_rows", "examples"].rows() == [
+        ("m0", "missing_rows", 6, ["4", "11", "12", "13", "14"]),
+        ("m1", "duplicate_rows", 1, ["2"]),
+        ("m2", "invalid_value", 1, ["3"]),
+    ]
+
+
+def test_a_draw_goes_to_more_rows_and_then_to_the_first_id():
+    two = CLEAN.filter(pl.col("model_id") < "m2")
+    assert blamed(without(two, "m0", 5)) == {("m0", "missing_rows")}
+    assert blamed(changed(two, "m0", 5, y=0.0)) == {("m1", "response_differs")}
+    assert blamed(pl.concat([two, two.head(1)])) == {("m0", "duplicate_rows")}
+    assert blamed(changed(two, "m0", 5, y=None)) == {("m0", "invalid_value")}
+
+
+def test_the_largest_minority_is_the_reference():
+    frame = candidates(n_models=7)
+    for row, odd in enumerate(["m0", "m1", "m2", "m3", "m4"]):
+        frame = changed(frame, odd, row, y=Y + 1e-9)
+    assert {model for model, _ in blamed(frame)} == {"m0", "m1", "m2", "m3", "m4"}
+
+
+def test_a_clean_candidate_keeps_its_figures_when_most_repeat_rows():
+    frame = pl.concat([CLEAN.filter(pl.col("model_id") != "m2", row_id=0), CLEAN])
+    kept = rows(modelrank.rank(frame, on_violation="exclude"))["m2"]
+    alone = rows(modelrank.rank(CLEAN.filter(model_id="m2")))["m2"]
+    assert [kept[name] for name in ("rank", "n", "tss", "aic")] == pytest.approx(
+        [alone[name] for name in ("rank", "n", "tss", "aic")]
+    )
+
+
+def test_excluded_candidates_leave_no_trace_in_the_figures_of_the_rest():
+    selection = modelrank.rank(without(CLEAN, "m3", 0), on_violation="exclude")
+    assert selection.table.head(3).equals(modelrank.rank(CLEAN.filter(pl.col("model_id") != "m3")).table)
+    assert selection.table["model_id", "rank", "adj_r2", "flags"].row(3) == ("m3", None, None, ["excluded"])
+
+
+def test_exclude_ranks_the_other_segments_but_refuses_when_nothing_is_left():
+    flat = CLEAN.with_columns(y=1.0, area=pl.lit("flat"))
+    selection = modelrank.rank([flat, CLEAN.with_columns(area=pl.lit("hilly"))], by="area", on_violation="exclude")
+    assert selection.winners["area"].to_list() == ["hilly"]
+    assert set(violations(flat, on_violation="exclude")["rule"]) == {"constant_response"}
+
+
+def test_a_rebuilt_constant_response_is_still_constant():
+    frame = CLEAN.with_columns(residual=0.1 - pl.col("fitted")).drop("y")
+    assert set(violations(frame)["rule"]) == {"constant_response"}
+
+
+@pytest.mark.parametrize("column", ["model_id", "row_id", "area", "split"])
+def test_a_null_label_is_refused(column):
+    frame = changed(CLEAN.with_columns(area=pl.lit("a"), split=pl.lit("train")), "m1", 3, **{column: None})
+    assert "invalid_value" in set(violations(frame, by="area")["rule"])
+
+
+@pytest.mark.parametrize(
+    "rounded", [pl.col("y", "fitted", "residual").round(2), pl.col("y", "fitted", "residual").round_sig_figs(4)]
+)
+def test_a_rounded_residual_agrees_but_a_wrong_one_does_not(rounded):
+    frame = CLEAN.with_columns(residual=Y - pl.col("fitted")).with_columns(rounded)
+    assert ranking(modelrank.rank(frame)) == ranking(modelrank.rank(CLEAN))
+    assert blamed(changed(frame, "m1", 3, residual=pl.col("residual") + 0.3)) == {("m1", "residual_mismatch")}
+
+
+def test_a_reversed_sign_is_named_and_a_standardised_residual_is_not_taken_for_one():
+    assert "reverse sign" in violations(CLEAN.with_columns(residual=pl.col("fitted") - Y))["message"][0]
+    assert "standardised" in violations(CLEAN.with_columns(residual=(Y - pl.col("fitted")) / 1.01))["message"][0]
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "rule"),
+    [
+        ("n_predictors", "1.5", "invalid_value"),
+        ("n_predictors", "2", "parameter_count"),
+        ("has_intercept", "maybe", "invalid_value"),
+        ("has_intercept", "false", "parameter_count"),
+        ("factor_levels", "3 x", "invalid_value"),
+        ("n_continuous", "4", "parameter_count"),
+        ("response", "log(y)", "response_differs"),
+    ],
+)
+def test_a_wrong_declaration(column, value, rule):
+    usual = {"n_predictors": pl.col("n_predictors").cast(pl.String), "response": pl.lit("y")}.get(column)
+    models = MODELS.with_columns(pl.when(model_id="m1").then(pl.lit(value)).otherwise(usual).alias(column))
+    assert blamed(CLEAN.drop("n_predictors"), models) == {("m1", rule)}
+
+
+def test_declarations_must_agree_with_each_other():
+    assert blamed(changed(CLEAN, "m1", 3, n_predictors=2)) == {("m1", "invalid_value")}
+    assert ("m1", "invalid_value") in blamed(CLEAN, MODELS.with_columns(n_predictors=0))
+    assert ("m1", "parameter_count") in blamed(CLEAN.drop("n_predictors", "leverage"))
+
+
+def test_a_models_table_without_segment_columns_holds_for_every_segment():
+    north, south = (CLEAN.with_columns(area=pl.lit(area)) for area in ("north", "south"))
+    found = violations([north, south.filter(pl.col("model_id") != "m1")], MODELS, by="area")
+    assert found["segment", "model_id", "rule"].rows() == [("area=south", "m1", "missing_model")]
+    found = violations(north, pl.concat(MODELS.with_columns(area=pl.lit(a)) for a in ("north", "west")), by="area")
+    assert set(found["segment", "rule"].rows()) == {("area=west", "missing_model")}
+
+
+def test_factor_levels_as_text_or_lists():
+    for levels in (["", "2", "3", "2 3"], [[], [2], [3], [2, 3]]):
+        models = pl.DataFrame({"model_id": MODELS["model_id"], "n_continuous": 0, "factor_levels": levels})
+        assert_same(modelrank.rank(CLEAN.drop("n_predictors"), models), modelrank.rank(CLEAN))
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"n": [49, 50, 50]}, ("a", "missing_rows")),
+        ({"n": [51, 50, 50]}, ("a", "extra_rows")),
+        ({"n": [50.5, 50.0, 50.0]}, ("a", "invalid_value")),
+        ({"tss": [99.0, 100.0, 100.0 + 1e-13]}, ("a", "response_differs")),
+        ({"rss": [-1.0, 1.0, 2.0]}, ("a", "invalid_value")),
+        ({"rss": [None, 1.0, 2.0]}, ("a", "invalid_value")),
+        ({"r2": [0.5, 0.98, 0.97]}, ("a", "invalid_value")),
+        ({"model_id": ["b", "b", "c"]}, ("b", "duplicate_rows")),
+        ({"n_predictors": [None, 1, 1]}, ("a", "parameter_count")),
+    ],
+)
+def test_rules_on_summaries(change, expected):
+    table = {"model_id": ["a", "b", "c"], "n": 50, "n_predictors": 1, "rss": [1.0, 2.0, 3.0], "tss": 100.0}
+    with pytest.raises(modelrank.ContractError) as refusal:
+        modelrank.rank_summaries(pl.DataFrame(table | change))
+    assert refusal.value.violations["model_id", "rule"].rows() == [expected]
+
+
+def test_a_refusal_survives_pickling():
+    with pytest.raises(modelrank.ContractError) as refusal:
+        modelrank.rank(without(CLEAN, "m0", 1))
+    copy = pickle.loads(pickle.dumps(refusal.value))
+    assert (str(copy), copy.violations.rows()) == (str(refusal.value), refusal.value.violations.rows())
+
+
+@pytest.mark.parametrize("setting", [{"PANDERA_VALIDATION_ENABLED": ""}, {"PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"}])
+def test_the_environment_cannot_switch_the_contract_off(setting):
+    refused = cli("run", ROOT / "pipelines" / "airquality.toml", env=os.environ | setting)
+    assert refused.returncode == 3
+    for part in ("extra_rows", "temp, temp_wind", "1973-05-06", "Refit them all"):
+        assert part in refused.stderr

@@ -1,0 +1,66 @@
+"""residual_table against statsmodels' own figures and against refits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from pytest import approx
+
+import modelrank
+from support import blamed, rows
+
+RNG = np.random.default_rng(0)
+DATA = pd.DataFrame(RNG.normal(size=(30, 3)), columns=["y", "a", "b"], index=[f"r{i}" for i in range(30)]).assign(
+    g=list("uvw") * 10, w=RNG.uniform(0.2, 4, 30)
+)
+
+
+def test_weighted_press_equals_refitting_without_each_row():
+    def refit(rows):
+        return smf.wls("y ~ a + g", rows, weights=rows.w).fit()
+
+    errors = [DATA.y[label] - refit(DATA.drop(label)).predict(DATA.loc[[label]]).iloc[0] for label in DATA.index]
+    row = rows(modelrank.rank(modelrank.residual_table({"m": refit(DATA)})))["m"]
+    assert (row["press"], row["adj_r2"]) == approx(((DATA.w * np.square(errors)).sum(), refit(DATA).rsquared_adj))
+
+
+@pytest.mark.filterwarnings("ignore:.*rank")
+def test_counts_intercepts_and_terms():
+    formulas = {"dummies": "y ~ 0 + g", "origin": "y ~ 0 + a", "aliased": "y ~ a + I(a + a)", "mean": "y ~ 1"}
+    table = modelrank.residual_table({name: smf.ols(formula, DATA).fit() for name, formula in formulas.items()})
+    assert table.filter(row_id="r0")["model_id", "n_predictors", "has_intercept", "terms", "response"].rows() == [
+        ("dummies", 2, True, ["g"], "y"),
+        ("origin", 1, False, ["a"], "y"),
+        ("aliased", 1, True, ["a", "I(a + a)"], "y"),
+        ("mean", 0, True, [], "y"),
+    ]
+    assert modelrank.rank(table).table["rank"].count() == 4
+
+
+def test_a_term_with_a_plus_is_one_term():
+    formulas = {"sum": "I(a + b)", "both": "I(a + b) + I(y * y * y)"}
+    fits = {name: smf.ols(f"y ~ {terms}", DATA).fit() for name, terms in formulas.items()}
+    found = rows(modelrank.rank(modelrank.residual_table(fits)))["sum"]
+    assert (found["nested_f"], found["nested_pvalue"]) == approx(fits["both"].compare_f_test(fits["sum"])[:2])
+
+
+def test_labels_survive_dropped_rows():
+    data = DATA.assign(a=DATA.a.where(DATA.index != "r3"), b=DATA.b.where(DATA.index != "r4"))
+    frames = {name: smf.ols(f"y ~ {name}", data).fit() for name in "ab"}
+    arrays = {name: sm.OLS(data.y.to_numpy(), data[[name]].to_numpy(), missing="drop").fit() for name in "ab"}
+    for fits, lost in ((frames, "r3"), (arrays, 3)):
+        table = modelrank.residual_table(fits)
+        assert lost not in table.filter(model_id="a")["row_id"].to_list()
+        assert blamed(table) == {("b", "missing_rows"), ("b", "extra_rows")}
+
+
+def test_a_multi_index_labels_rows():
+    data = DATA.set_index(["g", DATA.index])
+    assert modelrank.residual_table({"m": smf.ols("y ~ a", data).fit()})["row_id"][0] == "u/r0"
+
+
+def test_other_models_are_refused():
+    for fit in (smf.glm("y ~ a", DATA).fit(), smf.ols("y ~ a", DATA), smf.ols("y ~ a", DATA).fit_regularized(alpha=1)):
+        with pytest.raises(modelrank.InputError, match="OLS or WLS"):
+            modelrank.residual_table({"m": fit})

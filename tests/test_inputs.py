@@ -1,0 +1,285 @@
+"""Parquet files and frames as other tools write them."""
+
+import datetime as dt
+import logging
+import uuid
+from unittest import mock
+
+import duckdb
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import modelrank
+from modelrank import limits, stage
+from support import assert_same, blamed, candidates, ranking, violations
+
+CLEAN = candidates()
+EXPECTED = modelrank.rank(CLEAN)
+
+
+def write_each(folder, change_first=lambda part: part, frame=CLEAN):
+    for number, part in enumerate(frame.partition_by("model_id")):
+        (change_first(part) if number == 0 else part).write_parquet(folder / f"{number}.parquet")
+    return folder
+
+
+def test_hive_folders_keep_ids_as_text(tmp_path):
+    ids = {"m0": "007", "m1": "7", "m2": "a/b c=d%", "m3": "_x"}
+    frame = CLEAN.with_columns(pl.col("model_id").replace(ids), area=pl.lit("Süd+Ost"))
+    root = tmp_path / "y=2026" / "run [1]"
+    pq.write_to_dataset(
+        frame.to_arrow(), root, partition_cols=["area", "model_id"], max_rows_per_file=15, row_group_size=15
+    )
+    (root / "_SUCCESS").touch()
+    (root / "._SUCCESS.crc").touch()
+    (root / "_temporary" / "0").mkdir(parents=True)
+    frame.write_parquet(root / "_temporary" / "0" / "part-0.parquet")
+    CLEAN.clear().drop("model_id").write_parquet(next(root.glob("*/model_id=7")) / "part-00009.parquet")
+    for location in (root, f"{root}/**/*.parquet", f"{root}/area=*", [root, f"{root}/*/*"]):
+        assert_same(modelrank.rank(location, by="area"), modelrank.rank(frame, by="area"))
+
+
+def test_a_folder_that_contradicts_its_file(tmp_path):
+    (tmp_path / "model_id=m9").mkdir()
+    CLEAN.write_parquet(tmp_path / "model_id=m9" / "part.parquet")
+    with pytest.raises(modelrank.InputError, match="folder says model_id is 'm9'"):
+        modelrank.rank(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        {"row_id": pl.Int16, "model_id": pl.Categorical},
+        {"row_id": pl.UInt64, "model_id": pl.Binary},
+        {"row_id": pl.Float64, "n_predictors": pl.Float32},
+        {"row_id": pl.Decimal(10, 2), "y": pl.Decimal(30, 20)},
+        {"row_id": pl.String, "y": pl.Float32},
+    ],
+    ids=str,
+)
+def test_files_that_differ_in_types_order_and_extra_columns(tmp_path, types):
+    write_each(tmp_path, lambda part: part.cast(types).select(*reversed(part.columns), extra=pl.struct("y")))
+    assert_same(modelrank.rank(tmp_path), EXPECTED)
+
+
+def test_dates_match_timestamps_and_uuids_match_their_text(tmp_path):
+    days = CLEAN.with_columns(row_id=dt.date(2026, 1, 1) + pl.duration(days="row_id"))
+    write_each(tmp_path, lambda part: part.cast({"row_id": pl.Datetime("ns")}), days)
+    assert_same(modelrank.rank(tmp_path), EXPECTED)
+    texts = CLEAN.with_columns(row_id=pl.Series([str(uuid.UUID(int=i * 2**100 + 255)) for i in CLEAN["row_id"]]))
+    write_each(tmp_path, frame=texts)
+    as_uuid = duckdb.read_parquet(f"{tmp_path}/0.parquet").select("* replace (row_id::uuid as row_id)")
+    as_uuid.write_parquet(f"{tmp_path}/u.parquet")
+    (tmp_path / "0.parquet").unlink()
+    assert_same(modelrank.rank(tmp_path), EXPECTED)
+
+
+def test_a_response_saved_with_15_digits_is_the_same_but_one_with_12_is_not(tmp_path):
+    def with_digits(digits):
+        return lambda part: part.with_columns(y=pl.Series([float(f"{y:.{digits}g}") for y in part["y"]]))
+
+    assert_same(modelrank.rank(write_each(tmp_path, with_digits(15))), EXPECTED)
+    assert blamed(write_each(tmp_path, with_digits(12))) == {("m0", "response_differs")}
+
+
+@pytest.mark.parametrize("dropped", ["y", "fitted", "residual"])
+def test_any_two_of_y_fitted_and_residual(tmp_path, dropped):
+    frame = CLEAN.with_columns(residual=pl.col("y") - pl.col("fitted"))
+    assert_same(modelrank.rank(frame.drop(dropped)), EXPECTED)
+    assert_same(modelrank.rank(write_each(tmp_path, lambda part: part.drop(dropped), frame)), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"use_byte_stream_split": ["y"], "use_dictionary": False}, {"data_page_version": "2.0"}, {"store_schema": False}],
+)
+def test_parquet_encodings(tmp_path, options):
+    pq.write_table(CLEAN.to_arrow(), tmp_path / "r.parquet", compression="gzip", row_group_size=7, **options)
+    assert_same(modelrank.rank(tmp_path), EXPECTED)
+
+
+def test_wide_parquet_with_segments(tmp_path):
+    long = pl.concat(candidates(seed=s).with_columns(area=s) for s in (1, 2)).drop("leverage")
+    long.pivot("model_id", index=["area", "row_id", "y"], values="fitted").write_parquet(tmp_path / "wide.parquet")
+    models = long["model_id", "n_predictors"].unique()
+    found = modelrank.rank(tmp_path, models, by="area", columns={"candidates": ["m0", "m1", "m2", "m3"]})
+    assert_same(found, modelrank.rank(long, by="area"))
+
+
+def test_composite_ids_cannot_be_confused():
+    frame = CLEAN.with_columns(a=pl.col("row_id") // 10, b=pl.col("row_id") % 10).drop("row_id")
+    assert_same(modelrank.rank(frame, columns={"row_id": ["a", "b"]}), EXPECTED)
+    clash = CLEAN.with_columns(
+        a=pl.when(model_id="m0").then(pl.lit("x/y")).otherwise(pl.lit("x")),
+        b=pl.when(model_id="m0").then(pl.lit("z")).otherwise(pl.lit("y/z")),
+    )
+    with pytest.raises(modelrank.InputError, match="both get the id 'x/y/z'"):
+        modelrank.rank(clash, columns={"model_id": ["a", "b"]})
+
+
+def test_frames_of_other_libraries(tmp_path):
+    frame = CLEAN.to_pandas().assign(unused=[object()] * CLEAN.height)
+    for table in (
+        frame,
+        frame.set_index("row_id"),
+        frame.set_index("row_id").rename_axis(None),
+        frame.set_index(["model_id", "row_id"]).rename_axis(["model_id", "policy"]),
+        frame.astype({"model_id": "category", "row_id": "Int64"}),
+        CLEAN.to_arrow(),
+        CLEAN.lazy().with_columns(unused=pl.col("model_id").cast(pl.Int64)),
+        duckdb.from_arrow(CLEAN.to_arrow()),
+    ):
+        assert_same(modelrank.rank(table), EXPECTED)
+    CLEAN.to_pandas().set_index("row_id").rename_axis(None).to_parquet(tmp_path / "r.parquet")
+    assert_same(modelrank.rank(tmp_path), EXPECTED)
+
+
+def test_position_never_identifies_a_row(tmp_path):
+    frame = CLEAN.filter(model_id="m1").drop("row_id").to_pandas()
+    frame.to_parquet(tmp_path / "r.parquet")
+    for table in (frame, tmp_path):
+        with pytest.raises(modelrank.InputError, match="RangeIndex"):
+            modelrank.rank(table)
+
+
+@pytest.mark.parametrize(
+    ("table", "columns", "message"),
+    [
+        (CLEAN.drop("row_id"), {}, "no row_id column.*'fitted'"),
+        (CLEAN.drop("fitted"), {}, "two of y, fitted and residual"),
+        (CLEAN, {"sample_weight": "wieght"}, "'wieght'"),
+        (CLEAN, {"row_id": ["row_id", "day"]}, "'day'"),
+        (CLEAN.with_columns(Y=1), {}, "several columns that could be y"),
+        (CLEAN.with_columns(y=pl.lit("high")), {}, "'high', which is not a number"),
+        (CLEAN.with_columns(y=dt.date(2026, 1, 1)), {}, "must be numbers"),
+        (CLEAN.with_columns(row_id=pl.concat_list("row_id")), {}, "row_id must be one value"),
+        (CLEAN.lazy().with_columns(y=pl.col("model_id").cast(pl.Int64)), {}, "Cannot read"),
+        (pd.DataFrame({"model_id": ["a", 1], "row_id": 1, "y": 1, "fitted": 1}), {}, "mixes types"),
+        (CLEAN.clear(), {}, "no rows"),
+        (np.zeros(3), {}, "is a ndarray"),
+        ([], {}, "list is empty"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_unusable_table_gets_an_error_that_names_the_cause(table, columns, message):
+    with pytest.raises(modelrank.InputError, match=message):
+        modelrank.rank(table, columns=columns)
+
+
+def test_a_column_called_weights_must_be_settled():
+    weighted = candidates(weighted=True)
+    frame = weighted.rename({"sample_weight": "Weights"})
+    with pytest.raises(modelrank.ConfigError, match="sample_weight"):
+        modelrank.rank(frame)
+    assert_same(modelrank.rank(frame, columns={"sample_weight": "weights"}), modelrank.rank(weighted))
+
+
+def flip_a_bit(path):
+    pq.write_table(pq.read_table(path), path, write_page_checksum=True, compression="none", use_dictionary=False)
+    chunk = pq.read_metadata(path).row_group(0).column(CLEAN.columns.index("y"))
+    content = bytearray(path.read_bytes())
+    content[chunk.data_page_offset + chunk.total_compressed_size - 8] ^= 1
+    return content
+
+
+def with_row_counts(path, file_count, group_count):
+    """In the footer, 40 is the byte 0x50 after a field header: the file's count first, the row group's last."""
+    content = path.read_bytes()
+    start = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+    first, last = content.index(b"\x16\x50", start) + 1, content.rindex(b"\x16\x50") + 1
+    content = bytearray(content)
+    content[first], content[last] = 2 * file_count, 2 * group_count
+    return content
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda path: b"",
+        lambda path: path.read_bytes()[:-20],
+        lambda path: path.read_bytes()[300:],
+        lambda path: b"model_id,row_id\n",
+        flip_a_bit,
+        lambda path: with_row_counts(path, 39, 40),
+        lambda path: with_row_counts(path, 39, 39),
+        lambda path: with_row_counts(path, 41, 41),
+        lambda path: CLEAN.clear().write_parquet(path) or path.read_bytes(),
+    ],
+    ids=["empty", "cut", "headless", "text", "bit", "file count", "low counts", "high counts", "no rows"],
+)
+def test_a_damaged_file_is_named(tmp_path, damage):
+    path = write_each(tmp_path) / "2.parquet"
+    path.write_bytes(damage(path))
+    with pytest.raises(modelrank.InputError, match=r"2\.parquet"):
+        modelrank.rank(tmp_path)
+
+
+def test_a_writer_that_leaves_the_file_count_at_zero(tmp_path):
+    path = write_each(tmp_path) / "2.parquet"
+    path.write_bytes(with_row_counts(path, 0, 40))
+    assert pq.read_metadata(path).num_rows == 0
+    assert_same(modelrank.rank(tmp_path), EXPECTED)
+
+
+def test_text_that_is_not_utf8_in_a_parquet_file(tmp_path):
+    ids = pa.array([b"\xff"] * CLEAN.height).view(pa.string())
+    pq.write_table(CLEAN.to_arrow().set_column(0, "model_id", ids), tmp_path / "r.parquet")
+    with pytest.raises(modelrank.InputError, match=r"r\.parquet"):
+        modelrank.rank(tmp_path)
+
+
+@pytest.mark.parametrize("location", ["", "absent", "*.parquet"])
+def test_nothing_to_read(tmp_path, location):
+    with pytest.raises(modelrank.InputError, match=r"no data files|does not exist"):
+        modelrank.rank(tmp_path / location)
+
+
+def test_nothing_in_a_folder_is_skipped_silently(tmp_path, caplog):
+    write_each(tmp_path)
+    (tmp_path / "1.parquet").rename(tmp_path / "_baseline.parquet")
+    (tmp_path / "2.parquet").rename(tmp_path / "000000_0")
+    (tmp_path / "notes.md").write_text("notes")
+    CLEAN["model_id", "n_predictors"].unique().write_csv(tmp_path / "models.csv")
+    with caplog.at_level(logging.WARNING):
+        assert ranking(modelrank.rank(tmp_path, tmp_path / "models.csv")) == ranking(EXPECTED)
+    assert [record.getMessage().split("/")[-1] for record in caplog.records] == ["notes.md"]
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log" / "0.json").touch()
+    with pytest.raises(modelrank.InputError, match="Delta"):
+        modelrank.rank(tmp_path)
+
+
+def test_a_copied_file_is_a_duplicate(tmp_path):
+    (tmp_path / "copy.parquet").write_bytes((write_each(tmp_path) / "1.parquet").read_bytes())
+    assert violations(tmp_path)["model_id", "rule", "n_rows"].rows() == [("m1", "duplicate_rows", 40)]
+
+
+@pytest.mark.parametrize(
+    "meddle",
+    [
+        lambda folder: candidates(seed=1).filter(model_id="m1").write_parquet(folder / "1.parquet"),
+        lambda folder: CLEAN.write_parquet(folder / "late.parquet"),
+        lambda folder: (folder / "1.parquet").unlink(),
+        lambda folder: (folder / "1.parquet").write_bytes(b"PAR1"),
+    ],
+    ids=["rewritten", "added", "deleted", "truncated"],
+)
+def test_an_input_that_changes_while_it_is_read(tmp_path, meddle):
+    compare = stage.compare_groups
+    with (
+        mock.patch.object(stage, "compare_groups", lambda *arguments: (meddle(tmp_path), compare(*arguments))[1]),
+        pytest.raises(modelrank.InputError, match="changed while it was read"),
+    ):
+        modelrank.rank(write_each(tmp_path))
+
+
+@pytest.mark.parametrize("name", ["FILES", "CANDIDATES", "CANDIDATE_ROWS", "ROW_GROUP_ROWS", "STRETCHES"])
+def test_limits_are_enforced(tmp_path, name, monkeypatch):
+    limit = getattr(limits, name)
+    monkeypatch.setattr(limits, name, limits.Limit(3, limit.of, limit.remedy))
+    with pytest.raises(modelrank.InputError, match=f"more than 3 {limit.of}"):
+        modelrank.rank(write_each(tmp_path))

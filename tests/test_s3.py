@@ -1,0 +1,93 @@
+"""S3 input, against a moto server on loopback with dummy keys."""
+
+import io
+import json
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+
+import boto3
+import polars as pl
+import pytest
+from moto.server import ThreadedMotoServer
+
+import modelrank
+from support import assert_same, candidates, cli, write_job
+
+CLEAN = candidates()
+KEY, SECRET = "dummy-key-id", "dummy-secret-value"
+
+
+@pytest.fixture(scope="module")
+def s3():
+    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        client = boto3.client("s3")
+        client.create_bucket(Bucket="fits")
+        for (model,), part in CLEAN.group_by("model_id"):
+            put(client, f"night 1/model_id={model}/part-0.parquet", part.drop("model_id", "n_predictors"))
+        put(client, "night 1/_temporary/part-0.parquet", CLEAN)
+        put(client, "night 10/other.parquet", CLEAN)
+        client.put_object(Bucket="fits", Key="night 1/_SUCCESS", Body=b"")
+        client.put_object(Bucket="fits", Key="models.csv", Body=CLEAN["model_id", "n_predictors"].unique().write_csv())
+        yield client
+    server.stop()
+
+
+def put(client, key, frame, bucket="fits"):
+    content = io.BytesIO()
+    frame.write_parquet(content)
+    client.put_object(Bucket=bucket, Key=key, Body=content.getvalue())
+
+
+@pytest.mark.parametrize(
+    "url", ["night 1", "night 1/", "night 1/model_id=m?", "night 1/**/*.parquet", "*/other.parquet"]
+)
+def test_prefixes_and_globs(s3, url):
+    assert_same(modelrank.rank(f"s3://fits/{url}", "s3://fits/models.csv"), modelrank.rank(CLEAN))
+
+
+def test_workers_open_s3_themselves(s3):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert_same(modelrank.rank("s3://fits/night 1", executor=pool), modelrank.rank(CLEAN))
+
+
+def test_a_listing_of_more_than_a_thousand_objects(s3):
+    one = CLEAN.filter(model_id="m1").drop("leverage")
+    for number in range(1010):
+        put(s3, f"many/{number:04}.parquet", one.with_columns(model_id=pl.lit(f"c{number}")))
+    assert modelrank.rank("s3://fits/many").table["rank"].count() == 1010
+
+
+def test_a_denied_read_and_an_absent_prefix(s3, tmp_path):
+    s3.create_bucket(Bucket="locked")
+    put(s3, "r.parquet", CLEAN, "locked")
+    denial = {"Effect": "Deny", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::locked/*"}
+    s3.put_bucket_policy(Bucket="locked", Policy=json.dumps({"Version": "2012-10-17", "Statement": [denial]}))
+    denied = cli("rank", "s3://locked")
+    assert (denied.returncode, "s3://locked/r.parquet" in denied.stderr, "ACCESS_DENIED" in denied.stderr) == (
+        4,
+        True,
+        True,
+    )
+    assert not any(word in denied.stderr for word in (KEY, SECRET, "Traceback"))
+    with pytest.raises(modelrank.InputError, match="no data files"):
+        modelrank.rank("s3://fits/absent")
+
+
+def test_credentials_reach_neither_logs_nor_output(s3, tmp_path):
+    done = cli("run", write_job(tmp_path, residuals="s3://fits/night 1"), check=True)
+    in_url = cli("rank", f"s3://{KEY}:{SECRET}/x@fits/night 1")
+    stored = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
+    assert (b"s3://fits/night 1/model_id=m0/part-0.parquet" in stored, in_url.returncode) == (True, 2)
+    for secret in (KEY, SECRET):
+        assert secret not in done.stdout + done.stderr + in_url.stderr
+        assert secret.encode() not in stored

@@ -1,0 +1,104 @@
+"""The three tables as people type them and spreadsheets save them."""
+
+import re
+
+import polars as pl
+import pytest
+
+import modelrank
+from support import assert_same, blamed, candidates
+
+IDS = {"m0": "007", "m1": "7", "m2": "NA", "m3": '1,5; "ü"'}
+RESIDUALS = candidates(n=12).with_columns(pl.col("model_id").replace(IDS), pl.col("y", "fitted") * 1000)
+MODELS = RESIDUALS["model_id", "n_predictors"].unique(maintain_order=True).with_columns(has_intercept=True)
+SUMMARIES = modelrank.rank(RESIDUALS).table["model_id", "n", "n_predictors", "rss", "tss"]
+TABLES = {
+    "residuals": (RESIDUALS, modelrank.rank),
+    "models": (MODELS, lambda models: modelrank.rank(RESIDUALS.drop("n_predictors"), models)),
+    "summaries": (SUMMARIES, modelrank.rank_summaries),
+}
+
+
+def grouped(table, marks):
+    numbers = [name for name in table.columns if table[name].dtype == pl.Float64]
+    swap = str.maketrans(",.", marks)
+    return table.with_columns(pl.Series(name, [f"{v:,.13f}".translate(swap) for v in table[name]]) for name in numbers)
+
+
+FORMS = {
+    "semicolons and decimal commas": lambda t: t.write_csv(separator=";", decimal_comma=True),
+    "semicolons and decimal points": lambda t: t.write_csv(separator=";"),
+    "quoted decimal commas": lambda t: t.write_csv(decimal_comma=True),
+    "tabs": lambda t: t.write_csv(separator="\t"),
+    "bars": lambda t: t.write_csv(separator="|"),
+    "bom and crlf": lambda t: "\ufeff" + t.write_csv(line_terminator="\r\n"),
+    "carriage returns": lambda t: t.write_csv(line_terminator="\r"),
+    "no final newline": lambda t: t.write_csv().rstrip(),
+    "all quoted": lambda t: t.write_csv(quote_style="always"),
+    "header spelling": lambda t: t.rename(lambda name: f" {name.replace('_', ' ').title()} ").write_csv(),
+    "title": lambda t: 'Fits, "final" of March\n\n' + t.write_csv(separator=";"),
+    "padded title": lambda t: "Fits" + "," * (t.width - 1) + "\n" + t.write_csv(),
+    "separator hint": lambda t: "sep=;\n" + t.write_csv(separator=";"),
+    "empty rows": lambda t: t.write_csv().replace("\n", "\n\n  \n" + "," * (t.width - 1) + "\n,\n", 2),
+    "trailing separator": lambda t: t.write_csv().replace("\n", ",\n"),
+    "r row names": lambda t: t.with_row_index("", offset=1).write_csv(quote_style="non_numeric"),
+    "TRUE": lambda t: t.write_csv().replace("true", "TRUE"),
+    "yes": lambda t: t.write_csv().replace("true", "Yes"),
+    "NA": lambda t: t.with_columns(has_intercept=None, n_continuous=None).write_csv(null_value="NA"),
+    "thousands": lambda t: grouped(t, ",.").write_csv(),
+    "european thousands": lambda t: grouped(t, ".,").write_csv(separator=";"),
+    "spaced thousands": lambda t: grouped(t, "\u00a0,").write_csv(separator=";"),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", TABLES)
+def test_same_result_as_a_clean_table(tmp_path, name, form):
+    table, rank = TABLES[name]
+    (tmp_path / "t.csv").write_bytes(FORMS[form](table).encode())
+    assert_same(rank(tmp_path / "t.csv"), rank(table))
+
+
+def summaries(tmp_path, text):
+    (tmp_path / "s.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return modelrank.rank_summaries(tmp_path / "s.csv")
+
+
+def test_a_typed_table_with_spaces_and_percentages(tmp_path):
+    selection = summaries(tmp_path, "n, Model ID, n predictors, R²\n30, a b, 1, 64%\n30, c, 2, 65.5 %\n")
+    assert selection.table["model_id", "r2"].rows() == [("c", pytest.approx(0.655)), ("a b", pytest.approx(0.64))]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("model_id;n;n_predictors;rss;tss\na;30;1;1.500;2.000\n", "line 2: rss is '1.500', where the mark could be"),
+        ('model_id,n,n_predictors,rss,tss\na,30,1,900,"2,000"\n', "line 2: tss is '2,000', where the mark could be"),
+        ("model_id;n;n_predictors;r2\na;30;1;0,5\nb;30;1;0,6\nc;30;1;0.7\n", "line 4: r2 is '0.7', but other numbers"),
+        ("model_id,n,n_predictors,r2\n \na,30,1,0,5\n", "line 3: 5 fields, but the header on line 1 has 4"),
+        ("Title\nmodel_id,n,n_predictors,r2\n \na,30,one,0.5\n", "line 4: n_predictors is 'one'"),
+        ("model_id,n,n_predictors,r2\na,30,1,#DIV/0!\n", "line 2: r2 is '#DIV/0!'"),
+        ("model_id,n,n_predictors,r2\na,30,1,0.5\na ,30,1,0.6\n", "line 3: model_id is 'a ' here"),
+        ('model_id,n,n_predictors,r2,note\na,30,1,0.5,"open\nb,30,1,0.6,x\n', "line 2: a quote is never closed"),
+        ("model_id,n,n_predictors,r2,R2\na,30,1,0.5,0.6\n", "several columns that could be r2"),
+        ("model_id,n,n_predictors,r2\nä,30,1,0.5\n".encode("cp1252"), "line 2: not UTF-8"),
+        ("model_id,n,n_predictors,r2\n", "no rows"),
+        ("\n", "is empty"),
+    ],
+)
+def test_damaged_or_ambiguous_text_names_the_file_line_and_cause(tmp_path, text, message):
+    with pytest.raises(modelrank.InputError, match=re.escape(message)) as error:
+        summaries(tmp_path, text)
+    assert "s.csv" in str(error.value)
+
+
+def test_na_in_a_value_is_a_violation_and_not_a_dropped_row(tmp_path):
+    frame = RESIDUALS.with_columns(fitted=pl.when(pl.int_range(pl.len()) > 0).then("fitted"))
+    frame.write_csv(tmp_path / "r.csv", null_value="NA")
+    assert blamed(tmp_path) == {("007", "invalid_value")}
+
+
+def test_text_and_parquet_files_share_a_folder(tmp_path):
+    RESIDUALS.head(12).write_csv(tmp_path / "a.csv")
+    RESIDUALS.tail(-12).write_parquet(tmp_path / "b.parquet")
+    assert_same(modelrank.rank(tmp_path), modelrank.rank(RESIDUALS))
