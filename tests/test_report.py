@@ -15,7 +15,10 @@ from support import candidates, cli, without, write_job
 
 HOSTILE = "<script>document.title='ran'</script>$x_$"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+QUIET = (
+    "--headless --disable-gpu --disable-quic --no-first-run "
+    "--disable-background-networking --disable-component-update --disable-sync"
+)
 
 
 @pytest.fixture(scope="module")

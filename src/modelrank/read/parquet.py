@@ -107,11 +107,10 @@ class ParquetPart:
             if _SHORT_CHUNK_WRITERS.match(opened.footer.created_by or ""):
                 yield object()
             yield self.n_rows
-            for name in columns:
-                index, types = opened.leaf(name)
+            for leaf, types in (leaf for name in columns for leaf in opened.leaves(name)):
                 yield types
                 for group in self.row_groups:
-                    chunk = opened.footer.row_group(group).column(index)
+                    chunk = opened.footer.row_group(group).column(leaf)
                     start, size = chunk.data_page_offset, chunk.total_compressed_size
                     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
                         start = chunk.dictionary_page_offset
@@ -138,15 +137,21 @@ class _OpenFile:
             arrow_extensions_enabled=False,
         )
         self.footer = self.parquet.metadata
-        self._leaves: dict[str, tuple[int, tuple[object, ...]]] = {}
+        self._leaves: dict[str, list[tuple[int, object]]] = {}
 
-    def leaf(self, name: str) -> tuple[int, tuple[object, ...]]:
+    def leaves(self, name: str) -> list[tuple[int, object]]:
+        """The stored columns that make up a column, each with the types that say how its bytes are read."""
         if name not in self._leaves:
-            index = self.parquet.reader.column_paths.index([name])
-            leaf = self.footer.schema.column(index)
-            stored_as = (leaf.physical_type, leaf.length, str(leaf.logical_type), leaf.max_definition_level)
-            self._leaves[name] = index, (*stored_as, self.parquet.schema_arrow.field(name).type)
+            read_as = self.parquet.schema_arrow.field(name).type
+            indexes = [index for index, path in enumerate(self.parquet.reader.column_paths) if path[0] == name]
+            self._leaves[name] = [
+                (index, (read_as, *_stored_as(self.footer.schema.column(index)))) for index in indexes
+            ]
         return self._leaves[name]
+
+
+def _stored_as(leaf: pq.ColumnSchema) -> tuple[object, ...]:
+    return leaf.physical_type, leaf.length, str(leaf.logical_type), leaf.max_definition_level, leaf.max_repetition_level
 
 
 def _pandas_indexes(schema: pa.Schema) -> list[object]:
