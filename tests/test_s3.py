@@ -60,6 +60,12 @@ def test_workers_open_s3_themselves(s3):
         assert_same(modelrank.rank("s3://fits/night 1", executor=pool), modelrank.rank(CLEAN))
 
 
+def test_a_large_object_is_read_in_ranges(s3):
+    large = candidates(n=60_000)
+    put(s3, "large.parquet", large)
+    assert_same(modelrank.rank("s3://fits/large.parquet"), modelrank.rank(large))
+
+
 def test_a_listing_of_more_than_a_thousand_objects(s3):
     one = CLEAN.filter(model_id="m1").drop("leverage")
     for number in range(1010):

@@ -83,6 +83,7 @@ def test_a_typed_table_with_spaces_and_percentages(tmp_path):
         ("model_id,n,n_predictors,r2,R2\na,30,1,0.5,0.6\n", "several columns that could be r2"),
         ("model_id,n,n_predictors,r2\nä,30,1,0.5\n".encode("cp1252"), "line 2: not UTF-8"),
         ("model_id,n,n_predictors,r2\n", "no rows"),
+        ("model_id,n,n_predictors,r2\né,30,1,0.5\ne\u0301,30,1,0.6\n", "line 3: model_id is 'e\\u0301' here"),
         ("\n", "is empty"),
     ],
 )

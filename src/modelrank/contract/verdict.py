@@ -1,5 +1,7 @@
 """Merges violations into the table that users get, and words the refusal."""
 
+import unicodedata
+
 import polars as pl
 
 from modelrank.errors import ContractError
@@ -36,7 +38,7 @@ def refusal(found: pl.DataFrame, n_candidates: int) -> ContractError:
     shown = alike.sort(pl.int_range(pl.len()).over("remedy"), maintain_order=True).head(_SHOWN)
     for (remedy,), cases in shown.group_by("remedy", maintain_order=True):
         for segment, rule, problem, _, examples, models in cases.iter_rows():
-            names = ", ".join(name if name == name.strip() else repr(name) for name in models[:_NAMES_SHOWN])
+            names = ", ".join(_unmistakable(name) for name in models[:_NAMES_SHOWN])
             names += f" and {len(models) - _NAMES_SHOWN:,} more" if len(models) > _NAMES_SHOWN else ""
             who = " in ".join(filter(None, (names, segment)))
             rows = f" (row_id {', '.join(examples)})" if examples else ""
@@ -45,3 +47,9 @@ def refusal(found: pl.DataFrame, n_candidates: int) -> ContractError:
     if alike.height > _SHOWN:
         lines.append(f"  and {alike.height - _SHOWN:,} more: see ContractError.violations, or use --violations FILE")
     return ContractError("\n".join(lines), violation_table(found))
+
+
+def _unmistakable(name: str) -> str:
+    """A name that looks like another, through spaces or the encoding of an accent, is quoted and spelled out."""
+    is_plain = name.isprintable() and name == " ".join(unicodedata.normalize("NFC", name).split())
+    return name if is_plain else ascii(name)

@@ -12,6 +12,7 @@ import pyarrow as pa
 from modelrank.errors import InputError
 
 S3 = "s3://"
+_ONE_REQUEST_BYTES = 1 << 20  # up to this size, a second request costs more than the whole object
 _AWS_SETTINGS = ("AWS_", "HTTP_PROXY", "HTTPS_PROXY")
 
 
@@ -29,9 +30,13 @@ class File:
         return self.path.startswith(S3)
 
     def open(self) -> pa.NativeFile:
-        if self.is_remote:
-            return _s3().open_input_file(self.path.removeprefix(S3))
-        return pa.OSFile(self.path)
+        if not self.is_remote:
+            return pa.OSFile(self.path)
+        remote = _s3().open_input_file(self.path.removeprefix(S3))
+        if self.size > _ONE_REQUEST_BYTES:
+            return remote
+        with remote:
+            return pa.BufferReader(remote.read_buffer())
 
 
 def local_file(path: Path) -> File:

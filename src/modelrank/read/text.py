@@ -108,14 +108,14 @@ class TextTable(Table):
         return cells.filter(filled), lines.filter(filled)
 
     def _refuse_lookalikes(self, labels: pl.Series, lines: pl.Series) -> None:
-        """A stray space would silently split one candidate or segment in two."""
+        """A stray space, or another encoding of an accent, would silently split one candidate or segment in two."""
         distinct = labels.drop_nulls().unique(maintain_order=True)
-        trimmed = distinct.str.strip_chars()
-        padded = distinct.filter(trimmed.is_duplicated() & (trimmed != distinct))
-        if len(padded):
+        as_seen = distinct.str.normalize("NFC").str.replace_all(r"[\s\u200b\ufeff]+", " ").str.strip_chars()
+        odd = distinct.filter(as_seen.is_duplicated() & (as_seen != distinct))
+        if len(odd):
             raise InputError(
-                f"{self.name}, line {lines.filter(labels == padded[0])[0]}: {labels.name} is {padded[0]!r} here and "
-                f"{padded[0].strip()!r} but for spaces elsewhere. Spell them alike, or give them different names."
+                f"{self.name}, line {lines.filter(labels == odd[0])[0]}: {labels.name} is {odd[0]!a} here, and "
+                "elsewhere the same but for spaces or the encoding of an accent. Spell them alike, or rename one."
             )
 
 
