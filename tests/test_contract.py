@@ -177,3 +177,32 @@ def test_the_environment_cannot_switch_the_contract_off(setting):
     assert refused.returncode == 3
     for part in ("extra_rows", "temp, temp_wind", "1973-05-06", "Refit them all"):
         assert part in refused.stderr
+
+
+@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
+def test_a_diverged_fit_is_never_the_source_of_a_rebuilt_response(dtype):
+    frame = changed(CLEAN, "m0", 3, fitted=1e18).with_columns(residual=Y - pl.col("fitted")).drop("y")
+    frame = frame.cast({"fitted": dtype, "residual": dtype})
+    assert modelrank.rank(frame).table["tss"][0] == pytest.approx(modelrank.rank(CLEAN).table["tss"][0], rel=1e-6)
+    for odd in ("m1", "m3"):
+        assert blamed(changed(frame, odd, 3, residual=50.0)) == {(odd, "response_differs")}
+
+
+def test_a_majority_with_gaps_still_outvotes_another_response():
+    frame = changed(changed(CLEAN, "m0", 1, y=None), "m1", 2, y=None).filter(pl.col("model_id") != "m3")
+    frame = frame.with_columns(y=pl.when(model_id="m2").then(2 * Y).otherwise(Y))
+    assert blamed(frame) == {("m0", "invalid_value"), ("m1", "invalid_value"), ("m2", "response_differs")}
+
+
+def test_an_rss_without_its_tss_must_fit_the_others():
+    table = {"model_id": ["a", "b", "c"], "n": 10, "n_predictors": 1, "rss": [4.0, 5.0, 100.0], "r2": [0.6, 0.5, 0.9]}
+    for tss in ([10.0, 10.0, None], [None] * 3):
+        with pytest.raises(modelrank.ContractError) as refusal:
+            modelrank.rank_summaries(pl.DataFrame({**table, "tss": tss}))
+        assert refusal.value.violations["model_id", "rule"].rows() == [("c", "response_differs")]
+
+
+def test_empty_text_declares_nothing_and_truth_values_match_in_any_case():
+    models = MODELS.with_columns(has_intercept=pl.lit(""), terms=pl.lit(""), urban=pl.lit("TRUE"))
+    selection = modelrank.rank(CLEAN.with_columns(urban=True), models, by="urban")
+    assert (selection.table["nested_f"].count(), selection.winners["urban"].to_list()) == (0, [True])

@@ -60,7 +60,21 @@ def test_a_multi_index_labels_rows():
     assert modelrank.residual_table({"m": smf.ols("y ~ a", data).fit()})["row_id"][0] == "u/r0"
 
 
+def test_a_panel_of_periods_labels_rows():
+    data = DATA.set_index(pd.MultiIndex.from_product([range(10), pd.period_range("2020", periods=3, freq="Q")]))
+    assert modelrank.residual_table({"m": smf.ols("y ~ a", data).fit()})["row_id"].n_unique() == 30
+
+
+def test_a_badly_scaled_design_keeps_all_the_coefficients_that_it_fitted():
+    data = DATA.assign(t=np.arange(1990.0, 2020), c=np.arange(-15.0, 15))
+    fits = {v: smf.ols(f"y ~ {v} + I({v}**2) + I({v}**3)", data).fit(method="qr") for v in "tc"}
+    found = rows(modelrank.rank(modelrank.residual_table(fits)))
+    assert (found["t"]["n_predictors"], found["t"]["press"]) == (3, approx(found["c"]["press"], rel=1e-5))
+
+
 def test_other_models_are_refused():
-    for fit in (smf.glm("y ~ a", DATA).fit(), smf.ols("y ~ a", DATA), smf.ols("y ~ a", DATA).fit_regularized(alpha=1)):
+    model = smf.ols("y ~ a + b", DATA)
+    penalised = [model.fit_regularized(alpha=[0, 0, 9], refit=refit) for refit in (False, True)]
+    for fit in (smf.glm("y ~ a", DATA).fit(), model, *penalised):
         with pytest.raises(modelrank.InputError, match="OLS or WLS"):
             modelrank.residual_table({"m": fit})

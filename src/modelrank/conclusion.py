@@ -47,7 +47,7 @@ def selection_of(
 ) -> Selection:
     table = verified(ranked.select(list(COLUMNS)).cast(pl.Schema(COLUMNS)))
     values = [
-        _restored(pl.col(field), dtype).alias(f"by_{name}" if name.lower() in _RESERVED else name)
+        _restored(pl.col(field), dtype).alias(_free_name(name, settings.by))
         for (field, name), dtype in zip(segment_fields(settings.by).items(), segment_types, strict=True)
     ]
     by_columns = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").select(values)
@@ -59,6 +59,14 @@ def selection_of(
         inputs=inputs,
         details=details.select(*CANDIDATE, *_DETAILS),
     )
+
+
+def _free_name(name: str, by: Sequence[str]) -> str:
+    """SQL ignores letter case, so `Rank` clashes with `rank`."""
+    taken = _RESERVED | {other.lower() for other in by if other != name}
+    while name.lower() in taken:
+        name = f"by_{name}"
+    return name
 
 
 def _restored(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from modelrank.errors import InputError
 from modelrank.read.convert import as_text
@@ -24,18 +25,19 @@ def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:
 
 def _rows_of(name: str, fit: Any) -> pl.DataFrame:
     model: Any = getattr(fit, "model", None)
-    if "WLS" not in {kind.__name__ for kind in type(model).__mro__} or not hasattr(fit, "df_resid"):
+    if (
+        "WLS" not in {kind.__name__ for kind in type(model).__mro__}
+        or not hasattr(fit, "df_resid")
+        or hasattr(fit, "regularized")
+    ):
         raise InputError(
             f"{name!r} is a {type(fit).__name__}, not the result of fit() on a statsmodels OLS or WLS model. "
             "For other models, build the table from their predictions."
         )
     if np.ndim(model.endog) != 1:
-        raise InputError(f"{name!r} has several responses. Fit one model for each.")
+        raise InputError(f"{name!r} has several responses, or its data were removed. Pass a whole fit of one.")
     weights = np.broadcast_to(np.asarray(model.weights, dtype=np.float64), model.endog.shape)
-    # The hat matrix of a weighted fit is that of the whitened design, which statsmodels' OLSInfluence overlooks.
-    design = np.asarray(model.wexog, dtype=np.float64)
-    rank = round(fit.nobs - fit.df_resid)
-    basis = np.linalg.svd(design, full_matrices=False)[0][:, :rank]
+    basis = _basis(name, fit, weights)
     has_intercept = bool(model.k_constant)
     formula = getattr(model, "formula", None)
     frame = pl.DataFrame(
@@ -51,11 +53,31 @@ def _rows_of(name: str, fit: Any) -> pl.DataFrame:
     is_named = is_named or hasattr(model.data.orig_endog, "columns")
     return frame.with_columns(
         *([] if type(model).__name__ == "OLS" else [pl.Series("sample_weight", weights)]),
-        n_predictors=pl.lit(rank - has_intercept, pl.Int64),
+        n_predictors=pl.lit(basis.shape[1] - has_intercept, pl.Int64),
         has_intercept=has_intercept,
         response=pl.lit(str(model.endog_names) if is_named else None, pl.String),
         terms=pl.lit(_terms(model), pl.List(pl.String)),
     )
+
+
+def _basis(name: str, fit: Any, weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Orthonormal columns that span what the fit projected on. They give both its rank and its hat values."""
+    # A weighted fit projects on the whitened design, which statsmodels' OLSInfluence overlooks.
+    design, response = np.asarray(fit.model.wexog, dtype=np.float64), np.asarray(fit.model.wendog, dtype=np.float64)
+    scaled = design / np.maximum(np.linalg.norm(design, axis=0), np.finfo(np.float64).tiny)
+    bases = [np.linalg.svd(scaled, full_matrices=False)[0][:, : np.linalg.matrix_rank(scaled)]]
+    # On badly scaled columns statsmodels reports a lower rank, which its fit may or may not have used.
+    if (reported := round(fit.nobs - fit.df_resid)) != bases[0].shape[1]:
+        bases.append(np.linalg.svd(design, full_matrices=False)[0][:, :reported])
+    fitted = np.sqrt(weights) * np.asarray(fit.fittedvalues)
+    misses = [np.linalg.norm(basis @ (basis.T @ response) - fitted) for basis in bases]
+    if min(misses) > 1e-2 * np.linalg.norm(response - fitted) + 1e-8 * np.linalg.norm(response):
+        raise InputError(
+            f"{name!r} is not the least-squares fit of its design, so its leverage is unknown. Centre and scale "
+            "its predictors, and after a regularised fit, refit the chosen columns with fit()."
+        )
+    basis: NDArray[np.float64] = bases[int(np.argmin(misses))]
+    return basis
 
 
 def _row_labels(name: str, model: Any) -> pl.Series:
@@ -67,11 +89,11 @@ def _row_labels(name: str, model: Any) -> pl.Series:
     if labels.has_duplicates:
         raise InputError(f"The data of {name!r} repeats index labels. Give it a unique index before fitting.")
     try:
-        levels = [pl.Series(str(i), pa.array(labels.get_level_values(i))) for i in range(labels.nlevels)]
+        levels = [pl.Series(str(i), pa.array(labels.get_level_values(i))).ext.storage() for i in range(labels.nlevels)]
     except pa.ArrowException:
         return pl.Series(labels.map(str).to_list())
     if len(levels) == 1:
-        return levels[0].ext.storage()
+        return levels[0]
     escaped = pl.all().str.replace_many({"%": "%25", "/": "%2F"})
     return pl.DataFrame(map(as_text, levels)).select(pl.concat_str(escaped, separator="/")).to_series()
 

@@ -70,7 +70,7 @@ def rank_residuals(
         segments = census.groups.select("segment", *segment_fields(settings.by)).unique("segment")
         if model_rows is not None:
             limits.CANDIDATES.enforce(model_rows.height * (1 if "by:0" in model_rows.columns else segments.height))
-            model_rows = in_segments(model_rows, segments, settings.by)
+            model_rows = in_segments(model_rows, segments, settings.by, read.segment_types)
             segments = pl.concat([segments, model_rows.select(segments.columns)]).unique("segment")
         ranked, found = ranked_or_refused(*_checked_candidates(census, model_rows, settings, workers), settings)
         ranked = with_losses(ranked)

@@ -64,7 +64,7 @@ def _checked_candidates(rows: pl.DataFrame, fields: list[str]) -> tuple[pl.DataF
     rows = with_usual(voters, "valid_tss").rename({"usual_valid_tss": "usual_tss"})
     found = pl.concat([unlabelled, misdeclared, SUMMARIES.violations(rows)])
     total = pl.col("usual_tss").fill_null(1.0)
-    rss = pl.when(pl.col("tss").is_not_null()).then("rss").fill_null((1 - pl.col("r2")) * total)
+    rss = pl.when(pl.col("usual_tss").is_not_null()).then("rss").fill_null((1 - pl.col("r2")) * total)
     candidates = rows.unique(CANDIDATE).select(
         *facts.columns,
         n=pl.when(HAS_VALID_N).then("n").cast(pl.Int64),

@@ -22,7 +22,9 @@ def _count(text: pl.Expr, least: int = 0) -> pl.Expr:
 
 def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
     text = {
-        role: pl.col(role).str.strip_chars(" \t\r\n") if role in rows.columns else pl.lit(None, pl.String)
+        role: pl.col(role).str.strip_chars(" \t\r\n").replace("", None)
+        if role in rows.columns
+        else pl.lit(None, pl.String)
         for role in MODEL_ROLES
     }
     levels = pl.col("factor_levels").str.extract_all(rf"[^\s,;|\[\]{LIST_SEPARATOR}]+")
@@ -40,7 +42,6 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
             .str.to_lowercase()
             .replace_strict({**dict.fromkeys(_TRUE, True), **dict.fromkeys(_FALSE, False)}, default=None),
             term_list=terms.list.filter(~pl.element().is_in(["", "0", "1"])).list.unique().list.sort(),
-            response=pl.col("response").replace("", None),
         )
         .with_columns(
             from_parts=pl.when(pl.col("continuous").is_not_null() | (pl.col("levels").list.len() > 0)).then(
@@ -52,7 +53,7 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _unreadable(role: str, broken: pl.Expr, remedy: str) -> Rule:
-    problem = pl.format(f"{role} is '{{}}'", pl.col(role).str.replace_all(LIST_SEPARATOR, " "))
+    problem = pl.format(f"{role} is '{{}}'", pl.col(role).str.replace_all(LIST_SEPARATOR, " ").str.strip_chars())
     return Rule("invalid_value", pl.col(role).is_not_null() & broken, problem, remedy)
 
 
@@ -100,10 +101,14 @@ FACTS = Rulebook(
 )
 
 
-def in_segments(models: pl.DataFrame, segments: pl.DataFrame, by: tuple[str, ...]) -> pl.DataFrame:
+def in_segments(
+    models: pl.DataFrame, segments: pl.DataFrame, by: tuple[str, ...], types: list[pl.DataType]
+) -> pl.DataFrame:
     """The models table with a row for each segment that each of its rows applies to."""
     fields = segment_fields(by)
     shared = {field: name for field, name in fields.items() if field in models.columns}
+    flags = [field for field, dtype in zip(fields, types, strict=True) if field in shared and dtype == pl.Boolean]
+    models = models.with_columns(pl.col(flags).str.to_lowercase())  # R and spreadsheets write TRUE
     if len(shared) == len(fields):
         return models.with_columns(segment_label(fields))
     if not shared:

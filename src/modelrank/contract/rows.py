@@ -10,7 +10,7 @@ _SMALLEST_TSS = 1e-100
 _ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))
 _SAME_ROWS = "Candidates usually lose rows to missing predictor values. Refit them all on the same rows."
 _FINITE = f"null, NaN, infinite or beyond ±{LARGEST_VALUE:.0e}"
-_REFIT = "Correct or refit this candidate; no row is dropped for you."
+_REFIT = "Correct or refit this candidate; no row is dropped for you. Pass tables with different columns as a list."
 
 
 def _faulty_rows(rule: str, fault: str, problem: str | pl.Expr, remedy: str, when: pl.Expr | None = None) -> Rule:

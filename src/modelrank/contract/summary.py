@@ -11,6 +11,7 @@ _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 _N, _RSS, _TSS, _R2 = (pl.col(name) for name in ("n", "rss", "tss", "r2"))
 HAS_VALID_N = (_N.is_between(1, 2**53) & (_N.floor() == _N)).fill_null(False)
 HAS_VALID_TSS = _TSS.is_between(0, LARGEST_VALUE**2, closed="right").fill_null(False)
+_SHARED_TSS = pl.col("usual_tss").fill_null(pl.when(_R2 < 1).then(_RSS / (1 - _R2)).median().over("segment"))
 _SAME_ROWS = "Models fitted on different rows cannot be compared. Refit them all on the same rows."
 
 
@@ -43,6 +44,12 @@ SUMMARIES = Rulebook(
             "response_differs",
             HAS_VALID_TSS & ((_TSS - pl.col("usual_tss")).abs() > 2 * SAME_SUM * _TSS),
             pl.format("has a tss of {} where others have {}", _TSS, "usual_tss"),
+            "One response on the same rows has one total sum of squares, taken about its mean.",
+        ),
+        _rule(
+            "response_differs",
+            _TSS.is_null() & pl.col("has_intercept") & ((1 - _RSS / _SHARED_TSS - _R2).abs() > 2 * _ROUNDED_R2),
+            "its rss and r2 imply another total sum of squares than the others have",
             "One response on the same rows has one total sum of squares, taken about its mean.",
         ),
         _rule("constant_response", _TSS == 0, "tss is 0", "There is no variation to explain."),

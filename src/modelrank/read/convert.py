@@ -39,7 +39,7 @@ def as_text(values: pl.Series) -> pl.Series:
         return values
     if isinstance(dtype, pl.List | pl.Array):
         items = values.cast(pl.List(dtype.inner)).list.eval(_spelled(pl.element(), dtype.inner).fill_null("null"))
-        return items.list.join(LIST_SEPARATOR)
+        return LIST_SEPARATOR + items.list.join(LIST_SEPARATOR)  # so that an empty list is not empty text
     if dtype == pl.Binary:
         return _binary_as_text(values)
     return values.to_frame().select(_spelled(pl.first(), dtype)).to_series()

@@ -158,7 +158,7 @@ def _named(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def _precision(piece: Piece) -> float:
-    """How coarse the piece's response is. A rebuilt one counts as a little coarser than its parts."""
+    """How coarse the piece's response is, and then its weights. A rebuilt response is coarser than its parts."""
     binding = piece.binding
     rebuilt = 2 * max(binding.precision("fitted"), binding.precision("residual"))
-    return binding.precision("y") if binding.has("y") else rebuilt
+    return (binding.precision("y") if binding.has("y") else rebuilt) * (1 + binding.precision("sample_weight"))

@@ -11,12 +11,13 @@ from modelrank.scan.index import has_key
 from modelrank.scan.plan import Task
 from modelrank.scan.reference import Aligned, Reference, outside
 from modelrank.scan.rounding import disagree
-from modelrank.scan.runs import Floats, Mask, per_row, run_sums
+from modelrank.scan.runs import Floats, Mask, per_row, run_sums, starts_of
 from modelrank.scan.totals import response_totals
 
 _LEVERAGE_NOISE = 1e-6
 _UNIT_LEVERAGE = 1e-10
-_SUMS = ("rss", "regss", "sum_e", "press", "sum_h", "n_unit_leverage", "n_leverage", "n_residual", "n_reversed")
+_SUMS = ("rss", "regss", "sum_e", "press", "sum_h")
+_COUNTS = ("n_unit_leverage", "n_leverage", "n_residual", "n_reversed", "n_unverified")
 
 
 def tally(task: Task) -> pl.DataFrame:
@@ -35,7 +36,7 @@ class _Tally:
     def __init__(self, task: Task, *, with_examples: bool) -> None:
         self._task = task
         self.faults = Faults(len(task.groups), with_examples=with_examples)
-        self.sums = {name: np.zeros(len(task.groups)) for name in _SUMS}
+        self.sums = {name: np.zeros(len(task.groups)) for name in (*_SUMS, *_COUNTS, "rebuilt_from")}
         # Faulty values are counted before they are summed, so NumPy need not warn of them.
         with Handles() as handles, np.errstate(all="ignore"):
             self._reference = reference = Reference(task, handles)
@@ -66,7 +67,14 @@ class _Tally:
             response = batch.response()
             invalid = outside(response.values)
             self.faults.add("bad_y", batch, invalid)
-            add_difference("other_y", reference.y.differs(positions, aligned.y, response), invalid)
+            differs = reference.y.differs(positions, aligned.y, response)
+            add_difference("other_y", differs, invalid)
+            if differs is not None and (unknown := outside(aligned.y)) is not None:
+                unverified = unknown if invalid is None else unknown & ~invalid
+                batch.add_sums(self.sums["n_unverified"], unverified.astype(np.float64))
+            if response.scale is not None:
+                largest = np.fmax.reduceat(response.scale, starts_of(batch.lengths))
+                np.fmax.at(self.sums["rebuilt_from"], batch.members, largest)
         if aligned.is_copy:
             return
         if reference.weights or batch.binding.has("sample_weight"):
@@ -74,7 +82,7 @@ class _Tally:
             invalid = outside(weights.values, low=0)
             self.faults.add("bad_sample_weight", batch, invalid)
             if reference.weights is None or aligned.weights is None:
-                differs: Mask | None = np.abs(weights.values - 1) > weights.slack()
+                differs = np.abs(weights.values - 1) > weights.slack()
             else:
                 differs = reference.weights.differs(positions, aligned.weights, weights)
             add_difference("other_weight", differs, invalid)

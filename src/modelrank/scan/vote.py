@@ -19,18 +19,23 @@ from modelrank.scan.workers import Workers
 
 # Where no two candidates agree, trying them all would take quadratic time and blame nearly all in any case.
 _MOST_RETRIES = 4
+_BLUR = 16
 
 _AGREES = pl.sum_horizontal(*ROW_FAULTS, *INVALID, *DIFFERENCES) == 0
 _IS_REFERENCE = pl.col("group") == pl.col("reference")
+_IS_BLURRED = pl.col("is_blurred")
 _IS_SOUND = (_AGREES & _IS_REFERENCE).any()
 
 
 def compare_groups(census: Census, workers: Workers) -> pl.DataFrame:
     """Each fully labelled group of the census, with its sums, its faults and examples of them."""
     groups = census.groups.drop_nulls()
-    as_many = pl.len().over("cell", "n_rows")
-    likely = _first_of_each_cell(groups, -as_many.cast(pl.Int64), -pl.col("n_rows"), "precision", "model_id")
+    usual_size = (-pl.len().over("cell", "n_rows").cast(pl.Int64), -pl.col("n_rows"))
+    likely = _first_of_each_cell(groups, *usual_size, "precision", "model_id")
     tallies = _tallied(census, groups, likely, workers)
+    if not (blurred := tallies.filter((_IS_BLURRED & _IS_REFERENCE).any().over("cell"))).is_empty():
+        sharper = _first_of_each_cell(blurred, *usual_size, _IS_BLURRED, "precision", "model_id")
+        tallies = pl.concat([tallies.join(sharper, on="cell", how="anti"), _tallied(census, blurred, sharper, workers)])
     if not (open_cells := tallies.filter(~_has_majority())).is_empty():
         tallies = pl.concat([tallies.filter(_has_majority()), _revote(census, open_cells, workers)])
     is_offender = pl.any_horizontal(
@@ -50,7 +55,13 @@ def _first_of_each_cell(groups: pl.DataFrame, *order: pl.Expr | str) -> pl.DataF
 
 def _tallied(census: Census, groups: pl.DataFrame, references: pl.DataFrame, workers: Workers) -> pl.DataFrame:
     pairs = groups.select(census.groups.columns).join(references, on="cell")
-    return pairs.join(scan("Checking rows", tally, census, pairs, workers), on="group")
+    # A y rebuilt from a diverged fit has lost digits, and would make a lax and inexact reference.
+    rounding = pl.col("rebuilt_from") * pl.col("precision")
+    return pairs.join(scan("Checking rows", tally, census, pairs, workers), on="group").with_columns(
+        is_blurred=rounding > _BLUR * rounding.filter(rounding > 0).min().over("cell").fill_null(0),
+        # Where both have gaps in y, a row that only the reference lacks is no difference.
+        other_y=(pl.col("other_y") - pl.col("n_unverified").cast(pl.Int64) * (pl.col("bad_y") > 0)).clip(0),
+    )
 
 
 def _has_majority() -> pl.Expr:
@@ -77,21 +88,24 @@ def _revote(census: Census, tallies: pl.DataFrame, workers: Workers) -> pl.DataF
     for _ in range(_MOST_RETRIES):
         so_far = pl.concat(rounds)
         # A group that agrees with a sound reference would fare just as that reference did.
-        tried = so_far.filter(_IS_REFERENCE | (_AGREES & _IS_SOUND.over("reference")))
+        tried = so_far.filter(
+            _IS_REFERENCE | (_AGREES & (_IS_SOUND & ~(_IS_BLURRED & _IS_REFERENCE).any()).over("reference"))
+        )
         untried = eligible.join(tried, on="group", how="anti").join(
             so_far.filter(_has_majority()), on="cell", how="anti"
         )
         if untried.is_empty():
             break
-        order = ("is_faulty", -pl.col("n_similar"), "precision", -pl.col("n_identical"), "model_id")
+        order = ("is_faulty", _IS_BLURRED, -pl.col("n_similar"), "precision", -pl.col("n_identical"), "model_id")
         rounds.append(_tallied(census, tallies, _first_of_each_cell(untried, *order), workers))
     attempts = pl.concat(rounds)
     scores = attempts.group_by("cell", "reference").agg(
         *((pl.col(difference) > 0).sum() for difference in DIFFERENCES),
         is_faulty=~_IS_SOUND,
+        is_blurred=(_IS_BLURRED & _IS_REFERENCE).any(),
         model_id=pl.col("model_id").filter(_AGREES | _IS_REFERENCE).min(),
     )
-    best = scores.sort("is_faulty", *DIFFERENCES, "model_id", "reference").unique("cell", keep="first")
+    best = scores.sort("is_blurred", *DIFFERENCES, "is_faulty", "model_id", "reference").unique("cell", keep="first")
     return attempts.join(best, on=["cell", "reference"], how="semi")
 
 
