@@ -82,7 +82,8 @@ def test_names_stay_text_in_terminals_and_spreadsheets(tmp_path):
 
 def test_violations_are_logged_and_can_be_saved(tmp_path):
     broken = without(CLEAN, "m1", 3)
-    assert rank(tmp_path, broken, "--violations", tmp_path / "v.csv").returncode == 3
+    targets = ("v.csv", "v.csv", "r.parquet")
+    assert [rank(tmp_path, broken, "--violations", tmp_path / name).returncode for name in targets] == [3, 3, 2]
     assert pl.read_csv(tmp_path / "v.csv")["model_id", "rule", "examples"].rows() == [("m1", "missing_rows", 3)]
     assert "Excluded m1 (missing_rows at 3)" in rank(tmp_path, broken, "--on-violation", "exclude").stderr
 

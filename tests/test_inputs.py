@@ -150,6 +150,8 @@ def test_position_never_identifies_a_row(tmp_path):
     ("table", "columns", "message"),
     [
         (CLEAN.drop("row_id"), {}, "no row_id column.*'fitted'"),
+        (CLEAN.drop("row_id", "y").with_columns(split=[1]), {}, "no row_id column and no two of"),
+        (CLEAN.to_arrow().set_column(2, "y", pa.array([1] * 160, pa.decimal256(50, 2))), {}, "decimal256"),
         (CLEAN.drop("fitted"), {}, "two of y, fitted and residual"),
         (CLEAN, {"sample_weight": "wieght"}, "'wieght'"),
         (CLEAN, {"row_id": ["row_id", "day"]}, "'day'"),
@@ -283,3 +285,36 @@ def test_limits_are_enforced(tmp_path, name, monkeypatch):
     monkeypatch.setattr(limits, name, limits.Limit(3, limit.of, limit.remedy))
     with pytest.raises(modelrank.InputError, match=f"more than 3 {limit.of}"):
         modelrank.rank(write_each(tmp_path))
+
+
+def test_a_partitioned_models_table_declares_only_its_own_segments(tmp_path):
+    frame = pl.concat(CLEAN.with_columns(area=pl.lit(area)) for area in "xy")
+    models = frame.filter(area="x")["area", "model_id", "n_predictors"].unique()
+    pq.write_to_dataset(models.to_arrow(), tmp_path, partition_cols=["area"])
+    found = violations(frame.drop("n_predictors"), tmp_path, by="area")
+    assert set(found["segment", "rule"].rows()) == {("area=y", "unknown_model")}
+
+
+def test_folders_above_the_data_set_are_no_columns(tmp_path):
+    project = tmp_path / "split=2026" / "has_intercept=no" / "project"
+    (project / "split=x").mkdir(parents=True)
+    CLEAN.write_parquet(project / "r.parquet")
+    for path in (project / "r.parquet", project / "split=x" / ".." / "r.parquet"):
+        assert_same(modelrank.rank(path), EXPECTED)
+
+
+def test_a_candidate_whose_writer_crashed_does_not_vanish(tmp_path):
+    (write_each(tmp_path) / "model_id=late" / "_temporary").mkdir(parents=True)
+    with pytest.raises(modelrank.InputError, match="model_id=late holds no data"):
+        modelrank.rank(tmp_path)
+
+
+def test_times_with_a_fixed_offset_and_periods(tmp_path):
+    times = pd.Timestamp("2026-01-01T00:00+05:30") + pd.to_timedelta(CLEAN["row_id"].to_numpy(), "h")
+    frame = CLEAN.drop("row_id").to_pandas().set_index(times).assign(month=pd.Period("2026-01"))
+    frame.to_parquet(tmp_path / "r.parquet")
+    for table in (tmp_path, frame, pa.Table.from_pandas(frame)):
+        assert_same(modelrank.rank(table), EXPECTED)
+    assert modelrank.rank(frame, by="month").winners["segment"].to_list() == ["month=2026-01"]
+    with pytest.raises(modelrank.InputError, match="periods"):
+        modelrank.rank(tmp_path, by="month")

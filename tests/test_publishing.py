@@ -204,6 +204,16 @@ def test_a_folder_stored_in_format_1_opens_whole_and_takes_more_runs(tmp_path):
     assert query(folder, "select count(*) from selection_history") == [(20,)]
 
 
+def test_a_damaged_run_is_named_and_replace_repairs_it(tmp_path):
+    FIRST.publish(tmp_path, run_id="r")
+    (tmp_path / "runs" / "r" / "winners.parquet").unlink()
+    for attempt in (modelrank.connect, SECOND.publish):
+        with pytest.raises(modelrank.ModelrankError, match=r"r/winners\.parquet is damaged"):
+            attempt(tmp_path)
+    FIRST.publish(tmp_path, run_id="r", replace=True)
+    assert query(tmp_path, "select count(*) from winner_history") == [(2,)]
+
+
 def test_a_newer_format_is_refused(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "out")
     (folder / "runs" / "first" / "run.json").write_text('{"format_version": 2}')

@@ -10,6 +10,8 @@ from modelrank.errors import ConfigError
 from modelrank.read.roles import COMPOSITE_ROLES, ROLES, folded
 from modelrank.score.criteria import CRITERIA, Criterion
 
+_PLAINER = {"extra_forbidden": "unknown key", "model_type": "must be a section in [brackets], with keys below it"}
+
 
 def as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
@@ -79,7 +81,7 @@ def plain_errors(prefix: str = "") -> Iterator[None]:
         lines = []
         for fault in error.errors():
             place = ".".join(map(str, fault["loc"]))
-            problem = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"]
+            problem = _PLAINER.get(fault["type"], fault["msg"])
             lines.append(prefix + (f"{place}: " if place else "") + problem.removeprefix("Value error, "))
         raise ConfigError("\n".join(lines)) from None
 

@@ -25,7 +25,7 @@ class Format(StrEnum):
 
 
 FormatOption = Annotated[Format, Option("--format", help="JSON and CSV are complete and unrounded.")]
-ViolationsOption = Annotated[Path | None, Option(metavar="FILE", help="Write all violations to this new CSV file.")]
+ViolationsOption = Annotated[Path | None, Option(metavar="FILE", help="Write all violations to this CSV file.")]
 OutputDir = Annotated[str, Argument(metavar="OUTPUT_DIR", help="The folder that `modelrank run` publishes to.")]
 
 

@@ -29,8 +29,8 @@ def print_frame(frame: pl.DataFrame, output_format: str) -> None:
 @contextmanager
 def saving_violations(path: Path | None) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Gives a function that saves violations, and calls it for those of a refusal."""
-    if path and (path.exists() or not path.parent.is_dir()):
-        raise ConfigError(f"--violations must name a new file in an existing folder, which {path} is not.")
+    if path and not (path.parent.is_dir() and _may_overwrite(path)):
+        raise ConfigError(f"--violations must name a new file, or an earlier one of violations, which {path} is not.")
 
     def save(violations: pl.DataFrame) -> None:
         try:
@@ -44,6 +44,13 @@ def saving_violations(path: Path | None) -> Iterator[Callable[[pl.DataFrame], No
     except ContractError as error:
         save(error.violations)
         raise
+
+
+def _may_overwrite(path: Path) -> bool:
+    if not path.is_file():
+        return not path.exists()
+    with path.open("rb") as file:
+        return file.readline(100) in (b"", b"segment,model_id,rule,n_rows,examples,message\n")
 
 
 def _as_json(value: object) -> str:

@@ -1,7 +1,6 @@
 """Which columns each table needs, and of which types."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 
 import pandera.polars as pa
@@ -25,30 +24,29 @@ def _is_scalar_or_list(dtype: pl.DataType) -> bool:
     return _is_scalar(inner)
 
 
-def _column(role: str, accepts: Callable[[pl.DataType], bool], name: str, required: bool = False) -> pa.Column:
+def _column(role: str, accepts: Callable[[pl.DataType], bool], name: str) -> pa.Column:
     check = pa.Check(
         lambda data: all(map(accepts, data.lazyframe.select(data.key).collect_schema().dtypes())), name=name
     )
-    return pa.Column(checks=check, name=role, required=required, nullable=True)
+    return pa.Column(checks=check, name=role, required=False, nullable=True)
 
 
 def _has(needs: Callable[[set[str]], bool], name: str) -> pa.Check:
     return pa.Check(lambda data: needs(set(data.lazyframe.collect_schema())), name=name)
 
 
-@dataclass(frozen=True, eq=False)
 class Columns:
-    schema: pa.DataFrameSchema
-    remedy: str
+    """Two schemas, since Pandera cannot report an absent column and a failed check together."""
 
-
-def _columns(columns: list[pa.Column], checks: list[pa.Check], remedy: str) -> Columns:
-    return Columns(pa.DataFrameSchema({column.name: column for column in columns}, checks=checks), remedy)
+    def __init__(self, columns: list[pa.Column], required: list[str], checks: list[pa.Check], remedy: str) -> None:
+        self.presence = pa.DataFrameSchema({role: pa.Column(nullable=True) for role in required})
+        self.content = pa.DataFrameSchema({column.name: column for column in columns}, checks=checks)
+        self.remedy = remedy
 
 
 _ID = "one value a row, such as text, a number or a date"
 _ABOUT_THE_MODEL = [
-    _column("model_id", _is_scalar, _ID, required=True),
+    _column("model_id", _is_scalar, _ID),
     _column("by", _is_scalar, _ID),
     *(
         _column(role, _is_scalar_or_list, "text or a list")
@@ -59,19 +57,21 @@ _ABOUT_THE_MODEL = [
 ]
 _MAP_IT = "If a column has another name, map it: columns={'role': 'name'}, or --column role=name."
 
-RESIDUAL_COLUMNS = _columns(
+RESIDUAL_COLUMNS = Columns(
     [
         *_ABOUT_THE_MODEL,
-        _column("row_id", _is_scalar, _ID, required=True),
+        _column("row_id", _is_scalar, _ID),
         *(_column(role, _is_scalar, _ID) for role in ("split", "cluster")),
         *(_column(role, _is_numeric, "numbers") for role in VALUE_ROLES),
     ],
+    ["model_id", "row_id"],
     [_has(lambda roles: len(roles & {"y", "fitted", "residual"}) >= 2, "two of y, fitted and residual")],
     _MAP_IT,
 )
-MODEL_COLUMNS = _columns(_ABOUT_THE_MODEL, [], _MAP_IT)
-SUMMARY_COLUMNS = _columns(
-    [*_ABOUT_THE_MODEL, *(_column(role, _is_numeric, "numbers", required=role == "n") for role in SUMMARY_ROLES)],
+MODEL_COLUMNS = Columns(_ABOUT_THE_MODEL, ["model_id"], [], _MAP_IT)
+SUMMARY_COLUMNS = Columns(
+    [*_ABOUT_THE_MODEL, *(_column(role, _is_numeric, "numbers") for role in SUMMARY_ROLES)],
+    ["model_id", "n"],
     [_has(lambda roles: "r2" in roles or {"rss", "tss"} <= roles, "rss with tss, nor r2")],
     "A summary table needs model_id, n, n_predictors, and rss with tss or else r2.",
 )
@@ -95,11 +95,7 @@ def check_columns(
 @lru_cache(maxsize=256)
 def _faults(contract: Columns, types: tuple[tuple[str, pl.DataType], ...]) -> list[tuple[str | None, str]]:
     """Each role of the wrong type with what it must be, and None with each thing that is absent."""
-    cases = failures(contract.schema, pl.DataFrame(schema=dict(types)))
-    faults: list[tuple[str | None, str]] = []
-    for case in [] if cases is None else cases.iter_rows(named=True):
-        if case["check"] == "column_in_dataframe":
-            faults.append((None, f"{case['failure_case']} column"))
-        else:
-            faults.append((case["column"], case["check"]))
-    return faults
+    frame = pl.DataFrame(schema=dict(types))
+    absent, failed = failures(contract.presence, frame), failures(contract.content, frame)
+    faults = [] if absent is None else [(None, f"{role} column") for role in absent["failure_case"]]
+    return [*faults, *([] if failed is None else failed["column", "check"].rows())]

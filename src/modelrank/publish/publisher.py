@@ -103,7 +103,8 @@ def _as_of_to_write(selection: Selection, request: PublishRequest, runs: list[St
     as_of = request.as_of if request.replace and request.is_as_of_given else kept
     tables = run_tables(selection, request.run_id, as_of)
     try:
-        is_same = all(earlier.read(name).equals(tables[name]) for name in ("selection", "violations"))
+        stored = {name: earlier.read(name) for name in tables}
+        is_same = all(stored[name].equals(tables[name]) for name in ("selection", "violations"))
     except InputError:
         if not request.replace:
             raise

@@ -48,7 +48,10 @@ def output_folder(output_dir: str | os.PathLike[str]) -> Path:
         )
     if not text:
         raise ConfigError("The path of the output folder is empty.")
-    return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises on ~typo
+    folder = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises on ~typo
+    if re.search(r"[?\\]", str(folder)):
+        raise ConfigError(f"DuckDB cannot work in {folder}, whose path has a ? or a backslash. Choose another folder.")
+    return folder
 
 
 def _utc(moment: datetime | date | str) -> datetime:

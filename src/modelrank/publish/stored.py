@@ -1,6 +1,7 @@
 """The stored form of a run. docs/operating.md describes it."""
 
 import json
+import logging
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,13 +13,16 @@ from pydantic_core import from_json
 
 from modelrank import __version__
 from modelrank.errors import InputError
-from modelrank.output_layout import MANIFEST, RUNS
+from modelrank.output_layout import MANIFEST, RUNS, SELECTION
 
 if TYPE_CHECKING:
     from modelrank.selection import Selection
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 1
 MARK = "modelrank_format_version"
+REPAIR = "Restore the run, publish it again with --replace, or move its folder out of runs/."
 _HEAD_BYTES = 4096
 
 _BINS = {
@@ -57,14 +61,16 @@ class StoredRun:
         try:
             return pl.read_parquet(self.path(table).read_bytes())
         except (OSError, pl.exceptions.PolarsError) as error:
-            raise InputError(f"{self.path(table)} is damaged: {error}") from None
+            raise InputError(f"{self.path(table)} is damaged ({error}). {REPAIR}") from None
 
 
 def stored_runs(output: Path) -> list[StoredRun]:
-    """All runs, the latest last. What else lies in runs/ is not modelrank's, and is left alone."""
-    runs = [StoredRun(path.parent, _facts(path)) for path in (output / RUNS).glob(f"*/{MANIFEST}")]
+    """All runs, the latest last. What else lies in runs/ is left alone."""
+    found = [StoredRun(path.parent, _facts(path)) for path in (output / RUNS).glob(f"*/{MANIFEST}")]
     # A copy that someone made of a run's folder is not another run.
-    runs = [run for run in runs if run.folder.name == run.facts.run_id]
+    runs = [run for run in found if run.folder.name == run.facts.run_id]
+    for folder in {path.parent for path in (output / RUNS).glob(f"*/{SELECTION}")} - {run.folder for run in runs}:
+        log.warning("%s is not counted as a run: it was renamed or copied, or has lost its %s.", folder, MANIFEST)
     return sorted(runs, key=lambda run: (run.facts.as_of, run.facts.published_at, run.facts.run_id))
 
 

@@ -3,12 +3,14 @@
 import glob
 import os
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
 from modelrank.errors import InputError
+from modelrank.output_layout import RUN_TABLES
 from modelrank.publish.request import output_folder
 from modelrank.publish.stored import StoredRun, stored_runs
 
@@ -42,21 +44,27 @@ def connect(output_dir: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
 
 def connect_to(runs: Sequence[StoredRun]) -> duckdb.DuckDBPyConnection:
     connection = new_connection()
-    try:
-        connection.execute("set timezone = 'UTC'")
-        create_views(connection, runs, with_full_history=True)
-    except duckdb.Error as error:
-        raise InputError(f"Cannot read the runs in {runs[-1].folder.parent}: {error}") from None
+    connection.execute("set timezone = 'UTC'")
+    create_views(connection, runs, with_full_history=True)
     return connection
 
 
 def published_runs(folder: Path) -> list[StoredRun]:
     if runs := stored_runs(folder):
         return runs
-    raise InputError(f"{folder} holds no published run. Give the output folder of `modelrank run`.")
+    raise InputError(f"{folder} is no folder with a published run. Give the output folder of `modelrank run`.")
 
 
 def create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], *, with_full_history: bool) -> None:
+    try:
+        _create_views(connection, runs, with_full_history)
+    except duckdb.Error:
+        for run, table in product(runs, RUN_TABLES):
+            run.read(table)  # names the damaged file, if that is the cause
+        raise
+
+
+def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], with_full_history: bool) -> None:
     """The data goes into real tables, since a view on a file breaks, or reads another file, after a move."""
     connection.execute(f"create schema {SCHEMA}")
     for table, lists in _LIST_COLUMNS.items():

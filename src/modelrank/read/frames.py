@@ -7,7 +7,8 @@ import polars as pl
 import pyarrow as pa
 
 from modelrank.errors import InputError
-from modelrank.read.table import FramePart, Table, frame_parts
+from modelrank.read.arrow import as_column, pandas_indexes, polars_type
+from modelrank.read.table import ALL_ROWS, FramePart, Table, frame_parts
 
 
 class FrameTable(Table):
@@ -30,7 +31,8 @@ class FrameTable(Table):
         elif hasattr(data, "__arrow_c_stream__"):
             table = self._guarded(lambda: pa.table(data))
             self.headers = table.column_names
-            self._select = lambda names: pl.DataFrame(table.select(names))
+            self.index_columns, self.has_range_index = pandas_indexes(table.schema)
+            self._select = lambda names: _from_arrow(table.select(names))
         else:
             raise InputError(
                 f"{name} is a {type(data).__name__}. Pass a path, a list of paths, "
@@ -54,12 +56,14 @@ class FrameTable(Table):
 
         def column(name: str) -> pa.Array:
             values = data.iloc[:, names.index(name)] if name in names else index.get_level_values(levels[name])
+            if str(values.dtype).startswith("period"):
+                values = values.astype("string")
             try:
                 return pa.array(values, from_pandas=True)
             except pa.ArrowException as error:
                 raise InputError(f"column {name!r} mixes types ({error})") from None
 
-        self._select = lambda wanted: pl.DataFrame(pa.table({name: column(name) for name in wanted}))
+        self._select = lambda wanted: _from_arrow(pa.table({name: column(name) for name in wanted}))
 
     def _guarded(self, step: Callable[[], Any]) -> Any:
         """A lazy table runs its owner's query here, which can fail in that library's own ways."""
@@ -69,3 +73,10 @@ class FrameTable(Table):
             raise
         except Exception as error:
             raise InputError(f"Cannot read {self.name}: {error}") from error
+
+
+def _from_arrow(table: pa.Table) -> pl.DataFrame:
+    for field in table.schema:
+        if polars_type(field.type) == pl.Object:
+            raise InputError(f"column {field.name!r} has the type {field.type}. Cast it to an ordinary one.")
+    return pl.DataFrame({name: as_column(table[name]).at(ALL_ROWS) for name in table.column_names})

@@ -9,7 +9,7 @@ from itertools import islice
 from modelrank import limits
 from modelrank.errors import InputError
 from modelrank.read.frames import FrameTable
-from modelrank.read.locate import TEXT_SUFFIXES, list_files
+from modelrank.read.locate import TEXT_SUFFIXES, folder_columns, list_files
 from modelrank.read.parquet import ParquetTable
 from modelrank.read.roles import ROLES, SUMMARY_ROLES, folded, usual_names
 from modelrank.read.storage import File
@@ -44,8 +44,12 @@ class Input:
         known = {name for role in (*ROLES, *SUMMARY_ROLES) for name in usual_names(role)}
         known |= {folded(name) for names in (settings.by, *settings.columns.values()) for name in names}
 
+        in_folders = folder_columns(self.files)
+
         def opened(file: File) -> Table:
-            return TextTable(file, known) if file.path.lower().endswith(TEXT_SUFFIXES) else ParquetTable(file)
+            table = TextTable(file, known) if file.path.lower().endswith(TEXT_SUFFIXES) else ParquetTable(file)
+            table.folder_columns = in_folders[file]
+            return table
 
         yield from (opened(file) for file in self.files if not file.is_remote)
         remote = (file for file in self.files if file.is_remote)

@@ -38,10 +38,21 @@ def list_files(location: str, *, quiet: bool = False) -> list[File]:
     return sorted(files, key=lambda file: file.path)
 
 
-def folder_columns(path: str) -> dict[str, str | None]:
-    """The columns that a hive-partitioned path keeps in its folder names, as text."""
-    pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder)
-    return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
+def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
+    """The columns that hive-partitioned paths keep in their folder names, as text.
+
+    Folders above the data set say nothing about its rows: those that all files share, up to the last plain one.
+    """
+    paths = [os.path.normpath(file.path).split("/")[:-1] for file in files]
+    shared = os.path.commonprefix(paths)  # noqa: RUF071 - on lists it compares whole folders
+    above = max((depth for depth, folder in enumerate(shared) if "=" not in folder), default=0)
+    return {
+        file: {
+            unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            for name, value in (folder.split("=", 1) for folder in folders[above:] if "=" in folder)
+        }
+        for file, folders in zip(files, paths, strict=True)
+    }
 
 
 def _on_disk(location: str, quiet: bool) -> list[File]:
@@ -55,12 +66,16 @@ def _on_disk(location: str, quiet: bool) -> list[File]:
     pattern = str(path.relative_to(root))
     if root != path and not _WILDCARD.search(pattern):
         raise InputError(f"{location} does not exist.")
-    matches = [root] if root == path else [root / name for name in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207 - Path.glob skips linked folders
+    if any((root / name).is_dir() for name in _TABLE_LOGS):
+        raise _table_format(root)
+    # Path.glob would not follow linked folders.
+    names = [""] if root == path else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
     files: dict[Path, File] = {}
-    for match in matches:
+    for match in (root / name for name in names if not any(map(_is_scratch, Path(name).parts[:-1]))):
         for found in _walk(match) if match.is_dir() else [match]:
-            if found not in files and not is_published(found) and _is_data(found.relative_to(root).parts, root, quiet):
-                files[found] = local_file(found)
+            if found not in files and not is_published(found) and _is_data(found.parts[len(root.parts) :], root, quiet):
+                with reading(str(found)):
+                    files[found] = local_file(found)
                 limits.FILES.enforce(len(files), location)
     return list(files.values())
 
@@ -72,6 +87,8 @@ def _walk(folder: Path) -> Iterator[Path]:
     for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
         # Writers' scratch folders come and go during the walk.
         folders[:] = [name for name in folders if name in _TABLE_LOGS or not _is_scratch(name)]
+        if "=" in Path(parent).name and not folders and all(map(_is_marker, names)):
+            raise InputError(f"The partition {parent} holds no data. Write it again, or remove it if none is due.")
         yield from (Path(parent, name) for name in names)
 
 
@@ -105,20 +122,29 @@ def _is_scratch(folder: str) -> bool:
     return folder in ("_temporary", "_spark_metadata", "__MACOSX") or (folder.startswith(".") and "=" not in folder)
 
 
+def _is_marker(name: str) -> bool:
+    if name.startswith(("._", "~$")) or name.endswith((".crc", "_$folder$")):
+        return True
+    return name.startswith((".", "_")) and not name.lower().endswith(_DATA_SUFFIXES)
+
+
 def _is_data(parts: Sequence[str], root: object, quiet: bool) -> bool:
     *folders, name = parts
     if any(folder in _TABLE_LOGS for folder in folders):
-        raise InputError(
-            f"{root} holds a Delta or Hudi table, whose folder keeps deleted rows too. "
-            "Read it with that format's library and pass the frame, or export it as Parquet."
-        )
-    if any(map(_is_scratch, folders)) or name.startswith(("._", "~$")) or name.endswith((".crc", "_$folder$")):
+        raise _table_format(root)
+    if any(map(_is_scratch, folders)) or _is_marker(name):
         return False
     name = name.lower()
-    if name.startswith((".", "_")) and not name.endswith(_DATA_SUFFIXES):
-        return False
-    if name.startswith((".", "readme")) or name.endswith(_NOTE_SUFFIXES + _SCRIPT_SUFFIXES):
+    is_readme = name.startswith("readme") and name.endswith(("readme", ".txt"))
+    if name.startswith(".") or is_readme or name.endswith(_NOTE_SUFFIXES + _SCRIPT_SUFFIXES):
         if not quiet:
             log.warning("Not read, since it is hidden or no table: %s/%s", root, "/".join(parts))
         return False
     return True
+
+
+def _table_format(root: object) -> InputError:
+    return InputError(
+        f"{root} holds a Delta or Hudi table, whose folder keeps deleted rows too. "
+        "Read it with that format's library and pass the frame, or export it as Parquet."
+    )

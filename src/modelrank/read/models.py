@@ -9,7 +9,7 @@ from modelrank.labels import model_ids
 from modelrank.read.convert import as_text, key_type
 from modelrank.read.inputs import Input
 from modelrank.read.pieces import as_number, field_names
-from modelrank.read.roles import MODEL_ROLES, SUMMARY_ROLES, Headers
+from modelrank.read.roles import MODEL_ROLES, SUMMARY_ROLES
 from modelrank.read.table import ALL_ROWS, Handles, Table
 from modelrank.settings import Settings
 
@@ -37,7 +37,7 @@ def _read(source: Input, settings: Settings, contract: Columns) -> tuple[pl.Data
 
 def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl.DataFrame, list[pl.DataType]]:
     is_summary = contract is SUMMARY_COLUMNS
-    headers = Headers(table.name, table.headers)
+    headers = table.all_headers()
     if is_summary:
         headers.require(settings.by, "by")
     segment_columns = {
@@ -50,7 +50,7 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
     if not all(map(headers.named, mapped.get("model_id", ()))):
         del mapped["model_id"]
     found = headers.assign(("model_id", *MODEL_ROLES, *(SUMMARY_ROLES if is_summary else ())), mapped)
-    stored = {name: role for role, names in found.items() for name in names}
+    stored = {name: role for role, names in found.items() for name in names if name in table.headers}
     dtypes, parts = table.load(stored) if stored else ({}, [])
     check_columns(contract, found, dtypes, headers, table.name)
     if not parts:
@@ -59,6 +59,9 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
     with Handles() as handles:
         decoded = [part.read(stored, handles) for part in parts]
     cells = {name: pl.concat([columns[name].at(ALL_ROWS) for columns in decoded]) for name in stored}
+    n_rows = sum(part.n_rows for part in parts)
+    in_folders = {name: pl.Series([text] * n_rows, dtype=pl.String) for name, text in table.folder_columns.items()}
+    cells = in_folders | cells
     ids = pl.DataFrame({name: as_text(cells[name]) for name in found["model_id"]})
     fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in segment_columns.items()}
     for role, (name, *_) in found.items():
@@ -66,4 +69,4 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
             fields[role] = as_number(cells[name], table.name, name)
         elif role in MODEL_ROLES:
             fields[role] = as_text(cells[name])
-    return pl.DataFrame(fields), [key_type(dtypes[name]) for name in segment_columns.values()]
+    return pl.DataFrame(fields), [key_type(cells[name].dtype) for name in segment_columns.values()]

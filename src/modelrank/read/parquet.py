@@ -3,11 +3,9 @@
 PyArrow decodes the pages, because Polars ignores page checksums and refuses or misreads some valid files.
 """
 
-import json
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 import polars as pl
 import pyarrow as pa
@@ -15,7 +13,7 @@ import pyarrow.parquet as pq
 
 from modelrank import limits
 from modelrank.errors import InputError
-from modelrank.read.locate import folder_columns
+from modelrank.read.arrow import as_column, is_period, pandas_indexes, polars_type
 from modelrank.read.storage import File, reading
 from modelrank.read.table import PART_ROWS, Column, Handles, Table
 
@@ -27,18 +25,18 @@ _SHORT_CHUNK_WRITERS = re.compile(r"parquet-mr( version (0\.|1\.[0-2]\.)|$)")
 class ParquetTable(Table):
     def __init__(self, file: File) -> None:
         self.name = file.path
-        self.folder_columns = folder_columns(file.path)
         self._file = file
         with reading(file.path, _ADVICE), file.open() as stream:
             parquet = pq.ParquetFile(stream, arrow_extensions_enabled=False)
             self._footer, self._schema = parquet.metadata, parquet.schema_arrow
             self.headers = self._schema.names
-        indexes = _pandas_indexes(self._schema)
-        self.index_columns = [index for index in indexes if isinstance(index, str) and index in self.headers]
-        self.has_range_index = any(isinstance(index, dict) for index in indexes)
+        self.index_columns, self.has_range_index = pandas_indexes(self._schema)
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
-        dtypes = {name: _polars_type(self._schema.field(name).type) for name in columns}
+        for name, role in columns.items():
+            if role in ("by", "model_id") and is_period(self._schema.field(name)):
+                raise InputError(f"{self.name}: {name!r} holds pandas periods, stored as bare counts. Save it as text.")
+        dtypes = {name: polars_type(self._schema.field(name).type) for name in columns}
         sizes = self._row_group_sizes([name for name, dtype in dtypes.items() if not dtype.is_nested()])
         limits.ROW_GROUP_ROWS.enforce(max(sizes, default=0), self.name)
         as_dictionary = self._repetitive([name for name in columns if dtypes[name] in (pl.String, pl.Binary)])
@@ -98,7 +96,7 @@ class ParquetPart:
                     f"{self.file.path} is damaged: its footer counts {self.n_rows:,} rows where "
                     f"{table.num_rows:,} are stored. Write it again."
                 )
-            return {name: _column(table.column(name)) for name in columns}
+            return {name: as_column(table.column(name)) for name in columns}
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         """The raw column chunks, with all else that decoding depends on: types, codec and number of values."""
@@ -152,40 +150,3 @@ class _OpenFile:
 
 def _stored_as(leaf: pq.ColumnSchema) -> tuple[object, ...]:
     return leaf.physical_type, leaf.length, str(leaf.logical_type), leaf.max_definition_level, leaf.max_repetition_level
-
-
-def _pandas_indexes(schema: pa.Schema) -> list[object]:
-    try:
-        return list(json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", []))
-    except (ValueError, AttributeError, TypeError):
-        return []
-
-
-def _column(chunks: pa.ChunkedArray) -> Column:
-    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    if isinstance(array, pa.ExtensionArray):
-        array = array.storage
-    if pa.types.is_dictionary(array.type):
-        array.dictionary.validate(full=True)
-        values, codes = pl.Series(array.dictionary), array.indices
-        if codes.null_count:
-            values, codes = values.extend_constant(None, 1), codes.cast(pa.int64()).fill_null(len(values))
-        return Column(values, codes.to_numpy())
-    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
-        array.validate(full=True)  # Polars trusts that text is UTF-8
-    return Column(pl.Series(array))
-
-
-@lru_cache(maxsize=256)
-def _known_type(stored: pa.DataType) -> pl.DataType:
-    return pl.Series(pa.nulls(0, stored)).dtype
-
-
-def _polars_type(stored: pa.DataType) -> pl.DataType:
-    if isinstance(stored, pa.BaseExtensionType):
-        stored = stored.storage_type
-    if pa.types.is_dictionary(stored):
-        stored = stored.value_type
-    if pa.types.is_decimal256(stored):
-        return pl.Object()  # Polars has no such type, so the contract refuses it by name
-    return _known_type(stored)

@@ -19,7 +19,7 @@ from modelrank.settings import Settings
 _LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES)
 _WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "split", *MODEL_ROLES)
 _IN_EVERY_TABLE = ("by", *COMPOSITE_ROLES, "cluster")
-_NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{5,}")
+_NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{6}_\d+$")
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,7 @@ def read_residuals(source: Input, settings: Settings) -> Residuals:
 
 
 def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
-    stored = {folded(name) for name in table.headers}
-    # A folder's name labels rows and is never a value: `y=2024` is a year.
-    from_folders = [name for name in table.folder_columns if folded(name) not in {*stored, *map(folded, VALUE_ROLES)}]
-    headers = Headers(table.name, table.headers + from_folders)
+    headers = table.all_headers()
     mapped = {**settings.columns, "by": settings.by}
     roles = _WIDE_ROLES if mapped.get("candidates") else _LONG_ROLES
     for role in _IN_EVERY_TABLE:

@@ -80,5 +80,7 @@ def reading(name: str, advice: str = "") -> Iterator[None]:
         raise
     except (OSError, pa.ArrowException, UnicodeError) as error:
         cause = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
+        if isinstance(error, pa.ArrowNotImplementedError):
+            advice = "It has a column of a type that PyArrow cannot read. Cast or drop that column."
         is_access_fault = getattr(error, "errno", None) or "AWS Error" in cause
         raise InputError(f"Cannot read {name}: {cause}. {'' if is_access_fault else advice}".strip()) from None

@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from modelrank.read.roles import VALUE_ROLES, Headers, folded
+
 Rows = slice | NDArray[np.int64]
 ALL_ROWS = slice(None)
 
@@ -56,6 +58,11 @@ class Table(ABC):
     """Columns that hold a pandas index."""
     has_range_index = False
     """Whether pandas numbered the rows by position, which identifies nothing."""
+
+    def all_headers(self) -> Headers:
+        """The stored columns, and those in folder names. A folder is a label and never a value: `y=2024` is a year."""
+        taken = {*map(folded, self.headers), *map(folded, VALUE_ROLES)}
+        return Headers(self.name, self.headers + [name for name in self.folder_columns if folded(name) not in taken])
 
     @abstractmethod
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:

@@ -11,7 +11,6 @@ import pyarrow.csv
 
 from modelrank import limits
 from modelrank.errors import InputError
-from modelrank.read.locate import folder_columns
 from modelrank.read.numbers import parse_numbers
 from modelrank.read.roles import MODEL_ROLES, NUMBER_ROLES, folded
 from modelrank.read.storage import File, reading
@@ -25,7 +24,6 @@ _NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>"]
 class TextTable(Table):
     def __init__(self, file: File, known_headers: Collection[str]) -> None:
         self.name = file.path
-        self.folder_columns = folder_columns(file.path)
         limits.TEXT_BYTES.enforce(file.size, file.path)
         with reading(file.path), file.open() as stream:
             self._bytes: bytes = stream.read()

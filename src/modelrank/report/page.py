@@ -57,6 +57,8 @@ def write_report(output_dir: str, run_id: str | None, to: Path | None, only_segm
     partial = target.parent / f".report-{secrets.token_hex(4)}.tmp"
     try:
         if target.exists():
+            if not target.is_file():
+                raise PublishError(f"{target} is not a plain file. Name the HTML file to write.")
             with target.open("rb") as earlier:
                 if (start := earlier.read(512)) and _MARK not in start:
                     raise PublishError(f"{target} exists and is not a modelrank report. Choose another name.")
