@@ -21,7 +21,7 @@ HERE = Path(__file__).parent
 WITHOUT_PAIRS = """
 import gc, os
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
-gc.set_threshold(200_000)
+gc.disable()
 from modelrank import __main__, stage
 stage.pairs_to_compare = lambda candidates: candidates.clear()
 __main__.main()

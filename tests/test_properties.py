@@ -24,6 +24,7 @@ from support import assert_same, blamed, candidates, changed, ranking, rows, vio
 
 seeds = st.integers(0, 2**32)
 KEYS = {
+    "row number": pl.col("row_id") - 5,
     "integer": pl.col("row_id") * 7919,
     "text": pl.format("policy-number-{}", "row_id"),
     "date": pl.col("row_id").cast(pl.Date),
@@ -40,7 +41,7 @@ ORDERS = {
 FAULTS = {
     "drop": lambda row: row.clear(),
     "repeat": lambda row: pl.concat([row, row]),
-    "rename": lambda row: row.with_columns(pl.col("row_id") + 1000),
+    "rename": lambda row: row.with_columns(pl.col("row_id") + 30),
     "take the next id": lambda row: row.with_columns((pl.col("row_id") + 1) % 24),
     "nudge y": lambda row: row.with_columns(pl.col("y") * (1 + 1e-11)),
     "nudge weight": lambda row: row.with_columns(pl.col("sample_weight") * (1 + 1e-11)),
@@ -52,7 +53,8 @@ FAULTS = {
 @pytest.fixture(autouse=True, scope="module")
 def small_pieces():
     """Sizes so small that a few hundred rows make many pieces, batches and tasks."""
-    sizes = [(parquet, "PART_ROWS", 8), (plan, "_SMALLEST_TASK", 20), (plan, "_USUAL_TASK", 40)]
+    sizes = [(parquet, "PART_ROWS", 8), (parquet, "WORTH_COMPARING", 0)]
+    sizes += [(plan, "_SMALLEST_TASK", 20), (plan, "_USUAL_TASK", 40)]
     sizes += [(plan, "_STATE_BYTES", 150), (plan, "_ROWS_PER_REFERENCE_ROW", 2), (stretches, "_SHORT_STRETCH", 4)]
     sizes += [(module, "BATCH_ROWS", 100) for module in (batches, coverage, index, runs)]
     with ExitStack() as stack:

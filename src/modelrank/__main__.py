@@ -7,14 +7,11 @@ import os
 def main() -> None:
     # Nothing here multiplies matrices, and idle BLAS threads would spin on the cores that the scan needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Imports create many objects and no garbage, so frequent collections only slow the start.
-    gc.set_threshold(200_000)
+    # Imports create many objects and no garbage. Each command turns the collector on again after its own.
+    gc.disable()
     from modelrank.cli.app import app
 
-    try:
-        app(prog_name="modelrank")
-    finally:
-        gc.freeze()  # nor need the interpreter's exit search them
+    app(prog_name="modelrank")
 
 
 if __name__ == "__main__":

@@ -11,11 +11,10 @@ from modelrank.labels import CANDIDATE, segment_fields
 from modelrank.read.storage import File
 from modelrank.score.figures import with_figures
 from modelrank.score.nested import with_nested_tests
-from modelrank.score.ranking import standings, with_ranks
+from modelrank.score.ranking import with_ranks
 from modelrank.selection import Selection
 from modelrank.settings import Settings
 
-_DETAILS = ("explained", "total", "best_on", "adj_r2_order", "gap", "gap_margin")
 _RESERVED = {*COLUMNS, "run_id", "as_of", "runner_up", "margin"}
 
 
@@ -51,13 +50,12 @@ def selection_of(
         for (field, name), dtype in zip(segment_fields(settings.by).items(), segment_types, strict=True)
     ]
     by_columns = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").select(values)
-    details = ranked.join(standings(ranked), on=CANDIDATE, how="left", maintain_order="left")
     return Selection(
         table=pl.DataFrame([table["segment"], *by_columns, *table.drop("segment")]),
         violations=violation_table(found),
         settings=settings,
         inputs=inputs,
-        details=details.select(*CANDIDATE, *_DETAILS),
+        workings=ranked,
     )
 
 

@@ -19,8 +19,8 @@ class Selection:
     """One row for each excluded candidate and the rule that it breaks."""
     settings: Settings = field(repr=False)
     inputs: Sequence[File] = field(repr=False)
-    details: pl.DataFrame = field(repr=False)
-    """What the views and the report need beside the table, in the same order."""
+    workings: pl.DataFrame = field(repr=False)
+    """The table's rows with all intermediate columns. Not part of the interface."""
     residual_bins: pl.DataFrame | None = field(default=None, repr=False)
 
     @property

@@ -1,5 +1,6 @@
 """Standard error: logs, progress, and errors with their exit codes."""
 
+import gc
 import io
 import logging
 import sys
@@ -27,6 +28,9 @@ class _ToStandardError(logging.Handler):
 
 @contextmanager
 def reporting(*, timestamps: bool = False) -> Iterator[None]:
+    """Surrounds a command's work, once its imports are done."""
+    gc.freeze()
+    gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # cron often sets no locale
     formatter = _Formatter(f"{'%(asctime)s ' * timestamps}%(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")

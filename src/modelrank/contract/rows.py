@@ -4,7 +4,6 @@ import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook, counted
 from modelrank.limits import LARGEST_VALUE
-from modelrank.scan.faults import FAULTS
 
 _SMALLEST_TSS = 1e-100
 _ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))
@@ -28,7 +27,7 @@ _NEEDS_SPREAD = pl.col("needs_spread") & _IS_SOUND
 
 ROWS = Rulebook(
     "rows",
-    {"segment": pl.String, "model_id": pl.String, "split": pl.String, **dict.fromkeys(FAULTS, pl.Int64)},
+    {"segment": pl.String, "model_id": pl.String, "split": pl.String, "n_rows": pl.Int64},
     [
         _faulty_rows(
             "missing_rows",

@@ -51,17 +51,21 @@ class Rulebook:
 
     def __init__(self, name: str, columns: Mapping[str, type[pl.DataType]], rules: Sequence[Rule]) -> None:
         self._rules = rules
-        checks = [pa.Check(partial(_holds, rule), name=rule.name, ignore_na=False) for rule in rules]
         typed = {column: pa.Column(dtype, nullable=True) for column, dtype in columns.items()}
+        # Each check costs several queries, so all rules are first checked as one.
+        every_rule = pa.Check(partial(_all_hold, rules), name="every rule", ignore_na=False)
+        self._whole = pa.DataFrameSchema(typed, checks=[every_rule], name=name)
         # As checks of one narrow column, the rules report the offenders' positions and copy nothing else.
-        self.schema = pa.DataFrameSchema({**typed, "position": pa.Column(pl.UInt32, checks)}, name=name)
+        checks = [pa.Check(partial(_holds, rule), name=rule.name, ignore_na=False) for rule in rules]
+        self._by_rule = pa.DataFrameSchema({**typed, "position": pa.Column(pl.UInt32, checks)}, name=name)
 
     def violations(self, frame: pl.DataFrame) -> pl.DataFrame:
-        cases = failures(self.schema, frame.with_row_index("position"))
+        is_broken = failures(self._whole, frame) is not None
+        cases = failures(self._by_rule, frame.with_row_index("position")) if is_broken else None
         if cases is None:
             return VIOLATIONS.to_frame()
         if cases["index"].has_nulls():
-            raise RuntimeError(f"The schema {self.schema.name!r} could not be checked: {cases.row(0)}")
+            raise RuntimeError(f"The schema {self._whole.name!r} could not be checked: {cases.row(0)}")
         found = []
         for (number,), offenders in sorted(cases.partition_by("check_number", as_dict=True).items()):
             rule = self._rules[number]
@@ -76,6 +80,11 @@ class Rulebook:
             )
             found.append(worded.cast(VIOLATIONS))
         return pl.concat(found)
+
+
+def _all_hold(rules: Sequence[Rule], data: pa.PolarsData) -> bool:
+    broken = data.lazyframe.select(pl.any_horizontal(rule.broken.fill_null(True) for rule in rules).any())
+    return not broken.collect().item()
 
 
 def _holds(rule: Rule, data: pa.PolarsData) -> pl.LazyFrame:

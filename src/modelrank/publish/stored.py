@@ -14,6 +14,7 @@ from pydantic_core import from_json
 from modelrank import __version__
 from modelrank.errors import InputError
 from modelrank.output_layout import MANIFEST, RUNS, SELECTION
+from modelrank.score.ranking import view_details
 
 if TYPE_CHECKING:
     from modelrank.selection import Selection
@@ -103,7 +104,7 @@ def run_tables(selection: "Selection", run_id: str, as_of: datetime) -> dict[str
         # History reads the winners of every run, so they are kept apart from the large table.
         "winners": table.filter("selected").select("run_id", "segment", "model_id"),
         "violations": selection.violations.with_columns(**stamp),
-        "details": selection.details,
+        "details": view_details(selection.workings),
         "residual_bins": pl.DataFrame(schema=_BINS) if selection.residual_bins is None else selection.residual_bins,
     }
 

@@ -17,6 +17,7 @@ from modelrank.read.arrow import as_column, is_period, pandas_indexes, polars_ty
 from modelrank.read.storage import File, reading
 from modelrank.read.table import PART_ROWS, Column, Handles, Table
 
+WORTH_COMPARING = 5_000  # fewer rows are decoded sooner than their bytes are found
 _ADVICE = "It is damaged, still being written, or not Parquet (text tables must end in .csv, .tsv or .txt)."
 # These writers understate a chunk's length, so the stated bytes are not the whole chunk.
 _SHORT_CHUNK_WRITERS = re.compile(r"parquet-mr( version (0\.|1\.[0-2]\.)|$)")
@@ -102,8 +103,9 @@ class ParquetPart:
         """The raw column chunks, with all else that decoding depends on: types, codec and number of values."""
         with reading(self.file.path, _ADVICE):
             opened = self._opened(handles)
-            if _SHORT_CHUNK_WRITERS.match(opened.footer.created_by or ""):
+            if self.n_rows < WORTH_COMPARING or _SHORT_CHUNK_WRITERS.match(opened.footer.created_by or ""):
                 yield object()
+                return
             yield self.n_rows
             for leaf, types in (leaf for name in columns for leaf in opened.leaves(name)):
                 yield types

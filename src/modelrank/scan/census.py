@@ -11,7 +11,7 @@ from modelrank import limits
 from modelrank.errors import InputError
 from modelrank.labels import model_ids, segment_fields, segment_label
 from modelrank.read.convert import as_text
-from modelrank.read.pieces import Piece, role_of
+from modelrank.read.pieces import Binding, Piece, role_of
 from modelrank.read.roles import MODEL_ROLES
 from modelrank.read.table import Handles
 from modelrank.scan.runs import Ints, Mask, starts_of
@@ -39,6 +39,17 @@ class Census:
     """`piece`, `start` and `length` of all stretches, group after group."""
     first_stretch: Ints
     """Where each group's stretches begin, and at the end their number."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    binding: Binding
+    labels: dict[str, pl.Series]
+    lengths: Ints
+    interleaved: bool
+
+    def form(self) -> object:
+        return [(field, values.dtype) for field, values in self.labels.items()], list(self.binding.constants)
 
 
 @dataclass(frozen=True)
@@ -73,26 +84,24 @@ def take_census(pieces: Sequence[Piece], settings: Settings, workers: Workers) -
         ).rename({"label": "group"})
         for count, piece, label in zip(counts, first_piece, first_label, strict=True)
     ).sort("group", maintain_order=True)
-    precisions = pl.Series([_precision(piece) for piece in pieces])
-    sizes = stretches.group_by("group", maintain_order=True).agg(
-        n_rows=pl.col("length").cast(pl.Int64).sum(),
-        n_stretches=pl.len().cast(pl.Int64),
-        precision=pl.lit(precisions).gather(pl.col("piece")).max(),
-    )
+    first_stretch = np.append(0, np.cumsum(np.bincount(stretches["group"].to_numpy())))
+    n_rows = np.add.reduceat(stretches["length"].to_numpy(), first_stretch[:-1], dtype=np.int64)
+    precisions = np.array([_precision(piece) for piece in pieces])[stretches["piece"].to_numpy()]
     groups = (
-        labels.unique("group", keep="first", maintain_order=True)
-        .select("group", "segment", *segments, "model_id", "split", "cell")
-        .with_columns(sizes["n_rows"], sizes["precision"], pl.col("group").cast(pl.Int64))
+        labels.filter(pl.col("group").is_first_distinct())
+        .select(pl.col("group").cast(pl.Int64), "segment", *segments, "model_id", "split", "cell")
+        .with_columns(n_rows=n_rows, precision=np.maximum.reduceat(precisions, first_stretch[:-1]))
     )
-    limits.CANDIDATES.enforce(groups.n_unique(["segment", "model_id"]))
-    limits.CANDIDATE_ROWS.enforce(int(sizes["n_rows"].to_numpy().max()))
+    if groups.height > limits.CANDIDATES.most:
+        limits.CANDIDATES.enforce(groups.n_unique(["segment", "model_id"]))
+    limits.CANDIDATE_ROWS.enforce(int(n_rows.max()))
     return Census(
         groups=groups,
         declared=labels.select("segment", "model_id", *(role for role in MODEL_ROLES if role in labels.columns)),
         pieces=pieces,
         interleaved=np.concatenate([count.interleaved for count in counts]),
         stretches=stretches.drop("group"),
-        first_stretch=np.append(0, np.cumsum(sizes["n_stretches"].to_numpy())),
+        first_stretch=first_stretch,
     )
 
 
@@ -107,35 +116,41 @@ def _tasks(pieces: Sequence[Piece]) -> list[Sequence[Piece]]:
 
 
 def _count(pieces: Sequence[Piece]) -> _Count:
-    frames, lengths, interleaved = [], [], []
+    found = []
     with Handles() as handles:
         for binding, siblings in groupby(pieces, key=lambda piece: piece.binding):
-            labels = []
             for stretches in stretches_of(siblings, handles):
                 limits.CANDIDATES.enforce(len(stretches.lengths) // 2, binding.table)
-                labels.append(stretches.labels)
-                lengths.append(stretches.lengths)
-                interleaved.append(stretches.order is not None)
-            text = {field: as_text(pl.concat([each[field] for each in labels])) for field in binding.labels}
-            for field, constant in binding.constants.items():
-                if field in text and constant is not None and len(other := text[field].filter(text[field] != constant)):
-                    raise InputError(
-                        f"{binding.table}: its folder says {binding.columns[field]} is {constant!r}, "
-                        f"but the file says {other[0]!r}. Move the file, or correct the column."
-                    )
-                if field not in text and role_of(field) not in ("row_id", "cluster"):
-                    n_stretches = sum(map(len, lengths[-len(labels) :]))
-                    text[field] = pl.Series([constant], dtype=pl.String).new_from_index(0, n_stretches)
-            frames.append(pl.DataFrame({"has_split": "split" in text, **text}))
-    all_labels = pl.concat(frames, how="diagonal", rechunk=True)
-    label = _numbered(all_labels)
+                found.append(_Found(binding, stretches.labels, stretches.lengths, stretches.order is not None))
+    # There may be thousands of small files, so those that are alike are converted together.
+    labels = pl.concat([_as_labels(list(alike)) for _, alike in groupby(found, key=_Found.form)], how="diagonal")
+    label = _numbered(labels.rechunk())
+    lengths = [each.lengths for each in found]
     places = {
         "piece": np.repeat(np.arange(len(pieces)), list(map(len, lengths))),
         "start": np.concatenate(list(map(starts_of, lengths))),
         "length": np.concatenate(lengths),
     }
-    found = pl.DataFrame({**places, "label": label}).cast(pl.UInt32)
-    return _Count(all_labels.filter(label.is_first_distinct()), found, interleaved)
+    # The text still points into the decoder's buffers, which a copy lets go.
+    distinct = pl.DataFrame(labels.filter(label.is_first_distinct()).to_arrow())
+    return _Count(distinct, pl.DataFrame({**places, "label": label}).cast(pl.UInt32), [f.interleaved for f in found])
+
+
+def _as_labels(alike: list[_Found]) -> pl.DataFrame:
+    """A row of text for each stretch."""
+    owner = np.repeat(np.arange(len(alike)), [len(each.lengths) for each in alike])
+    text = {field: as_text(pl.concat([each.labels[field] for each in alike])) for field in alike[0].labels}
+    for field in alike[0].binding.constants:
+        constants = pl.Series([each.binding.constants[field] for each in alike], dtype=pl.String)[owner]
+        if field in text and len(conflicts := (text[field] != constants).arg_true()):
+            binding, row = alike[owner[conflicts[0]]].binding, conflicts[0]
+            raise InputError(
+                f"{binding.table}: its folder says {binding.columns[field]} is {constants[row]!r}, "
+                f"but the file says {text[field][row]!r}. Move the file, or correct the column."
+            )
+        if role_of(field) not in ("row_id", "cluster"):
+            text.setdefault(field, constants)
+    return pl.DataFrame({"has_split": "split" in text, **text})
 
 
 def _numbered(frame: pl.DataFrame) -> pl.Series:

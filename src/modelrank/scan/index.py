@@ -58,6 +58,26 @@ def has_key(keys: Keys) -> Mask:
     return present
 
 
+class NumberIndex:
+    """For distinct row numbers with few gaps, the number itself says where to look."""
+
+    def __init__(self, numbers: Ints, lowest: int, span: int) -> None:
+        self._lowest = lowest
+        self._table = np.full(span + 1, NOT_FOUND, dtype=np.int32)  # the last slot is for any number out of range
+        for low in range(0, len(numbers), BATCH_ROWS):
+            block = numbers[low : low + BATCH_ROWS]
+            self._table[block - lowest] = np.arange(low, low + len(block))
+
+    @classmethod
+    def if_dense(cls, numbers: Ints) -> "NumberIndex | None":
+        lowest, highest = int(numbers.min()), int(numbers.max())
+        return cls(numbers, lowest, highest + 1 - lowest) if highest - lowest < 4 * len(numbers) else None
+
+    def find(self, numbers: Ints) -> Ints:
+        slots = np.minimum((numbers - self._lowest).view(np.uint64), len(self._table) - 1)
+        return self._table.take(slots.view(np.int64)).astype(np.int64)
+
+
 class KeyIndex:
     """An open-addressing hash table over references that lie one after another."""
 

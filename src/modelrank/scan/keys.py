@@ -7,19 +7,31 @@ import polars as pl
 
 from modelrank.read.table import Column, Rows
 from modelrank.scan.batches import Batch
-from modelrank.scan.index import KeyIndex, Keys, spread, tags_of
-from modelrank.scan.runs import Ints, blocks, per_row, starts_of, taken
+from modelrank.scan.index import KeyIndex, Keys, NumberIndex, spread, tags_of
+from modelrank.scan.runs import BATCH_ROWS, Ints, blocks, per_row, starts_of, taken
 
 
 class HeldKeys:
     def __init__(self, columns: list[pl.Series], sizes: Ints) -> None:
         self._columns, self._sizes = columns, sizes
-        self.usable = None if self._are_distinct() else self.index.holds
+        self.usable = None if self._are_distinct() else self._index.holds
         """Which rows have a key and are no repeat of another. None if all are."""
 
     @cached_property
-    def index(self) -> KeyIndex:
+    def _index(self) -> KeyIndex:
         return KeyIndex(self._joined(), starts_of(self._sizes), self._sizes)
+
+    def find(self, keys: Keys, starts: Ints, stops: Ints) -> Ints:
+        """Each row's position in its own reference, which lies from its start to its stop."""
+        if self._by_number is None or keys[0].has_nulls():
+            return self._index.find(keys, starts, stops)
+        return self._by_number.find(keys[0].to_numpy())
+
+    @cached_property
+    def _by_number(self) -> NumberIndex | None:
+        if len(self._sizes) == len(self._columns) == 1 and self._columns[0].dtype == pl.Int64 and self.usable is None:
+            return NumberIndex.if_dense(self._joined()[0].to_numpy())
+        return None
 
     def at(self, positions: Rows) -> list[pl.Series]:
         return [column[positions] for column in (self._columns if isinstance(positions, slice) else self._joined())]
@@ -42,13 +54,18 @@ class HeldKeys:
         if any(column.has_nulls() for column in self._columns):
             return False
         first = self._columns[0]
-        if len(self._sizes) == 1 and first.dtype == pl.Int64 and (first[1:] > first[:-1]).all():
+        if len(self._sizes) == 1 and first.dtype == pl.Int64 and _rises(first):
             return True
         starts, hashes = starts_of(self._sizes), np.empty(len(first), dtype=np.uint64)
         for rows, references, lengths in blocks(self._sizes):
             hashes[rows] = spread(tags_of(self.at(rows)), per_row(starts[references], lengths))
         hashes.sort()
         return not (hashes[1:] == hashes[:-1]).any()
+
+
+def _rises(keys: pl.Series) -> bool:
+    overlapping = (keys[low : low + BATCH_ROWS + 1].to_numpy() for low in range(0, len(keys), BATCH_ROWS))
+    return all((block[1:] > block[:-1]).all() for block in overlapping)
 
 
 def _are_equal(batch: Batch, held: pl.Series, positions: Rows) -> bool:

@@ -121,7 +121,8 @@ class Reference:
         self.clusters = held["cluster"].rechunk() if "cluster" in ids else None
         has_nulls = self.clusters is not None and self.clusters.has_nulls()
         bad_weights = self.weights and outside(self.weights.values, low=0) is not None
-        if self.keys.usable is not None or has_nulls or bad_weights or outside(self.y.values) is not None:
+        self.has_valid_y = outside(self.y.values) is None
+        if self.keys.usable is not None or has_nulls or bad_weights or not self.has_valid_y:
             self._stored.clear()  # a copy of faulty rows must be decoded, so that its faults are counted
 
     def aligned(self, visit: Visit, fields: Sequence[str], *, compare: bool) -> Iterator[Aligned]:
@@ -145,9 +146,8 @@ class Reference:
             in_order = spanned(starts + batch.offsets, batch.lengths)
             if is_copy or self.keys.are_at(batch, in_order):
                 return in_order, True
-        return self.keys.index.find(
-            batch.keys, *(per_row(each, batch.lengths) for each in (starts, starts + sizes))
-        ), False
+        bounds = (per_row(bound, batch.lengths) for bound in (starts, starts + sizes))
+        return self.keys.find(batch.keys, *bounds), False
 
 
 def _place(visit: Visit, references: Ints) -> bytes:

@@ -21,11 +21,13 @@ np.empty(16 << 20, dtype=np.uint8)
 
 
 def starts_of(lengths: Ints) -> Ints:
-    return np.cumsum(lengths) - lengths
+    return np.add.accumulate(lengths) - lengths
 
 
 def spanned(starts: Ints, lengths: Ints) -> Rows:
     """The rows of all runs in turn: a slice, which copies nothing, where each run follows the one before."""
+    if len(starts) == 1:
+        return slice(int(starts[0]), int(starts[0] + lengths[0]))
     shifts = starts - starts_of(lengths)
     first, total = int(starts[0]), int(lengths.sum())
     if (shifts == first).all():

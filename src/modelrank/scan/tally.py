@@ -65,9 +65,9 @@ class _Tally:
 
         if not (aligned.is_copy and batch.binding.has("y")):
             response = batch.response()
-            invalid = outside(response.values)
-            self.faults.add("bad_y", batch, invalid)
             differs = reference.y.differs(positions, aligned.y, response)
+            invalid = None if differs is None and reference.has_valid_y else outside(response.values)
+            self.faults.add("bad_y", batch, invalid)
             add_difference("other_y", differs, invalid)
             if differs is not None and (unknown := outside(aligned.y)) is not None:
                 unverified = unknown if invalid is None else unknown & ~invalid
@@ -98,14 +98,15 @@ class _Tally:
         if batch.binding.has("y"):
             self._check_fit(batch, batch.numbers("y") if "y" in batch.stored else y)
         errors = batch.errors(y)
+        centre = per_row(self.totals["centre"][self._task.reference_of[batch.members]], batch.lengths)
+        # One scratch array serves every sum, and so stays in the cache.
+        scratch = batch.numbers("fitted") - centre if batch.binding.has("fitted") else y - centre - errors
+        scratch *= aligned.weighted(scratch)
+        batch.add_sums(self.sums["regss"], scratch)
         weighted = aligned.weighted(errors)
         batch.add_sums(self.sums["sum_e"], weighted)
-        squares = weighted * errors
+        squares = np.multiply(weighted, errors, out=scratch)
         batch.add_sums(self.sums["rss"], squares)
-        explained = y - per_row(self.totals["centre"][self._task.reference_of[batch.members]], batch.lengths)
-        explained -= errors
-        explained *= aligned.weighted(explained)
-        batch.add_sums(self.sums["regss"], explained)
         self._add_leverage(batch, squares, aligned.counts)
 
     def _check_fit(self, batch: Batch, y: Floats) -> None:

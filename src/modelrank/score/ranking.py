@@ -46,9 +46,8 @@ def with_ranks(candidates: pl.DataFrame, criterion: Criterion) -> pl.DataFrame:
     )
 
 
-def standings(candidates: pl.DataFrame) -> pl.DataFrame:
-    """For the views, with ties settled as in a ranking: the criteria that each candidate is best on, and its
-    place in the order of adjusted R²."""
+def view_details(candidates: pl.DataFrame) -> pl.DataFrame:
+    """What the views and the report need beside the table, row for row. Ties are settled here as in a ranking."""
     sums = {criterion.sum_of_squares for criterion in CRITERIA.values()}
     narrow = candidates.select("segment", "model_id", "k", *CRITERIA, *sums)
     wins = pl.concat(
@@ -60,7 +59,11 @@ def standings(candidates: pl.DataFrame) -> pl.DataFrame:
     places = ordered(narrow, CRITERIA["adj_r2"]).select(
         "segment", "model_id", adj_r2_order=pl.int_range(1, pl.len() + 1).over("segment")
     )
-    return places.join(wins.group_by("segment", "model_id").agg("best_on"), on=["segment", "model_id"], how="left")
+    best_on = wins.group_by("segment", "model_id").agg("best_on")
+    details = candidates.select("segment", "model_id", "explained", "total", "gap", "gap_margin")
+    for more in (best_on, places):
+        details = details.join(more, on=["segment", "model_id"], how="left", maintain_order="left")
+    return details
 
 
 def _akaike_weight(name: str) -> pl.Expr:
