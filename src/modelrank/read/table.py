@@ -15,8 +15,8 @@ from modelrank.read.roles import VALUE_ROLES, Headers, folded
 Rows = slice | NDArray[np.int64]
 ALL_ROWS = slice(None)
 
-# Long enough to hide the cost of a call, short enough to stay in the processor's cache.
-PART_ROWS = 60_000
+# Enough to hide the cost of the Python calls around a part. Larger parts were no faster.
+PART_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -85,4 +85,4 @@ class FramePart:
 
 
 def frame_parts(frame: pl.DataFrame) -> tuple[dict[str, pl.DataType], list[FramePart]]:
-    return dict(frame.schema), [FramePart(part) for part in frame.iter_slices(4 * PART_ROWS)]
+    return dict(frame.schema), [FramePart(part) for part in frame.iter_slices(2 * PART_ROWS)]

@@ -13,7 +13,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-BATCH_ROWS = 1 << 17
+BATCH_ROWS = 1 << 19
 
 # glibc keeps freed memory only up to twice the largest block that it has seen freed (see mallopt(3)).
 # Without one such block, each batch's temporary arrays would be faulted in from the kernel anew.
