@@ -124,6 +124,8 @@ def _count(pieces: Sequence[Piece]) -> _Count:
                 found.append(_Found(binding, stretches.labels, stretches.lengths, stretches.order is not None))
     # There may be thousands of small files, so those that are alike are converted together.
     labels = pl.concat([_as_labels(list(alike)) for _, alike in groupby(found, key=_Found.form)], how="diagonal")
+    if labels.height > 2 * limits.CANDIDATES.most:  # refuse a label that varies by row before numbering it
+        limits.CANDIDATES.enforce(labels.hash_rows().n_unique() // 2)
     label = _numbered(labels.rechunk())
     lengths = [each.lengths for each in found]
     places = {
