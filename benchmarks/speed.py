@@ -4,6 +4,7 @@ modelrank and the Polars and DuckDB baselines run in --env, which holds only wha
 """
 
 import argparse
+import json
 import os
 import shutil
 import statistics
@@ -170,6 +171,18 @@ def history(bench: Bench) -> None:
         row(workload.title, empty, full, times(full, empty))
 
 
+def profile(bench: Bench) -> None:
+    for workload in MAIN.values():
+        command = [bench.python, HERE / "stages.py", *bench.rank(workload)[1:]]
+        runs = [
+            json.loads(subprocess.run(command, capture_output=True, check=True).stderr) for _ in range(bench.repeats)
+        ]
+        medians = {step: statistics.median(run[step] for run in runs) for step in runs[0]}
+        if workload is MAIN["files"]:
+            header("workload", *medians)
+        row(workload.title, *(f"{seconds / sum(medians.values()):.0%}" for seconds in medians.values()))
+
+
 def start_up(bench: Bench) -> None:
     cars = HERE.parent / "data" / "mtcars"
     ours, bare = bench.costs(
@@ -180,7 +193,9 @@ def start_up(bench: Bench) -> None:
     row(ours, bare, times(ours, bare))
 
 
-SECTIONS = {f.__name__: f for f in (against_unchecked, against_others, scaling, refusals, paired, history, start_up)}
+SECTIONS = {
+    f.__name__: f for f in (against_unchecked, against_others, scaling, refusals, paired, history, start_up, profile)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

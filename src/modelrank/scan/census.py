@@ -1,6 +1,6 @@
 """The first pass reads labels only: which candidates there are, and where their rows lie."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -60,16 +60,8 @@ class _Count:
 
 
 def take_census(pieces: Sequence[Piece], settings: Settings, workers: Workers) -> Census:
-    counts, n_stretches, distinct = [], 0, pl.DataFrame()
     tasks = _tasks(pieces)
-    for count in workers.map("Finding candidates", _count, tasks):
-        counts.append(count)
-        n_stretches += count.stretches.height
-        limits.STRETCHES.enforce(n_stretches)
-        distinct = pl.concat([distinct, count.labels], how="diagonal")
-        if distinct.height > 2 * limits.CANDIDATES.most:
-            distinct = distinct.unique()
-            limits.CANDIDATES.enforce(distinct.height // 2)  # each may have training and test rows
+    counts = list(_within_limits(workers.map("Finding candidates", _count, tasks)))
     labels = _named(pl.concat([count.labels for count in counts], how="diagonal"), settings)
     segments = list(segment_fields(settings.by))
     labels = labels.with_columns(
@@ -103,6 +95,20 @@ def take_census(pieces: Sequence[Piece], settings: Settings, workers: Workers) -
         stretches=stretches.drop("group"),
         first_stretch=first_stretch,
     )
+
+
+def _within_limits(counts: Iterable[_Count]) -> Iterator[_Count]:
+    """Refuses as soon as the counts so far pass a limit."""
+    seen, n_labels, n_stretches = [], 0, 0
+    for count in counts:
+        seen.append(count.labels)
+        n_labels, n_stretches = n_labels + count.labels.height, n_stretches + count.stretches.height
+        limits.STRETCHES.enforce(n_stretches)
+        if n_labels > 2 * limits.CANDIDATES.most:  # each may have training and test rows
+            seen = [pl.concat(seen, how="diagonal").unique()]
+            n_labels = seen[0].height
+            limits.CANDIDATES.enforce(n_labels // 2)
+        yield count
 
 
 def _tasks(pieces: Sequence[Piece]) -> list[Sequence[Piece]]:

@@ -1,0 +1,36 @@
+"""Runs the modelrank command, and prints where its time went. Usage: stages.py rank ARGUMENTS..."""
+
+import gc
+import json
+import os
+import sys
+import time
+from collections import Counter
+
+started = time.perf_counter()
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+gc.disable()
+
+from modelrank import stage, summaries  # noqa: E402, F401
+from modelrank.cli import app, formats  # noqa: E402, F401
+
+seconds = Counter({"imports": time.perf_counter() - started})
+
+
+def timed(step: str, name: str) -> None:
+    function = getattr(stage, name)
+
+    def wrapped(*arguments: object) -> object:
+        before = time.perf_counter()
+        result = function(*arguments)
+        seconds[step] += time.perf_counter() - before
+        return result
+
+    setattr(stage, name, wrapped)
+
+
+for step, name in (("footers", "read_residuals"), ("census", "take_census"), ("scan", "compare_groups")):
+    timed(step, name)
+app.app(standalone_mode=False)
+seconds["rules, figures, output"] = time.perf_counter() - started - seconds.total()
+print(json.dumps(seconds), file=sys.stderr)
