@@ -42,7 +42,7 @@ def test_the_page_holds_everything_that_it_shows(output):
     assert {link[:5] for link in re.findall(r'(?:src|href)="([^"]*)"', page)} == {"data:"}
     pictures = [xml.fromstring(b64decode(data)) for data in re.findall(r"base64,([^\"]*)", page)]
     fit, gaps, residuals = ("".join(picture.itertext()) for picture in pictures)
-    assert ("peak" in fit, "<script>doc" in gaps, "residual" in residuals) == (True, True, True)
+    assert ("peak" in fit, "<script>d" in gaps, "residual" in residuals) == (True, True, True)
     assert all(part in page for part in ('id="changes"', "missing_rows", "wins on adjusted R²"))
 
 

@@ -17,7 +17,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from modelrank.wording import printable
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8590a", "#7b8490"
-_LONGEST_LABEL = 22
+_LONGEST_LABEL = 18
 # Text stays text, so that the browser's fonts draw any script, and a $ in a name is no formula.
 _STYLE: Any = {"svg.fonttype": "none", "svg.hashsalt": "modelrank", "text.parse_math": False, "font.size": 9}
 
