@@ -20,6 +20,7 @@ from modelrank.scan.workers import Workers
 # Where no two candidates agree, trying them all would take quadratic time and blame nearly all in any case.
 _MOST_RETRIES = 4
 _BLUR = 16
+_FAULTY_ROW_BYTES = 8  # rows that do not line up are marked one by one, so their tasks are kept smaller
 
 _AGREES = pl.sum_horizontal(*ROW_FAULTS, *INVALID, *DIFFERENCES) == 0
 _IS_REFERENCE = pl.col("group") == pl.col("reference")
@@ -45,7 +46,7 @@ def compare_groups(census: Census, workers: Workers) -> pl.DataFrame:
     offenders = tallies.filter(is_offender).select("group", "reference")
     examples = NO_EXAMPLES.with_columns(group=pl.lit(None, pl.Int64))
     if not offenders.is_empty():
-        examples = scan("Finding faulty rows", explain, census, offenders, workers)
+        examples = scan("Finding faulty rows", explain, census, offenders, workers, _FAULTY_ROW_BYTES)
     return tallies.join(examples, on="group", how="left").sort("group")
 
 
@@ -53,11 +54,13 @@ def _first_of_each_cell(groups: pl.DataFrame, *order: pl.Expr | str) -> pl.DataF
     return groups.sort(*order).unique("cell", keep="first").select("cell", reference="group")
 
 
-def _tallied(census: Census, groups: pl.DataFrame, references: pl.DataFrame, workers: Workers) -> pl.DataFrame:
+def _tallied(
+    census: Census, groups: pl.DataFrame, references: pl.DataFrame, workers: Workers, bytes_per_row: int = 1
+) -> pl.DataFrame:
     pairs = groups.select(census.groups.columns).join(references, on="cell")
     # A y rebuilt from a diverged fit has lost digits, and would make a lax and inexact reference.
     rounding = pl.col("rebuilt_from") * pl.col("precision")
-    return pairs.join(scan("Checking rows", tally, census, pairs, workers), on="group").with_columns(
+    return pairs.join(scan("Checking rows", tally, census, pairs, workers, bytes_per_row), on="group").with_columns(
         is_blurred=rounding > _BLUR * rounding.filter(rounding > 0).min().over("cell").fill_null(0),
         # Where both have gaps in y, a row that only the reference lacks is no difference.
         other_y=(pl.col("other_y") - pl.col("n_unverified").cast(pl.Int64) * (pl.col("bad_y") > 0)).clip(0),
@@ -97,7 +100,7 @@ def _revote(census: Census, tallies: pl.DataFrame, workers: Workers) -> pl.DataF
         if untried.is_empty():
             break
         order = ("is_faulty", _IS_BLURRED, -pl.col("n_similar"), "precision", -pl.col("n_identical"), "model_id")
-        rounds.append(_tallied(census, tallies, _first_of_each_cell(untried, *order), workers))
+        rounds.append(_tallied(census, tallies, _first_of_each_cell(untried, *order), workers, _FAULTY_ROW_BYTES))
     attempts = pl.concat(rounds)
     scores = attempts.group_by("cell", "reference").agg(
         *((pl.col(difference) > 0).sum() for difference in DIFFERENCES),
