@@ -206,3 +206,16 @@ def test_empty_text_declares_nothing_and_truth_values_match_in_any_case():
     models = MODELS.with_columns(has_intercept=pl.lit(""), terms=pl.lit(""), urban=pl.lit("TRUE"))
     selection = modelrank.rank(CLEAN.with_columns(urban=True), models, by="urban")
     assert (selection.table["nested_f"].count(), selection.winners["urban"].to_list()) == (0, [True])
+
+
+@pytest.mark.parametrize("odd", ["m0", "m3"])
+def test_a_rebuilt_response_on_a_smaller_scale_does_not_outvote_the_majority(odd):
+    scale = pl.when(model_id=odd).then(1e-3).otherwise(1)
+    frame = CLEAN.with_columns(fitted=pl.col("fitted") * scale, residual=(Y - pl.col("fitted")) * scale).drop("y")
+    assert blamed(frame) == {(odd, "response_differs")}
+
+
+@pytest.mark.parametrize(("column", "rule"), [("y", "response_differs"), ("sample_weight", "weights_differ")])
+def test_an_infinite_value_in_the_reference_hides_no_difference(column, rule):
+    frame = changed(changed(CLEAN, "m0", 7, **{column: float("inf")}), "m3", 7, **{column: 50.0})
+    assert blamed(frame) == {("m0", "invalid_value"), ("m3", rule)}

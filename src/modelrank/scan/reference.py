@@ -53,7 +53,9 @@ class Held:
         """`held` are the values at these rows."""
         if np.array_equal(held, measured.values):
             return None
-        return ~(np.abs(held - measured.values) <= np.maximum(self.slack(rows), measured.slack()))
+        gap = np.abs(held - measured.values)
+        # An infinite value has infinite slack, and must not pass for equal to everything.
+        return ~((gap <= np.maximum(self.slack(rows), measured.slack())) & np.isfinite(gap))
 
 
 @dataclass(frozen=True)

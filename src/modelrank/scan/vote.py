@@ -59,9 +59,11 @@ def _tallied(
 ) -> pl.DataFrame:
     pairs = groups.select(census.groups.columns).join(references, on="cell")
     # A y rebuilt from a diverged fit has lost digits, and would make a lax and inexact reference.
+    # Only responses that agree can be compared for that: another one may simply be on a smaller scale.
     rounding = pl.col("rebuilt_from") * pl.col("precision")
+    sharpest = rounding.filter(rounding > 0, pl.col("other_y") == 0).min().over("cell").fill_null(0)
     return pairs.join(scan("Checking rows", tally, census, pairs, workers, bytes_per_row), on="group").with_columns(
-        is_blurred=rounding > _BLUR * rounding.filter(rounding > 0).min().over("cell").fill_null(0),
+        is_blurred=rounding > _BLUR * sharpest,
         # Where both have gaps in y, a row that only the reference lacks is no difference.
         other_y=(pl.col("other_y") - pl.col("n_unverified").cast(pl.Int64) * (pl.col("bad_y") > 0)).clip(0),
     )
