@@ -1,4 +1,5 @@
 PYTHON ?= python3
+unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 BENCH := out/benchmark
@@ -10,12 +11,13 @@ demo: .venv/installed
 	$(BIN)/modelrank sql out/randhie "select plan, model_id, runner_up, margin from winners"
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 package: .venv/installed-dev
 	bash .ci/check-package

@@ -67,7 +67,8 @@ def assert_same(found, expected, tolerance=1e-9):
     assert_frame_equal(found.table, expected.table, rel_tol=tolerance, abs_tol=tolerance)
 
 
-def cli(*arguments, **options):
+def installed_cli(*arguments, **options):
+    """For what a process decides as it starts."""
     return subprocess.run([MODELRANK, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options)
 
 

@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 
 import modelrank
-from support import MODELRANK, candidates, cli, fit, without
+from processes import cli
+from support import MODELRANK, candidates, fit, installed_cli, without
 
 CLEAN = candidates()
 
@@ -133,7 +134,9 @@ def test_progress_shows_on_a_terminal(tmp_path):
 def test_any_number_of_threads_gives_the_same_bytes(tmp_path):
     candidates(n=400_000, weighted=True, n_models=6).write_parquet(tmp_path / "r.parquet")
     answers = {
-        cli("rank", tmp_path, "--format", "json", env=os.environ | {"POLARS_MAX_THREADS": threads}, check=True).stdout
+        installed_cli(
+            "rank", tmp_path, "--format", "json", env=os.environ | {"POLARS_MAX_THREADS": threads}, check=True
+        ).stdout
         for threads in ("1", "2", "7")
     }
     assert len(answers) == 1

@@ -12,7 +12,8 @@ import polars as pl
 import pytest
 
 import modelrank
-from support import candidates, cli, violations, without, write_job
+from processes import cli
+from support import candidates, violations, without, write_job
 
 CLEAN = candidates(n=600_000, weighted=True, n_models=6)
 

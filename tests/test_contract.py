@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import modelrank
-from support import ROOT, assert_same, blamed, candidates, changed, cli, ranking, rows, violations, without
+from support import ROOT, assert_same, blamed, candidates, changed, installed_cli, ranking, rows, violations, without
 
 CLEAN = candidates(weighted=True)
 MODELS = CLEAN["model_id", "n_predictors"].unique(maintain_order=True)
@@ -171,9 +171,16 @@ def test_a_refusal_survives_pickling():
     assert (str(copy), copy.violations.rows()) == (str(refusal.value), refusal.value.violations.rows())
 
 
-@pytest.mark.parametrize("setting", [{"PANDERA_VALIDATION_ENABLED": ""}, {"PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"}])
+@pytest.mark.parametrize(
+    "setting",
+    [
+        {"PANDERA_VALIDATION_ENABLED": ""},
+        {"PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"},
+        {"PANDERA_USE_NARWHALS_BACKEND": "True"},
+    ],
+)
 def test_the_environment_cannot_switch_the_contract_off(setting):
-    refused = cli("run", ROOT / "pipelines" / "airquality.toml", env=os.environ | setting)
+    refused = installed_cli("run", ROOT / "pipelines" / "airquality.toml", env=os.environ | setting)
     assert refused.returncode == 3
     for part in ("extra_rows", "temp, temp_wind", "1973-05-06", "Refit them all"):
         assert part in refused.stderr
@@ -188,10 +195,10 @@ def test_a_diverged_fit_is_never_the_source_of_a_rebuilt_response(dtype):
         assert blamed(changed(frame, odd, 3, residual=50.0)) == {(odd, "response_differs")}
 
 
-def test_a_majority_with_gaps_still_outvotes_another_response():
+def test_a_majority_with_gaps_has_no_vote():
     frame = changed(changed(CLEAN, "m0", 1, y=None), "m1", 2, y=None).filter(pl.col("model_id") != "m3")
     frame = frame.with_columns(y=pl.when(model_id="m2").then(2 * Y).otherwise(Y))
-    assert blamed(frame) == {("m0", "invalid_value"), ("m1", "invalid_value"), ("m2", "response_differs")}
+    assert blamed(frame) == {(m, rule) for m in ("m0", "m1") for rule in ("invalid_value", "response_differs")}
 
 
 def test_an_rss_without_its_tss_must_fit_the_others():

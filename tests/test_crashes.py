@@ -2,22 +2,21 @@
 
 import itertools
 import os
-import pickle
 import resource
 import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import duckdb
 import polars as pl
 import pytest
 
 import modelrank
-from modelrank.output_layout import RUN_FILES
-from modelrank.publish import durable
-from support import MODELRANK, candidates, cli, query, write_job
+from modelrank.model.layout import RUN_FILES
+from modelrank.store import durable
+from processes import cli, exit_code, publish_until_killed
+from support import MODELRANK, candidates, installed_cli, query, write_job
 
 OLD = modelrank.rank(candidates(n_models=2))
 NEW = modelrank.rank(candidates(n_models=3))
@@ -40,21 +39,18 @@ def assert_tidy(folder):
     assert private in ([".duckdb"], [".duckdb"] * 2)
 
 
-@pytest.mark.parametrize(("run_id", "options"), [("new", []), ("old", []), ("old", ["no-exchange"])], ids=str)
-def test_a_kill_at_each_step_leaves_a_whole_run_and_a_retry_finishes(tmp_path, run_id, options):
-    (tmp_path / "new.pickle").write_bytes(pickle.dumps(NEW))
+@pytest.mark.parametrize(("run_id", "can_exchange"), [("new", True), ("old", True), ("old", False)])
+def test_a_kill_at_each_step_leaves_a_whole_run_and_a_retry_finishes(tmp_path, run_id, can_exchange):
     for name in ("older", "old"):
         OLD.publish(tmp_path / "start", run_id=name)
     outcomes = set()
     for step in itertools.count(1):
         folder = shutil.copytree(tmp_path / "start", tmp_path / f"out{step}", symlinks=True)
-        script = Path(__file__).with_name("crashing_publisher.py")
-        child = subprocess.run([sys.executable, script, tmp_path / "new.pickle", folder, run_id, str(step), *options])
-        if child.returncode == 0:
+        if (code := exit_code(publish_until_killed, NEW, folder, run_id, step, can_exchange)) == 0:
             break
-        assert child.returncode == -signal.SIGKILL
+        assert code == -signal.SIGKILL
         outcomes.add(frozenset(sizes_seen(folder)))
-        assert (folder / "runs" / "old").exists() or options
+        assert (folder / "runs" / "old").exists() or not can_exchange
         OLD.publish(folder, run_id="older")  # any job brings back a displaced run
         assert (folder / "runs" / "old").exists()
         NEW.publish(folder, run_id=run_id, replace=True)
@@ -77,7 +73,9 @@ def test_the_exchange_is_atomic_here(tmp_path):
 def test_writes_that_fail_leave_the_old_run(tmp_path, largest_file):
     OLD.publish(tmp_path / "out")
     command = ("run", write_job(tmp_path, candidates(n_models=3)), "--run-id", "new")
-    failed = cli(*command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file)))
+    failed = installed_cli(
+        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    )
     assert (failed.returncode, "Traceback" in failed.stderr) == (5, False)
     assert 2 in sizes_seen(tmp_path / "out") <= {2, 3}
     assert cli(*command).returncode == 0

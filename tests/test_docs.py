@@ -19,9 +19,9 @@ from pytest import approx
 from sklearn.metrics import r2_score
 
 import modelrank
-from modelrank import limits
-from modelrank.contract.published import COLUMNS
-from modelrank.score.flags import FLAG_MEANINGS
+from modelrank.model import limits
+from modelrank.model.flags import FLAGS
+from modelrank.model.tables import Published
 from support import FIXTURES, ROOT, candidates, query, rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -103,7 +103,7 @@ def test_links_lead_somewhere(page):
 
 def test_every_column_flag_view_and_limit_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    names = [*COLUMNS, *FLAG_MEANINGS, *(path.stem for path in (ROOT / "sql").glob("*.sql"))]
+    names = [*Published.types(), *FLAGS, *(path.stem for path in (ROOT / "sql").glob("*.sql"))]
     counts = [limits.FILES, limits.CANDIDATES, limits.CANDIDATE_ROWS, limits.STRETCHES]
     expected = [*(f"`{name}`" for name in names), *(f"| {limit.most:,} |" for limit in counts)]
     assert [each for each in expected if each not in text] == []

@@ -55,6 +55,7 @@ def test_figures_match_statsmodels(seed, weighted):
         "log_lik": oracle.llf,
         "aic": oracle.aic + 2,
         "bic": oracle.bic + math.log(60),
+        "hqic": -2 * oracle.llf + 2 * 5 * math.log(math.log(60)),
         "multiple_r": math.sqrt(oracle.rsquared),
         "cohen_f2": oracle.rsquared / (1 - oracle.rsquared),
     }
@@ -144,7 +145,7 @@ def test_summaries_give_the_figures_of_the_rows():
         assert found[name].to_list() == approx(table[name].to_list(), abs=1e-12)
         assert from_r2[name].to_list() == approx(table[name].to_list(), abs=1e-12)
     assert found["aic"].to_list() == approx(table["aic"].to_list())
-    assert from_r2["aic", "rss", "sigma"].null_count().row(0) == (4, 4, 4)
+    assert from_r2["aic", "hqic", "rss", "sigma"].null_count().row(0) == (4, 4, 4, 4)
 
 
 def test_segment_labels_stay_distinct_and_columns_keep_their_types():

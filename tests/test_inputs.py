@@ -3,7 +3,6 @@
 import datetime as dt
 import logging
 import uuid
-from unittest import mock
 
 import duckdb
 import numpy as np
@@ -14,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import modelrank
-from modelrank import limits, stage
-from support import assert_same, blamed, candidates, ranking, violations
+from modelrank.model import limits
+from support import assert_same, blamed, candidates, ranking, violations, write_job
 
 CLEAN = candidates()
 EXPECTED = modelrank.rank(CLEAN)
@@ -271,12 +270,13 @@ def test_a_copied_file_is_a_duplicate(tmp_path):
     ids=["rewritten", "added", "deleted", "truncated"],
 )
 def test_an_input_that_changes_while_it_is_read(tmp_path, meddle):
-    compare = stage.compare_groups
-    with (
-        mock.patch.object(stage, "compare_groups", lambda *arguments: (meddle(tmp_path), compare(*arguments))[1]),
-        pytest.raises(modelrank.InputError, match="changed while it was read"),
-    ):
-        modelrank.rank(write_each(tmp_path))
+    def before_the_scan(step, done, total):
+        if (step, done) == ("Checking rows", 0):
+            meddle(folder)
+
+    (folder := tmp_path / "fits").mkdir()
+    with pytest.raises(modelrank.InputError, match="changed while it was read"):
+        modelrank.run(write_job(tmp_path, residuals=write_each(folder).name), progress=before_the_scan)
 
 
 @pytest.mark.parametrize("name", ["FILES", "CANDIDATES", "CANDIDATE_ROWS", "ROW_GROUP_ROWS", "STRETCHES"])

@@ -4,7 +4,7 @@ import math
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -17,10 +17,12 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import modelrank
-from modelrank.read import parquet
-from modelrank.read.pieces import Piece
-from modelrank.scan import batches, coverage, index, keys, plan, runs, stretches
-from support import assert_same, blamed, candidates, changed, ranking, rows, violations
+from modelrank.api import rank_residuals
+from modelrank.model.settings import Settings
+from modelrank.model.tuning import Tuning
+from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
+from modelrank.scan.workers import Workers
+from support import assert_same, candidates, changed, ranking, rows
 
 seeds = st.integers(0, 2**32)
 KEYS = {
@@ -50,17 +52,28 @@ FAULTS = {
 }
 
 
-@pytest.fixture(autouse=True, scope="module")
-def small_pieces():
-    """Sizes so small that a few hundred rows make many pieces, batches and tasks."""
-    sizes = [(parquet, "PART_ROWS", 8), (parquet, "WORTH_COMPARING", 0)]
-    sizes += [(plan, "_SMALLEST_TASK", 20), (plan, "_USUAL_TASK", 40)]
-    sizes += [(plan, "_STATE_BYTES", 150), (plan, "_ROWS_PER_REFERENCE_ROW", 2), (stretches, "_SHORT_STRETCH", 4)]
-    sizes += [(module, "BATCH_ROWS", 100) for module in (batches, coverage, index, runs)]
-    with ExitStack() as stack:
-        for module, name, size in sizes:
-            stack.enter_context(mock.patch.object(module, name, size))
-        yield
+# So small that a few hundred rows make many pieces, batches and tasks.
+SMALL = Tuning(
+    part_rows=8,
+    batch_rows=100,
+    short_stretch=4,
+    smallest_task=20,
+    usual_task=40,
+    rows_per_reference_row=2,
+    task_bytes=150,
+    worth_comparing=0,
+)
+
+
+def rank_in_pieces(source, executor=None, shortcuts=True, **settings):
+    workers = Workers(executor, tuning=replace(SMALL, shortcuts=shortcuts))
+    return rank_residuals(source, None, Settings(**{"on_violation": "exclude", **settings}), workers)
+
+
+def blamed_in_pieces(source):
+    with pytest.raises(modelrank.ContractError) as refusal:
+        rank_in_pieces(source, on_violation="fail")
+    return set(refusal.value.violations["model_id", "rule"].rows())
 
 
 def two_areas(seed):
@@ -112,7 +125,7 @@ def test_order_and_files_change_nothing(seed, write):
     frame = two_areas(seed)
     with tempfile.TemporaryDirectory() as folder:
         write(frame, folder)
-        found = modelrank.rank(folder, by="area")
+        found = rank_in_pieces(folder, by="area")
     assert_same(found, modelrank.rank(frame, by="area"))
     for area, model, rss in found.table["area", "model_id", "rss"].rows():
         own = frame.filter(area=area, model_id=model)
@@ -133,7 +146,7 @@ def test_corrupted_cells_are_always_caught_and_blamed(seed, write, faults):
         frame = pl.concat([frame[:position], FAULTS[fault](frame[position]), frame[position + 1 :]])
     with tempfile.TemporaryDirectory() as folder:
         write(frame, folder)
-        found = violations(folder, by="area")
+        found = rank_in_pieces(folder, by="area").violations
     assert set(found["segment", "model_id", "rule"].rows()) == plain_verdict(frame)
 
 
@@ -142,13 +155,8 @@ def test_shortcuts_and_workers_change_no_bit(seed, write, is_broken):
     frame = changed(two_areas(seed), "m0", 3, y=0.0) if is_broken else two_areas(seed)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
         write(frame, folder)
-        usual = modelrank.rank(folder, by="area", on_violation="exclude")
-        with (
-            mock.patch.object(Piece, "is_stored_as", return_value=False),
-            mock.patch.object(keys.HeldKeys, "are_at", return_value=False),
-            mock.patch.object(keys.HeldKeys, "_are_distinct", return_value=False),
-        ):
-            general = modelrank.rank(folder, by="area", on_violation="exclude", executor=threads)
+        usual = rank_in_pieces(folder, by="area")
+        general = rank_in_pieces(folder, threads, shortcuts=False, by="area")
     assert_frame_equal(general.table, usual.table, check_exact=True)
     assert general.violations.equals(usual.violations)
 
@@ -163,34 +171,44 @@ def test_shifting_and_scaling_y_keeps_the_ranking(seed, shift, scale):
     assert rows(after)["m1"]["rss"] == pytest.approx(rows(before)["m1"]["rss"] * scale**2)
 
 
-def test_copies_are_not_decoded_but_equal_statistics_prove_nothing(tmp_path):
+def test_equal_statistics_prove_nothing(tmp_path):
     frame = candidates(n=8)
     for (model,), part in frame.group_by("model_id"):
         part.write_parquet(tmp_path / f"{model}.parquet", compression="uncompressed")
-    with mock.patch.object(parquet.ParquetPart, "read", autospec=True, side_effect=parquet.ParquetPart.read) as read:
-        modelrank.rank(tmp_path, columns={"leverage": None})
-    assert {Path(call.args[0].file.path).stem for call in read.call_args_list if "y" in call.args[1]} == {"m0"}
+    assert_same(rank_in_pieces(tmp_path), modelrank.rank(frame))
     swapped = frame.filter(model_id="m2").with_columns(pl.col("y").reverse())
     swapped.write_parquet(tmp_path / "m2.parquet", compression="uncompressed")
-    assert blamed(tmp_path) == {("m2", "response_differs")}
+    assert blamed_in_pieces(tmp_path) == {("m2", "response_differs")}
 
 
 def test_equal_bytes_of_another_type_prove_nothing(tmp_path):
     for (model,), part in candidates(n=8).group_by("model_id"):
         unit = "ms" if model == "m1" else "us"
         part.cast({"row_id": pl.Datetime(unit)}).write_parquet(tmp_path / f"{model}.parquet")
-    assert blamed(tmp_path) == {("m1", "missing_rows"), ("m1", "extra_rows")}
+    assert blamed_in_pieces(tmp_path) == {("m1", "missing_rows"), ("m1", "extra_rows")}
 
 
 def test_a_fault_that_all_copies_share_is_counted_for_each(tmp_path):
     for (model,), part in candidates(n=8).group_by("model_id"):
         changed(part, model, 2, y=None).write_parquet(tmp_path / f"{model}.parquet")
-    assert blamed(tmp_path) == {(f"m{p}", "invalid_value") for p in range(4)}
+    assert blamed_in_pieces(tmp_path) == {(f"m{p}", "invalid_value") for p in range(4)}
 
 
 def test_colliding_hashes_do_not_confuse_rows():
-    honest = index.hashed
-    frame = candidates().with_columns(row_id=KEYS["text"]).sample(fraction=1, shuffle=True, seed=1)
-    with mock.patch.object(index, "hashed", lambda keys, seed=0: honest(keys, seed) % np.uint64(2**62 if seed else 3)):
-        found = modelrank.rank(frame)
-    assert_same(found, modelrank.rank(frame))
+    def weak(keys, seed):
+        return hashed(keys, seed) % np.uint64(2**62 if seed else 3)
+
+    ids, bounds = pl.Series([f"policy {n}" for n in range(41)]), (np.zeros(41, dtype=np.int64), np.full(41, 40))
+    index = KeyIndex([ids[:40]], np.array([0]), np.array([40]), weak)
+    assert index.find([ids.reverse()], *bounds).tolist() == [NOT_FOUND, *range(39, -1, -1)]
+
+
+def test_copies_are_not_decoded(tmp_path):
+    for (model,), part in candidates(n=8).group_by("model_id"):
+        part.write_parquet(tmp_path / f"{model}.parquet")
+    with mock.patch.object(
+        pq.ParquetFile, "read_row_groups", autospec=True, side_effect=pq.ParquetFile.read_row_groups
+    ) as read:
+        rank_in_pieces(tmp_path, columns={"leverage": None})
+    decoded = [set(call.kwargs["columns"]) for call in read.call_args_list]
+    assert (decoded.count({"fitted"}), [columns for columns in decoded if {"y", "fitted"} <= columns]) == (4, [])

@@ -13,7 +13,8 @@ import pytest
 from pytest import approx
 
 import modelrank
-from support import FIXTURES, candidates, cli, query, without, write_job
+from processes import cli
+from support import FIXTURES, candidates, query, without, write_job
 
 CLEAN = candidates()
 FIRST = modelrank.rank(CLEAN)
@@ -125,7 +126,7 @@ def test_views_against_the_rankings_and_r(tmp_path):
     modelrank.rank(*tables).publish(tmp_path)
     assert dict(query(tmp_path, "select criterion, model_id from criteria_winners")) == {
         name: modelrank.rank(*tables, rank_by=name).winners["model_id"][0]
-        for name in ("adj_r2", "pred_r2", "aic", "aicc", "bic", "cp")
+        for name in ("adj_r2", "pred_r2", "aic", "aicc", "bic", "hqic", "cp")
     }
     answers = pl.read_csv(case / "expected.csv").sort("adj_r2", descending=True)
     assert query(tmp_path, "select model_id, runner_up, margin from winners") == [

@@ -11,7 +11,8 @@ import polars as pl
 import pytest
 
 import modelrank
-from support import candidates, cli, without, write_job
+from processes import cli
+from support import candidates, without, write_job
 
 HOSTILE = "<script>document.title='ran'</script>$x_$"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -64,7 +65,7 @@ def test_bins_count_the_winners_rows_and_only_a_job_makes_them(output):
     inside = [pl.col(v).is_between(pl.col(f"{v}_low") - 1e-9, pl.col(f"{v}_high") + 1e-9) for v in winner.columns]
     counted = bins.join(winner, how="cross").filter(inside).group_by(bins.columns).len()
     assert (bins["n_rows"].sum(), counted["len"].sum(), (counted["len"] == counted["n_rows"]).all()) == (100, 100, True)
-    assert modelrank.rank(candidates()).residual_bins is None
+    assert modelrank.rank(candidates()).residual_bins.is_empty()
 
 
 @pytest.mark.skipif(CHROMIUM is None and not os.environ.get("CI"), reason="no Chromium")

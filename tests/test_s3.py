@@ -7,12 +7,12 @@ import os
 from concurrent.futures import ProcessPoolExecutor
 
 import boto3
-import polars as pl
 import pytest
 from moto.server import ThreadedMotoServer
 
 import modelrank
-from support import assert_same, candidates, cli, write_job
+from processes import cli
+from support import assert_same, candidates, write_job
 
 CLEAN = candidates()
 KEY, SECRET = "dummy-key-id", "dummy-secret-value"
@@ -67,10 +67,10 @@ def test_a_large_object_is_read_in_ranges(s3):
 
 
 def test_a_listing_of_more_than_a_thousand_objects(s3):
-    one = CLEAN.filter(model_id="m1").drop("leverage")
-    for number in range(1010):
-        put(s3, f"many/{number:04}.parquet", one.with_columns(model_id=pl.lit(f"c{number}")))
-    assert modelrank.rank("s3://fits/many").table["rank"].count() == 1010
+    for number in range(1000):
+        s3.put_object(Bucket="fits", Key=f"many/.{number:04}.crc", Body=b"")
+    put(s3, "many/on the second page.parquet", CLEAN)
+    assert_same(modelrank.rank("s3://fits/many"), modelrank.rank(CLEAN))
 
 
 def test_a_denied_read_and_an_absent_prefix(s3, tmp_path):

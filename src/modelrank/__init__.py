@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from modelrank.errors import ConfigError, ContractError, InputError, ModelrankError, PublishError
+from modelrank.model.errors import ConfigError, ContractError, InputError, ModelrankError, PublishError
+from modelrank.model.version import VERSION
 
 if TYPE_CHECKING:
+    from modelrank.api import rank, rank_summaries
     from modelrank.fits import residual_table
-    from modelrank.job import run
-    from modelrank.publish.views import connect
+    from modelrank.job.run import run
     from modelrank.selection import Selection
-    from modelrank.stage import rank
-    from modelrank.summaries import rank_summaries
+    from modelrank.store.views import connect
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "ConfigError",
     "ContractError",
@@ -31,11 +31,11 @@ __all__ = [
 # Loaded on first use, so that a query or a cluster worker does not import Pandera and SciPy.
 _HOMES = {
     "Selection": "selection",
-    "connect": "publish.views",
-    "rank": "stage",
-    "rank_summaries": "summaries",
+    "connect": "store.views",
+    "rank": "api",
+    "rank_summaries": "api",
     "residual_table": "fits",
-    "run": "job",
+    "run": "job.run",
 }
 
 

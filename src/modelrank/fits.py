@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from modelrank.errors import InputError
+from modelrank.model.errors import InputError
 from modelrank.read.convert import as_text
 
 

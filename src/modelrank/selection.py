@@ -1,27 +1,15 @@
 """The result of a ranking."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import date, datetime
 
 import polars as pl
 
-from modelrank.read.storage import File
-from modelrank.settings import Settings
+from modelrank.model.result import Result
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
-    table: pl.DataFrame
-    """One row for each segment and candidate, best first."""
-    violations: pl.DataFrame
-    """One row for each excluded candidate and the rule that it breaks."""
-    settings: Settings = field(repr=False)
-    inputs: Sequence[File] = field(repr=False)
-    workings: pl.DataFrame = field(repr=False)
-    """The table's rows with all intermediate columns. Not part of the interface."""
-    residual_bins: pl.DataFrame | None = field(default=None, repr=False)
+class Selection(Result):
+    """The ranked `table`, the `violations` of excluded candidates, and the means to publish them."""
 
     @property
     def winners(self) -> pl.DataFrame:
@@ -37,8 +25,8 @@ class Selection:
         replace: bool = False,
     ) -> str:
         """Add this ranking to an output folder as one run, atomically. Returns the run's id."""
-        from modelrank.publish.publisher import publish
-        from modelrank.publish.request import publish_request
+        from modelrank.store.publisher import publish
+        from modelrank.store.request import publish_request
 
         request = publish_request(output_dir, run_id, as_of, replace)
         publish(self, request)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from modelrank import __version__
 from modelrank.cli.console import progress_bar, reporting
-from modelrank.errors import ConfigError
-from modelrank.score.criteria import CRITERIA
+from modelrank.model.errors import ConfigError
+from modelrank.model.figures import CRITERIA
+from modelrank.model.version import VERSION
 
 if TYPE_CHECKING:
     from modelrank.selection import Selection
@@ -31,7 +31,7 @@ OutputDir = Annotated[str, Argument(metavar="OUTPUT_DIR", help="The folder that 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        typer.echo(f"modelrank {__version__}")
+        typer.echo(f"modelrank {VERSION}")
         raise typer.Exit
 
 
@@ -65,11 +65,10 @@ def rank(
     violations: ViolationsOption = None,
 ) -> None:
     """Rank candidates and print the result."""
+    from modelrank.api import rank_residuals, rank_summary_table
     from modelrank.cli.formats import saving_violations
+    from modelrank.model.settings import settings_from
     from modelrank.scan.workers import Workers
-    from modelrank.settings import settings_from
-    from modelrank.stage import rank_residuals
-    from modelrank.summaries import rank_summary_table
 
     with reporting(), saving_violations(violations) as save:
         settings = settings_from(
@@ -97,8 +96,8 @@ def run(
     violations: ViolationsOption = None,
 ) -> None:
     """Rank what a config file names, and publish the run."""
-    from modelrank import job
     from modelrank.cli.formats import saving_violations
+    from modelrank.job import run as job
 
     with reporting(timestamps=True), saving_violations(violations) as save:
         with progress_bar() as bar:

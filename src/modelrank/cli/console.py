@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager
 
 import typer
 
-from modelrank.errors import ModelrankError
-from modelrank.wording import printable
+from modelrank.model.errors import ModelrankError
+from modelrank.model.text import printable
 
 
 class _Formatter(logging.Formatter):

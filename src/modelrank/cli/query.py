@@ -3,8 +3,8 @@
 import duckdb
 import polars as pl
 
-from modelrank.errors import ConfigError
-from modelrank.publish.views import connect
+from modelrank.model.errors import ConfigError
+from modelrank.store.views import connect
 
 _VIEWS = "select view_name from duckdb_views() where not internal and schema_name = 'main' order by all"
 

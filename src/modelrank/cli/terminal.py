@@ -10,9 +10,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from modelrank.score.criteria import CRITERIA
-from modelrank.score.flags import FLAG_MEANINGS
-from modelrank.wording import figure, plural, printable, verdict, warnings
+from modelrank.model.figures import CRITERIA
+from modelrank.model.flags import FLAGS
+from modelrank.model.text import plural, printable
+from modelrank.report.wording import figure, verdict, warnings, with_runners_up
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +32,7 @@ def print_ranking(table: pl.DataFrame) -> None:
     else:
         shown = pl.concat(_print_segment(console, segment) for segment in table.partition_by("segment"))
     for flag in shown["flags"].explode().drop_nulls().unique().sort():
-        console.print(f"{flag}: {FLAG_MEANINGS[flag]}.", style="dim")
+        console.print(f"{flag}: {FLAGS[flag].meaning}.", style="dim")
 
 
 def log_exclusions(violations: pl.DataFrame) -> None:
@@ -84,10 +85,13 @@ def _print_segment(console: Console, segment: pl.DataFrame) -> pl.DataFrame:
 
 def _print_winners(console: Console, table: pl.DataFrame) -> pl.DataFrame:
     criterion = CRITERIA[table["ranked_by"][0]]
-    winners = table.with_columns(
-        margin=pl.col("delta").shift(-1).over("segment"),
-        rivals=pl.when(pl.col("contender").count() > 0).then(pl.col("contender").sum() - 1).over("segment"),
-    ).filter("selected")
+    winners = (
+        with_runners_up(table)
+        .with_columns(
+            rivals=pl.when(pl.col("contender").count() > 0).then(pl.col("contender").sum() - 1).over("segment"),
+        )
+        .filter("selected")
+    )
     n_segments = table["segment"].n_unique()
     console.print(f"Winners on {criterion.title} in {n_segments:,} segments, of {table.height:,} candidates.")
     if n_rivalled := (winners["rivals"] > 0).sum():

@@ -3,9 +3,11 @@
 import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.labels import CANDIDATE, segment_fields, segment_label
+from modelrank.model import limits
+from modelrank.model.labels import CANDIDATE, segment_fields, segment_label
+from modelrank.model.roles import MODEL_ROLES
+from modelrank.model.tables import DataFrame, Declared, columns
 from modelrank.read.convert import LIST_SEPARATOR
-from modelrank.read.roles import MODEL_ROLES
 
 _MOST_PREDICTORS = 10**9
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
@@ -66,9 +68,12 @@ def _varies(fact: str, role: str) -> Rule:
     )
 
 
-MODELS = Rulebook(
-    "models",
-    dict.fromkeys((*CANDIDATE, *MODEL_ROLES), pl.String),
+_MODELS = Rulebook(
+    columns(
+        dict.fromkeys((*CANDIDATE, *MODEL_ROLES), pl.String)
+        | dict.fromkeys(("predictors", "continuous", "from_parts"), pl.Int64)
+        | {"levels": pl.List(pl.Int64), "intercept": pl.Boolean}
+    ),
     [
         _unreadable("n_predictors", pl.col("predictors").is_null(), "It must be a whole number, 0 or more."),
         _unreadable("n_continuous", pl.col("continuous").is_null(), "It must be a whole number, 0 or more."),
@@ -86,9 +91,11 @@ MODELS = Rulebook(
         ),
     ],
 )
-FACTS = Rulebook(
-    "facts",
-    {"segment": pl.String, "model_id": pl.String, "n_predictors": pl.Int64, "has_intercept": pl.Boolean},
+_SETTLED = Rulebook(
+    columns(
+        dict.fromkeys((*CANDIDATE, "response", "usual_response"), pl.String)
+        | {f"n_{fact}": pl.Int64 for fact in _FACTS}
+    ),
     [
         *map(_varies, _FACTS, ("n_predictors", "has_intercept", "response", "terms")),
         Rule(
@@ -106,6 +113,7 @@ def in_segments(
 ) -> pl.DataFrame:
     """The models table with a row for each segment that each of its rows applies to."""
     fields = segment_fields(by)
+    limits.CANDIDATES.enforce(models.height * (1 if "by:0" in models.columns else segments.height))
     shared = {field: name for field, name in fields.items() if field in models.columns}
     flags = [field for field, dtype in zip(fields, types, strict=True) if field in shared and dtype == pl.Boolean]
     models = models.with_columns(pl.col(flags).str.to_lowercase())  # R and spreadsheets write TRUE
@@ -117,7 +125,7 @@ def in_segments(
     return joined.with_columns(pl.col("segment").fill_null(segment_label(shared)))
 
 
-def settle_facts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def settle_facts(rows: pl.DataFrame) -> tuple[DataFrame[Declared], pl.DataFrame]:
     """From rows of text: one row of facts for each candidate, and the violations."""
     rows = rows.drop_nulls("model_id")
     roles = [role for role in MODEL_ROLES if role in rows.columns]
@@ -129,14 +137,15 @@ def settle_facts(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         response=pl.col("response").min(),
         terms=pl.col("term_list").drop_nulls().first(),
     )
-    facts = with_usual(facts, "response")
-    violations = pl.concat([MODELS.violations(parsed).unique(maintain_order=True), FACTS.violations(facts)])
-    return facts.select(*CANDIDATE, "n_predictors", "has_intercept", "terms"), violations
+    facts = with_usual(facts.with_columns(usual_response="response"), "usual_response")
+    violations = pl.concat([_MODELS.violations(parsed).unique(maintain_order=True), _SETTLED.violations(facts)])
+    return Declared.of(facts), violations
 
 
 def with_usual(candidates: pl.DataFrame, column: str, *then: pl.Expr) -> pl.DataFrame:
-    """Adds `usual_<column>`, the value of most candidates of the segment. A draw goes by `then`, then by model_id."""
+    """Gives each row the value of most candidates of its segment. A draw goes by `then`, then by model_id."""
     votes = candidates.drop_nulls(column).group_by("segment", column).agg(pl.min("model_id"), votes=pl.len())
     usual = votes.sort(-pl.col("votes").cast(pl.Int64), *then, "model_id").unique("segment", keep="first")
-    named = usual.select("segment", pl.col(column).alias(f"usual_{column}"))
-    return candidates.join(named, on="segment", how="left", maintain_order="left")
+    return candidates.drop(column).join(
+        usual.select("segment", column), on="segment", how="left", maintain_order="left"
+    )

@@ -1,134 +1,55 @@
-"""The rules on rows, checked on the tally of each candidate and split."""
+"""The rules on rows, checked on the labels and on the tally of each candidate and split."""
+
+import re
 
 import polars as pl
 
-from modelrank.contract.rules import Rule, Rulebook, counted
-from modelrank.limits import LARGEST_VALUE
+from modelrank.contract.rules import Rule, Rulebook
+from modelrank.model.row_rules import ROW_RULES, RowRule
+from modelrank.model.sums import total_squares, varies
+from modelrank.model.tables import DataFrame, Table, Tallies, optional
+from modelrank.model.text import counted
 
 _SMALLEST_TSS = 1e-100
 _ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))
-_SAME_ROWS = "Candidates usually lose rows to missing predictor values. Refit them all on the same rows."
-_FINITE = f"null, NaN, infinite or beyond ±{LARGEST_VALUE:.0e}"
-_REFIT = "Correct or refit this candidate; no row is dropped for you. Pass tables with different columns as a list."
+_SHARES_ROWS = (pl.col("missing") == 0) & (pl.col("extra") == 0)
+_IS_SOUND = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
+_NEEDS_SPREAD = pl.col("needs_spread") & _IS_SOUND & (pl.col("n") > 0)
 
 
-def _faulty_rows(rule: str, fault: str, problem: str | pl.Expr, remedy: str, when: pl.Expr | None = None) -> Rule:
-    """A rule that any row with the fault breaks. A `problem` in text has a place for the number of rows."""
-    count = pl.col(fault)
-    worded = pl.format(problem, counted(count, _ROW)) if isinstance(problem, str) else problem
-    return Rule(rule, count > 0 if when is None else (count > 0) & when, worded, remedy, count, f"{fault}_at")
+class _Tallies(Tallies):
+    n_peers: pl.Int64
+    needs_spread: pl.Boolean
 
 
-_PEERS = counted(pl.col("n_peers"), "other candidate")
-# A repeated key has no one value to compare.
-_UNIQUE = pl.col("repeated") == 0
-_IS_SOUND = pl.sum_horizontal("missing", "extra", "other_y", "bad_y", "bad_sample_weight", "other_weight") == 0
-_NEEDS_SPREAD = pl.col("needs_spread") & _IS_SOUND
+def _worded(rule: RowRule) -> Rule:
+    places = {"{rows}": counted(pl.col(rule.fault), _ROW), "{peers}": counted(pl.col("n_peers"), "other candidate")}
+    words = [places.get(part, pl.lit(part)) for part in re.split(r"(\{\w+\})", rule.problem)]
+    problem = pl.concat_str(*words, *([] if rule.detail is None else [f"{rule.fault}_detail"]), ignore_nulls=True)
+    return Rule(rule.rule, rule.is_violated, problem, rule.remedy, pl.col(rule.fault), f"{rule.fault}_at")
 
-ROWS = Rulebook(
-    "rows",
-    {"segment": pl.String, "model_id": pl.String, "split": pl.String, "n_rows": pl.Int64},
+
+_ROWS = Rulebook(
+    _Tallies,
     [
-        _faulty_rows(
-            "missing_rows",
-            "missing",
-            pl.format("lacks {} found in {}", counted(pl.col("missing"), _ROW), _PEERS),
-            _SAME_ROWS,
-        ),
-        _faulty_rows(
-            "extra_rows",
-            "extra",
-            pl.format("has {} absent from {}", counted(pl.col("extra"), _ROW), _PEERS),
-            _SAME_ROWS,
-        ),
-        _faulty_rows(
-            "duplicate_rows",
-            "repeated",
-            "repeats an earlier row_id on {}",
-            "Remove copied files or rows. If the rows differ, add the column that tells them apart "
-            "to row_id, model_id or by.",
-        ),
-        _faulty_rows(
-            "response_differs",
-            "other_y",
-            pl.format("has another y than {} on {}", _PEERS, counted(pl.col("other_y"), _ROW)),
-            "Candidates must model the same response on the same scale. Transform fitted values back, "
-            "check the row ids, and export at full precision.",
-            _UNIQUE,
-        ),
-        _faulty_rows(
-            "weights_differ",
-            "other_weight",
-            pl.format("has another sample_weight than {} on {}", _PEERS, counted(pl.col("other_weight"), _ROW)),
-            "Fit all candidates with the same weights. A table without the column has weights of 1.",
-            _UNIQUE,
-        ),
-        _faulty_rows(
-            "invalid_value",
-            "other_cluster",
-            "puts {} in another cluster than the other candidates do",
-            "A row belongs to one cluster for all candidates.",
-            _UNIQUE,
-        ),
-        _faulty_rows("invalid_value", "bad_key", "has no row_id on {}", "Give every row an id."),
-        _faulty_rows("invalid_value", "bad_cluster", "has no cluster on {}", "Give every row a cluster."),
-        *(
-            _faulty_rows("invalid_value", f"bad_{field}", f"{field} is {_FINITE} on {{}}", _REFIT)
-            for field in ("y", "fitted", "residual")
-        ),
-        _faulty_rows(
-            "invalid_value",
-            "bad_sample_weight",
-            f"sample_weight is negative, {_FINITE} on {{}}",
-            "Weights are 0 or more, and 1 for an unweighted fit.",
-        ),
-        _faulty_rows(
-            "invalid_value",
-            "bad_leverage",
-            "leverage is NaN or outside 0 to 1 on {}",
-            "Leverage is the hat value. If the column means something else, switch the role off.",
-        ),
-        *(
-            _faulty_rows(
-                "invalid_value",
-                f"no_{field}",
-                f"has no {field} on {{}}, but has one on others",
-                f"Give {field} on all of a candidate's rows, or on none.",
-                pl.col(f"n_{field}") > 0,
-            )
-            for field in ("residual", "leverage")
-        ),
-        _faulty_rows(
-            "residual_mismatch",
-            "mismatch",
-            "residual has the reverse sign of y - fitted on {}",
-            "Negate the column, or switch the residual role off.",
-            pl.col("n_reversed") == pl.col("mismatch"),
-        ),
-        _faulty_rows(
-            "residual_mismatch",
-            "mismatch",
-            "residual is not y - fitted on {}",
-            "Give raw residuals on the scale of y, not standardised or deviance ones, or switch the residual role off.",
-            pl.col("n_reversed") < pl.col("mismatch"),
-        ),
+        *map(_worded, ROW_RULES),
         Rule(
             "invalid_value",
-            _IS_SOUND & (pl.col("n") == 0) & (pl.col("bad_key") == 0),
+            _IS_SOUND & (pl.col("n") == 0),
             pl.format("has a sample_weight of 0 on every {}", _ROW),
             "Some rows must count.",
             pl.col("n_rows"),
         ),
         Rule(
             "constant_response",
-            _NEEDS_SPREAD & (pl.col("n") > 0) & (pl.col("spread") <= 0),
+            _NEEDS_SPREAD & ~varies(),
             pl.format("y has one value on all of its {}", counted(pl.col("n"), _ROW)),
             "There is no variation to explain. Leave this segment out, or merge it with another.",
             pl.col("n"),
         ),
         Rule(
             "invalid_value",
-            _NEEDS_SPREAD & (pl.col("spread") > 0) & (pl.col("tss") < _SMALLEST_TSS),
+            _NEEDS_SPREAD & varies() & (total_squares() < _SMALLEST_TSS),
             "y or its weights are so small that tss is below 1e-100",
             "Scale them up.",
             pl.col("n"),
@@ -136,9 +57,18 @@ ROWS = Rulebook(
     ],
 )
 
-LABELS = Rulebook(
-    "labels",
-    {"segment": pl.String, "model_id": pl.String, "split": pl.String, "n_rows": pl.Int64},
+
+class _Labels(Table):
+    segment: pl.String
+    model_id: pl.String = optional()
+    split: pl.String = optional()
+    n_rows: pl.Int64
+    has_null_segment: pl.Boolean
+    out_of_sample: pl.Boolean
+
+
+_LABELS = Rulebook(
+    _Labels,
     [
         Rule("invalid_value", broken, pl.format(problem, counted(pl.col("n_rows"), "row")), remedy, pl.col("n_rows"))
         for broken, problem, remedy in [
@@ -159,16 +89,18 @@ LABELS = Rulebook(
 )
 
 
-def label_violations(groups: pl.DataFrame, segment_fields: list[str], out_of_sample: bool) -> pl.DataFrame:
-    has_null_segment = pl.any_horizontal(pl.lit(False), *(pl.col(field).is_null() for field in segment_fields))
-    return LABELS.violations(groups.with_columns(has_null_segment=has_null_segment, out_of_sample=out_of_sample))
+def label_violations(groups: pl.DataFrame, declared: pl.DataFrame | None, out_of_sample: bool) -> pl.DataFrame:
+    """Of the residual table's groups, and of the rows of a table of models or summaries."""
+    if declared is not None:
+        groups = pl.concat([groups, declared.with_columns(split=pl.lit("train"), n_rows=1)], how="diagonal_relaxed")
+    has_null_segment = pl.any_horizontal(pl.lit(False), pl.col(r"^by:\d+$").is_null())
+    return _LABELS.violations(groups.with_columns(has_null_segment=has_null_segment, out_of_sample=out_of_sample))
 
 
-def row_violations(tallies: pl.DataFrame, ranks_on_test_rows: bool) -> pl.DataFrame:
-    shares_rows = (pl.col("missing") == 0) & (pl.col("extra") == 0)
-    return ROWS.violations(
+def row_violations(tallies: DataFrame[Tallies], ranks_on_test_rows: bool) -> pl.DataFrame:
+    return _ROWS.violations(
         tallies.with_columns(
-            n_peers=shares_rows.sum().over("cell") - shares_rows.cast(pl.UInt32),
+            n_peers=_SHARES_ROWS.sum().over("reference") - _SHARES_ROWS.cast(pl.UInt32),
             needs_spread=(pl.col("split") == "train") | ranks_on_test_rows,
         )
     )

@@ -2,15 +2,21 @@
 
 import polars as pl
 
-from modelrank.contract.rules import Rule, Rulebook, counted
-from modelrank.limits import LARGEST_VALUE
+from modelrank.contract.declared import settle_facts, with_usual
+from modelrank.contract.rows import label_violations
+from modelrank.contract.rules import Rule, Rulebook
+from modelrank.model.arithmetic import FLOAT_NOISE
+from modelrank.model.labels import CANDIDATE, is_among
+from modelrank.model.limits import LARGEST_VALUE
+from modelrank.model.roles import SUMMARY_ROLES
+from modelrank.model.tables import Candidates, columns
+from modelrank.model.text import counted
 
-SAME_SUM = 1e-12
 _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 
 _N, _RSS, _TSS, _R2 = (pl.col(name) for name in ("n", "rss", "tss", "r2"))
-HAS_VALID_N = (_N.is_between(1, 2**53) & (_N.floor() == _N)).fill_null(False)
-HAS_VALID_TSS = _TSS.is_between(0, LARGEST_VALUE**2, closed="right").fill_null(False)
+_HAS_VALID_N = (_N.is_between(1, 2**53) & (_N.floor() == _N)).fill_null(False)
+_HAS_VALID_TSS = _TSS.is_between(0, LARGEST_VALUE**2, closed="right").fill_null(False)
 _SHARED_TSS = pl.col("usual_tss").fill_null(pl.when(_R2 < 1).then(_RSS / (1 - _R2)).median().over("segment"))
 _SAME_ROWS = "Models fitted on different rows cannot be compared. Refit them all on the same rows."
 
@@ -24,12 +30,15 @@ def _other_n(name: str, surplus: pl.Expr, word: str) -> Rule:
     problem = pl.format(
         f"has {{}} {word} than the usual n of {{}}", counted(surplus, "row"), pl.col("usual_n").cast(int)
     )
-    return _rule(name, HAS_VALID_N & (surplus > 0), problem, _SAME_ROWS, surplus)
+    return _rule(name, _HAS_VALID_N & (surplus > 0), problem, _SAME_ROWS, surplus)
 
 
-SUMMARIES = Rulebook(
-    "summaries",
-    {"segment": pl.String, "model_id": pl.String, **dict.fromkeys(("n", "rss", "tss", "r2"), pl.Float64)},
+_SUMMARIES = Rulebook(
+    columns(
+        dict.fromkeys(CANDIDATE, pl.String)
+        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "n_predictors"), pl.Float64)
+        | dict.fromkeys(("has_intercept", "needs_count"), pl.Boolean)
+    ),
     [
         _rule(
             "duplicate_rows",
@@ -42,7 +51,7 @@ SUMMARIES = Rulebook(
         _other_n("extra_rows", _N - pl.col("usual_n"), "more"),
         _rule(
             "response_differs",
-            HAS_VALID_TSS & ((_TSS - pl.col("usual_tss")).abs() > 2 * SAME_SUM * _TSS),
+            _HAS_VALID_TSS & ((_TSS - pl.col("usual_tss")).abs() > 2 * FLOAT_NOISE * _TSS),
             pl.format("has a tss of {} where others have {}", _TSS, "usual_tss"),
             "One response on the same rows has one total sum of squares, taken about its mean.",
         ),
@@ -53,9 +62,9 @@ SUMMARIES = Rulebook(
             "One response on the same rows has one total sum of squares, taken about its mean.",
         ),
         _rule("constant_response", _TSS == 0, "tss is 0", "There is no variation to explain."),
-        _rule("invalid_value", ~HAS_VALID_N, "n is not a whole number above 0", "Give the number of rows."),
+        _rule("invalid_value", ~_HAS_VALID_N, "n is not a whole number above 0", "Give the number of rows."),
         _rule("invalid_value", ~_RSS.is_between(0, LARGEST_VALUE**2), pl.format("rss is {}", _RSS), "Correct it."),
-        _rule("invalid_value", ~HAS_VALID_TSS & (_TSS != 0), pl.format("tss is {}", _TSS), "Correct it."),
+        _rule("invalid_value", ~_HAS_VALID_TSS & (_TSS != 0), pl.format("tss is {}", _TSS), "Correct it."),
         _rule(
             "invalid_value",
             ~_R2.is_between(-LARGEST_VALUE, 1),
@@ -70,7 +79,7 @@ SUMMARIES = Rulebook(
         ),
         _rule(
             "invalid_value",
-            HAS_VALID_TSS & pl.col("has_intercept") & ((1 - _RSS / _TSS - _R2).abs() > _ROUNDED_R2),
+            _HAS_VALID_TSS & pl.col("has_intercept") & ((1 - _RSS / _TSS - _R2).abs() > _ROUNDED_R2),
             pl.format("r2 is {}, but rss and tss give {}", _R2, (1 - _RSS / _TSS).round(4)),
             "Check that rss is the residual sum of squares, and that r2 is not the adjusted one.",
         ),
@@ -88,3 +97,35 @@ SUMMARIES = Rulebook(
         ),
     ],
 )
+
+
+def checked_summaries(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """A row for each candidate with the sums that its summary implies, and the violations."""
+    unlabelled = label_violations(rows.clear(), rows, out_of_sample=False)
+    declared, misdeclared = settle_facts(rows)
+    rows = rows.select(*CANDIDATE, *SUMMARY_ROLES).join(declared, on=CANDIDATE)
+    tss = pl.when(_HAS_VALID_TSS).then(_TSS)
+    # Totals that differ by float noise vote together, as the smallest of them.
+    starts_anew = (tss - tss.shift() > FLOAT_NOISE * tss) | (pl.col("segment") != pl.col("segment").shift())
+    rows = rows.sort("segment", tss, nulls_last=True).with_columns(
+        usual_n=pl.when(_HAS_VALID_N).then(_N),
+        usual_tss=pl.when(_HAS_VALID_TSS).then(pl.when(starts_anew.fill_null(True)).then(tss).forward_fill()),
+        needs_count=~is_among(misdeclared),
+    )
+    rows = with_usual(rows, "usual_n", -pl.col("usual_n"))
+    # On a draw, the total of a candidate with the usual n is the reference.
+    rows = with_usual(rows.with_columns(pl.when(_N == pl.col("usual_n")).then("usual_tss")), "usual_tss")
+    has_scale, total = pl.col("usual_tss").is_not_null(), pl.col("usual_tss").fill_null(1.0)
+    rss = pl.when(has_scale).then(_RSS).fill_null((1 - _R2) * total)
+    summed = rows.unique(CANDIDATE).select(
+        *declared.columns,
+        **dict.fromkeys(("n", "sum_w"), pl.when(_HAS_VALID_N).then(_N)),
+        **dict.fromkeys(("sum_log_w", "sum_e", "sum_centred_y"), 0.0),
+        sum_e2=rss,
+        sum_centred_y2=total,
+        sum_centred_fit2=pl.when("has_intercept").then(total - rss),
+        has_scale=has_scale,
+        is_summary=True,
+    )
+    found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
+    return pl.concat([summed, pl.DataFrame(schema=Candidates.types())], how="diagonal"), found

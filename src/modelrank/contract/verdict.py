@@ -1,17 +1,17 @@
 """Merges violations into the table that users get, and words the refusal."""
 
-import unicodedata
-
 import polars as pl
 
-from modelrank.errors import ContractError
-from modelrank.labels import CANDIDATE
+from modelrank.model.errors import ContractError
+from modelrank.model.labels import CANDIDATE
+from modelrank.model.tables import DataFrame, Violations
+from modelrank.model.text import unmistakable
 
 _SHOWN = 8
 _NAMES_SHOWN = 6
 
 
-def violation_table(found: pl.DataFrame) -> pl.DataFrame:
+def violation_table(found: DataFrame[Violations]) -> pl.DataFrame:
     """One row for each candidate and rule."""
     message = pl.format("{}. {}", "problem", "remedy")
     return (
@@ -26,7 +26,7 @@ def violation_table(found: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def refusal(found: pl.DataFrame, n_candidates: int) -> ContractError:
+def refusal(found: DataFrame[Violations], n_candidates: int) -> ContractError:
     n_offenders = found.drop_nulls("model_id").n_unique(CANDIDATE)
     lines = [f"{n_offenders:,} of {n_candidates:,} candidates cannot be ranked" if n_offenders else "Cannot rank"]
     alike = (
@@ -38,7 +38,7 @@ def refusal(found: pl.DataFrame, n_candidates: int) -> ContractError:
     shown = alike.sort(pl.int_range(pl.len()).over("remedy"), maintain_order=True).head(_SHOWN)
     for (remedy,), cases in shown.group_by("remedy", maintain_order=True):
         for segment, rule, problem, _, examples, models in cases.iter_rows():
-            names = ", ".join(_unmistakable(name) for name in models[:_NAMES_SHOWN])
+            names = ", ".join(unmistakable(name) for name in models[:_NAMES_SHOWN])
             names += f" and {len(models) - _NAMES_SHOWN:,} more" if len(models) > _NAMES_SHOWN else ""
             who = " in ".join(filter(None, (names, segment)))
             rows = f" (row_id {', '.join(examples)})" if examples else ""
@@ -47,9 +47,3 @@ def refusal(found: pl.DataFrame, n_candidates: int) -> ContractError:
     if alike.height > _SHOWN:
         lines.append(f"  and {alike.height - _SHOWN:,} more: see ContractError.violations, or use --violations FILE")
     return ContractError("\n".join(lines), violation_table(found))
-
-
-def _unmistakable(name: str) -> str:
-    """A name that looks like another, through spaces or the encoding of an accent, is quoted and spelled out."""
-    is_plain = name.isprintable() and name == " ".join(unicodedata.normalize("NFC", name).split())
-    return name if is_plain else ascii(name)

@@ -1,10 +1,13 @@
 """Brings columns of any ordinary type to the few types that the stage works with."""
 
+from uuid import UUID
+
 import polars as pl
 from polars.datatypes import DataTypeClass
 
+from modelrank.model.arithmetic import FIFTEEN_DIGITS
+
 LIST_SEPARATOR = "\x1f"
-FIFTEEN_DIGITS = 1e-14
 
 
 def precision_of(dtype: pl.DataType) -> float:
@@ -41,8 +44,17 @@ def as_text(values: pl.Series) -> pl.Series:
         items = values.cast(pl.List(dtype.inner)).list.eval(_spelled(pl.element(), dtype.inner).fill_null("null"))
         return LIST_SEPARATOR + items.list.join(LIST_SEPARATOR)  # so that an empty list is not empty text
     if dtype == pl.Binary:
-        return _binary_as_text(values)
+        return values.map_elements(_bytes_as_text, pl.String)
     return values.to_frame().select(_spelled(pl.first(), dtype)).to_series()
+
+
+def natural_order(ids: pl.DataFrame) -> list[pl.Expr]:
+    """What to sort ids by. Text ids that are numbers sort as numbers: 6, 11, 96."""
+    return [
+        key
+        for name, dtype in ids.schema.items()
+        for key in ([pl.col(name).cast(pl.Float64, strict=False)] if dtype == pl.String else []) + [pl.col(name)]
+    ]
 
 
 def _spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
@@ -60,19 +72,7 @@ def _spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
     return value.cast(pl.String)
 
 
-def _binary_as_text(values: pl.Series) -> pl.Series:
-    """UTF-8 where the bytes are text. Other bytes are spelled as a UUID or in hexadecimal."""
-    hexadecimal = values.bin.encode("hex")
-    is_text = hexadecimal.str.contains(_UTF8_IN_HEX)
-    spelled = hexadecimal.str.replace(r"^(.{8})(.{4})(.{4})(.{4})(.{12})$", "${1}-${2}-${3}-${4}-${5}")
-    frame = pl.DataFrame({"bytes": values, "is_text": is_text, "spelled": spelled})
-    text = frame.select(pl.when("is_text").then("bytes")).to_series().cast(pl.String)
-    return text.fill_null(frame["spelled"])
-
-
-# Well-formed UTF-8 without control characters. Polars can only decode a whole column or fail.
-_TAIL = "[89ab]."
-_UTF8_IN_HEX = (
-    f"^(?:[2-7].|(?:c[2-9a-f]|d.){_TAIL}|(?:e0[ab].|e[1-9abcef]{_TAIL}|ed[89].){_TAIL}"
-    f"|(?:f0[9ab].|f[1-3]{_TAIL}|f48.){_TAIL}{_TAIL})*$"
-)
+def _bytes_as_text(value: bytes) -> str:
+    """Bytes that are no text are spelled as a UUID or in hexadecimal."""
+    text = value.decode(errors="surrogateescape")
+    return text if text.isprintable() else str(UUID(bytes=value)) if len(value) == 16 else value.hex()

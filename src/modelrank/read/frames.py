@@ -6,7 +6,8 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from modelrank.errors import InputError
+from modelrank.model.errors import InputError
+from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column, pandas_indexes, polars_type
 from modelrank.read.table import ALL_ROWS, FramePart, Table, frame_parts
 
@@ -39,9 +40,9 @@ class FrameTable(Table):
                 "a Polars, pandas or Arrow table, or a DuckDB relation."
             )
 
-    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list[FramePart]]:
+    def load(self, columns: Mapping[str, str], tuning: Tuning) -> tuple[dict[str, pl.DataType], list[FramePart]]:
         frame: pl.DataFrame = self._guarded(lambda: self._select(list(columns)))
-        return frame_parts(pl.DataFrame([column.ext.storage() for column in frame]))
+        return frame_parts(pl.DataFrame([column.ext.storage() for column in frame]), tuning)
 
     def _from_pandas(self, data: Any) -> None:
         index = data.index

@@ -6,16 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 
-from modelrank import limits
-from modelrank.errors import InputError
+from modelrank.model import limits
+from modelrank.model.errors import InputError
+from modelrank.model.result import File
+from modelrank.model.roles import COMPOSITE_ROLES, folded, usual_names
+from modelrank.model.settings import Settings
+from modelrank.model.tuning import Tuning
 from modelrank.read.frames import FrameTable
 from modelrank.read.locate import TEXT_SUFFIXES, folder_columns, list_files
 from modelrank.read.parquet import ParquetTable
-from modelrank.read.roles import ROLES, SUMMARY_ROLES, folded, usual_names
-from modelrank.read.storage import File
 from modelrank.read.table import Table
 from modelrank.read.text import TextTable
-from modelrank.settings import Settings
 
 _FOOTERS_AT_ONCE = 16
 
@@ -23,11 +24,11 @@ _FOOTERS_AT_ONCE = 16
 class Input:
     """One argument: a path, folder, glob, URL or frame, or a list of those."""
 
-    def __init__(self, name: str, argument: object, apart_from: Collection[File] = ()) -> None:
+    def __init__(self, name: str, argument: object, tuning: Tuning, apart_from: Collection[File] = ()) -> None:
         items = list(argument) if isinstance(argument, list | tuple) else [argument]
         if not items:
             raise InputError(f"No {name} was given: the list is empty.")
-        self.name = name
+        self.name, self.tuning = name, tuning
         self._locations = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
         if "" in self._locations:
             raise InputError(f"The path of the {name} is empty.")
@@ -41,13 +42,12 @@ class Input:
         self.files = rest if rest or self._frames else self._listed
 
     def tables(self, settings: Settings) -> Iterator[Table]:
-        known = {name for role in (*ROLES, *SUMMARY_ROLES) for name in usual_names(role)}
-        known |= {folded(name) for names in (settings.by, *settings.columns.values()) for name in names}
-
+        ids = {name for role in COMPOSITE_ROLES for name in usual_names(role)}
+        ids |= {folded(name) for role in COMPOSITE_ROLES for name in settings.columns.get(role, ())}
         in_folders = folder_columns(self.files)
 
         def opened(file: File) -> Table:
-            table = TextTable(file, known) if file.path.lower().endswith(TEXT_SUFFIXES) else ParquetTable(file)
+            table = TextTable(file, ids) if file.path.lower().endswith(TEXT_SUFFIXES) else ParquetTable(file)
             table.folder_columns = in_folders[file]
             return table
 

@@ -1,18 +1,17 @@
-"""Lists the data files behind a path, folder, glob or S3 prefix."""
+"""Lists the data files behind a path, folder, glob or S3 prefix. One set of rules serves disk and S3."""
 
-import glob
 import logging
 import os
 import re
-from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
-from pathlib import Path, PurePosixPath
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from urllib.parse import unquote
 
-from modelrank import limits
-from modelrank.errors import ConfigError, InputError
-from modelrank.output_layout import is_published
-from modelrank.read.storage import S3, File, local_file, reading, s3_objects
+from modelrank.model import limits
+from modelrank.model.errors import ConfigError, InputError
+from modelrank.model.layout import is_published
+from modelrank.model.result import File
+from modelrank.read.storage import S3, exists, reading, walk
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +19,6 @@ TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
 _DATA_SUFFIXES = (".parquet", ".pq", ".parq", *TEXT_SUFFIXES)
 _NOTE_SUFFIXES = (".md", ".rst", ".log", ".json", ".toml", ".yaml", ".yml", ".ini", ".html", ".pdf", ".png")
 _SCRIPT_SUFFIXES = (".py", ".r", ".sql", ".sh", ".ipynb")
-_TABLE_LOGS = ("_delta_log", ".hoodie")
 _CREDENTIALS = re.compile(r"://([^/]*@|[^/]*:.*@)|\?.*(signature|credential|token|key)\w*=", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -31,8 +29,15 @@ def list_files(location: str, *, quiet: bool = False) -> list[File]:
         raise ConfigError("An input URL must not hold credentials. Set them in the usual AWS settings instead.")
     if "://" in location and not location.startswith(S3):
         raise ConfigError(f"Input must be a local path or an s3:// URL, not {location.split('://')[0]}://.")
+    if not location.startswith(S3):
+        location = str(Path(os.path.expanduser(location)).absolute())  # noqa: PTH111 - Path's raises on ~typo
+        if is_published(Path(location)):
+            raise ConfigError(f"{location} is modelrank's own output, not a residual table.")
+    files = []
     with reading(location):
-        files = _on_s3(location, quiet) if location.startswith(S3) else _on_disk(location, quiet)
+        for file in _data_files(location.rstrip("/"), quiet):
+            files.append(file)
+            limits.FILES.enforce(len(files), location)
     if not files:
         raise InputError(f"{location} holds no data files: it is empty, or nothing matches it.")
     return sorted(files, key=lambda file: file.path)
@@ -55,67 +60,42 @@ def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
     }
 
 
-def _on_disk(location: str, quiet: bool) -> list[File]:
-    path = Path(os.path.expanduser(location)).absolute()  # noqa: PTH111 - Path.expanduser raises on ~typo
+def _data_files(location: str, quiet: bool) -> Iterator[File]:
+    root = location
     # What exists is taken literally, so brackets in a real folder's name are not a pattern.
-    root = next(folder for folder in (path, *path.parents) if folder.exists())
-    if root == path and not path.is_dir():
-        if is_published(path):
-            raise ConfigError(f"{location} is modelrank's own output, not a residual table.")
-        return [local_file(path)]
-    pattern = str(path.relative_to(root))
-    if root != path and not _WILDCARD.search(pattern):
-        raise InputError(f"{location} does not exist.")
-    if any((root / name).is_dir() for name in _TABLE_LOGS):
-        raise _table_format(root)
-    # Path.glob would not follow linked folders.
-    names = [""] if root == path else glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
-    files: dict[Path, File] = {}
-    for match in (root / name for name in names if not any(map(_is_scratch, Path(name).parts[:-1]))):
-        for found in _walk(match) if match.is_dir() else [match]:
-            if found not in files and not is_published(found) and _is_data(found.parts[len(root.parts) :], root, quiet):
-                with reading(str(found)):
-                    files[found] = local_file(found)
-                limits.FILES.enforce(len(files), location)
-    return list(files.values())
+    while _WILDCARD.search(root) and not exists(root):
+        root = root.rpartition("/")[0]
+    pattern = location[len(root) + 1 :]
+    wanted, may_lead_there = _matcher([pattern, f"{pattern}/**"]), _matcher(_leading_parts(pattern))
+
+    def is_worth_entering(folder: str) -> bool:
+        below, name = folder[len(root) + 1 :], folder.rpartition("/")[2]
+        if name in ("_delta_log", ".hoodie"):
+            raise InputError(
+                f"{root} holds a Delta or Hudi table, whose folder keeps deleted rows too. "
+                "Read it with that format's library and pass the frame, or export it as Parquet."
+            )
+        return not _is_scratch(name) and (wanted(below) or may_lead_there(below))
+
+    for folder, has_folders, files in walk(root, is_worth_entering):
+        is_bare = not has_folders and all(_is_marker(file.name) for file in files)
+        if is_bare and "=" in folder.rpartition("/")[2] and wanted(folder[len(root) + 1 :]):
+            raise InputError(f"The partition {folder} holds no data. Write it again, or remove it if none is due.")
+        for file in files:
+            if file.path == root or (wanted(file.path[len(root) + 1 :]) and _is_data(file, quiet)):
+                yield file
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    def fail(error: OSError) -> None:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
+def _matcher(patterns: list[str]) -> Callable[[str], bool]:
+    if not patterns[0]:
+        return lambda _: True
+    from wcmatch import glob
 
-    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
-        # Writers' scratch folders come and go during the walk.
-        folders[:] = [name for name in folders if name in _TABLE_LOGS or not _is_scratch(name)]
-        if "=" in Path(parent).name and not folders and all(map(_is_marker, names)):
-            raise InputError(f"The partition {parent} holds no data. Write it again, or remove it if none is due.")
-        yield from (Path(parent, name) for name in names)
+    return glob.compile(patterns, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX).match
 
 
-def _on_s3(url: str, quiet: bool) -> list[File]:
-    wildcard = _WILDCARD.search(url)
-    root = url[: url.rindex("/", 0, wildcard.start()) + 1] if wildcard else url
-    if root == S3:
-        raise ConfigError(f"{url} must name one bucket.")
-    pattern = PurePosixPath(url[len(root) :]).parts
-    objects = s3_objects(root)
-    limits.FILES.enforce(len(objects), url)
-    files = []
-    for file in objects:
-        parts = PurePosixPath(file.path[len(root) :].lstrip("/")).parts
-        if not parts or (_matches(parts, pattern) and _is_data(parts, root.rstrip("/"), quiet)):
-            files.append(file)
-    return files
-
-
-def _matches(parts: Sequence[str], pattern: Sequence[str]) -> bool:
-    """Whether the pattern matches the object or one of its folders."""
-    if not pattern:
-        return True
-    if pattern[0] == "**":
-        return any(_matches(parts[skipped:], pattern[1:]) for skipped in range(len(parts)))
-    is_match = bool(parts) and (parts[0] == pattern[0] or fnmatchcase(parts[0], pattern[0]))
-    return is_match and _matches(parts[1:], pattern[1:])
+def _leading_parts(pattern: str) -> list[str]:
+    return [pattern[: slash.start()] for slash in re.finditer("/|$", pattern)]
 
 
 def _is_scratch(folder: str) -> bool:
@@ -128,23 +108,12 @@ def _is_marker(name: str) -> bool:
     return name.startswith((".", "_")) and not name.lower().endswith(_DATA_SUFFIXES)
 
 
-def _is_data(parts: Sequence[str], root: object, quiet: bool) -> bool:
-    *folders, name = parts
-    if any(folder in _TABLE_LOGS for folder in folders):
-        raise _table_format(root)
-    if any(map(_is_scratch, folders)) or _is_marker(name):
+def _is_data(file: File, quiet: bool) -> bool:
+    if _is_marker(file.name) or is_published(Path(file.path)):
         return False
-    name = name.lower()
+    name = file.name.lower()
     is_readme = name.startswith("readme") and name.endswith(("readme", ".txt"))
-    if name.startswith(".") or is_readme or name.endswith(_NOTE_SUFFIXES + _SCRIPT_SUFFIXES):
-        if not quiet:
-            log.warning("Not read, since it is hidden or no table: %s/%s", root, "/".join(parts))
-        return False
-    return True
-
-
-def _table_format(root: object) -> InputError:
-    return InputError(
-        f"{root} holds a Delta or Hudi table, whose folder keeps deleted rows too. "
-        "Read it with that format's library and pass the frame, or export it as Parquet."
-    )
+    is_other = name.startswith(".") or is_readme or name.endswith(_NOTE_SUFFIXES + _SCRIPT_SUFFIXES)
+    if is_other and not quiet:
+        log.warning("Not read, since it is hidden or no table: %s", file.path)
+    return not is_other

@@ -2,16 +2,17 @@
 
 import polars as pl
 
-from modelrank import limits
-from modelrank.contract.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns
-from modelrank.errors import InputError
-from modelrank.labels import model_ids
+from modelrank.model import limits
+from modelrank.model.errors import InputError
+from modelrank.model.labels import model_ids, segment_fields, segment_label
+from modelrank.model.roles import MODEL_ROLES, SUMMARY_ROLES, field_names
+from modelrank.model.settings import Settings
+from modelrank.model.tuning import Tuning
+from modelrank.read.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns
 from modelrank.read.convert import as_text, key_type
 from modelrank.read.inputs import Input
-from modelrank.read.pieces import as_number, field_names
-from modelrank.read.roles import MODEL_ROLES, SUMMARY_ROLES
+from modelrank.read.pieces import as_number
 from modelrank.read.table import ALL_ROWS, Handles, Table
-from modelrank.settings import Settings
 
 
 def read_models(source: Input, settings: Settings) -> pl.DataFrame:
@@ -21,7 +22,9 @@ def read_models(source: Input, settings: Settings) -> pl.DataFrame:
 
 def read_summaries(source: Input, settings: Settings) -> tuple[pl.DataFrame, list[pl.DataType]]:
     """Like a models table, with the sums as numbers. Also the types of the segment columns."""
-    return _read(source, settings, SUMMARY_COLUMNS)
+    rows, segment_types = _read(source, settings, SUMMARY_COLUMNS)
+    absent = (pl.lit(None, pl.Float64).alias(role) for role in SUMMARY_ROLES if role not in rows.columns)
+    return rows.with_columns(segment_label(segment_fields(settings.by)), *absent), segment_types
 
 
 def _read(source: Input, settings: Settings, contract: Columns) -> tuple[pl.DataFrame, list[pl.DataType]]:
@@ -51,7 +54,7 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
         del mapped["model_id"]
     found = headers.assign(("model_id", *MODEL_ROLES, *(SUMMARY_ROLES if is_summary else ())), mapped)
     stored = {name: role for role, names in found.items() for name in names if name in table.headers}
-    dtypes, parts = table.load(stored) if stored else ({}, [])
+    dtypes, parts = table.load(stored, Tuning()) if stored else ({}, [])
     check_columns(contract, found, dtypes, headers, table.name)
     if not parts:
         raise InputError(f"There are no rows in {table.name}.")

@@ -1,14 +1,16 @@
 """Numbers typed as text. One file has one decimal mark, and a value that could mean two things is refused."""
 
+from collections.abc import Callable
+
 import polars as pl
 
-from modelrank.errors import InputError
+from modelrank.model.errors import InputError
 
 _NOT_FINITE = r"(?i:nan|inf|infinity)"
 _OTHER_GROUP_MARKS = "[ '’\u00a0\u202f]"
 
 
-def parse_numbers(columns: list[pl.Series], lines: pl.Series, separator: str, file: str) -> list[pl.Series]:
+def parse_numbers(columns: list[pl.Series], separator: str, place_of: Callable[[int], str]) -> list[pl.Series]:
     plain = [column.cast(pl.Float64, strict=False) for column in columns]
     if separator != ";" and not any(_failed(*pair).any() for pair in zip(columns, plain, strict=True)):
         return plain
@@ -16,8 +18,8 @@ def parse_numbers(columns: list[pl.Series], lines: pl.Series, separator: str, fi
     def complaint(faults: list[pl.Series], problem: str) -> InputError | None:
         for column, fault in zip(columns, faults, strict=True):
             if fault.any():
-                line, cell = lines.filter(fault)[0], column.filter(fault)[0]
-                return InputError(f"{file}, line {line}: {column.name} is {cell[:60]!r}, {problem}")
+                row = fault.arg_true()[0]
+                return InputError(f"{place_of(row)}: {column.name} is {column[row][:60]!r}, {problem}")
         return None
 
     by_point = [_parsed(column, decimal=".", group=",") for column in columns]

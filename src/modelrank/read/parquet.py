@@ -11,13 +11,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from modelrank import limits
-from modelrank.errors import InputError
+from modelrank.model import limits
+from modelrank.model.errors import InputError
+from modelrank.model.result import File
+from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column, is_period, pandas_indexes, polars_type
-from modelrank.read.storage import File, reading
-from modelrank.read.table import PART_ROWS, Column, Handles, Table
+from modelrank.read.storage import open_file, reading
+from modelrank.read.table import Column, Handles, Table
 
-WORTH_COMPARING = 5_000  # fewer rows are decoded sooner than their bytes are found
 _ADVICE = "It is damaged, still being written, or not Parquet (text tables must end in .csv, .tsv or .txt)."
 # These writers understate a chunk's length, so the stated bytes are not the whole chunk.
 _SHORT_CHUNK_WRITERS = re.compile(r"parquet-mr( version (0\.|1\.[0-2]\.)|$)")
@@ -27,13 +28,13 @@ class ParquetTable(Table):
     def __init__(self, file: File) -> None:
         self.name = file.path
         self._file = file
-        with reading(file.path, _ADVICE), file.open() as stream:
+        with reading(file.path, _ADVICE), open_file(file) as stream:
             parquet = pq.ParquetFile(stream, arrow_extensions_enabled=False)
             self._footer, self._schema = parquet.metadata, parquet.schema_arrow
             self.headers = self._schema.names
         self.index_columns, self.has_range_index = pandas_indexes(self._schema)
 
-    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
+    def load(self, columns: Mapping[str, str], tuning: Tuning) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
         for name, role in columns.items():
             if role in ("by", "model_id") and is_period(self._schema.field(name)):
                 raise InputError(f"{self.name}: {name!r} holds pandas periods, stored as bare counts. Save it as text.")
@@ -44,7 +45,7 @@ class ParquetTable(Table):
         parts, first, n_rows = [], 0, 0
         for group, size in enumerate(sizes, start=1):
             n_rows += size
-            if n_rows >= PART_ROWS or (group == len(sizes) and n_rows):
+            if n_rows >= tuning.part_rows or (group == len(sizes) and n_rows):
                 parts.append(ParquetPart(self._file, range(first, group), n_rows, as_dictionary))
                 first, n_rows = group, 0
         return dtypes, parts
@@ -103,7 +104,7 @@ class ParquetPart:
         """The raw column chunks, with all else that decoding depends on: types, codec and number of values."""
         with reading(self.file.path, _ADVICE):
             opened = self._opened(handles)
-            if self.n_rows < WORTH_COMPARING or _SHORT_CHUNK_WRITERS.match(opened.footer.created_by or ""):
+            if _SHORT_CHUNK_WRITERS.match(opened.footer.created_by or ""):
                 yield object()
                 return
             yield self.n_rows
@@ -120,7 +121,7 @@ class ParquetPart:
     def _opened(self, handles: Handles) -> "_OpenFile":
         if handles.key != self.file:
             handles.close()
-            handles.handle = _OpenFile(handles.enter_context(self.file.open()), self)
+            handles.handle = _OpenFile(handles.enter_context(open_file(self.file)), self)
             handles.key = self.file
         opened: _OpenFile = handles.handle
         return opened

@@ -7,19 +7,12 @@ from operator import eq
 
 import polars as pl
 
-from modelrank.errors import InputError
-from modelrank.read.convert import FIFTEEN_DIGITS, as_key, as_text
-from modelrank.read.roles import VALUE_ROLES
+from modelrank.model.arithmetic import FIFTEEN_DIGITS
+from modelrank.model.errors import InputError
+from modelrank.model.roles import FIT_ROLES, VALUE_ROLES
+from modelrank.model.tuning import Tuning
+from modelrank.read.convert import as_key, as_text
 from modelrank.read.table import Column, Handles, Part
-
-
-def field_names(role: str, count: int) -> list[str]:
-    """The fields of a role that may take several columns."""
-    return [f"{role}:{position}" for position in range(count)]
-
-
-def role_of(field: str) -> str:
-    return field.partition(":")[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +34,10 @@ class Binding:
         return self.precisions.get(field, FIFTEEN_DIGITS)
 
     @property
+    def fit_precision(self) -> float:
+        return max(map(self.precision, FIT_ROLES))
+
+    @property
     def keys(self) -> list[str]:
         return [field for field in self.key_types if field != "cluster"]
 
@@ -54,6 +51,7 @@ class Binding:
 class Piece:
     binding: Binding
     part: Part
+    tuning: Tuning
 
     def read(self, fields: Sequence[str], handles: Handles) -> dict[str, Column]:
         """Those of the fields that the piece has, still in their stored types."""
@@ -77,6 +75,9 @@ class Piece:
 
     def stored_form(self, fields: Sequence[str], handles: Handles) -> Iterator[object]:
         """Items that are all equal for two pieces only if they have the same of these fields, with the same values."""
+        if self.part.n_rows < self.tuning.worth_comparing or not self.tuning.shortcuts:
+            yield object()
+            return
         stored = [field for field in fields if field in self.binding.columns]
         yield stored, {field: self.binding.constants[field] for field in fields if field in self.binding.constants}
         yield from self.part.stored_form([self.binding.columns[field] for field in stored], handles)

@@ -1,20 +1,22 @@
 """Binds each residual table to the canonical fields and cuts it into pieces."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import polars as pl
 
-from modelrank.contract.columns import RESIDUAL_COLUMNS, check_columns
-from modelrank.errors import ConfigError, InputError
+from modelrank.model.errors import ConfigError, InputError
+from modelrank.model.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
+from modelrank.model.settings import Settings
+from modelrank.model.text import listed
+from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns
 from modelrank.read.convert import key_type, precision_of
+from modelrank.read.headers import Found, Headers
 from modelrank.read.inputs import Input
-from modelrank.read.pieces import Binding, Piece, field_names, role_of
-from modelrank.read.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, Found, Headers, folded
+from modelrank.read.pieces import Binding, Piece
 from modelrank.read.table import Table
-from modelrank.settings import Settings
 
 _LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES)
 _WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "split", *MODEL_ROLES)
@@ -25,39 +27,41 @@ _NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{6}_\d+$")
 @dataclass(frozen=True)
 class Residuals:
     pieces: list[Piece]
-    roles: set[str]
-    """The roles that at least one table has."""
     segment_types: list[pl.DataType]
 
 
-def read_residuals(source: Input, settings: Settings) -> Residuals:
+def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]) -> Residuals:
     key_types: dict[str, pl.DataType] = {}  # shared by all bindings, and filled once every table is seen
     seen_types: dict[str, set[pl.DataType]] = {}
     pieces: list[Piece] = []
     empty: list[Binding] = []
-    roles: set[str] = set()
+    roles = set(other_roles)
     key_widths: dict[int, str] = {}
     for table in source.tables(settings):
         headers, found = _assign(table, settings)
         stored = {name: role for role, names in found.items() for name in names if name in table.headers}
         stored |= dict.fromkeys(found.get("candidates", ()), "fitted")
-        dtypes, parts = table.load(stored) if stored else ({}, [])
+        dtypes, parts = table.load(stored, source.tuning) if stored else ({}, [])
         check_columns(RESIDUAL_COLUMNS, _as_long(found), dtypes, headers, table.name)
         roles |= found.keys()
         key_widths[len(found["row_id"])] = table.name
         for binding in _bindings(table, found, dtypes, key_types):
-            pieces += [Piece(binding, part) for part in parts]
+            pieces += [Piece(binding, part, source.tuning) for part in parts]
             empty += [] if parts else [binding]
             for field in {*binding.columns, *binding.constants} if parts else ():
                 if role_of(field) in ("row_id", "cluster", "by"):
                     dtype = dtypes[binding.columns[field]] if field in binding.columns else pl.String()
                     seen_types.setdefault(field, set()).add(key_type(dtype))
     _refuse_lost_candidates(empty, pieces)
+    # A misspelt name for an optional role would otherwise pass as if the role were absent.
+    for role, names in settings.columns.items():
+        if names and role not in roles:
+            raise InputError(f"No table has the column {listed(names)}, which is named for {role}. Correct the name.")
     if len(key_widths) > 1:
         raise InputError(f"{' and '.join(key_widths.values())} differ in the levels of their index. Map row_id.")
     shared = {field: types.pop() if len(types) == 1 else pl.String() for field, types in sorted(seen_types.items())}
     key_types |= {field: dtype for field, dtype in shared.items() if role_of(field) != "by"}
-    return Residuals(pieces, roles, [shared[field] for field in field_names("by", len(settings.by))])
+    return Residuals(pieces, [shared[field] for field in field_names("by", len(settings.by))])
 
 
 def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:

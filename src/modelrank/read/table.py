@@ -10,13 +10,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.read.roles import VALUE_ROLES, Headers, folded
+from modelrank.model.roles import VALUE_ROLES, folded
+from modelrank.model.tuning import Tuning
+from modelrank.read.headers import Headers
 
 Rows = slice | NDArray[np.int64]
 ALL_ROWS = slice(None)
-
-# Enough to hide the cost of the Python calls around a part. Larger parts were no faster.
-PART_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Table(ABC):
         return Headers(self.name, self.headers + [name for name in self.folder_columns if folded(name) not in taken])
 
     @abstractmethod
-    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
+    def load(self, columns: Mapping[str, str], tuning: Tuning) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
         """The types and parts of the given columns. `columns` maps each to its role."""
 
 
@@ -84,5 +83,5 @@ class FramePart:
         yield object()  # equal to nothing else
 
 
-def frame_parts(frame: pl.DataFrame) -> tuple[dict[str, pl.DataType], list[FramePart]]:
-    return dict(frame.schema), [FramePart(part) for part in frame.iter_slices(2 * PART_ROWS)]
+def frame_parts(frame: pl.DataFrame, tuning: Tuning) -> tuple[dict[str, pl.DataType], list[FramePart]]:
+    return dict(frame.schema), [FramePart(part) for part in frame.iter_slices(2 * tuning.part_rows)]

@@ -14,7 +14,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from modelrank.wording import printable
+from modelrank.model.text import printable
 
 _BLUE, _ORANGE, _GREY = "#1f5fa8", "#c8590a", "#7b8490"
 _LONGEST_LABEL = 18

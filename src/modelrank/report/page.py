@@ -8,16 +8,16 @@ from pathlib import Path
 import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from modelrank.errors import ConfigError, PublishError
-from modelrank.publish import durable
-from modelrank.publish.request import output_folder
-from modelrank.publish.stored import StoredRun
-from modelrank.publish.views import connect_to, published_runs
-from modelrank.read.roles import listed
+from modelrank.model.errors import ConfigError, PublishError
+from modelrank.model.figures import CRITERIA
+from modelrank.model.flags import FLAGS
+from modelrank.model.text import listed, plural, printable
 from modelrank.report import charts
-from modelrank.score.criteria import CRITERIA
-from modelrank.score.flags import FLAG_MEANINGS
-from modelrank.wording import Row, figure, plural, printable, verdict, warnings
+from modelrank.report.wording import Row, figure, verdict, warnings
+from modelrank.store import durable
+from modelrank.store.request import output_folder
+from modelrank.store.stored import StoredRun
+from modelrank.store.views import connect_to, published_runs
 
 _SEGMENTS_WITH_CHARTS = 24
 _SEGMENTS = 1000
@@ -119,24 +119,22 @@ def _page(runs: Sequence[StoredRun], only_segments: Sequence[str]) -> str:
         changes=changes.head(_LISTED).to_dicts(),
         n_changes=changes.height,
         violations=violations.head(_LISTED).to_dicts(),
-        flags={flag: FLAG_MEANINGS[flag] for flag in flags},
+        flags={flag: FLAGS[flag].meaning for flag in flags},
     )
 
 
 def _most_telling_first(table: pl.DataFrame, changes: pl.DataFrame) -> list[str]:
     """The segments, led by those whose winner is doubtful or new."""
-    is_doubtful = (
-        pl.col("rank").is_null() | pl.col("contender").eq_missing(False) | pl.col("flags").list.contains("overfit")
-    )
-    tops = table.filter(pl.col("segment").is_first_distinct())
+    is_doubtful = ~pl.col("selected") | pl.col("contender").eq_missing(False) | pl.col("flags").list.contains("overfit")
+    tops = table.sort("selected", descending=True).unique("segment", keep="first")
     return tops.sort(~is_doubtful, ~pl.col("segment").is_in(changes["segment"].implode()), "segment")[
         "segment"
     ].to_list()
 
 
 def _section(rows: pl.DataFrame, n_rows: int, pictures: list[Chart]) -> Section:
-    candidates = rows.head(n_rows).to_dicts()
-    winner = candidates[0] if candidates[0]["selected"] else None
+    candidates = rows.filter((pl.int_range(pl.len()) < n_rows) | pl.col("selected")).to_dicts()
+    winner = next((row for row in candidates if row["selected"]), None)
     return Section(rows["segment"][0], winner, verdict(rows), warnings(rows), candidates, rows.height, pictures)
 
 

@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from modelrank.read.convert import FIFTEEN_DIGITS
+from modelrank.model.arithmetic import FIFTEEN_DIGITS
+from modelrank.model.roles import FIT_ROLES
 from modelrank.read.pieces import Binding, Piece
 from modelrank.read.table import Column, Handles, Rows
 from modelrank.scan.plan import Visit
-from modelrank.scan.runs import BATCH_ROWS, Floats, Ints, per_row, run_sums, spanned
+from modelrank.scan.runs import Floats, Ints, per_row, spanned
 from modelrank.scan.stretches import find_stretches
 
 
@@ -21,15 +22,11 @@ class Measured:
 
     values: Floats
     precision: float = FIFTEEN_DIGITS
-    scale: Floats | None = None
-    """What the precision is relative to, where that is not the value itself."""
-
-    @property
-    def is_plain(self) -> bool:
-        return self.precision == FIFTEEN_DIGITS and self.scale is None
+    rebuilt_from: Floats | None = None
+    """For a sum of two stored values, their size, which the precision is relative to."""
 
     def slack(self) -> Floats:
-        return self.precision * (np.abs(self.values) if self.scale is None else self.scale)
+        return self.precision * (np.abs(self.values) if self.rebuilt_from is None else self.rebuilt_from)
 
 
 @dataclass(frozen=True)
@@ -60,52 +57,48 @@ class Batch:
             self._columns[name] = self.piece.canonical(name, self.stored[name].at(self.rows))
         return self._columns[name]
 
-    def numbers(self, name: str) -> Floats:
-        """Nulls arrive as NaN."""
-        return self.column(name).to_numpy()
+    @cached_property
+    def fit(self) -> dict[str, pl.Series]:
+        """Those of y, fitted and residual that were read. A null becomes NaN, unless the other two make up for it."""
+        given = {role: self.column(role) for role in FIT_ROLES if role in self.stored}
+        if not any(column.has_nulls() for column in given.values()):
+            return given
+        n_spare = sum(map(self.binding.has, FIT_ROLES)) - 2
+        too_few = pl.sum_horizontal(pl.all().is_null()) > n_spare
+        filled = (pl.when(too_few).then(pl.col(role).fill_null(np.nan)).otherwise(role) for role in given)
+        return pl.DataFrame(given).select(filled).to_dict()
 
-    def response(self) -> Measured:
-        if self.binding.has("y"):
-            return Measured(self.numbers("y"), self.binding.precision("y"))
-        fitted, residual = self.numbers("fitted"), self.numbers("residual")
-        precision = max(self.binding.precision("fitted"), self.binding.precision("residual"))
-        return Measured(fitted + residual, precision, np.abs(fitted) + np.abs(residual))
-
-    def weights(self) -> Measured:
-        if self.binding.has("sample_weight"):
-            return Measured(self.numbers("sample_weight"), self.binding.precision("sample_weight"))
-        return Measured(np.ones(self.n_rows))
-
-    def errors(self, y: Floats) -> Floats:
-        if self.binding.has("y") and self.binding.has("fitted"):
-            return y - self.numbers("fitted")
-        return self.numbers("residual")
-
-    def add_sums(self, totals: Floats, values: Floats) -> None:
-        """Add each group's sum of the values to its total."""
-        np.add.at(totals, self.members, run_sums(values, self.lengths))
+    def measured(self, role: str) -> Measured:
+        """A value that candidates share. Nulls arrive as NaN, and a table without weights has weights of 1."""
+        if role != "y":
+            values = self.column(role).to_numpy() if self.binding.has(role) else np.ones(self.n_rows)
+            return Measured(values, self.binding.precision(role))
+        y = self.fit.get("y")
+        if y is not None and not y.has_nulls():
+            return Measured(y.to_numpy(), self.binding.precision("y"))
+        fitted, residual = self.fit["fitted"].to_numpy(), self.fit["residual"].to_numpy()
+        values, size = fitted + residual, np.abs(fitted) + np.abs(residual)
+        if y is not None:
+            is_null = y.is_null().to_numpy()
+            values, size = np.where(is_null, values, y.to_numpy()), np.where(is_null, size, np.abs(y.to_numpy()))
+        return Measured(values, self.binding.fit_precision, size)
 
     def per_row(self, of_members: Ints) -> Ints:
         return per_row(of_members[self.members], self.lengths)
 
 
 def read_batches(visit: Visit, fields: Sequence[str], handles: Handles) -> Iterator[Batch]:
-    piece = visit.piece
+    piece, step = visit.piece, visit.piece.tuning.batch_rows
     columns = piece.read(fields, handles)
     order = find_stretches(piece, handles).order if visit.interleaved else None
     # Batches are cut at fixed rows of the piece, so the order of a group's additions is the same in any task.
-    for low in range(0, piece.part.n_rows, BATCH_ROWS):
+    for low in range(0, piece.part.n_rows, step):
         starts = np.maximum(visit.starts, low)
-        lengths = np.minimum(visit.starts + visit.lengths, low + BATCH_ROWS) - starts
+        lengths = np.minimum(visit.starts + visit.lengths, low + step) - starts
         inside = lengths > 0
         if inside.any():
             rows = spanned(starts[inside], lengths[inside])
-            rows = rows if order is None else order[rows]
+            offsets = (visit.offsets + starts - visit.starts)[inside]
             yield Batch(
-                piece,
-                columns,
-                rows,
-                visit.members[inside],
-                (visit.offsets + starts - visit.starts)[inside],
-                lengths[inside],
+                piece, columns, rows if order is None else order[rows], visit.members[inside], offsets, lengths[inside]
             )

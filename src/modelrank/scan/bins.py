@@ -5,29 +5,34 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
+from modelrank.model.roles import FIT_ROLES
 from modelrank.read.table import Handles
 from modelrank.scan.batches import read_batches
 from modelrank.scan.census import Census
 from modelrank.scan.plan import Task, scan
 from modelrank.scan.runs import Floats, Ints
+from modelrank.scan.tally import with_errors
 from modelrank.scan.workers import Workers
 
 _GRID = np.array([[24], [16]])
 
 
-def residual_bins(census: Census, groups: pl.Series, workers: Workers) -> pl.DataFrame:
-    """A row for each group and occupied bin: the bin's edges and its number of rows."""
-    return scan("Binning residuals", _binned, census, pl.DataFrame({"group": groups, "reference": groups}), workers)
+def residual_bins(census: Census, groups: pl.DataFrame, workers: Workers) -> pl.DataFrame:
+    """A row for each group's segment and occupied bin: the bin's edges and its number of rows."""
+    bins = scan("Binning residuals", _binned, census, groups.select("group"), workers)
+    return groups.select("segment", "group").join(bins, on="group").drop("group").sort(pl.all())
 
 
 def _points(task: Task) -> Iterator[tuple[Ints, Floats]]:
     """Whose each row is, and its fitted value and residual. Rows of weight 0 are left out."""
     with Handles() as handles:
         for visit in task.visits:
-            for batch in read_batches(visit, ["y", "fitted", "residual", "sample_weight"], handles):
-                y, counts = batch.response().values, batch.weights().values > 0
-                errors = batch.errors(y)
-                yield np.repeat(batch.members, batch.lengths)[counts], np.stack([(y - errors)[counts], errors[counts]])
+            for batch in read_batches(visit, [*FIT_ROLES, "sample_weight"], handles):
+                rows = with_errors(
+                    pl.DataFrame({**batch.fit, "y": batch.measured("y").values, "given_y": batch.measured("y").values})
+                )
+                counts = batch.measured("sample_weight").values > 0
+                yield np.repeat(batch.members, batch.lengths)[counts], rows["fitted", "error"].to_numpy().T[:, counts]
 
 
 def _binned(task: Task) -> pl.DataFrame:

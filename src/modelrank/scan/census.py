@@ -7,17 +7,17 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from modelrank import limits
-from modelrank.errors import InputError
-from modelrank.labels import model_ids, segment_fields, segment_label
+from modelrank.model import limits
+from modelrank.model.errors import InputError
+from modelrank.model.labels import model_ids, segment_fields, segment_label
+from modelrank.model.roles import MODEL_ROLES, VALUE_ROLES, role_of
+from modelrank.model.settings import Settings
 from modelrank.read.convert import as_text
-from modelrank.read.pieces import Binding, Piece, role_of
-from modelrank.read.roles import MODEL_ROLES
+from modelrank.read.pieces import Binding, Piece
 from modelrank.read.table import Handles
 from modelrank.scan.runs import Ints, Mask, starts_of
 from modelrank.scan.stretches import stretches_of
 from modelrank.scan.workers import Workers
-from modelrank.settings import Settings
 
 _TASK_ROWS = 8_000_000
 _TASK_PIECES = 256
@@ -33,6 +33,8 @@ class Census:
     declared: pl.DataFrame
     """What the residual tables say about each model, as text."""
     pieces: Sequence[Piece]
+    roles: frozenset[str]
+    """The values that some table has. A table that lacks one of them has its default."""
     interleaved: Mask
     """For each piece, whether its rows must be reordered to make its stretches."""
     stretches: pl.DataFrame
@@ -91,6 +93,7 @@ def take_census(pieces: Sequence[Piece], settings: Settings, workers: Workers) -
         groups=groups,
         declared=labels.select("segment", "model_id", *(role for role in MODEL_ROLES if role in labels.columns)),
         pieces=pieces,
+        roles=frozenset({"y", *(role for role in VALUE_ROLES if any(piece.binding.has(role) for piece in pieces))}),
         interleaved=np.concatenate([count.interleaved for count in counts]),
         stretches=stretches.drop("group"),
         first_stretch=first_stretch,
@@ -181,7 +184,8 @@ def _named(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 
 
 def _precision(piece: Piece) -> float:
-    """How coarse the piece's response is, and then its weights. A rebuilt response is coarser than its parts."""
+    """How coarse the piece's response is, and less so its weights. A rebuilt response is coarser than its parts."""
     binding = piece.binding
-    rebuilt = 2 * max(binding.precision("fitted"), binding.precision("residual"))
-    return (binding.precision("y") if binding.has("y") else rebuilt) * (1 + binding.precision("sample_weight"))
+    return 4 * (binding.precision("y") if binding.has("y") else 2 * binding.fit_precision) + binding.precision(
+        "sample_weight"
+    )

@@ -1,64 +1,86 @@
-"""Proves that each group has every row of its reference exactly once."""
+"""Whether each group has every row of its reference exactly once, and if not, which rows it lacks or repeats."""
 
 import numpy as np
-import polars as pl
 
-from modelrank.scan.faults import Faults
+from modelrank.scan.faults import EXAMPLES, Faults
+from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
-from modelrank.scan.reference import Aligned, Reference
-from modelrank.scan.runs import BATCH_ROWS, Ints, as_array, spanned, starts_of
+from modelrank.scan.runs import Ints, Mask, as_array, spanned, starts_of
 
 
 class Coverage:
-    """A mark for each group and reference row. With as many rows as marks, and every mark set, the sets are equal."""
+    """A mark for each reference row, for the groups that have as many rows. With every mark set, the sets are equal."""
 
-    def __init__(self, task: Task, reference: Reference, faults: Faults, with_examples: bool) -> None:
-        self._reference, self._faults, self._with_examples = reference, faults, with_examples
-        self._sizes = reference.sizes[task.reference_of]
+    def __init__(self, task: Task, reference: Reference) -> None:
+        self._is_same_size: Mask = task.sizes == reference.sizes[task.reference_of]
+        self._sizes = task.sizes * self._is_same_size
         self._starts = starts_of(self._sizes)
         self._shifts = self._starts - reference.starts[task.reference_of]
-        self._marks = np.zeros(int(self._sizes.sum()), dtype=bool)
-        self._n_found = np.zeros(len(task.groups), dtype=np.int64)
+        self._marks: Mask | None = None
         self._in_order: list[tuple[Ints, Ints]] = []
-        self._is_all_in_order = True
 
-    def mark(self, aligned: Aligned) -> None:
-        batch = aligned.batch
-        np.add.at(self._n_found, batch.members, batch.lengths)
-        if aligned.is_in_order and not self._with_examples:
-            self._in_order.append((self._starts[batch.members] + batch.offsets, batch.lengths))
+    def mark(self, matched: Matched) -> None:
+        batch = matched.batch
+        counts = self._is_same_size[batch.members]
+        if matched.is_in_order:
+            self._in_order.append(((self._starts[batch.members] + batch.offsets)[counts], batch.lengths[counts]))
             return
-        self._is_all_in_order = False
-        slots = batch.per_row(self._shifts) + as_array(aligned.positions)
-        if aligned.lacking is not None:
-            np.subtract.at(self._n_found, np.repeat(batch.members, batch.lengths)[aligned.lacking], 1)
-            slots = slots[~aligned.lacking]
-        if self._with_examples:
-            self._show("repeated", slots[self._marks[slots] | pl.Series(slots).is_duplicated().to_numpy()])
+        slots = batch.per_row(self._shifts) + as_array(matched.positions)
+        if matched.is_matched is not None or not counts.all():
+            slots = slots[
+                np.repeat(counts, batch.lengths) & (True if matched.is_matched is None else matched.is_matched)
+            ]
+        self._marks = np.zeros(int(self._sizes.sum()), dtype=bool) if self._marks is None else self._marks
         self._marks[slots] = True
 
-    def settle(self) -> None:
+    def is_complete(self) -> Mask:
         # Stretches in order follow one another, so the right number of rows leaves no gap and no overlap.
-        if self._is_all_in_order and np.array_equal(self._n_found, self._sizes):
-            return
-        for starts, lengths in self._in_order:
-            self._marks[spanned(starts, lengths)] = True
-        usable, n_unmarked = self._reference.keys.usable, np.zeros(len(self._sizes), dtype=np.int64)
-        for low in range(0, len(self._marks), BATCH_ROWS):
-            if not (marks := self._marks[low : low + BATCH_ROWS]).all():
-                slots = low + np.flatnonzero(~marks)
-                members, positions = self._located(slots)
-                np.add.at(n_unmarked, members, 1)
-                due = slice(None) if usable is None else usable[positions]
-                np.add.at(self._faults.counts["missing"], members[due], 1)
-                self._show("missing", slots[due])
-        self._faults.counts["repeated"] = self._n_found - (self._sizes - n_unmarked)
+        complete = self._is_same_size.copy()
+        if self._marks is not None and complete.any():
+            for starts, lengths in self._in_order:
+                if len(starts):
+                    self._marks[spanned(starts, lengths)] = True
+            complete[self._is_same_size] = np.logical_and.reduceat(self._marks, self._starts[self._is_same_size])
+        return complete
 
-    def _located(self, slots: Ints) -> tuple[Ints, Ints]:
-        members = np.searchsorted(self._starts, slots, "right") - 1
-        return members, slots - self._shifts[members]
 
-    def _show(self, fault: str, slots: Ints) -> None:
-        if self._with_examples and len(slots):
-            members, positions = self._located(slots)
-            self._faults.add_examples(fault, members, self._reference.keys.at(positions))
+class Gaps:
+    """Numbers the reference's rows for each group in the order of their ids, and keeps the numbers that it finds.
+
+    The work follows a group's own rows, however many more its reference has.
+    """
+
+    def __init__(self, task: Task, reference: Reference) -> None:
+        self._keys, self._by_id = reference.keys, reference.keys.by_id()
+        self._places = np.empty_like(self._by_id)
+        self._places[self._by_id] = np.arange(len(self._by_id), dtype=self._by_id.dtype)
+        usable = self._keys.usable
+        n_due = reference.sizes if usable is None else np.add.reduceat(usable, reference.starts, dtype=np.int64)
+        self._n_due, self._starts = n_due[task.reference_of], starts_of(reference.sizes[task.reference_of])
+        self._shifts = self._starts - reference.starts[task.reference_of]
+        self._found = np.empty(int(task.sizes.sum()), dtype=np.int64)
+        self._n_found = 0
+
+    def mark(self, matched: Matched) -> None:
+        numbers = matched.batch.per_row(self._shifts) + self._places[matched.positions]
+        numbers = numbers if matched.is_matched is None else numbers[matched.is_matched]
+        self._found[self._n_found : self._n_found + len(numbers)] = numbers
+        self._n_found += len(numbers)
+
+    def report(self, faults: Faults) -> None:
+        found = self._found[: self._n_found]
+        found.sort()
+        again = np.flatnonzero(found[1:] == found[:-1])
+        faults.counts["repeated"] = np.diff(np.searchsorted(found[again], self._starts), append=len(again))
+        self._show(faults, "repeated", found[again])
+        found = np.delete(found, again) if len(again) else found
+        before = np.searchsorted(found, self._starts)
+        faults.counts["missing"] = missing = self._n_due - np.diff(before, append=len(found))
+        # A found number less its index counts the absent numbers below it, which locates the n-th absent one.
+        nth = as_array(spanned(self._starts - before, missing.clip(max=EXAMPLES)))
+        found -= np.arange(len(found))
+        self._show(faults, "missing", nth + np.searchsorted(found, nth, "right"))
+
+    def _show(self, faults: Faults, fault: str, numbers: Ints) -> None:
+        members = np.searchsorted(self._starts, numbers, "right") - 1
+        faults.show(fault, members, self._keys.at(self._by_id[numbers - self._shifts[members]].astype(np.int64)))

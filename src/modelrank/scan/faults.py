@@ -1,68 +1,58 @@
-"""Counts each group's faulty rows and, on request, keeps the first few of their keys."""
+"""Applies the row rules: counts each group's faulty rows and, on request, keeps the first few."""
 
 import numpy as np
 import polars as pl
 
-from modelrank.read.convert import as_text
+from modelrank.model.row_rules import ROW_RULES, RowRule
+from modelrank.read.convert import as_text, natural_order
 from modelrank.scan.batches import Batch
-from modelrank.scan.runs import Ints, Mask, starts_of
+from modelrank.scan.runs import Ints, starts_of
 
-ROW_FAULTS = ("missing", "extra", "repeated")
-INVALID = ("bad_key", "bad_y", "bad_sample_weight", "bad_cluster")
-DIFFERENCES = ("other_y", "other_weight", "other_cluster")
-OWN_FAULTS = ("bad_fitted", "bad_residual", "bad_leverage", "mismatch")
-# A group may lack these on all of its rows, but not on some.
-GAPS = ("no_residual", "no_leverage")
-FAULTS = (*ROW_FAULTS, *INVALID, *DIFFERENCES, *OWN_FAULTS, *GAPS)
-_EXAMPLES = 5
+EXAMPLES = 5
 
 
 class Faults:
     def __init__(self, n_groups: int, *, with_examples: bool) -> None:
-        self.counts = {fault: np.zeros(n_groups, dtype=np.int64) for fault in FAULTS}
+        self.counts = {rule.fault: np.zeros(n_groups, dtype=np.int64) for rule in ROW_RULES}
         self._n_groups = n_groups
         self._examples: dict[str, pl.DataFrame] | None = {} if with_examples else None
 
-    def add(self, fault: str, batch: Batch, rows: Mask | None) -> None:
-        if rows is not None and rows.any():
-            members = np.repeat(batch.members, batch.lengths)[rows]
-            self.counts[fault] += np.bincount(members, minlength=self._n_groups)
-            if self._examples is not None:
-                self.add_examples(fault, members, [key.filter(rows) for key in batch.keys])
+    def check(self, rows: pl.DataFrame, batch: Batch) -> None:
+        """Nearly all batches are clean, which one query shows."""
+        rules = [rule for rule in ROW_RULES if rule.reads and rule.reads.issubset(rows.columns)]
+        screens = {rule.fault: (rule.broken if rule.screen is None else rule.screen) for rule in rules}
+        may_break = rows.select(**{fault: screen.any() for fault, screen in screens.items() if screen is not None})
+        for rule in (rule for rule in rules if may_break[rule.fault][0]):
+            is_broken = rows.select(rule.broken).to_series().fill_null(False)
+            counts = np.add.reduceat(is_broken.to_numpy(), starts_of(batch.lengths), dtype=np.int64)
+            np.add.at(self.counts[rule.fault], batch.members, counts)
+            if self._examples is not None and counts.any():
+                values = rows.select(sorted(rule.reads)).filter(is_broken)
+                self.show(
+                    rule.fault, np.repeat(batch.members, counts), [key.filter(is_broken) for key in batch.keys], values
+                )
 
-    def add_absent(self, fault: str, batch: Batch, rows: Mask | None) -> None:
-        """Count the rows, or all rows, of a batch that lacks a column. This is common, so it has to be quick."""
-        if self._examples is not None:
-            self.add(fault, batch, np.ones(batch.n_rows, dtype=bool) if rows is None else rows)
-        else:
-            n_rows = batch.lengths if rows is None else np.add.reduceat(rows, starts_of(batch.lengths), dtype=np.int64)
-            np.add.at(self.counts[fault], batch.members, n_rows)
-
-    def add_examples(self, fault: str, members: Ints, keys: list[pl.Series]) -> None:
-        """The smallest keys are kept, so that the examples do not depend on the order of the rows."""
-        if self._examples is not None and fault != "bad_key":
-            found = pl.DataFrame({f"key{position}": key for position, key in enumerate(keys)})
-            order = [_number_in(column) for column in found if column.dtype == pl.String] + found.columns
-            found = found.with_columns(member=members)
-            found = pl.concat([self._examples[fault], found]) if fault in self._examples else found
-            found = found.drop_nulls().sort("member", *order, nulls_last=True)
-            found = found.filter(pl.struct(pl.all()).rle_id().diff().ne_missing(0))
-            self._examples[fault] = found.filter(pl.int_range(pl.len()).over("member") < _EXAMPLES)
+    def show(self, fault: str, members: Ints, keys: list[pl.Series], values: pl.DataFrame | None = None) -> None:
+        """The smallest ids are kept, so that the examples do not depend on the order of the rows."""
+        if self._examples is not None and len(members):
+            ids = pl.DataFrame({f"key{position}": key for position, key in enumerate(keys)})
+            found = ids.with_columns(*(() if values is None else values), member=members).drop_nulls(ids.columns)
+            found = pl.concat([self._examples.get(fault, found.clear()), found])
+            found = found.sort("member", *natural_order(ids), nulls_last=True)
+            found = found.filter(pl.struct("member", *ids.columns).rle_id().diff().ne_missing(0))
+            self._examples[fault] = found.filter(pl.int_range(pl.len()).over("member") < EXAMPLES)
 
     def examples(self) -> pl.DataFrame:
-        """A row for each group, with a list of keys, as text, for each fault."""
+        """A row for each group. For each fault, a list of ids as text, and what the first of those rows holds."""
         frame = pl.DataFrame({"member": np.arange(self._n_groups)})
-        for fault, found in (self._examples or {}).items():
-            text = pl.DataFrame([as_text(column) for column in found.drop("member")])
-            keys = text.select(pl.concat_str(pl.all(), separator="/").alias(f"{fault}_at"), member=found["member"])
-            lists = keys.group_by("member").agg(f"{fault}_at")
-            frame = frame.join(lists, on="member", how="left", maintain_order="left")
-        return pl.concat([NO_EXAMPLES, frame], how="diagonal").drop("member")
+        for rule in ROW_RULES:
+            if (found := (self._examples or {}).get(rule.fault)) is not None:
+                frame = frame.join(_listed(rule, found), on="member", how="left", maintain_order="left")
+        return frame.drop("member")
 
 
-NO_EXAMPLES = pl.DataFrame(schema={f"{fault}_at": pl.List(pl.String) for fault in FAULTS})
-
-
-def _number_in(column: pl.Series) -> pl.Expr:
-    """Text ids that are numbers sort as numbers: 6, 11, 96."""
-    return pl.col(column.name).cast(pl.Int64, strict=False)
+def _listed(rule: RowRule, found: pl.DataFrame) -> pl.DataFrame:
+    ids = pl.DataFrame([as_text(column) for column in found.select(r"^key\d+$")])
+    rows = found.with_columns(id=ids.select(pl.concat_str(pl.all(), separator="/")).to_series())
+    detail = [] if rule.detail is None else [rule.detail.first().alias(f"{rule.fault}_detail")]
+    return rows.group_by("member").agg(pl.col("id").alias(f"{rule.fault}_at"), *detail)

@@ -1,81 +1,59 @@
 """The second pass: each candidate's out-of-sample loss against the best one's, row by row."""
 
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
+from modelrank.model.arithmetic import ordered_sum
+from modelrank.model.losses import SQUARED
 from modelrank.read.table import Handles
-from modelrank.scan.batches import Batch
 from modelrank.scan.census import Census
+from modelrank.scan.match.reference import Reference
 from modelrank.scan.plan import Task, scan
-from modelrank.scan.reference import Reference
-from modelrank.scan.runs import Floats, Ints, Mask, as_array, run_sums, starts_of, taken
+from modelrank.scan.runs import as_array
+from modelrank.scan.tally import with_errors
 from modelrank.scan.workers import Workers
 
 
 def paired_differences(census: Census, pairs: pl.DataFrame, workers: Workers) -> pl.DataFrame:
     """For each `group`: the number of rows or clusters, and the sum and sum of squares of their loss differences."""
-    by_cluster = census.pieces[0].binding.has("cluster")
-    return scan("Comparing with the best", _differences, census, pairs, workers, bytes_per_row=8 if by_cluster else 1)
-
-
-def _fields(task: Task) -> list[str]:
-    return ["fitted", "residual", *([] if task.is_test.all() else ["leverage"])]
-
-
-def _squared_errors(is_test: Mask, batch: Batch, y: Floats | None = None) -> Floats:
-    """Errors on test rows as they are, and leave-one-out errors on training rows."""
-    errors = batch.errors(batch.response().values if y is None else y)
-    on_test = is_test[batch.members]
-    if not on_test.all():
-        hat = batch.numbers("leverage")
-        errors = errors / (1 - (np.where(np.repeat(on_test, batch.lengths), 0, hat) if on_test.any() else hat))
-    return errors * errors
+    return scan("Comparing with the best", _differences, census, pairs, workers, bytes_per_row=40)
 
 
 def _differences(task: Task) -> pl.DataFrame:
-    n_groups = len(task.groups)
-    total, squares = np.zeros(n_groups), np.zeros(n_groups)
-    reference_is_test = np.zeros(len(task.reference_sizes), dtype=bool)
-    reference_is_test[task.reference_of] = task.is_test
-    with Handles() as handles, np.errstate(all="ignore"):
-        best = Reference(task, handles, partial(_squared_errors, reference_is_test), _fields(task))
-        clusters = None if best.clusters is None else _ClusterSums(task, best, best.clusters)
-        for visit in task.visits:
-            for aligned in best.aligned(visit, _fields(task), compare=False):
-                batch, positions = aligned.batch, aligned.positions
-                differences = _squared_errors(task.is_test, batch, aligned.y)
-                differences -= taken(best.kept, positions)
-                if (counts := aligned.counts) is not None:
-                    differences = np.where(counts, aligned.weighted(differences), 0)
-                batch.add_sums(total, differences)
-                if clusters:
-                    clusters.add(batch, as_array(positions), differences)
-                else:
-                    batch.add_sums(squares, np.square(differences, out=differences))
-    frame = pl.DataFrame({"group": task.groups, "difference": total, "difference2": squares})
-    if clusters:
-        return frame.with_columns(difference2=clusters.squares(), n_clusters=clusters.n_counted[task.reference_of])
-    return frame.with_columns(n_clusters=pl.lit(None, pl.Float64))
+    is_test = np.zeros(len(task.reference_sizes), dtype=bool)
+    is_test[task.reference_of] = task.is_test
+    own = replace(task, visits=task.reference_visits, reference_of=np.arange(len(is_test)), is_test=is_test)
+    best = _losses(own).select("position", best="loss")
+    units = (
+        _losses(task)
+        .join(best, on="position")
+        .group_by("member", "unit")
+        .agg(d=ordered_sum(pl.col("loss") - pl.col("best")))
+    )
+    sums = units.group_by("member").agg(
+        difference=ordered_sum(pl.col("d")), difference2=ordered_sum(pl.col("d") ** 2), units=pl.len()
+    )
+    return sums.with_columns(group=pl.Series(task.groups).gather(sums["member"])).drop("member")
 
 
-class _ClusterSums:
-    def __init__(self, task: Task, reference: Reference, clusters: pl.Series) -> None:
-        cells = np.repeat(np.arange(len(reference.sizes), dtype=np.uint32), reference.sizes)
-        numbered = pl.DataFrame({"cell": cells, "cluster": clusters}).select(pl.struct(pl.all()).rank("dense") - 1)
-        self._number = numbered.to_series().to_numpy()
-        first = np.minimum.reduceat(self._number, reference.starts).astype(np.int64)
-        n_clusters = np.diff(first, append=int(self._number.max()) + 1)
-        is_counted = np.zeros(int(n_clusters.sum()))
-        is_counted[self._number[reference.weights.values > 0] if reference.weights else self._number] = 1
-        self.n_counted = run_sums(is_counted, n_clusters)
-        self._lengths: Ints = n_clusters[task.reference_of]
-        self._shifts = starts_of(self._lengths) - first[task.reference_of]
-        self._sums = np.zeros(int(self._lengths.sum()))
-
-    def add(self, batch: Batch, positions: Ints, differences: Floats) -> None:
-        np.add.at(self._sums, batch.per_row(self._shifts) + self._number[positions], differences)
-
-    def squares(self) -> Floats:
-        return run_sums(np.square(self._sums, out=self._sums), self._lengths)
+def _losses(task: Task) -> pl.DataFrame:
+    frames = []
+    with Handles() as handles:
+        reference = Reference(task, handles)
+        for matched in reference.matched():
+            rows, members = with_errors(matched.frame), np.repeat(matched.batch.members, matched.batch.lengths)
+            weight = pl.col("sample_weight") if "sample_weight" in rows.columns else pl.lit(1.0)
+            kept = (
+                pl.when(pl.Series(task.is_test[members]))
+                .then(1)
+                .otherwise(1 - pl.col("leverage") if "leverage" in rows.columns else 1)
+            )
+            positions = as_array(matched.positions)
+            loss = weight * SQUARED.of_row(pl.col("y"), pl.col("fitted"), pl.col("error") / kept)
+            unit = positions if reference.clusters is None else reference.clusters[positions]
+            frames.append(
+                rows.with_columns(member=members, position=positions, unit=unit, loss=loss).filter(weight > 0)
+            )
+    return pl.concat(frame.select("member", "position", "unit", "loss") for frame in frames)

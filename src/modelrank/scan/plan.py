@@ -16,10 +16,7 @@ from modelrank.scan.census import Census
 from modelrank.scan.runs import Ints, Mask, as_array, spanned, starts_of
 from modelrank.scan.workers import Workers
 
-_SMALLEST_TASK = 1_000_000
-_USUAL_TASK = 8_000_000
-_ROWS_PER_REFERENCE_ROW = 50  # each task reads its own reference, and this keeps that a small part of its work
-_STATE_BYTES = 128_000_000
+_HELD_ROW_BYTES = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +36,14 @@ class Visit:
 @dataclass(frozen=True)
 class Task:
     groups: Ints
+    sizes: Ints
     visits: list[Visit]
     is_test: Mask
     reference_of: Ints
     """For each group, which of the task's references it is compared with."""
     reference_visits: list[Visit]
     reference_sizes: Ints
+    roles: frozenset[str]
 
 
 def scan(
@@ -55,19 +54,21 @@ def scan(
     workers: Workers,
     bytes_per_row: int = 1,
 ) -> pl.DataFrame:
-    """Apply `work` to every `group` of `pairs`, which also names the group that is its `reference`."""
-    pairs = pairs.sort("group")
-    groups, references = (pairs[name].to_numpy().astype(np.int64) for name in ("group", "reference"))
-    n_rows = census.groups["n_rows"].to_numpy()
+    """Apply `work` to every `group` of `pairs`, which also names the group that is its `reference`, if it needs one."""
+    pairs, tuning = pairs.sort("group"), census.pieces[0].tuning
+    groups, n_rows = pairs["group"].to_numpy(), census.groups["n_rows"].to_numpy()
+    has_references = "reference" in pairs.columns
+    references = pairs["reference"].to_numpy() if has_references else np.full(len(groups), n_rows.argmin())
     is_test = (census.groups["split"] == "test").fill_null(False).to_numpy()
-    costs = np.maximum(n_rows[groups], n_rows[references])
-    largest = int(n_rows[references].max())
+    costs, largest = n_rows[groups], int(n_rows[references].max())
 
     def cut(order: Ints, reference_rows: int) -> list[Ints]:
-        target = max(_USUAL_TASK, _ROWS_PER_REFERENCE_ROW * reference_rows)
-        most = max(_STATE_BYTES // bytes_per_row, largest * max(1, _ROWS_PER_REFERENCE_ROW // bytes_per_row))
-        cuts = _cuts(census, groups[order], costs[order], min(target, most), most, workers.count(largest))
-        return np.split(order, cuts)
+        target = max(tuning.usual_task, tuning.rows_per_reference_row * reference_rows)
+        held = n_rows[references[order]] * pl.Series(references[order]).is_first_distinct().to_numpy()
+        loads = bytes_per_row * costs[order] + _HELD_ROW_BYTES * held
+        most = max(tuning.task_bytes, largest * (tuning.rows_per_reference_row + _HELD_ROW_BYTES))
+        cuts = _even_cuts(census, groups[order], costs[order], target, workers.count(largest))
+        return np.split(order, _bounded(cuts, loads, most))
 
     # Segment by segment, a task needs few references. That fails where each file holds all segments mixed.
     shares = cut(np.argsort(references, kind="stable"), largest)
@@ -79,8 +80,10 @@ def scan(
         distinct, reference_of = np.unique(references[share], return_inverse=True)
         own = groups[share]
         visits, reference_visits = _visits(census, own), _visits(census, distinct)
-        tasks.append(Task(own, visits, is_test[own], reference_of, reference_visits, n_rows[distinct]))
-    return pl.concat(workers.map(step, work, tasks, largest))
+        tasks.append(
+            Task(own, n_rows[own], visits, is_test[own], reference_of, reference_visits, n_rows[distinct], census.roles)
+        )
+    return pl.concat(workers.map(step, work, tasks, largest), how="diagonal")
 
 
 def _stretches(census: Census, groups: Ints) -> tuple[pl.DataFrame, Ints]:
@@ -94,14 +97,14 @@ def _piece_rows(census: Census) -> Ints:
     return np.array([piece.part.n_rows for piece in census.pieces])
 
 
-def _cuts(census: Census, groups: Ints, costs: Ints, target: int, most: int, n_workers: int) -> list[int]:
+def _even_cuts(census: Census, groups: Ints, costs: Ints, target: int, n_workers: int) -> list[int]:
     """Where to cut the groups into tasks of about `target` rows, and few pieces are needed on both sides."""
     before = np.append(0, np.cumsum(costs))
     total = int(before[-1])
-    n_tasks = min(-(-total // (target * n_workers)) * n_workers, total // _SMALLEST_TASK)
-    if n_tasks < 2 and total <= most:
+    n_tasks = min(-(-total // (target * n_workers)) * n_workers, total // census.pieces[0].tuning.smallest_task)
+    if n_tasks < 2:
         return []
-    size = total / max(n_tasks, 1)
+    size = total / n_tasks
     stretches, counts = _stretches(census, groups)
     spans = (
         stretches.select("piece", position=pl.Series(np.repeat(np.arange(len(groups), dtype=np.int32), counts)))
@@ -114,13 +117,15 @@ def _cuts(census: Census, groups: Ints, costs: Ints, target: int, most: int, n_w
     np.subtract.at(read_twice, spans["last"].to_numpy() + 1, piece_rows)
     cheap = np.flatnonzero(np.cumsum(read_twice) <= size / 4)
     wanted = np.arange(size, total - size / 2, size)
-    chosen = cheap[np.searchsorted(before[cheap], wanted).clip(max=len(cheap) - 1)]
-    cuts = []
-    for low, high in pairwise(np.unique([0, *chosen, len(groups)])):
-        # Fully interleaved candidates have no cheap cut. They are cut only to bound the memory of a task.
-        forced = np.searchsorted(before, np.arange(before[low] + most, before[high], most))
-        cuts += [int(low), *forced.tolist()]
-    return sorted(set(cuts) - {0, len(groups)})
+    return [int(cut) for cut in cheap[np.searchsorted(before[cheap], wanted).clip(max=len(cheap) - 1)]]
+
+
+def _bounded(cuts: list[int], loads: Ints, most: int) -> list[int]:
+    """Adds cuts that bound the memory of a task. Fully interleaved candidates have no others."""
+    before, bounded = np.append(0, np.cumsum(loads)), set(cuts)
+    for low, high in pairwise(np.unique([0, *cuts, len(loads)])):
+        bounded.update(np.searchsorted(before, np.arange(before[low] + most, before[high], most)).tolist())
+    return sorted(bounded - {0, len(loads)})
 
 
 def _rows_read(census: Census, groups: Ints, references: Ints, shares: list[Ints], costs: Ints) -> int:

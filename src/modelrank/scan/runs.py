@@ -13,11 +13,7 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-BATCH_ROWS = 1 << 19
-
-# glibc keeps freed memory only up to twice the largest block that it has seen freed (see mallopt(3)).
-# Without one such block, each batch's temporary arrays would be faulted in from the kernel anew.
-np.empty(16 << 20, dtype=np.uint8)
+BLOCK_ROWS = 1 << 19
 
 
 def starts_of(lengths: Ints) -> Ints:
@@ -52,20 +48,14 @@ def per_row(of_runs: NDArray[Scalar], lengths: Ints) -> NDArray[Scalar]:
     return np.repeat(of_runs, lengths)
 
 
-def blocks(sizes: Ints) -> Iterator[tuple[Rows, Ints, Ints]]:
-    """Walks runs of these sizes in blocks: the rows, which runs they belong to, and how many to each.
+def blocks(starts: Ints, sizes: Ints) -> Iterator[tuple[Rows, Ints, Ints]]:
+    """Walks runs in blocks: the rows, which runs they belong to, and how many to each.
 
     A long run is cut at fixed offsets of its own, so its sums do not depend on its neighbours.
     """
-    n_parts = -(-sizes // BATCH_ROWS)
+    n_parts = -(-sizes // BLOCK_ROWS)
     runs = np.repeat(np.arange(len(sizes)), n_parts)
-    offsets = (np.arange(len(runs)) - starts_of(n_parts)[runs]) * BATCH_ROWS
-    starts = starts_of(sizes)[runs] + offsets
-    lengths = np.minimum(sizes[runs] - offsets, BATCH_ROWS)
-    for parts in np.split(np.arange(len(starts)), np.flatnonzero(np.diff(starts // BATCH_ROWS)) + 1):
-        yield spanned(starts[parts], lengths[parts]), runs[parts], lengths[parts]
-
-
-def run_sums(values: Floats, lengths: Ints) -> Floats:
-    """Pairwise sums in a fixed order. Polars' group sums differ in their last bits from run to run."""
-    return np.add.reduceat(values, starts_of(lengths))
+    offsets = (np.arange(len(runs)) - starts_of(n_parts)[runs]) * BLOCK_ROWS
+    lengths = np.minimum(sizes[runs] - offsets, BLOCK_ROWS)
+    for parts in np.split(np.arange(len(runs)), np.flatnonzero(np.diff(starts_of(lengths) // BLOCK_ROWS)) + 1):
+        yield spanned(starts[runs[parts]] + offsets[parts], lengths[parts]), runs[parts], lengths[parts]

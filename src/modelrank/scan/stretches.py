@@ -10,8 +10,6 @@ from modelrank.read.pieces import Piece
 from modelrank.read.table import Column, Handles
 from modelrank.scan.runs import Ints, Mask
 
-_SHORT_STRETCH = 64
-
 
 @dataclass(frozen=True)
 class Stretches:
@@ -41,7 +39,7 @@ def find_stretches(piece: Piece, handles: Handles) -> Stretches:
         changes[1:] |= _changes(column)
     starts = np.flatnonzero(changes)
     lengths, order = np.diff(starts, append=n_rows), None
-    if len(starts) > max(1, n_rows // _SHORT_STRETCH):
+    if len(starts) > max(1, n_rows // piece.tuning.short_stretch):
         frame = pl.DataFrame({field: _comparable(column) for field, column in columns.items()}).with_row_index("row")
         rows = frame.group_by(list(columns), maintain_order=True).agg("row")["row"]
         if len(rows) < len(starts):

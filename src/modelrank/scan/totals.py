@@ -1,49 +1,47 @@
-"""The sums of a reference's response, which all candidates of its cell share."""
+"""Sums terms over runs of rows, in Polars, with the same bits however the work was cut.
+
+Polars' group sums differ from run to run. So each run's terms become one list, whose sum depends on that list
+alone, and a group's runs are added up in the order in which they are stored.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
+import polars as pl
 
-from modelrank.read.table import Rows
-from modelrank.scan.reference import Reference
-from modelrank.scan.runs import Floats, blocks, per_row, run_sums, starts_of
-
-
-def response_totals(reference: Reference) -> dict[str, Floats]:
-    names = ("n", "sum_w", "sum_log_w", "sum_y", "sum_y2", "drift", "tss")
-    totals = {name: np.zeros(len(reference.sizes)) for name in names}
-    # The response is constant if one value lies within the error of every row.
-    floor, ceiling = np.full(len(reference.sizes), -np.inf), np.full(len(reference.sizes), np.inf)
-    for rows, cells, lengths in blocks(reference.sizes):
-        y, weights = _counted(reference, rows)
-        error, weighted = reference.y.rebuilding_error(rows), y
-        low, high = (y, y) if error is None else (y - error, y + error)
-        n = sum_w = lengths.astype(np.float64)
-        if weights is not None:
-            counts = weights > 0
-            low, high, weighted = np.where(counts, low, -np.inf), np.where(counts, high, np.inf), weights * y
-            n, sum_w = run_sums(counts.astype(np.float64), lengths), run_sums(weights, lengths)
-            np.add.at(totals["sum_log_w"], cells, run_sums(np.log(np.where(counts, weights, 1)), lengths))
-        np.maximum.at(floor, cells, np.maximum.reduceat(low, starts_of(lengths)))
-        np.minimum.at(ceiling, cells, np.minimum.reduceat(high, starts_of(lengths)))
-        sums = {"n": n, "sum_w": sum_w, "sum_y": run_sums(weighted, lengths), "sum_y2": run_sums(weighted * y, lengths)}
-        for name, values in sums.items():
-            np.add.at(totals[name], cells, values)
-    centre = totals.pop("sum_y") / totals["sum_w"]
-    for rows, cells, lengths in blocks(reference.sizes):
-        y, weights = _counted(reference, rows)
-        centred = y - per_row(centre[cells], lengths)
-        weighted = centred if weights is None else weights * centred
-        np.add.at(totals["drift"], cells, run_sums(weighted, lengths))
-        np.add.at(totals["tss"], cells, run_sums(weighted * centred, lengths))
-    # The centre is the mean rounded to a float. What it is off by is taken out of the squares again.
-    drift = totals.pop("drift") / totals["sum_w"]
-    totals["tss"] -= totals["sum_w"] * drift**2
-    return {**totals, "centre": centre, "drift": drift, "spread": floor - ceiling}
+from modelrank.model.sums import Sum
+from modelrank.scan.runs import Ints
 
 
-def _counted(reference: Reference, rows: Rows) -> tuple[Floats, Floats | None]:
-    """The response and its weights, which are 0 on a repeated or unnamed row."""
-    y, weights = reference.y.values[rows], None if reference.weights is None else reference.weights.values[rows]
-    if reference.keys.usable is None:
-        return y, weights
-    usable = reference.keys.usable[rows]
-    return np.where(usable, y, 0), np.where(usable, 1.0 if weights is None else weights, 0)
+class Totals:
+    def __init__(self, sums: Mapping[str, Sum], n_groups: int) -> None:
+        self._sums = sums
+        self._terms: dict[tuple[str, ...], dict[str, pl.Expr]] = {}
+        self.values = {name: np.full(n_groups, -np.inf if each.is_peak else 0.0) for name, each in sums.items()}
+
+    def add(self, rows: pl.DataFrame, members: Ints, lengths: Ints) -> None:
+        """`rows` holds a run of the given length for each of the members."""
+        columns = tuple(rows.columns)
+        if columns not in self._terms:
+            self._terms[columns] = {
+                name: _term(each, "sample_weight" in columns)
+                for name, each in self._sums.items()
+                if set(each.term.meta.root_names()) <= set(columns)
+            }
+        terms = self._terms[columns]
+        if len(lengths) == 1:
+            lists = rows.lazy().select(**{name: term.implode() for name, term in terms.items()})
+        else:
+            runs = pl.Series(np.repeat(np.arange(len(lengths), dtype=np.uint32), lengths)).set_sorted()
+            lists = rows.lazy().select(run=runs, **terms).group_by("run", maintain_order=True).agg(*terms)
+        reduced = (pl.col(name).list.max() if self._sums[name].is_peak else pl.col(name).list.sum() for name in terms)
+        for column in lists.select(reduced).collect(engine="in-memory"):
+            combine = np.fmax if self._sums[column.name].is_peak else np.add
+            combine.at(self.values[column.name], members, column.to_numpy())
+
+
+def _term(of: Sum, has_weights: bool) -> pl.Expr:
+    term, weight, nothing = of.term.cast(pl.Float64), pl.col("sample_weight"), -np.inf if of.is_peak else 0.0
+    if has_weights:
+        term = pl.when(weight > 0).then(term * weight if of.is_weighted else term)
+    return term.fill_null(nothing)

@@ -1,135 +1,83 @@
-"""Finds each cell's reference, which is what most of its candidates share, and tallies all groups against it.
+"""Finds each cell's reference by one vote.
 
-A likely reference is tried first, and nearly always holds. Only where it fails to win a majority do
-hashes suggest others. Every verdict still comes from comparing rows.
+A group has a vote if its ids are unique and its ids, y, weights and clusters are valid. A *class* is the voters
+that agree with one *leader* on all of those. The largest class wins; a draw goes to more rows, and then to the first
+model_id. Leaders are taken sharpest first, so the member with the most digits lends them to the class.
 """
 
-import numpy as np
+from collections.abc import Callable
+
 import polars as pl
 
-from modelrank.read.table import Handles
-from modelrank.scan.batches import read_batches
-from modelrank.scan.census import Census
-from modelrank.scan.faults import DIFFERENCES, FAULTS, GAPS, INVALID, NO_EXAMPLES, ROW_FAULTS
-from modelrank.scan.index import has_key, hashed
-from modelrank.scan.plan import Task, scan
-from modelrank.scan.runs import starts_of
-from modelrank.scan.tally import explain, tally
-from modelrank.scan.workers import Workers
+from modelrank.model.roles import SHARED_VALUES
 
-# Where no two candidates agree, trying them all would take quadratic time and blame nearly all in any case.
-_MOST_RETRIES = 4
-_BLUR = 16
-_FAULTY_ROW_BYTES = 8  # rows that do not line up are marked one by one, so their tasks are kept smaller
-
-_AGREES = pl.sum_horizontal(*ROW_FAULTS, *INVALID, *DIFFERENCES) == 0
-_IS_REFERENCE = pl.col("group") == pl.col("reference")
-_IS_BLURRED = pl.col("is_blurred")
-_IS_SOUND = (_AGREES & _IS_REFERENCE).any()
+# Groups that differ in their last digits alone share a camp. Past this many classes of those, the best so far wins.
+_MOST_ROUNDS = 16
+_MARKEDLY = 16
+_BLUR, _AGREES = pl.col("blur"), pl.col("agrees")
+_IS_LEADER = pl.col("group") == pl.col("reference")
+_BEST_FIRST = (-pl.col("votes"), -pl.col("n_rows"), pl.col("model_id"))
+_STANDING = {"votes": pl.len().cast(pl.Int64), "n_rows": pl.first("n_rows"), "model_id": pl.min("model_id")}
 
 
-def compare_groups(census: Census, workers: Workers) -> pl.DataFrame:
-    """Each fully labelled group of the census, with its sums, its faults and examples of them."""
-    groups = census.groups.drop_nulls()
-    usual_size = (-pl.len().over("cell", "n_rows").cast(pl.Int64), -pl.col("n_rows"))
-    likely = _first_of_each_cell(groups, *usual_size, "precision", "model_id")
-    tallies = _tallied(census, groups, likely, workers)
-    if not (blurred := tallies.filter((_IS_BLURRED & _IS_REFERENCE).any().over("cell"))).is_empty():
-        sharper = _first_of_each_cell(blurred, *usual_size, _IS_BLURRED, "precision", "model_id")
-        tallies = pl.concat([tallies.join(sharper, on="cell", how="anti"), _tallied(census, blurred, sharper, workers)])
-    if not (open_cells := tallies.filter(~_has_majority())).is_empty():
-        tallies = pl.concat([tallies.filter(_has_majority()), _revote(census, open_cells, workers)])
-    is_offender = pl.any_horizontal(
-        *(pl.col(fault) > 0 for fault in FAULTS if fault not in GAPS),
-        *((pl.col(gap) > 0) & (pl.col(gap.replace("no_", "n_")) > 0) for gap in GAPS),
-    )
-    offenders = tallies.filter(is_offender).select("group", "reference")
-    examples = NO_EXAMPLES.with_columns(group=pl.lit(None, pl.Int64))
-    if not offenders.is_empty():
-        examples = scan("Finding faulty rows", explain, census, offenders, workers, _FAULTY_ROW_BYTES)
-    return tallies.join(examples, on="group", how="left").sort("group")
+def _of_leader(value: pl.Expr) -> pl.Expr:
+    return value.filter(_IS_LEADER).first().over("reference")
 
 
-def _first_of_each_cell(groups: pl.DataFrame, *order: pl.Expr | str) -> pl.DataFrame:
-    return groups.sort(*order).unique("cell", keep="first").select("cell", reference="group")
+# A blunter member may agree with another leader too, so only these are sure to belong to no other class.
+_IS_FIRM = _AGREES & (_MARKEDLY * _of_leader(_BLUR) >= _BLUR)
 
 
-def _tallied(
-    census: Census, groups: pl.DataFrame, references: pl.DataFrame, workers: Workers, bytes_per_row: int = 1
-) -> pl.DataFrame:
-    pairs = groups.select(census.groups.columns).join(references, on="cell")
-    # A y rebuilt from a diverged fit has lost digits, and would make a lax and inexact reference.
-    # Only responses that agree can be compared for that: another one may simply be on a smaller scale.
-    rounding = pl.col("rebuilt_from") * pl.col("precision")
-    sharpest = rounding.filter(rounding > 0, pl.col("other_y") == 0).min().over("cell").fill_null(0)
-    return pairs.join(scan("Checking rows", tally, census, pairs, workers, bytes_per_row), on="group").with_columns(
-        is_blurred=rounding > _BLUR * sharpest,
-        # Where both have gaps in y, a row that only the reference lacks is no difference.
-        other_y=(pl.col("other_y") - pl.col("n_unverified").cast(pl.Int64) * (pl.col("bad_y") > 0)).clip(0),
-    )
+def likely_references(groups: pl.DataFrame) -> pl.DataFrame:
+    """A guess from the census alone. It nearly always stands, and then the rows are read just once."""
+    n_alike = pl.len().over("cell", "n_rows").cast(pl.Int64)
+    ordered = groups.sort(-n_alike, -pl.col("n_rows"), "precision", "model_id")
+    return ordered.unique("cell", keep="first").select("cell", reference="group")
 
 
-def _has_majority() -> pl.Expr:
-    return (_IS_SOUND & (2 * _AGREES.sum() > pl.len())).over("reference")
+def guess_stands() -> pl.Expr:
+    """On groups compared with the guess: whether it leads a class that no other can equal."""
+    has_sharper = (_AGREES & (_MARKEDLY * _BLUR < _of_leader(_BLUR))).any().over("reference")
+    return _of_leader(_AGREES) & ~has_sharper & (_IS_FIRM.sum().over("reference") > (~_AGREES).sum().over("reference"))
 
 
-def _revote(census: Census, tallies: pl.DataFrame, workers: Workers) -> pl.DataFrame:
-    """Rows are settled first: the largest class of equal row sets wins. Its members then compete on values."""
-    prints = scan("Comparing candidates", _fingerprints, census, tallies.select("group", "reference"), workers)
-    same_rows = ("cell", "row_print")
-    groups = tallies.join(prints, on="group").with_columns(
-        is_faulty=pl.sum_horizontal("repeated", *INVALID) > 0,
-        n_same_rows=pl.len().over(same_rows).cast(pl.Int64),
-        n_similar=pl.len().over(*same_rows, "rough_print").cast(pl.Int64),
-        n_identical=pl.len().over(*same_rows, "value_print").cast(pl.Int64),
-        n_keys=(pl.col("n_rows") - pl.col("repeated") - pl.col("bad_key")).min().over(same_rows),
-    )
-    winner = _first_of_each_cell(
-        groups, -pl.col("n_same_rows"), -pl.col("n_keys"), pl.col("repeated") + pl.col("bad_key") > 0, "model_id"
-    )
-    winning_rows = groups.join(winner.select(group="reference"), on="group").select(same_rows)
-    eligible = groups.join(winning_rows, on=same_rows, how="semi")
-    rounds = [tallies.filter(pl.col("reference").is_in(eligible["group"].implode()))]
-    for _ in range(_MOST_RETRIES):
-        so_far = pl.concat(rounds)
-        # A group that agrees with a sound reference would fare just as that reference did.
-        tried = so_far.filter(
-            _IS_REFERENCE | (_AGREES & (_IS_SOUND & ~(_IS_BLURRED & _IS_REFERENCE).any()).over("reference"))
-        )
-        untried = eligible.join(tried, on="group", how="anti").join(
-            so_far.filter(_has_majority()), on="cell", how="anti"
-        )
-        if untried.is_empty():
+def elect(voters: pl.DataFrame, agreement: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
+    """The `reference` of each `cell` that has a voter.
+
+    `voters` are the groups with valid values, with their fingerprints. `agreement` reads the rows of each `group`
+    and says whether it `agrees` with its `reference`. One that repeats an id does not even agree with itself.
+    """
+    pool = _in_camps(voters).with_columns(is_classed=False)
+    classes = pool.clear().group_by("cell").agg(**_STANDING, reference=pl.first("group"))
+    for turn in range(_MOST_ROUNDS):
+        hopeful = _hopeful_camps(pool, classes, most=4**turn)
+        if hopeful.is_empty():
             break
-        order = ("is_faulty", _IS_BLURRED, -pl.col("n_similar"), "precision", -pl.col("n_identical"), "model_id")
-        rounds.append(_tallied(census, tallies, _first_of_each_cell(untried, *order), workers, _FAULTY_ROW_BYTES))
-    attempts = pl.concat(rounds)
-    scores = attempts.group_by("cell", "reference").agg(
-        *((pl.col(difference) > 0).sum() for difference in DIFFERENCES),
-        is_faulty=~_IS_SOUND,
-        is_blurred=(_IS_BLURRED & _IS_REFERENCE).any(),
-        model_id=pl.col("model_id").filter(_AGREES | _IS_REFERENCE).min(),
-    )
-    best = scores.sort("is_blurred", *DIFFERENCES, "is_faulty", "model_id", "reference").unique("cell", keep="first")
-    return attempts.join(best, on=["cell", "reference"], how="semi")
+        n_copies = pl.len().over("camp", "value_print").cast(pl.Int64)
+        unclassed = pool.filter(~pl.col("is_classed")).sort("blur", -n_copies, "model_id")
+        leaders = unclassed.unique("camp", keep="first").join(hopeful, on="camp").select("camp", reference="group")
+        pairs = pool.join(leaders, on="camp")
+        compared = pairs.join(agreement(pairs), on="group").filter(_of_leader(_AGREES))
+        found = compared.filter(_AGREES).group_by("cell", "reference").agg(**_STANDING)
+        classes = pl.concat([classes, found.sort("reference").select(classes.columns)])
+        still_open = compared.filter(~_IS_FIRM).with_columns(is_classed=pl.col("is_classed") | _AGREES)
+        pool = pl.concat([pool.join(leaders, on="camp", how="anti"), still_open.select(pool.columns)])
+    return classes.sort(*_BEST_FIRST, maintain_order=True).unique("cell", keep="first").select("cell", "reference")
 
 
-def _fingerprints(task: Task) -> pl.DataFrame:
-    """Sums of row hashes, which do not depend on the order of the rows."""
-    prints = {name: np.zeros(len(task.groups), dtype=np.uint64) for name in ("row_print", "rough_print", "value_print")}
-    with Handles() as handles, np.errstate(all="ignore"):
-        for visit in task.visits:
-            binding = visit.piece.binding
-            fields = [*binding.key_types, "sample_weight", *(["y"] if binding.has("y") else ["fitted", "residual"])]
-            for batch in read_batches(visit, fields, handles):
-                keys = hashed(batch.keys)
-                values = pl.DataFrame({"y": batch.response().values, "w": batch.weights().values})
-                others = [pl.Series("keys", keys), *([batch.column("cluster")] if binding.has("cluster") else [])]
-                hashes = {
-                    "row_print": keys * has_key(batch.keys),
-                    "rough_print": hashed([*values.cast(pl.Float32), *others]),
-                    "value_print": hashed([*values, *others]),
-                }
-                for name, of_rows in hashes.items():
-                    np.add.at(prints[name], batch.members, np.add.reduceat(of_rows, starts_of(batch.lengths)))
-    return pl.DataFrame({"group": task.groups, **prints})
+def _in_camps(voters: pl.DataFrame) -> pl.DataFrame:
+    """Numbers the *camps*. Groups of different camps certainly differ, so comparing stays linear."""
+    voters = voters.with_columns(camp=pl.struct("cell", "n_rows", "id_print").rank("dense"))
+    for role in (role for role in SHARED_VALUES if f"{role}_sum" in voters.columns):
+        low, high = (pl.col(f"{role}_sum") + sign * pl.col(f"{role}_margin") for sign in (-1, 1))
+        starts_camp = (low > high.cum_max().shift().over("camp")).fill_null(True)
+        voters = voters.sort("camp", low).with_columns(camp=starts_camp.cum_sum())
+    return voters
+
+
+def _hopeful_camps(pool: pl.DataFrame, classes: pl.DataFrame, most: int) -> pl.DataFrame:
+    """Each cell's best few camps that would beat its best class so far, were they one class."""
+    camps = pool.filter(~pl.col("is_classed").all().over("camp")).group_by("cell", "camp").agg(**_STANDING)
+    ordered = pl.concat([classes, camps.sort("camp")], how="diagonal").sort(*_BEST_FIRST, maintain_order=True)
+    is_ahead = pl.col("camp").is_null().cum_sum().over("cell") == 0
+    return ordered.filter(is_ahead & (pl.int_range(pl.len()).over("cell") < most)).select("camp")

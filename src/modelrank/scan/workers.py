@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import polars as pl
+
+from modelrank.model.tuning import Tuning
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -22,6 +24,7 @@ _REFERENCE_ROWS_IN_MEMORY = 64_000_000
 class Workers:
     executor: Executor | None = None
     progress: Progress | None = None
+    tuning: Tuning = field(default_factory=Tuning)
 
     def count(self, reference_rows: int = 1) -> int:
         """How many tasks run at once. Each holds a reference of its own, so large ones get fewer threads."""

@@ -2,26 +2,26 @@
 
 import polars as pl
 
-from modelrank.score.division import ratio
-from modelrank.score.figures import f_tail
+from modelrank.model.arithmetic import ratio, special
+from modelrank.model.tables import Choice, DataFrame, NestedTests, Scores
 
-_COMPARED = ("terms", "k", "has_intercept", "rss", "df_resid", "is_least_squares")
+_COMPARED = ("terms", "edf", "has_intercept", "rss", "df_resid", "squares_add_up")
 _FLOAT_NOISE = 1e-9
 
 
-def with_nested_tests(ranked: pl.DataFrame) -> pl.DataFrame:
-    selected = ranked.filter("selected").select("segment", pl.col(_COMPARED).name.prefix("selected_"))
-    is_smaller = pl.col("k") < pl.col("selected_k")
+def nested_tests(scores: DataFrame[Scores], choice: DataFrame[Choice]) -> DataFrame[NestedTests]:
+    selected = scores.filter(choice["selected"]).select("segment", pl.col(_COMPARED).name.prefix("selected_"))
+    is_smaller = pl.col("edf") < pl.col("selected_edf")
     sides = [
         pl.when(is_own).then(name).otherwise(f"selected_{name}").alias(f"{side}_{name}")
         for side, is_own in (("small", is_smaller), ("large", ~is_smaller))
         for name in _COMPARED
     ]
-    gain, extra = pl.col("small_rss") - pl.col("large_rss"), pl.col("large_k") - pl.col("small_k")
+    gain, extra = pl.col("small_rss") - pl.col("large_rss"), pl.col("large_edf") - pl.col("small_edf")
     is_testable = pl.all_horizontal(
         pl.col("small_terms").list.set_difference("large_terms").list.len() == 0,
         pl.col("small_has_intercept") <= pl.col("large_has_intercept"),
-        pl.col("small_is_least_squares", "large_is_least_squares"),
+        pl.col("small_squares_add_up", "large_squares_add_up"),
         extra > 0,
         pl.col("large_df_resid") > 0,
         pl.col("small_rss") > 0,
@@ -29,10 +29,8 @@ def with_nested_tests(ranked: pl.DataFrame) -> pl.DataFrame:
         gain >= -_FLOAT_NOISE * pl.col("small_rss"),
     )
     statistic = ratio(gain.clip(0) * pl.col("large_df_resid"), extra * pl.col("large_rss"))
-    tests = (
-        ranked.select("segment", *_COMPARED)
-        .join(selected, on="segment", how="left", maintain_order="left")
-        .select(sides)
-        .select(f=pl.when(is_testable).then(statistic), extra=extra, df="large_df_resid")
+    pairs = scores.lazy().join(selected.lazy(), on="segment", how="left", maintain_order="left").select(sides)
+    tests = pairs.with_columns(nested_f=pl.when(is_testable).then(statistic))
+    return NestedTests.of(
+        tests.with_columns(nested_pvalue=special("fdtrc", extra, pl.col("large_df_resid"), pl.col("nested_f")))
     )
-    return ranked.with_columns(nested_f=tests["f"], nested_pvalue=f_tail(*tests))

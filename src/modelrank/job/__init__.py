@@ -1,0 +1,1 @@
+"""The scheduled run: its config file and its cluster."""

@@ -1,0 +1,72 @@
+"""Reads a job's TOML file."""
+
+import os
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from modelrank.model.errors import ConfigError
+from modelrank.model.settings import Settings, as_list, plain_errors
+from modelrank.store.request import output_folder
+
+_Text = Annotated[str, Field(min_length=1)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class _Input(_Section):
+    residuals: Annotated[list[_Text], BeforeValidator(as_list), Field(min_length=1)]
+    models: _Text | None = None
+
+
+class _Output(_Section):
+    dir: _Text
+
+
+class _File(_Section):
+    input: _Input
+    columns: dict[str, Any] = {}
+    selection: dict[str, Any] = {}
+    output: _Output
+
+
+@dataclass(frozen=True)
+class Config:
+    residuals: list[str]
+    models: str | None
+    settings: Settings
+    output: Path
+
+
+def read_config(config_path: str | os.PathLike[str]) -> Config:
+    path = Path(config_path).absolute()
+    try:
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config file {config_path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{config_path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = (
+            " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
+        )
+        raise ConfigError(f"{config_path} is not valid TOML: {error}.{hint}") from None
+    with plain_errors(f"{config_path}: "):
+        file = _File.model_validate(content)
+    with plain_errors(f"{config_path}: ", "selection."):
+        settings = Settings.model_validate({"columns": file.columns} | file.selection)
+
+    def located(location: str) -> str:
+        return location if "://" in location or location.startswith("~/") else str(path.parent / location)
+
+    return Config(
+        residuals=[located(location) for location in file.input.residuals],
+        models=file.input.models and located(file.input.models),
+        settings=settings,
+        output=output_folder(located(file.output.dir)),
+    )

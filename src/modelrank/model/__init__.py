@@ -1,0 +1,1 @@
+"""The vocabulary that every step shares: roles, settings, losses, figures, rules and the tables between steps."""

@@ -1,0 +1,40 @@
+"""The roles that columns play, and the fields that hold them once they are read."""
+
+import re
+from functools import lru_cache
+
+FIT_ROLES = ("y", "fitted", "residual")
+SHARED_VALUES = ("y", "sample_weight")
+VALUE_ROLES = (*FIT_ROLES, "leverage", "sample_weight")
+MODEL_ROLES = ("n_predictors", "n_continuous", "factor_levels", "has_intercept", "response", "terms")
+SUMMARY_ROLES = ("n", "rss", "tss", "r2")
+COMPOSITE_ROLES = ("model_id", "row_id", "candidates")
+ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
+NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "n_predictors", "n_continuous")
+
+_ALSO_KNOWN_AS = {
+    "row_id": ".rownames",
+    "fitted": ".fitted",
+    "residual": ".resid",
+    "leverage": ".hat",
+    "sample_weight": "(weights)",
+    "r2": "R²",
+}
+
+
+@lru_cache(maxsize=1 << 16)
+def folded(header: str) -> str:
+    return re.sub(r"[\s_-]+", "", header).casefold()
+
+
+def usual_names(role: str) -> set[str]:
+    return {folded(role), folded(_ALSO_KNOWN_AS.get(role, role))}
+
+
+def field_names(role: str, count: int) -> list[str]:
+    """The fields of a role that may take several columns."""
+    return [f"{role}:{position}" for position in range(count)]
+
+
+def role_of(field: str) -> str:
+    return field.partition(":")[0]

@@ -1,0 +1,192 @@
+"""What each step takes and gives, as strict Pandera models. Tables with a row for each candidate share one order."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from threading import Lock
+from typing import Any, Self
+
+import pandera.polars as pa
+import polars as pl
+from pandera.config import CONFIG, ValidationDepth, config_context, set_config
+from pandera.typing.polars import DataFrame
+
+from modelrank.model.figures import FIGURES
+from modelrank.model.row_rules import DESCRIPTIONS, FAULTS
+from modelrank.model.sums import SUMS, TEST_SUMS
+
+__all__ = ["DataFrame"]
+_BACKEND = Lock()
+
+
+def optional(item: type[pl.DataType] | None = None) -> Any:
+    """A column that may hold nulls. For a list, the type of its items."""
+    return pa.Field(nullable=True, dtype_kwargs=None if item is None else {"inner": item})
+
+
+@contextmanager
+def always_validating() -> Iterator[None]:
+    """Pandera's environment variables cannot switch this off, nor to the Narwhals backend, which rejects lists."""
+    with _BACKEND, config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+        uses_narwhals = CONFIG.use_narwhals_backend
+        set_config(use_narwhals_backend=False)  # only the global setting is read
+        try:
+            yield
+        finally:
+            set_config(use_narwhals_backend=uses_narwhals)
+
+
+class Table(pa.DataFrameModel):
+    class Config:
+        strict = True
+
+    @classmethod
+    def types(cls) -> dict[str, pl.DataType]:
+        return {name: column.dtype.type for name, column in cls.to_schema().columns.items()}
+
+    @classmethod
+    def narrowed(cls, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
+        return frame.lazy().select(*cls.types()).cast(pl.Schema(cls.types())).collect(engine="in-memory")
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame | pl.LazyFrame) -> DataFrame[Self]:
+        """The declared columns of a frame, validated. No other column reaches the next step."""
+        with always_validating():
+            return cls.validate(cls.narrowed(frame))
+
+
+def columns(types: Mapping[str, Any]) -> Any:
+    """A base for a table whose columns follow from a list of definitions."""
+    kinds = {name: dtype.base_type() for name, dtype in types.items()}
+    fields = {name: optional(getattr(dtype, "inner", None)) for name, dtype in types.items()}
+    return type("Columns", (Table,), {"__annotations__": kinds, **fields})
+
+
+class PerCandidate(Table):
+    segment: pl.String
+    model_id: pl.String
+
+
+class Declared(PerCandidate):
+    """What the models table and the residuals say about each candidate."""
+
+    n_predictors: pl.Int64 = optional()
+    has_intercept: pl.Boolean
+    terms: pl.List = optional(pl.String)
+
+
+_Counted: Any = columns(dict.fromkeys(SUMS, pl.Float64) | dict.fromkeys(FAULTS, pl.Int64) | DESCRIPTIONS)
+
+
+class Tallies(PerCandidate, _Counted):  # type: ignore[misc]
+    """From the scan, for each candidate and split: its sums, its counts of faulty rows, and some of their ids."""
+
+    split: pl.String
+    group: pl.Int64
+    reference: pl.Int64
+    n_rows: pl.Int64
+
+
+class Violations(Table):
+    """Each way in which a candidate, or with no `model_id` a segment, breaks a rule."""
+
+    segment: pl.String
+    model_id: pl.String = optional()
+    rule: pl.String
+    n_rows: pl.Int64 = optional()
+    examples: pl.List = optional(pl.String)
+    problem: pl.String
+    remedy: pl.String
+
+
+class Standing(Declared):
+    excluded: pl.Boolean
+    is_summary: pl.Boolean
+
+
+_Sums: Any = columns(dict.fromkeys((*SUMS, *(f"test_{name}" for name in TEST_SUMS)), pl.Float64))
+
+
+class Candidates(Standing, _Sums):  # type: ignore[misc]
+    """From the contract. An excluded candidate has no sums."""
+
+    has_scale: pl.Boolean
+    """False where the sums are known only up to a factor."""
+
+
+_Figures: Any = columns({name: figure.dtype for name, figure in FIGURES.items()})
+
+
+class Scores(Standing, _Figures):  # type: ignore[misc]
+    """Every figure, those that are not published too."""
+
+
+class Ranks(Table):
+    rank: pl.Int64 = optional()
+    ranked_by: pl.String
+    delta: pl.Float64 = pa.Field(ge=0, nullable=True)
+    is_tied: pl.Boolean
+    lacks: pl.String = optional()
+    """What the criterion needs, where a candidate that is not excluded has no score."""
+
+
+class Comparison(Table):
+    contender: pl.Boolean = optional()
+    p_worse: pl.Float64 = optional()
+    gap: pl.Float64 = optional()
+    gap_margin: pl.Float64 = optional()
+    """The extra loss over the best predictor's, and the margin of its test, as shares of that loss."""
+
+
+class Choice(Table):
+    selected: pl.Boolean
+
+
+class NestedTests(Table):
+    nested_f: pl.Float64 = optional()
+    nested_pvalue: pl.Float64 = optional()
+
+
+class Details(PerCandidate):
+    """What the views and the report need beside the published table."""
+
+    explained: pl.Float64 = optional()
+    total: pl.Float64 = optional()
+    gap: pl.Float64 = optional()
+    gap_margin: pl.Float64 = optional()
+    best_on: pl.List = optional(pl.String)
+    adj_r2_order: pl.Int64
+
+
+def _part(table: type[Table], *names: str) -> dict[str, Any]:
+    return {name: table.types()[name] for name in names}
+
+
+_Published: Any = columns(
+    _part(Ranks, "rank")
+    | _part(Choice, "selected")
+    | _part(Ranks, "ranked_by", "delta")
+    | {name: figure.dtype for name, figure in FIGURES.items() if figure.is_published}
+    | _part(Comparison, "contender", "p_worse")
+    | NestedTests.types()
+    | {"flags": pl.List(pl.String)}
+)
+
+
+class Published(_Published, PerCandidate):  # type: ignore[misc]
+    """The selection table, by segment and rank. Nothing that breaks it leaves the stage."""
+
+    class Config:
+        strict = True
+        unique = ("segment", "model_id")
+
+    @pa.dataframe_check
+    @classmethod
+    def is_coherent(cls, data: pa.PolarsData) -> bool:
+        rank = pl.col("rank")
+        holds = pl.all_horizontal(
+            ~pl.any_horizontal(pl.col(pl.Float64).is_nan().fill_null(False)),
+            rank.is_null() | ((pl.int_range(1, pl.len() + 1).over("segment") == rank) & pl.col("delta").is_not_null()),
+            rank.is_not_null() | (pl.col("flags").list.len() > 0),
+            pl.col("selected").sum().over("segment") <= 1,
+        )
+        return bool(data.lazyframe.select(holds.all(ignore_nulls=False)).collect().item())

@@ -1,0 +1,21 @@
+"""How the work is cut up. No verdict depends on these sizes, and tests shrink them to show that."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    part_rows: int = 200_000
+    """Enough to hide the cost of the Python calls around a part. Larger parts were no faster."""
+    batch_rows: int = 1 << 19
+    short_stretch: int = 64
+    """Candidates whose stretches are shorter than this on average count as interleaved."""
+    smallest_task: int = 1_000_000
+    usual_task: int = 8_000_000
+    rows_per_reference_row: int = 50
+    """Each task reads its own reference, and this keeps that a small part of its work."""
+    task_bytes: int = 128_000_000
+    worth_comparing: int = 5_000
+    """Fewer rows are decoded sooner than their stored bytes are found."""
+    shortcuts: bool = True
+    """Without them, every row is decoded and looked up in the hash index."""

@@ -1,0 +1,1 @@
+"""Matches rows to a reference by their ids. Other code goes through `reference` alone."""

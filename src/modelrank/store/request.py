@@ -1,0 +1,65 @@
+"""Where and as what a run is to be published. Checked before any work is done."""
+
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from pathlib import Path
+
+from modelrank.model.errors import ConfigError
+
+_RUN_ID = re.compile(r"\w[\w.:+=@~, -]*")
+_LONGEST_ID = 250  # bytes, as in Airflow; file systems allow 255
+
+
+@dataclass(frozen=True)
+class PublishRequest:
+    folder: Path
+    run_id: str
+    as_of: datetime
+    is_as_of_given: bool
+    replace: bool
+
+
+def publish_request(
+    output_dir: str | os.PathLike[str], run_id: str | None, as_of: datetime | date | str | None, replace: bool
+) -> PublishRequest:
+    now = datetime.now(UTC)
+    if run_id is None:
+        run_id = f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
+    if not (isinstance(run_id, str) and _RUN_ID.fullmatch(run_id) and len(run_id.encode()) <= _LONGEST_ID):
+        raise ConfigError(
+            f"{run_id!r} cannot be a run id, since it names a folder. Start with a letter or digit, "
+            f"and use up to {_LONGEST_ID} letters, digits, spaces and _ . : + = @ ~ , -"
+        )
+    return PublishRequest(
+        output_folder(output_dir), run_id, now if as_of is None else _utc(as_of), as_of is not None, replace
+    )
+
+
+def output_folder(output_dir: str | os.PathLike[str]) -> Path:
+    text = os.fsdecode(output_dir)
+    # A Path has already turned s3://bucket into s3:/bucket.
+    if scheme := re.match(r"(\w{2,}):/", text):
+        raise ConfigError(
+            f"The output folder must be on a file system, not at {scheme[1]}://, since publishing needs "
+            "locks and atomic renames. Publish to a local or mounted folder, and copy that afterwards."
+        )
+    if not text:
+        raise ConfigError("The path of the output folder is empty.")
+    folder = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises on ~typo
+    if re.search(r"[?\\]", str(folder)):
+        raise ConfigError(f"DuckDB cannot work in {folder}, whose path has a ? or a backslash. Choose another folder.")
+    return folder
+
+
+def _utc(moment: datetime | date | str) -> datetime:
+    """A time without a zone is UTC, so that a job means the same on every machine."""
+    try:
+        parsed = datetime.fromisoformat(moment.strip()) if isinstance(moment, str) else moment
+        if not isinstance(parsed, datetime):
+            parsed = datetime.combine(parsed, time())
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    except (ValueError, TypeError, OverflowError):
+        raise ConfigError(f"as_of is {moment!r}. Give an ISO date or time: 2026-01-31, 2026-01-31T02:00Z.") from None

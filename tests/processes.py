@@ -1,0 +1,64 @@
+"""Real processes that start quickly: each is forked from a server that has done the imports, and nothing else."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(
+    ["modelrank.api", "modelrank.cli.app", "modelrank.cli.formats", "modelrank.job.run", "pandas", "scipy.special"]
+)
+CHANGES = {"os.rename", "os.symlink", "os.remove", "os.rmdir", "os.mkdir", "open"}
+
+
+def exit_code(target, *arguments):
+    child = FORKS.Process(target=target, args=arguments)
+    child.start()
+    child.join(180)
+    child.kill()
+    return child.exitcode
+
+
+def cli(*arguments, cwd=".", env=None, check=False):
+    arguments = [str(argument) for argument in arguments]
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("stdout", "stderr")]
+        code = exit_code(_command, arguments, Path(cwd).absolute(), dict(env or os.environ), streams)
+        done = subprocess.CompletedProcess(arguments, code, *(path.read_text(encoding="utf-8") for path in streams))
+    assert not (check and code), done.stderr
+    return done
+
+
+def _command(arguments, cwd, environment, streams):
+    from modelrank.__main__ import main
+
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(environment)
+    for descriptor, path in enumerate(streams, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    sys.argv = ["modelrank", *arguments]
+    main()
+
+
+def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
+    """Is killed at its n-th change to the output folder."""
+    from modelrank.store import durable
+
+    def die_on_cue(event, arguments):
+        nonlocal steps_left
+        # Flushes open their file too, so this also stops between writing a file and the next step.
+        is_read = event == "open" and arguments[1] in ("r", "rb")
+        if event in CHANGES and not is_read and str(arguments[0]).startswith(str(folder)):
+            steps_left -= 1
+            if steps_left == 0:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    if not can_exchange:
+        durable.exchange = lambda *_: False  # as on a system without renameat2
+    sys.addaudithook(die_on_cue)
+    selection.publish(folder, run_id=run_id, replace=True)
