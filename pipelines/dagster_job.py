@@ -21,7 +21,7 @@ def selection(context: dg.AssetExecutionContext, config: SelectionConfig) -> Ite
         result = modelrank.run(
             config.job_file,
             run_id=context.run.run_id,
-            as_of=context.run.tags.get("dagster/scheduled_execution_time"),
+            as_of=context.run.tags.get(".dagster/scheduled_execution_time"),
         )
     except modelrank.ContractError as refusal:
         yield dg.AssetCheckResult(passed=False, metadata={"violations": refusal.violations.height})

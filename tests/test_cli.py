@@ -140,3 +140,41 @@ def test_any_number_of_threads_gives_the_same_bytes(tmp_path):
         for threads in ("1", "2", "7")
     }
     assert len(answers) == 1
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        ("'infinity'::date", "infinity"),
+        ("'-infinity'::timestamptz", "-infinity"),
+        ("date '20000-01-01'", "20000-01-01"),
+        ("map {'a': 1}", {"a": 1}),
+        ("[{'at': 'infinity'::timestamp}]", [{"at": "infinity"}]),
+        ("union_value(n := 2)", "2"),
+        ("170141183460469231731687303715884105727", 2**127 - 1),
+        ("340282366920938463463374607431768211455::uhugeint", 2**128 - 1),
+        ("null", None),
+    ],
+)
+def test_sql_prints_odd_values(tmp_path, value, expected):
+    modelrank.rank(CLEAN).publish(tmp_path)
+    assert json.loads(cli("sql", tmp_path, f"select {value} as v, 1 as v", "--format", "JSON").stdout) == [
+        {"v": expected, "v_1": 1}
+    ]
+
+
+@pytest.mark.parametrize("output_format", ["table", "csv", "json"])
+def test_sql_prints_every_type_of_duckdb(tmp_path, output_format):
+    modelrank.rank(CLEAN).publish(tmp_path)
+    answer = cli("sql", tmp_path, "from test_all_types()", "--format", output_format)
+    assert (answer.returncode, answer.stderr, "-170141183460469231731687303715884105728" in answer.stdout) == (
+        0,
+        "",
+        True,
+    )
+
+
+def test_a_deeply_nested_config(tmp_path):
+    (tmp_path / "job.toml").write_text("a = " + "[" * 5000 + "]" * 5000)
+    answer = cli("run", tmp_path / "job.toml")
+    assert (answer.returncode, "Traceback" in answer.stderr) == (2, False)

@@ -3,11 +3,24 @@
 import os
 import pickle
 
+import numpy as np
 import polars as pl
 import pytest
 
 import modelrank
-from support import ROOT, assert_same, blamed, candidates, changed, installed_cli, ranking, rows, violations, without
+from support import (
+    FIXTURES,
+    ROOT,
+    assert_same,
+    blamed,
+    candidates,
+    changed,
+    installed_cli,
+    ranking,
+    rows,
+    violations,
+    without,
+)
 
 CLEAN = candidates(weighted=True)
 MODELS = CLEAN["model_id", "n_predictors"].unique(maintain_order=True)
@@ -226,3 +239,41 @@ def test_a_rebuilt_response_on_a_smaller_scale_does_not_outvote_the_majority(odd
 def test_an_infinite_value_in_the_reference_hides_no_difference(column, rule):
     frame = changed(changed(CLEAN, "m0", 7, **{column: float("inf")}), "m3", 7, **{column: 50.0})
     assert blamed(frame) == {("m0", "invalid_value"), ("m3", rule)}
+
+
+def test_a_fitters_noise_is_no_mismatch_where_y_is_zero_or_tiny():
+    frame = CLEAN.with_columns(
+        y=pl.when(pl.col("row_id") > 1).then(1000 * Y).otherwise(1.2345678912e-9 * pl.col("row_id"))
+    )
+    frame = frame.with_columns(residual=Y - pl.col("fitted") + 1e-10)
+    assert len(ranking(modelrank.rank(frame, out_of_sample=True))) == 4
+
+
+def test_a_widened_float32_response_is_shown_and_named():
+    frame = CLEAN.with_columns(y=pl.when(model_id="m1").then(Y.cast(pl.Float32)).otherwise(Y))
+    (message,) = violations(frame)["message"]
+    first = CLEAN["y"][0]
+    assert f"first {float(np.float32(first))} against {first}, off by " in message
+    assert "Float32" in message
+    assert "Float32" not in violations(changed(CLEAN, "m1", 0, y=Y + 1e-9))["message"][0]
+
+
+def test_brooms_absent_row_names_are_named(tmp_path):
+    path = FIXTURES / "broom" / "dropped_rows.csv"
+    found = violations(path, columns={"y": "Ozone"}, out_of_sample=True)
+    assert (set(found["model_id"]), found["message"].str.contains("row names").all()) == ({"wind"}, True)
+    found = violations(pl.read_csv(path, null_values="NA"), columns={"y": "Ozone"}, out_of_sample=True)
+    assert (found["model_id", "rule"].rows(), "row names" in found["message"][0]) == ([("wind", "invalid_value")], True)
+    with pytest.raises(modelrank.InputError, match="row names"):
+        modelrank.rank(pl.read_csv(path).drop(".rownames"), columns={"y": "Ozone"})
+
+
+def test_a_summary_total_may_be_a_float32_in_one_table():
+    table = pl.DataFrame({"model_id": ["a", "b"], "n": 30, "n_predictors": 1, "rss": [40.0, 50.0], "tss": 100.1})
+    found = modelrank.rank_summaries([table[0].cast({"tss": pl.Float32}), table[1]])
+    assert found.table["tss"].to_list() == [100.1, 100.1]
+
+
+def test_choices_match_in_any_letter_case():
+    found = modelrank.rank(CLEAN.rename({"y": "cost"}), rank_by="AICc", on_violation="Exclude", columns={"Y": "cost"})
+    assert found.table.equals(modelrank.rank(CLEAN, rank_by="aicc").table)

@@ -7,6 +7,8 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
 import duckdb
 import polars as pl
@@ -135,3 +137,33 @@ def test_an_analyst_who_writes_neither_blocks_nor_damages_nor_loses_anything(tmp
         NEW.publish(folder)
     with duckdb.connect(opened) as kept:
         assert kept.sql("from notes").fetchall() == [(1,), (2,)]
+
+
+def test_ctrl_c_while_publishing(tmp_path):
+    OLD.publish(tmp_path / "out")
+    with subprocess.Popen(
+        [MODELRANK, "run", write_job(tmp_path, candidates(n_models=3))], stderr=subprocess.PIPE, text=True
+    ) as job:
+        while job.poll() is None and not (tmp_path / "out" / ".modelrank" / "scratch" / "selection.duckdb").exists():
+            time.sleep(0.001)
+        job.send_signal(signal.SIGINT)
+        assert (job.stderr.read(), job.wait()) == ("Interrupted.\n", 130)
+    assert sizes_seen(tmp_path / "out") <= {2, 3}
+
+
+@pytest.mark.parametrize("is_copy", [False, True])
+def test_a_client_in_the_publishing_process_loses_nothing(tmp_path, is_copy):
+    OLD.publish(tmp_path / "first")
+    folder = shutil.copytree(tmp_path / "first", tmp_path / "out", symlinks=not is_copy)
+    with duckdb.connect(folder / "selection.duckdb") as analyst:
+        analyst.execute("create table notes as select 1 as note; checkpoint" if is_copy else "select 1")
+        for _ in range(3):
+            NEW.publish(folder)
+        analyst.execute("create table if not exists notes as select 1 as note")
+    for _ in range(3):
+        NEW.publish(folder)
+    notes = []
+    for path in (folder / ".modelrank").glob("*.duckdb"):
+        with duckdb.connect(path, read_only=True) as kept, suppress(duckdb.CatalogException):
+            notes += kept.sql("from notes").fetchall()
+    assert notes == [(1,)]

@@ -14,7 +14,8 @@ import pytest
 
 import modelrank
 from modelrank.model import limits
-from support import assert_same, blamed, candidates, ranking, violations, write_job
+from processes import cli
+from support import assert_same, blamed, candidates, changed, ranking, violations, write_job
 
 CLEAN = candidates()
 EXPECTED = modelrank.rank(CLEAN)
@@ -161,7 +162,7 @@ def test_position_never_identifies_a_row(tmp_path):
         (CLEAN.lazy().with_columns(y=pl.col("model_id").cast(pl.Int64)), {}, "Cannot read"),
         (pd.DataFrame({"model_id": ["a", 1], "row_id": 1, "y": 1, "fitted": 1}), {}, "mixes types"),
         (CLEAN.clear(), {}, "no rows"),
-        (np.zeros(3), {}, "is a ndarray"),
+        (np.zeros(3), {}, "is a numpy.ndarray"),
         ([], {}, "list is empty"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -316,5 +317,75 @@ def test_times_with_a_fixed_offset_and_periods(tmp_path):
     for table in (tmp_path, frame, pa.Table.from_pandas(frame)):
         assert_same(modelrank.rank(table), EXPECTED)
     assert modelrank.rank(frame, by="month").winners["segment"].to_list() == ["month=2026-01"]
-    with pytest.raises(modelrank.InputError, match="periods"):
-        modelrank.rank(tmp_path, by="month")
+    assert modelrank.rank(tmp_path, by="month").winners["segment"].to_list() == ["month=2026-01"]
+
+
+def test_a_polars_file_with_a_128_bit_column(tmp_path):
+    write_each(tmp_path, lambda part: part.cast({"row_id": pl.Int128}).with_columns(unused=pl.lit(1, pl.Int128)))
+    assert_same(modelrank.rank(tmp_path), EXPECTED)
+
+
+def test_one_frame_whose_candidates_give_different_pairs_of_values():
+    whole = CLEAN.with_columns(residual=pl.col("y") - pl.col("fitted"))
+    parts = [
+        part.drop(lacking)
+        for part, lacking in zip(whole.partition_by("model_id"), ("y", "fitted", "residual", []), strict=True)
+    ]
+    assert_same(modelrank.rank(pl.concat(parts, how="diagonal")), EXPECTED)
+    for role in ("y", "fitted", "residual"):
+        assert violations(changed(whole, "m1", 3, **{role: None}))["message"][0].startswith(f"has no {role} on 1 row")
+
+
+def test_a_wide_pandas_table_is_aligned_by_position(tmp_path):
+    wide = CLEAN.pivot("model_id", index=["row_id", "y"], values="fitted").drop("row_id").to_pandas()
+    wide.to_parquet(tmp_path / "r.parquet")
+    for table in (wide, tmp_path, [wide[:9].reset_index(drop=True), wide[9:].reset_index(drop=True)]):
+        found = modelrank.rank(table, columns={"candidates": ["m0", "m1", "m2", "m3"]}, out_of_sample=True)
+        assert_same(found, modelrank.rank(CLEAN.drop("n_predictors"), out_of_sample=True))
+
+
+@pytest.mark.parametrize("name", ["^a.*$", "*", ""])
+@pytest.mark.parametrize("form", ["frame", "lazy", "pandas", "parquet", "csv"])
+def test_column_names_that_are_empty_or_look_like_patterns(tmp_path, name, form):
+    table = CLEAN.with_columns(extra=pl.lit("x")).to_arrow().rename_columns([*CLEAN.columns, name])
+    pq.write_table(table, tmp_path / "parquet")
+    table.to_pandas().to_csv(tmp_path / "r.csv", index=False)
+    frame = pl.DataFrame(dict(zip(table.column_names, map(pl.Series, table.columns), strict=True)))
+    source = {"frame": frame, "lazy": frame.lazy(), "pandas": table.to_pandas(), "parquet": tmp_path / "parquet"}.get(
+        form, tmp_path / "r.csv"
+    )
+    assert_same(modelrank.rank(source), EXPECTED)
+    if name or form != "csv":
+        columns = {"row_id": ["row_id", name], "model_id": ["model_id", name]}
+        modelrank.rank(source, by=name, columns=columns).publish(tmp_path / "out")
+        assert '"segment": "' + name + '=x"' in cli("sql", tmp_path / "out", "from winners", "--format", "json").stdout
+        assert cli("sql", tmp_path / "out", "from winners", "--format", "csv").stdout.count("/x") == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"use_dictionary": False}])
+@pytest.mark.parametrize("role", ["row_id", "model_id"])
+def test_very_long_ids_are_refused_before_they_are_spelled_out(tmp_path, role, options):
+    n = 50_000 if not options else 50
+    long = pa.DictionaryArray.from_arrays(np.arange(n, dtype=np.int32) % 5, [letter * 100_000 for letter in "abcde"])
+    table = {
+        "model_id": np.arange(n) // 5,
+        "row_id": np.arange(n) % 5,
+        "y": np.ones(n),
+        "fitted": np.ones(n),
+        role: long,
+    }
+    pq.write_table(pa.table(table), tmp_path / "r.parquet", compression="zstd", store_schema=False, **options)
+    with pytest.raises(modelrank.InputError, match=f"{role}' has more than 4,096 bytes"):
+        modelrank.rank(tmp_path)
+
+
+def test_the_candidate_limit_holds_for_a_partly_segmented_models_table():
+    rows = CLEAN.filter(model_id="m0").join(pl.DataFrame({"u": 1, "v": range(300)}), how="cross")
+    with pytest.raises(modelrank.InputError, match="2,000,000"):
+        modelrank.rank(rows, pl.DataFrame({"u": 1, "model_id": range(7000)}), by=["u", "v"])
+
+
+def test_a_nul_in_a_path():
+    for attempt in (modelrank.rank, modelrank.run, modelrank.connect, EXPECTED.publish):
+        with pytest.raises(modelrank.ConfigError, match="NUL"):
+            attempt("a\0b")

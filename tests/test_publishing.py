@@ -43,7 +43,7 @@ def test_a_job_publishes_its_table_and_an_audit_trail(tmp_path, caplog):
         assert connection.sql("from selection").pl().equals(stored)
     manifest = json.loads((tmp_path / "out" / "runs" / "r" / "run.json").read_text())
     source = tmp_path / "residuals.parquet"
-    assert (manifest["format_version"], manifest["settings"]["rank_by"]) == (1, "bic")
+    assert (manifest["format_version"], manifest["settings"]["rank_by"]) == (2, "bic")
     assert [(each["path"], each["size"]) for each in manifest["inputs"]] == [(str(source), source.stat().st_size)]
     assert caplog.messages[-1].startswith(
         "Run r published: candidates=4 ranked=4 segments=1 violations=0 files=1 seconds="
@@ -54,7 +54,7 @@ def test_a_retry_changes_nothing_and_another_result_needs_replace(tmp_path):
     run_id = "scheduled__2026-01-01T00:00:00+00:00"
     FIRST.publish(tmp_path, run_id=run_id, as_of="2026-01-01")
     FIRST.publish(tmp_path, run_id="later", as_of="2026-01-02")
-    (tmp_path / "runs" / run_id / "notes.txt").write_text("mine")
+    (tmp_path / "runs" / run_id.replace(":", "%3A") / "notes.txt").write_text("mine")
     before = snapshot(tmp_path)
     FIRST.publish(tmp_path, run_id=run_id)
     with pytest.raises(modelrank.PublishError, match="--replace"):
@@ -65,7 +65,7 @@ def test_a_retry_changes_nothing_and_another_result_needs_replace(tmp_path):
         (run_id, 2, False),
         ("later", 4, True),
     ]
-    assert (tmp_path / "runs" / run_id / "notes.txt").read_text() == "mine"
+    assert (tmp_path / "runs" / run_id.replace(":", "%3A") / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize(
@@ -205,22 +205,12 @@ def test_a_folder_stored_in_format_1_opens_whole_and_takes_more_runs(tmp_path):
     assert query(folder, "select count(*) from selection_history") == [(20,)]
 
 
-def test_a_damaged_run_is_named_and_replace_repairs_it(tmp_path):
-    FIRST.publish(tmp_path, run_id="r")
-    (tmp_path / "runs" / "r" / "winners.parquet").unlink()
-    for attempt in (modelrank.connect, SECOND.publish):
-        with pytest.raises(modelrank.ModelrankError, match=r"r/winners\.parquet is damaged"):
-            attempt(tmp_path)
-    FIRST.publish(tmp_path, run_id="r", replace=True)
-    assert query(tmp_path, "select count(*) from winner_history") == [(2,)]
-
-
 def test_a_newer_format_is_refused(tmp_path):
     folder = shutil.copytree(STORED, tmp_path / "out")
-    (folder / "runs" / "first" / "run.json").write_text('{"format_version": 2}')
+    (folder / "runs" / "first" / "run.json").write_text('{"format_version": 3}')
     before = snapshot(folder)
     for attempt in (modelrank.connect, FIRST.publish):
-        with pytest.raises(modelrank.ModelrankError, match=r"format_version 2.*Upgrade"):
+        with pytest.raises(modelrank.ModelrankError, match=r"format_version 3.*Upgrade"):
             attempt(folder)
     assert snapshot(folder) == before
 

@@ -1,12 +1,19 @@
 """The three tables as people type them and spreadsheets save them."""
 
 import re
+import zipfile
 
 import polars as pl
+import pyarrow as pa
 import pytest
+from pyarrow import orc
 
 import modelrank
-from support import assert_same, blamed, candidates
+from modelrank.api import rank_residuals
+from modelrank.model.settings import Settings
+from modelrank.model.tuning import Tuning
+from modelrank.scan.workers import Workers
+from support import FIXTURES, assert_same, blamed, candidates, changed
 
 IDS = {"m0": "007", "m1": "7", "m2": "NA", "m3": '1,5; "ü"'}
 RESIDUALS = candidates(n=12).with_columns(pl.col("model_id").replace(IDS), pl.col("y", "fitted") * 1000)
@@ -23,6 +30,11 @@ def grouped(table, marks):
     numbers = [name for name in table.columns if table[name].dtype == pl.Float64]
     swap = str.maketrans(",.", marks)
     return table.with_columns(pl.Series(name, [f"{v:,.13f}".translate(swap) for v in table[name]]) for name in numbers)
+
+
+def r_table(table, separator):
+    text = table.with_row_index("", offset=1).cast({"": pl.String})
+    return text.write_csv(separator=separator, quote_style="non_numeric").removeprefix(f'""{separator}')
 
 
 FORMS = {
@@ -42,6 +54,8 @@ FORMS = {
     "empty rows": lambda t: t.write_csv().replace("\n", "\n\n  \n" + "," * (t.width - 1) + "\n,\n", 2),
     "trailing separator": lambda t: t.write_csv().replace("\n", ",\n"),
     "r row names": lambda t: t.with_row_index("", offset=1).write_csv(quote_style="non_numeric"),
+    "r write.table": lambda t: r_table(t, " "),
+    "r write.table with tabs": lambda t: r_table(t, "\t"),
     "TRUE": lambda t: t.write_csv().replace("true", "TRUE"),
     "yes": lambda t: t.write_csv().replace("true", "Yes"),
     "NA": lambda t: t.with_columns(has_intercept=None, n_continuous=None).write_csv(null_value="NA"),
@@ -103,3 +117,72 @@ def test_text_and_parquet_files_share_a_folder(tmp_path):
     RESIDUALS.head(12).write_csv(tmp_path / "a.csv")
     RESIDUALS.tail(-12).write_parquet(tmp_path / "b.parquet")
     assert_same(modelrank.rank(tmp_path), modelrank.rank(RESIDUALS))
+
+
+def test_what_rs_write_table_wrote():
+    for name in ("default.txt", "unquoted.tsv"):
+        found = modelrank.rank(FIXTURES / "write_table" / name)
+        assert found.table["model_id", "adj_r2"].row(0) == ("line", pytest.approx(0.52))
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("model_id,row_id,y,fitted\na,1,1,2\na,2,3,2\nTotal,,4,4\n", {}),
+        ("model_id,row_id,y,fitted\na,1,1,2\na,2,3,2\n,TOTAL:,4,4\n", {}),
+        ("row_id,y,a\n1,1,2\n2,3,2\nGrand total,4,4\n", {"candidates": "a"}),
+    ],
+)
+def test_a_totals_row_is_named(tmp_path, text, columns):
+    (tmp_path / "r.csv").write_text(text)
+    with pytest.raises(modelrank.InputError, match=r"line 4: .* totals row"):
+        modelrank.rank(tmp_path, columns=columns, out_of_sample=True)
+
+
+def test_a_model_may_be_called_total(tmp_path):
+    text = "model_id,n,n_predictors,r2\nsome,30,1,0.5\nmore,30,2,0.6\ntotal,30,3,0.7\n"
+    assert summaries(tmp_path, text).winners["model_id"].to_list() == ["total"]
+
+
+def test_a_quote_that_a_later_row_closes_swallows_nothing(tmp_path):
+    with pytest.raises(modelrank.InputError, match="line 2: a quote is never closed"):
+        summaries(tmp_path, 'model_id,n,n_predictors,r2,note\na,30,1,0.5,"open\nb,30,1,0.6,"x"\nc,30,1,0.4,\n')
+    assert summaries(tmp_path, 'model_id,n,n_predictors,r2,note\na,30,1,0.5,"two\nlines"\n').table.height == 1
+
+
+def test_a_large_file_is_spooled_and_its_last_number_can_decide_the_decimal_mark(tmp_path):
+    frame = candidates(n=60_000, n_models=2).drop("leverage").with_columns(pl.col("y", "fitted").round(3))
+    frame = changed(frame, "m1", 59_999, fitted=0.5).with_columns(row_id=pl.format("a fairly long id {}", "row_id"))
+    text = frame.write_csv(separator=";", decimal_comma=True, float_precision=3).removesuffix("00;1\n") + ";1\n"
+    (tmp_path / "r.csv").write_text(text)
+    on_disk = rank_residuals(tmp_path, None, Settings(out_of_sample=True), Workers(tuning=Tuning(spool_bytes=0)))
+    assert_same(on_disk, modelrank.rank(frame, out_of_sample=True))
+
+
+@pytest.mark.parametrize("suffix", ["csv.gz", "tsv.bz2", "csv.zst", "arrow", "feather", "arrows"])
+def test_compressed_text_and_arrow_files(tmp_path, suffix):
+    path = tmp_path / f"r.{suffix}"
+    if "." in suffix:
+        with pa.output_stream(path) as stream:
+            stream.write(RESIDUALS.write_csv().encode())
+    else:
+        RESIDUALS.write_ipc_stream(path) if suffix == "arrows" else RESIDUALS.write_ipc(path, compression="zstd")
+    assert_same(modelrank.rank(tmp_path), modelrank.rank(RESIDUALS))
+    path.write_bytes(path.read_bytes()[:-60])
+    with pytest.raises(modelrank.InputError, match=re.escape(path.name)):
+        modelrank.rank(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "called"),
+    [
+        ("r.xlsx", lambda path: zipfile.ZipFile(path, "w").writestr("xl/workbook.xml", ""), "xlsx"),
+        ("000000_0", lambda path: orc.write_table(RESIDUALS.to_arrow(), path), "ORC"),
+        ("r.jsonl", RESIDUALS.write_ndjson, "JSON lines"),
+        ("r.avro", RESIDUALS.write_avro, "Avro"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(tmp_path, name, write, called):
+    write(tmp_path / name)
+    with pytest.raises(modelrank.InputError, match=f"{name} is .*{called}"):
+        modelrank.rank(tmp_path)

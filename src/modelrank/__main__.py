@@ -2,6 +2,14 @@
 
 import gc
 import os
+import signal
+import sys
+
+
+def _stop(*_: object) -> None:
+    """Ctrl-C ends the process as a kill does, which publishing survives. As an exception, it upsets DuckDB."""
+    os.write(2, b"\x1b[?25h" * sys.stderr.isatty() + b"Interrupted.\n")  # the progress bar hides the cursor
+    os._exit(130)
 
 
 def main() -> None:
@@ -9,6 +17,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports create many objects and no garbage. Each command turns the collector on again after its own.
     gc.disable()
+    signal.signal(signal.SIGINT, _stop)
     from modelrank.cli.app import app
 
     app(prog_name="modelrank")

@@ -21,6 +21,7 @@ from modelrank.model.settings import Settings, settings_from
 from modelrank.model.tables import Comparison, DataFrame, Scores, Tallies, Violations
 from modelrank.model.tuning import Tuning
 from modelrank.read.inputs import Input
+from modelrank.read.labels import with_spellings
 from modelrank.read.models import read_models, read_summaries
 from modelrank.read.residuals import read_residuals
 from modelrank.scan.bins import residual_bins
@@ -55,7 +56,7 @@ def rank(
     names the columns whose values make segments. An `executor` runs the work in place of local threads.
     """
     if executor is not None and not isinstance(executor, Executor):
-        raise ConfigError("executor must be a concurrent.futures.Executor. For Dask: client.get_executor(pure=False).")
+        raise ConfigError("executor must be a concurrent.futures.Executor. For Dask: client.get_executor().")
     settings = settings_from(
         by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample
     )
@@ -77,10 +78,10 @@ def rank_residuals(
     with residual_input.unchanged(), models_input.unchanged() if models_input else nullcontext():
         listed = read_models(models_input, settings) if models_input else None
         read = read_residuals(residual_input, settings, () if listed is None else listed.columns)
-        census = take_census(read.pieces, settings, workers)
+        census = take_census(read.pieces, listed, settings, workers)
         segments = census.groups.select("segment", *segment_fields(settings.by)).unique("segment")
         if listed is not None:
-            listed = in_segments(listed, segments, settings.by, read.segment_types)
+            listed = in_segments(with_spellings(listed, census.spellings), segments, settings.by)
             segments = pl.concat([segments, listed.select(segments.columns)]).unique("segment")
         unnamed = None if listed is None else listed.filter(pl.col("model_id").is_null())
         stated = census.declared if listed is None else pl.concat([census.declared, listed], how="diagonal")
@@ -88,7 +89,8 @@ def rank_residuals(
         found = pl.concat([label_violations(census.groups, unnamed, settings.out_of_sample), misdeclared])
         if census.groups.drop_nulls().is_empty():
             raise refusal(Violations.of(found), declared.height)
-        tallies = Tallies.of(tally_groups(census, workers))
+        census, tallied = tally_groups(census, workers)
+        tallies = Tallies.of(tallied)
         found = pl.concat([found, row_violations(tallies, ranks_on_test_rows=not in_sample)])
         summed = with_sums(declared, tallies)
         found = pl.concat([found, candidate_violations(summed, census.groups, listed, found, in_sample)])

@@ -9,7 +9,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from modelrank.model.errors import InputError
+from modelrank.read.arrow import as_column
 from modelrank.read.convert import as_text
+from modelrank.read.table import ALL_ROWS
 
 
 def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:
@@ -89,13 +91,17 @@ def _row_labels(name: str, model: Any) -> pl.Series:
     if labels.has_duplicates:
         raise InputError(f"The data of {name!r} repeats index labels. Give it a unique index before fitting.")
     try:
-        levels = [pl.Series(str(i), pa.array(labels.get_level_values(i))).ext.storage() for i in range(labels.nlevels)]
+        levels = [_level(pa.array(labels.get_level_values(i))).alias(str(i)) for i in range(labels.nlevels)]
     except pa.ArrowException:
         return pl.Series(labels.map(str).to_list())
     if len(levels) == 1:
         return levels[0]
     escaped = pl.all().str.replace_many({"%": "%25", "/": "%2F"})
     return pl.DataFrame(map(as_text, levels)).select(pl.concat_str(escaped, separator="/")).to_series()
+
+
+def _level(labels: pa.Array) -> pl.Series:
+    return as_column(labels, pa.field("labels", labels.type)).at(ALL_ROWS)
 
 
 def _terms(model: Any) -> list[str] | None:

@@ -24,7 +24,9 @@ class Format(StrEnum):
     csv = "csv"
 
 
-FormatOption = Annotated[Format, Option("--format", help="JSON and CSV are complete and unrounded.")]
+FormatOption = Annotated[
+    Format, Option("--format", case_sensitive=False, help="JSON and CSV are complete and unrounded.")
+]
 ViolationsOption = Annotated[Path | None, Option(metavar="FILE", help="Write all violations to this CSV file.")]
 OutputDir = Annotated[str, Argument(metavar="OUTPUT_DIR", help="The folder that `modelrank run` publishes to.")]
 
@@ -145,7 +147,7 @@ def _roles(options: list[str]) -> dict[str, list[str]]:
         role, equals, name = option.partition("=")
         if not equals:
             raise ConfigError(f"--column takes ROLE=NAME, as in y=cost, not {option!r}.")
-        roles.setdefault(role.strip(), []).extend([name] if name else [])
+        roles.setdefault(role.strip().lower(), []).extend([name] if name else [])
     return roles
 
 

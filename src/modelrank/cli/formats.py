@@ -71,11 +71,14 @@ def _as_csv(frame: pl.DataFrame) -> str:
     def flat(column: pl.Series) -> pl.Series:
         if column.dtype == pl.List(pl.String):
             column = column.list.join(";")
-        elif column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration, pl.Object):
-            column = pl.Series(column.name, [None if v is None else _as_json(v) for v in column.to_list()], pl.String)
-        return _inert(column.cast(pl.String)) if column.dtype in (pl.String, pl.Categorical, pl.Enum) else column
+        elif column.dtype.is_nested() or column.dtype == pl.Object:
+            return pl.Series(
+                [None if value is None else _as_json(value) for value in column.to_list()], dtype=pl.String
+            )
+        return _inert(column) if column.dtype == pl.String else column
 
-    flattened = pl.DataFrame([flat(column) for column in frame])
+    # Polars takes a name such as ^a$ for a pattern, so the columns get theirs last.
+    flattened = pl.DataFrame({str(place): flat(column.alias("values")) for place, column in enumerate(frame)})
     flattened.columns = _inert(pl.Series(frame.columns)).to_list()
     return flattened.write_csv()
 

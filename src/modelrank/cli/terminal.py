@@ -49,7 +49,7 @@ def print_rows(frame: pl.DataFrame) -> None:
     rows = [[_cell(value) for value in row] for row in frame.head(_ROWS_SHOWN).iter_rows()]
     widths = [max(map(cell_len, cells)) + 2 for cells in zip(frame.columns, *rows, strict=True)]
     if sum(widths) - 2 <= console.width or not rows:
-        numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
+        numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric() or dtype == pl.Object]
         console.print(_grid(frame.columns, rows, numbers))
     else:
         for number, row in enumerate(rows, start=1):

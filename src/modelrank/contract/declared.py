@@ -7,13 +7,11 @@ from modelrank.model import limits
 from modelrank.model.labels import CANDIDATE, segment_fields, segment_label
 from modelrank.model.roles import MODEL_ROLES
 from modelrank.model.tables import DataFrame, Declared, columns
-from modelrank.read.convert import LIST_SEPARATOR
+from modelrank.model.terms import LIST_SEPARATOR, read_terms
 
 _MOST_PREDICTORS = 10**9
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
-# A term may hold a plus inside brackets, as in I(a + b) or poly(log(x + 1), 2).
-_TERM = r"(?:[^+()]|\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\))+"
-_FACTS = ("p", "intercept", "response", "term_list")
+_FACTS = ("p", "intercept", "response", "term_set")
 
 
 def _count(text: pl.Expr, least: int = 0) -> pl.Expr:
@@ -30,12 +28,14 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
         for role in MODEL_ROLES
     }
     levels = pl.col("factor_levels").str.extract_all(rf"[^\s,;|\[\]{LIST_SEPARATOR}]+")
-    terms = pl.col("terms").str.replace_all(" ", "", literal=True)
-    is_list = terms.str.contains(LIST_SEPARATOR, literal=True)
-    terms = pl.when(is_list).then(terms.str.split(LIST_SEPARATOR)).otherwise(terms.str.extract_all(_TERM))
+    terms = read_terms(rows.select(text["terms"]).to_series().drop_nulls().unique())
+    term_lists = pl.DataFrame(
+        {"terms": list(terms), "term_list": list(terms.values())}, {"terms": pl.String, "term_list": pl.List(pl.String)}
+    )
     dummies = pl.col("levels").list.sum() - pl.col("levels").list.len()
     return (
         rows.with_columns(**text)
+        .join(term_lists, on="terms", how="left", maintain_order="left")
         .with_columns(
             predictors=_count(pl.col("n_predictors")),
             continuous=_count(pl.col("n_continuous")),
@@ -43,7 +43,7 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
             intercept=pl.col("has_intercept")
             .str.to_lowercase()
             .replace_strict({**dict.fromkeys(_TRUE, True), **dict.fromkeys(_FALSE, False)}, default=None),
-            term_list=terms.list.filter(~pl.element().is_in(["", "0", "1"])).list.unique().list.sort(),
+            term_set=pl.col("term_list").list.sort(),
         )
         .with_columns(
             from_parts=pl.when(pl.col("continuous").is_not_null() | (pl.col("levels").list.len() > 0)).then(
@@ -108,21 +108,17 @@ _SETTLED = Rulebook(
 )
 
 
-def in_segments(
-    models: pl.DataFrame, segments: pl.DataFrame, by: tuple[str, ...], types: list[pl.DataType]
-) -> pl.DataFrame:
+def in_segments(models: pl.DataFrame, segments: pl.DataFrame, by: tuple[str, ...]) -> pl.DataFrame:
     """The models table with a row for each segment that each of its rows applies to."""
     fields = segment_fields(by)
-    limits.CANDIDATES.enforce(models.height * (1 if "by:0" in models.columns else segments.height))
     shared = {field: name for field, name in fields.items() if field in models.columns}
-    flags = [field for field, dtype in zip(fields, types, strict=True) if field in shared and dtype == pl.Boolean]
-    models = models.with_columns(pl.col(flags).str.to_lowercase())  # R and spreadsheets write TRUE
     if len(shared) == len(fields):
         return models.with_columns(segment_label(fields))
-    if not shared:
-        return models.join(segments, how="cross")
-    joined = models.join(segments, on=list(shared), how="left", nulls_equal=True)
-    return joined.with_columns(pl.col("segment").fill_null(segment_label(shared)))
+    models, segments = (table.with_columns(part=segment_label(shared)) for table in (models, segments))
+    n_segments = models.join(segments.group_by("part").len(), on="part")["len"]
+    limits.CANDIDATES.enforce(int(n_segments.cast(pl.Int64).sum()))
+    joined = models.join(segments.drop(*shared), on="part", how="left", maintain_order="left")
+    return joined.with_columns(pl.col("segment").fill_null(pl.col("part"))).drop("part")
 
 
 def settle_facts(rows: pl.DataFrame) -> tuple[DataFrame[Declared], pl.DataFrame]:

@@ -5,16 +5,25 @@ import re
 import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model.row_rules import ROW_RULES, RowRule
+from modelrank.model.row_rules import ROW_NAMES, ROW_RULES, RowRule
 from modelrank.model.sums import total_squares, varies
 from modelrank.model.tables import DataFrame, Table, Tallies, optional
-from modelrank.model.text import counted
+from modelrank.model.text import as_seen, counted
 
 _SMALLEST_TSS = 1e-100
 _ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))
 _SHARES_ROWS = (pl.col("missing") == 0) & (pl.col("extra") == 0)
 _IS_SOUND = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
 _NEEDS_SPREAD = pl.col("needs_spread") & _IS_SOUND & (pl.col("n") > 0)
+_LACKED, _EXTRA = (
+    pl.col(ids).list.eval(as_seen(pl.element()).str.to_lowercase()) for ids in ("missing_at", "extra_at")
+)
+_LIKELY_CAUSE = (
+    pl.when(_LACKED.list.set_intersection(_EXTRA).list.len() > 0)
+    .then(pl.lit("These ids differ only in letter case, spaces or the encoding of an accent. Spell them alike."))
+    .when(pl.coalesce("extra_at", "repeated_at") == ["NA"], pl.col("extra") + pl.col("repeated") > 1)
+    .then(pl.lit(f"R writes NA for no id at all. {ROW_NAMES}"))
+)
 
 
 class _Tallies(Tallies):
@@ -26,7 +35,8 @@ def _worded(rule: RowRule) -> Rule:
     places = {"{rows}": counted(pl.col(rule.fault), _ROW), "{peers}": counted(pl.col("n_peers"), "other candidate")}
     words = [places.get(part, pl.lit(part)) for part in re.split(r"(\{\w+\})", rule.problem)]
     problem = pl.concat_str(*words, *([] if rule.detail is None else [f"{rule.fault}_detail"]), ignore_nulls=True)
-    return Rule(rule.rule, rule.is_violated, problem, rule.remedy, pl.col(rule.fault), f"{rule.fault}_at")
+    remedy = _LIKELY_CAUSE.fill_null(rule.remedy) if rule.fault in ("missing", "extra", "repeated") else rule.remedy
+    return Rule(rule.rule, rule.is_violated, problem, remedy, pl.col(rule.fault), f"{rule.fault}_at")
 
 
 _ROWS = Rulebook(

@@ -18,6 +18,7 @@ _N, _RSS, _TSS, _R2 = (pl.col(name) for name in ("n", "rss", "tss", "r2"))
 _HAS_VALID_N = (_N.is_between(1, 2**53) & (_N.floor() == _N)).fill_null(False)
 _HAS_VALID_TSS = _TSS.is_between(0, LARGEST_VALUE**2, closed="right").fill_null(False)
 _SHARED_TSS = pl.col("usual_tss").fill_null(pl.when(_R2 < 1).then(_RSS / (1 - _R2)).median().over("segment"))
+_SLACK = pl.col("precision").max().over("segment").clip(FLOAT_NOISE)
 _SAME_ROWS = "Models fitted on different rows cannot be compared. Refit them all on the same rows."
 
 
@@ -36,7 +37,7 @@ def _other_n(name: str, surplus: pl.Expr, word: str) -> Rule:
 _SUMMARIES = Rulebook(
     columns(
         dict.fromkeys(CANDIDATE, pl.String)
-        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "n_predictors"), pl.Float64)
+        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "precision", "n_predictors"), pl.Float64)
         | dict.fromkeys(("has_intercept", "needs_count"), pl.Boolean)
     ),
     [
@@ -51,7 +52,7 @@ _SUMMARIES = Rulebook(
         _other_n("extra_rows", _N - pl.col("usual_n"), "more"),
         _rule(
             "response_differs",
-            _HAS_VALID_TSS & ((_TSS - pl.col("usual_tss")).abs() > 2 * FLOAT_NOISE * _TSS),
+            _HAS_VALID_TSS & ((_TSS - pl.col("usual_tss")).abs() > 2 * _SLACK * _TSS),
             pl.format("has a tss of {} where others have {}", _TSS, "usual_tss"),
             "One response on the same rows has one total sum of squares, taken about its mean.",
         ),
@@ -103,13 +104,14 @@ def checked_summaries(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each candidate with the sums that its summary implies, and the violations."""
     unlabelled = label_violations(rows.clear(), rows, out_of_sample=False)
     declared, misdeclared = settle_facts(rows)
-    rows = rows.select(*CANDIDATE, *SUMMARY_ROLES).join(declared, on=CANDIDATE)
+    rows = rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision").join(declared, on=CANDIDATE)
     tss = pl.when(_HAS_VALID_TSS).then(_TSS)
-    # Totals that differ by float noise vote together, as the smallest of them.
-    starts_anew = (tss - tss.shift() > FLOAT_NOISE * tss) | (pl.col("segment") != pl.col("segment").shift())
-    rows = rows.sort("segment", tss, nulls_last=True).with_columns(
+    # Totals that differ by float noise vote together, as the most precise of them.
+    starts_anew = (tss - tss.shift() > _SLACK * tss) | (pl.col("segment") != pl.col("segment").shift())
+    rows = rows.sort("segment", tss, nulls_last=True).with_columns(alike=starts_anew.fill_null(True).cum_sum())
+    rows = rows.with_columns(
         usual_n=pl.when(_HAS_VALID_N).then(_N),
-        usual_tss=pl.when(_HAS_VALID_TSS).then(pl.when(starts_anew.fill_null(True)).then(tss).forward_fill()),
+        usual_tss=pl.when(_HAS_VALID_TSS).then(tss.sort_by("precision", tss).drop_nulls().first().over("alike")),
         needs_count=~is_among(misdeclared),
     )
     rows = with_usual(rows, "usual_n", -pl.col("usual_n"))

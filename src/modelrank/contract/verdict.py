@@ -41,7 +41,7 @@ def refusal(found: DataFrame[Violations], n_candidates: int) -> ContractError:
             names = ", ".join(unmistakable(name) for name in models[:_NAMES_SHOWN])
             names += f" and {len(models) - _NAMES_SHOWN:,} more" if len(models) > _NAMES_SHOWN else ""
             who = " in ".join(filter(None, (names, segment)))
-            rows = f" (row_id {', '.join(examples)})" if examples else ""
+            rows = f" (row_id {', '.join(map(unmistakable, examples))})" if examples else ""
             lines.append(f"  {rule}: {who}{': ' if who else ''}{problem}{rows}")
         lines.append(f"    {remedy}")
     if alike.height > _SHOWN:

@@ -1,20 +1,20 @@
 """Connects to a Dask cluster."""
 
 import re
+import time
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.metadata import version
 
 from modelrank.model.errors import ConfigError, ModelrankError
 from modelrank.model.version import VERSION
-
-_CONNECT_SECONDS = 10
-_WORKER_SECONDS = 60
+from modelrank.scan.workers import Progress, Workers
 
 
 @contextmanager
-def dask_executor(address: str) -> Iterator[Executor]:
+def dask_workers(address: str, progress: Progress | None = None, patience: float = 60) -> Iterator[Workers]:
+    """Waits `patience` seconds for a worker, at the start or once the last has left, and a sixth of that to connect."""
     if "@" in address:
         raise ConfigError("A scheduler's address must not hold credentials. Use Dask's TLS settings.")
     if not re.fullmatch(r"(\w+://)?\S+:\d+/?", address):
@@ -24,19 +24,27 @@ def dask_executor(address: str) -> Iterator[Executor]:
     except ImportError:
         raise ConfigError("--scheduler needs Dask. Install modelrank with its extra: [dask].") from None
     try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=patience / 6, set_as_default=False)
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot reach the Dask scheduler at {address}: {error}") from None
     with client:
         try:
-            client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+            client.wait_for_workers(1, timeout=patience)
         except TimeoutError:
-            raise ConfigError(f"The Dask scheduler at {address} has had no worker for {_WORKER_SECONDS} s.") from None
+            raise ConfigError(f"The Dask scheduler at {address} has had no worker for {patience:g} s.") from None
         versions = client.run(version, "modelrank", on_error="return")
         if unfit := [worker for worker, found in versions.items() if found != VERSION]:
             raise ConfigError(f"The worker {unfit[0]} does not have modelrank {VERSION}. Install it there.")
+        last_seen = time.monotonic()
+
+        def refuse_to_wait_for_nobody() -> None:
+            nonlocal last_seen
+            if client.nthreads():
+                last_seen = time.monotonic()
+            elif time.monotonic() - last_seen > patience:
+                raise ModelrankError(f"The Dask cluster at {address} has had no worker for {patience:g} s.")
+
         try:
-            # By default Dask would reuse an earlier result for a file that has since been rewritten.
-            yield client.get_executor(pure=False)
+            yield Workers(client.get_executor(pure=False), progress, refuse_to_wait_for_nobody)
         except (distributed.KilledWorker, CancelledError, distributed.comm.CommClosedError) as error:
             raise ModelrankError(f"The Dask cluster at {address} lost the work: {error!r}") from None

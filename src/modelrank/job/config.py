@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from modelrank.model.errors import ConfigError
+from modelrank.model.layout import refuse_nul
 from modelrank.model.settings import Settings, as_list, plain_errors
-from modelrank.store.request import output_folder
 
 _Text = Annotated[str, Field(min_length=1)]
 
@@ -40,15 +40,18 @@ class Config:
     residuals: list[str]
     models: str | None
     settings: Settings
-    output: Path
+    output: str
 
 
 def read_config(config_path: str | os.PathLike[str]) -> Config:
+    refuse_nul(os.fsdecode(config_path))
     path = Path(config_path).absolute()
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise ConfigError(f"Cannot read the config file {config_path}: {error.strerror}.") from None
+    except RecursionError:
+        raise ConfigError(f"{config_path} nests its brackets too deeply to be a job's config.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{config_path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
@@ -68,5 +71,5 @@ def read_config(config_path: str | os.PathLike[str]) -> Config:
         residuals=[located(location) for location in file.input.residuals],
         models=file.input.models and located(file.input.models),
         settings=settings,
-        output=output_folder(located(file.output.dir)),
+        output=located(file.output.dir),
     )

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from datetime import date, datetime
 
 from modelrank.api import rank_residuals
-from modelrank.job.cluster import dask_executor
+from modelrank.job.cluster import dask_workers
 from modelrank.job.config import read_config
 from modelrank.scan.workers import Progress, Workers
 from modelrank.selection import Selection
@@ -34,8 +34,7 @@ def run(
     started = time.perf_counter()
     config = read_config(config_path)
     request = publish_request(config.output, run_id, as_of, replace)
-    with nullcontext() if scheduler is None else dask_executor(scheduler) as executor:
-        workers = Workers(executor, progress)
+    with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
         selection = rank_residuals(config.residuals, config.models, config.settings, workers, with_bins=not dry_run)
     if dry_run:
         rehearse(selection, request)

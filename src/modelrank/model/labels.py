@@ -44,17 +44,17 @@ def with_segment_columns(
 ) -> pl.DataFrame:
     """Puts each `by` column after `segment`, in the type that it had."""
     values = [
-        _restored(pl.col(field), dtype).alias(_free_name(name, by, table.columns))
-        for (field, name), dtype in zip(segment_fields(by).items(), types, strict=True)
+        _restored(pl.col(field), dtype).alias(field) for field, dtype in zip(segment_fields(by), types, strict=True)
     ]
     by_columns = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").select(values)
-    return pl.DataFrame([table["segment"], *by_columns, *table.drop("segment")])
+    named = (column.alias(_free_name(name, by, table.columns)) for column, name in zip(by_columns, by, strict=True))
+    return pl.DataFrame([table["segment"], *named, *table.drop("segment")])
 
 
 def _free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
     """SQL ignores letter case, so `Rank` clashes with `rank`."""
     taken = {*columns, "run_id", "as_of", "runner_up", "margin", *(other.lower() for other in by if other != name)}
-    while name.lower() in taken:
+    while name.lower() in taken or not name:
         name = f"by_{name}"
     return name
 

@@ -29,6 +29,7 @@ STRETCHES = Limit(
     "separate stretches of candidates' rows",
     "Write each candidate's rows together: sort or partition by segment and model.",
 )
+ID_BYTES = Limit(4096, "bytes in one id or label", "Check the column's role, or replace its values by short codes.")
 TEXT_BYTES = Limit(2**31, "bytes of text", "Save it as Parquet, which is read a piece at a time.")
 
 # The paired test squares weighted squared errors, and those sums must still fit a Float64.

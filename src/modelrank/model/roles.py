@@ -9,6 +9,7 @@ VALUE_ROLES = (*FIT_ROLES, "leverage", "sample_weight")
 MODEL_ROLES = ("n_predictors", "n_continuous", "factor_levels", "has_intercept", "response", "terms")
 SUMMARY_ROLES = ("n", "rss", "tss", "r2")
 COMPOSITE_ROLES = ("model_id", "row_id", "candidates")
+ID_ROLES = ("model_id", "row_id", "by", "cluster", "split")
 ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
 NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "n_predictors", "n_continuous")
 

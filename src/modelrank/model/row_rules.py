@@ -14,6 +14,9 @@ from modelrank.model.limits import LARGEST_VALUE
 _LEVERAGE_NOISE = 1e-6
 _SAME_ROWS = "Candidates usually lose rows to missing predictor values. Refit them all on the same rows."
 _NOT_FINITE = f"null, NaN, infinite or beyond ±{LARGEST_VALUE:.0e}"
+ROW_NAMES = (
+    "broom's augment leaves out the row names of a model that dropped no row: give the data row names, or an id column."
+)
 _REFIT = "Correct or refit this candidate; no row is dropped for you."
 
 
@@ -115,7 +118,15 @@ _RESIDUAL = pl.col("residual")
 _MAY_MISS = _misses(_RESIDUAL, allow_rounding=False)
 
 ROW_RULES = [
-    RowRule("missing", "missing_rows", None, "lacks {rows} found in {peers}", _SAME_ROWS, is_shared=True),
+    RowRule(
+        "missing",
+        "missing_rows",
+        None,
+        "lacks {rows} found in {peers}",
+        _SAME_ROWS,
+        is_shared=True,
+        counts_if=pl.col("no_id") < pl.col("n_rows"),
+    ),
     RowRule(
         "extra",
         "extra_rows",
@@ -138,7 +149,7 @@ ROW_RULES = [
         "invalid_value",
         ~pl.col("has_id"),
         "has no row_id on {rows}",
-        "Give every row an id.",
+        f"Give every row an id. {ROW_NAMES}",
         is_shared=True,
         costs_the_vote=True,
     ),

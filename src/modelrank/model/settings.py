@@ -31,6 +31,11 @@ class Settings(BaseModel):
     def criterion(self) -> Criterion:
         return CRITERIA[self.rank_by or ("holdout_r2" if self.out_of_sample else "adj_r2")]
 
+    @field_validator("rank_by", "on_violation", mode="before")
+    @classmethod
+    def _in_any_case(cls, choice: object) -> object:
+        return choice.strip().lower() if isinstance(choice, str) else choice
+
     @field_validator("by", mode="before")
     @classmethod
     def _one_or_several_segment_columns(cls, by: object) -> object:
@@ -41,7 +46,9 @@ class Settings(BaseModel):
     def _one_or_several_names(cls, columns: object) -> object:
         if not isinstance(columns, dict):
             return {} if columns is None else columns
-        return {role: () if _is_off(names) else as_list(names) for role, names in columns.items()}
+        if len({str(role).lower() for role in columns}) < len(columns):
+            raise ValueError("a role is mapped twice")
+        return {str(role).lower(): () if _is_off(names) else as_list(names) for role, names in columns.items()}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -32,3 +32,8 @@ def unmistakable(name: str) -> str:
     """A name that looks like another, through spaces or the encoding of an accent, is quoted and spelled out."""
     is_plain = name.isprintable() and name == " ".join(unicodedata.normalize("NFC", name).split())
     return name if is_plain else ascii(name)
+
+
+def as_seen(text: pl.Expr) -> pl.Expr:
+    """The same for texts that differ only in spaces or in the encoding of an accent."""
+    return text.str.normalize("NFC").str.replace_all(r"[\s\u200b\ufeff]+", " ").str.strip_chars()

@@ -17,5 +17,7 @@ class Tuning:
     task_bytes: int = 128_000_000
     worth_comparing: int = 5_000
     """Fewer rows are decoded sooner than their stored bytes are found."""
+    spool_bytes: int = 64_000_000
+    """How much of an input's text and lazy tables stays in memory, compressed."""
     shortcuts: bool = True
     """Without them, every row is decoded and looked up in the hash index."""

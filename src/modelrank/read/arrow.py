@@ -6,11 +6,20 @@ from functools import lru_cache
 import polars as pl
 import pyarrow as pa
 
+from modelrank.read.periods import as_periods, frequency_of
 from modelrank.read.table import Column
 
 
-def as_column(chunks: pa.ChunkedArray) -> Column:
-    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
+def as_column(stored: pa.ChunkedArray | pa.Array, field: pa.Field) -> Column:
+    array = (
+        stored
+        if isinstance(stored, pa.Array)
+        else stored.chunk(0)
+        if stored.num_chunks == 1
+        else stored.combine_chunks()
+    )
+    if frequency := frequency_of(field):
+        return Column(as_periods(_as_series(array), frequency))
     if not pa.types.is_dictionary(array.type):
         return Column(_as_series(array))
     values, codes = _as_series(array.dictionary), array.indices
@@ -19,10 +28,11 @@ def as_column(chunks: pa.ChunkedArray) -> Column:
     return Column(values, codes.to_numpy())
 
 
-def polars_type(stored: pa.DataType) -> pl.DataType:
-    """Object for a type that Polars lacks, which the contract then refuses by name."""
-    if pa.types.is_dictionary(stored):
-        stored = stored.value_type
+def polars_type(field: pa.Field) -> pl.DataType:
+    """Object for a type that Polars lacks, which is then refused by name."""
+    stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if frequency_of(field):
+        return pl.String()
     return _imported_type(stored.storage_type if isinstance(stored, pa.BaseExtensionType) else stored)
 
 
@@ -34,11 +44,6 @@ def pandas_indexes(schema: pa.Schema) -> tuple[list[str], bool]:
         indexes = []
     stored = [index for index in indexes if isinstance(index, str) and index in schema.names]
     return stored, any(isinstance(index, dict) for index in indexes)
-
-
-def is_period(field: pa.Field) -> bool:
-    name = getattr(field.type, "extension_name", None) or (field.metadata or {}).get(b"ARROW:extension:name")
-    return name in ("pandas.period", b"pandas.period")
 
 
 def _as_series(array: pa.Array) -> pl.Series:

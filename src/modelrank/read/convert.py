@@ -6,8 +6,7 @@ import polars as pl
 from polars.datatypes import DataTypeClass
 
 from modelrank.model.arithmetic import FIFTEEN_DIGITS
-
-LIST_SEPARATOR = "\x1f"
+from modelrank.model.terms import LIST_SEPARATOR
 
 
 def precision_of(dtype: pl.DataType) -> float:
@@ -41,11 +40,11 @@ def as_text(values: pl.Series) -> pl.Series:
     if dtype == pl.String:
         return values
     if isinstance(dtype, pl.List | pl.Array):
-        items = values.cast(pl.List(dtype.inner)).list.eval(_spelled(pl.element(), dtype.inner).fill_null("null"))
+        items = values.cast(pl.List(dtype.inner)).list.eval(spelled(pl.element(), dtype.inner).fill_null("null"))
         return LIST_SEPARATOR + items.list.join(LIST_SEPARATOR)  # so that an empty list is not empty text
     if dtype == pl.Binary:
         return values.map_elements(_bytes_as_text, pl.String)
-    return values.to_frame().select(_spelled(pl.first(), dtype)).to_series()
+    return values.to_frame().select(spelled(pl.first(), dtype)).to_series()
 
 
 def natural_order(ids: pl.DataFrame) -> list[pl.Expr]:
@@ -57,7 +56,7 @@ def natural_order(ids: pl.DataFrame) -> list[pl.Expr]:
     ]
 
 
-def _spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
+def spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
     if dtype.is_float():
         whole = value.cast(pl.Int128, strict=False).cast(pl.String)
         text = pl.when(value == value.floor()).then(whole.fill_null(value.cast(pl.String)))
@@ -67,6 +66,8 @@ def _spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
     if isinstance(dtype, pl.Datetime):
         moment = value.dt.convert_time_zone("UTC") if dtype.time_zone else value
         return moment.dt.to_string("%Y-%m-%d %H:%M:%S%.f").str.strip_suffix(" 00:00:00")
+    if dtype == pl.Time:
+        return value.dt.to_string("%H:%M:%S%.f")
     if dtype == pl.Duration:
         return value.dt.to_string("iso")
     return value.cast(pl.String)

@@ -1,51 +1,79 @@
-"""Tables that are already in memory: Polars, pandas, Arrow and DuckDB."""
+"""Tables of other libraries. Those in memory are used as they are, and lazy ones are streamed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from modelrank.model.errors import InputError
-from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column, pandas_indexes, polars_type
-from modelrank.read.table import ALL_ROWS, FramePart, Table, frame_parts
+from modelrank.read.spool import Spool
+from modelrank.read.table import ALL_ROWS, FramePart, Part, Table
 
 
 class FrameTable(Table):
     """Only the columns that play a role are converted or computed."""
 
-    def __init__(self, name: str, data: Any) -> None:
-        self.name = name
-        self._select: Callable[[list[str]], Any]
+    def __init__(self, name: str, data: Any, spool: Spool) -> None:
+        self.name, self._spool, self._is_in_memory = name, spool, isinstance(data, pl.DataFrame | pa.Table)
+        self._select: Callable[[list[str]], Iterable[pl.DataFrame | pa.Table | pa.RecordBatch]]
         libraries = {kind.__module__.lstrip("_").split(".")[0] for kind in type(data).__mro__}
-        if isinstance(data, pl.DataFrame | pl.LazyFrame):
-            self.headers = self._guarded(lambda: data.collect_schema().names())
-            self._select = lambda names: (
-                data.lazy().select(pl.selectors.by_index([*map(self.headers.index, names)])).collect()
-            )
-        elif "pandas" in libraries and hasattr(data, "columns"):
-            self._from_pandas(data)
-        elif "duckdb" in libraries and hasattr(data, "project"):
-            self.headers = list(data.columns)
-            self._select = lambda names: data.project(", ".join(f"#{self.headers.index(n) + 1}" for n in names)).pl()
-        elif hasattr(data, "__arrow_c_stream__"):
-            table = self._guarded(lambda: pa.table(data))
-            self.headers = table.column_names
-            self.index_columns, self.has_range_index = pandas_indexes(table.schema)
-            self._select = lambda names: _from_arrow(table.select(names))
-        else:
+        with self._guarded():
+            if isinstance(data, pl.DataFrame | pl.LazyFrame):
+                self._from_polars(data)
+            elif "pandas" in libraries and hasattr(data, "columns"):
+                self._from_pandas(data)
+            elif "duckdb" in libraries and hasattr(data, "project"):
+                self.headers = list(data.columns)
+                self._select = lambda names: pa.RecordBatchReader.from_stream(
+                    data.project(", ".join(f"#{self.headers.index(name) + 1}" for name in names)).to_arrow_reader(
+                        1 << 16
+                    )
+                )
+            elif "pyarrow" in libraries and hasattr(data, "scanner"):
+                self._with_schema(data.schema)
+                self._select = lambda names: data.to_batches(columns=names, batch_readahead=1, fragment_readahead=1)
+            elif hasattr(data, "__arrow_c_stream__"):
+                batches = [data] if isinstance(data, pa.Table) else pa.RecordBatchReader.from_stream(data)
+                self._with_schema(getattr(batches, "schema", None) or data.schema)
+                self._select = lambda names: (batch.select(names) for batch in batches)
+        if not hasattr(self, "headers"):
             raise InputError(
-                f"{name} is a {type(data).__name__}. Pass a path, a list of paths, "
+                f"{name} is a {type(data).__module__}.{type(data).__qualname__}. Pass a path, a list of paths, "
                 "a Polars, pandas or Arrow table, or a DuckDB relation."
             )
 
-    def load(self, columns: Mapping[str, str], tuning: Tuning) -> tuple[dict[str, pl.DataType], list[FramePart]]:
-        frame: pl.DataFrame = self._guarded(lambda: self._select(list(columns)))
-        return frame_parts(pl.DataFrame([column.ext.storage() for column in frame]), tuning)
+    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
+        dtypes: dict[str, pl.DataType] = dict.fromkeys(columns, pl.String())
+
+        def frames() -> Iterator[pl.DataFrame]:
+            with self._guarded():
+                for batch in self._select(list(columns)):
+                    frame = pl.DataFrame(dict(zip(columns, _plain_columns(batch), strict=True)))
+                    dtypes.update(frame.schema)
+                    yield frame
+
+        if not self._is_in_memory:
+            return dtypes, self._spool.parts(frames())
+        return dtypes, [
+            FramePart(part) for frame in frames() for part in frame.iter_slices(2 * self._spool.tuning.part_rows)
+        ]
+
+    def _with_schema(self, schema: pa.Schema) -> None:
+        self.headers = schema.names
+        self.index_columns, self.has_range_index = pandas_indexes(schema)
+
+    def _from_polars(self, data: pl.DataFrame | pl.LazyFrame) -> None:
+        def select(names: list[str]) -> Iterable[pl.DataFrame]:
+            query = data.lazy().select(pl.selectors.by_index([*map(self.headers.index, names)]))
+            return [query.collect()] if self._is_in_memory else query.collect_batches()
+
+        self.headers, self._select = data.collect_schema().names(), select
 
     def _from_pandas(self, data: Any) -> None:
-        index = data.index
+        index, self._is_in_memory = data.index, True
         self.has_range_index = type(index).__name__ == "RangeIndex" and index.name is None
         names = [str(name) for name in data.columns]
         levels = {
@@ -57,27 +85,31 @@ class FrameTable(Table):
 
         def column(name: str) -> pa.Array:
             values = data.iloc[:, names.index(name)] if name in names else index.get_level_values(levels[name])
-            if str(values.dtype).startswith("period"):
-                values = values.astype("string")
             try:
                 return pa.array(values, from_pandas=True)
             except pa.ArrowException as error:
                 raise InputError(f"column {name!r} mixes types ({error})") from None
 
-        self._select = lambda wanted: _from_arrow(pa.table({name: column(name) for name in wanted}))
+        self._select = lambda wanted: [pa.table({name: column(name) for name in wanted})]
 
-    def _guarded(self, step: Callable[[], Any]) -> Any:
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
         """A lazy table runs its owner's query here, which can fail in that library's own ways."""
         try:
-            return step()
+            yield
         except MemoryError:
             raise
         except Exception as error:
-            raise InputError(f"Cannot read {self.name}: {error}") from error
+            raise InputError(f"Cannot read {self.name}: {str(error) or repr(error)}") from error
 
 
-def _from_arrow(table: pa.Table) -> pl.DataFrame:
-    for field in table.schema:
-        if polars_type(field.type) == pl.Object:
+def _plain_columns(batch: pl.DataFrame | pa.Table | pa.RecordBatch) -> Iterator[pl.Series]:
+    if isinstance(batch, pl.DataFrame):
+        if not any(isinstance(dtype, pl.BaseExtension) for dtype in batch.dtypes):
+            yield from batch
+            return
+        batch = batch.to_arrow()
+    for field, values in zip(batch.schema, batch.columns, strict=True):
+        if polars_type(field) == pl.Object:
             raise InputError(f"column {field.name!r} has the type {field.type}. Cast it to an ordinary one.")
-    return pl.DataFrame({name: as_column(table[name]).at(ALL_ROWS) for name in table.column_names})
+        yield as_column(values, field).at(ALL_ROWS)

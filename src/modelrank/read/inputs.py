@@ -6,15 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 
+import polars as pl
+import pyarrow as pa
+
 from modelrank.model import limits
 from modelrank.model.errors import InputError
 from modelrank.model.result import File
 from modelrank.model.roles import COMPOSITE_ROLES, folded, usual_names
 from modelrank.model.settings import Settings
 from modelrank.model.tuning import Tuning
+from modelrank.read.formats import format_of
 from modelrank.read.frames import FrameTable
-from modelrank.read.locate import TEXT_SUFFIXES, folder_columns, list_files
-from modelrank.read.parquet import ParquetTable
+from modelrank.read.locate import folder_columns, list_files
+from modelrank.read.parquet import ParquetTable, PolarsOnlyError
+from modelrank.read.spool import Spool
+from modelrank.read.storage import open_file, reading
 from modelrank.read.table import Table
 from modelrank.read.text import TextTable
 
@@ -46,8 +52,10 @@ class Input:
         ids |= {folded(name) for role in COMPOSITE_ROLES for name in settings.columns.get(role, ())}
         in_folders = folder_columns(self.files)
 
+        spool = Spool(self.tuning)
+
         def opened(file: File) -> Table:
-            table = TextTable(file, ids) if file.path.lower().endswith(TEXT_SUFFIXES) else ParquetTable(file)
+            table = _opened(file, ids, spool)
             table.folder_columns = in_folders[file]
             return table
 
@@ -57,7 +65,9 @@ class Input:
             while files := list(islice(remote, _FOOTERS_AT_ONCE)):
                 yield from threads.map(opened, files)
         for position, frame in enumerate(self._frames, start=1):
-            yield FrameTable(f"the {self.name}" + (f" (frame {position})" if len(self._frames) > 1 else ""), frame)
+            yield FrameTable(
+                f"the {self.name}" + (f" (frame {position})" if len(self._frames) > 1 else ""), frame, spool
+            )
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -81,3 +91,24 @@ class Input:
         """A file that two of the locations share counts once."""
         files = (file for location in self._locations for file in list_files(location, quiet=quiet))
         return list({os.path.normpath(file.path): file for file in files}.values())
+
+
+def _opened(file: File, id_headers: Collection[str], spool: Spool) -> Table:
+    if (kind := format_of(file.name)) == "text":
+        return TextTable(file, id_headers, spool)
+    with reading(file.path, "It is damaged, or still being written."):
+        if kind == "arrow":
+            return FrameTable(file.path, _arrow_batches(open_file(file)), spool)
+        try:
+            return ParquetTable(file, spool.tuning)
+        except PolarsOnlyError:
+            source = open_file(file).read() if file.is_remote else file.path
+            return FrameTable(file.path, pl.scan_parquet(source, glob=False, hive_partitioning=False), spool)
+
+
+def _arrow_batches(stream: pa.NativeFile) -> pa.RecordBatchReader:
+    if stream.read_at(min(6, stream.size()), 0) != b"ARROW1":
+        stream.seek(0)
+        return pa.ipc.open_stream(stream)
+    batches = pa.ipc.open_file(stream)
+    return pa.RecordBatchReader.from_batches(batches.schema, map(batches.get_batch, range(batches.num_record_batches)))

@@ -9,14 +9,13 @@ from urllib.parse import unquote
 
 from modelrank.model import limits
 from modelrank.model.errors import ConfigError, InputError
-from modelrank.model.layout import is_published
+from modelrank.model.layout import is_published, refuse_nul
 from modelrank.model.result import File
+from modelrank.read.formats import format_of
 from modelrank.read.storage import S3, exists, reading, walk
 
 log = logging.getLogger(__name__)
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".tab")
-_DATA_SUFFIXES = (".parquet", ".pq", ".parq", *TEXT_SUFFIXES)
 _NOTE_SUFFIXES = (".md", ".rst", ".log", ".json", ".toml", ".yaml", ".yml", ".ini", ".html", ".pdf", ".png")
 _SCRIPT_SUFFIXES = (".py", ".r", ".sql", ".sh", ".ipynb")
 _CREDENTIALS = re.compile(r"://([^/]*@|[^/]*:.*@)|\?.*(signature|credential|token|key)\w*=", re.IGNORECASE)
@@ -25,6 +24,7 @@ _WILDCARD = re.compile(r"[*?\[]")
 
 def list_files(location: str, *, quiet: bool = False) -> list[File]:
     """The data files at `location`, sorted. What a folder holds besides is either a known marker or reported."""
+    refuse_nul(location)
     if "://" in location and _CREDENTIALS.search(location):
         raise ConfigError("An input URL must not hold credentials. Set them in the usual AWS settings instead.")
     if "://" in location and not location.startswith(S3):
@@ -105,7 +105,7 @@ def _is_scratch(folder: str) -> bool:
 def _is_marker(name: str) -> bool:
     if name.startswith(("._", "~$")) or name.endswith((".crc", "_$folder$")):
         return True
-    return name.startswith((".", "_")) and not name.lower().endswith(_DATA_SUFFIXES)
+    return name.startswith((".", "_")) and not format_of(name)
 
 
 def _is_data(file: File, quiet: bool) -> bool:

@@ -7,11 +7,11 @@ from modelrank.model.errors import InputError
 from modelrank.model.labels import model_ids, segment_fields, segment_label
 from modelrank.model.roles import MODEL_ROLES, SUMMARY_ROLES, field_names
 from modelrank.model.settings import Settings
-from modelrank.model.tuning import Tuning
 from modelrank.read.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns
-from modelrank.read.convert import as_text, key_type
+from modelrank.read.convert import as_text, key_type, precision_of
 from modelrank.read.inputs import Input
-from modelrank.read.pieces import as_number
+from modelrank.read.labels import label_spellings, with_spellings
+from modelrank.read.pieces import as_number, refuse_long_ids
 from modelrank.read.table import ALL_ROWS, Handles, Table
 
 
@@ -23,6 +23,7 @@ def read_models(source: Input, settings: Settings) -> pl.DataFrame:
 def read_summaries(source: Input, settings: Settings) -> tuple[pl.DataFrame, list[pl.DataType]]:
     """Like a models table, with the sums as numbers. Also the types of the segment columns."""
     rows, segment_types = _read(source, settings, SUMMARY_COLUMNS)
+    rows = with_spellings(rows, label_spellings(rows, None, segment_fields(settings.by)))
     absent = (pl.lit(None, pl.Float64).alias(role) for role in SUMMARY_ROLES if role not in rows.columns)
     return rows.with_columns(segment_label(segment_fields(settings.by)), *absent), segment_types
 
@@ -54,7 +55,7 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
         del mapped["model_id"]
     found = headers.assign(("model_id", *MODEL_ROLES, *(SUMMARY_ROLES if is_summary else ())), mapped)
     stored = {name: role for role, names in found.items() for name in names if name in table.headers}
-    dtypes, parts = table.load(stored, Tuning()) if stored else ({}, [])
+    dtypes, parts = table.load(stored) if stored else ({}, [])
     check_columns(contract, found, dtypes, headers, table.name)
     if not parts:
         raise InputError(f"There are no rows in {table.name}.")
@@ -65,11 +66,15 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
     n_rows = sum(part.n_rows for part in parts)
     in_folders = {name: pl.Series([text] * n_rows, dtype=pl.String) for name, text in table.folder_columns.items()}
     cells = in_folders | cells
-    ids = pl.DataFrame({name: as_text(cells[name]) for name in found["model_id"]})
+    for name in (*found["model_id"], *segment_columns.values()):
+        refuse_long_ids(cells[name], table.name, name)
+    ids = pl.DataFrame({f"part {place}": as_text(cells[name]) for place, name in enumerate(found["model_id"])})
     fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in segment_columns.items()}
     for role, (name, *_) in found.items():
         if role in SUMMARY_ROLES:
             fields[role] = as_number(cells[name], table.name, name)
         elif role in MODEL_ROLES:
             fields[role] = as_text(cells[name])
+    if is_summary:
+        fields["precision"] = pl.Series([precision_of(dtypes.get(found.get("tss", [""])[0], pl.Float64()))] * n_rows)
     return pl.DataFrame(fields), [key_type(cells[name].dtype) for name in segment_columns.values()]

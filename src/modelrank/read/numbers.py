@@ -1,6 +1,6 @@
 """Numbers typed as text. One file has one decimal mark, and a value that could mean two things is refused."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import polars as pl
 
@@ -10,50 +10,62 @@ _NOT_FINITE = r"(?i:nan|inf|infinity)"
 _OTHER_GROUP_MARKS = "[ '’\u00a0\u202f]"
 
 
-def parse_numbers(columns: list[pl.Series], separator: str, place_of: Callable[[int], str]) -> list[pl.Series]:
-    plain = [column.cast(pl.Float64, strict=False) for column in columns]
-    if separator != ";" and not any(_failed(*pair).any() for pair in zip(columns, plain, strict=True)):
-        return plain
+class NotPlainError(Exception):
+    """Some number is not written as a program would write it, so the file's decimal mark has to be found."""
 
-    def complaint(faults: list[pl.Series], problem: str) -> InputError | None:
-        for column, fault in zip(columns, faults, strict=True):
-            if fault.any():
-                row = fault.arg_true()[0]
-                return InputError(f"{place_of(row)}: {column.name} is {column[row][:60]!r}, {problem}")
-        return None
 
-    by_point = [_parsed(column, decimal=".", group=",") for column in columns]
-    by_comma = [_parsed(column, decimal=",", group=".") for column in columns]
-    point_fails = [_failed(*pair) for pair in zip(columns, by_point, strict=True)]
-    comma_fails = [_failed(*pair) for pair in zip(columns, by_comma, strict=True)]
-    neither = [point & comma for point, comma in zip(point_fails, comma_fails, strict=True)]
-    if error := complaint(neither, "which is not a number. Correct it, or remove the row if it is a note."):
-        raise error
-    not_point, not_comma = (sum(int(fails.sum()) for fails in each) for each in (point_fails, comma_fails))
-    if not_point and not_comma:
-        rarer = point_fails if not_point <= not_comma else comma_fails
-        error = complaint(rarer, "but other numbers use the other decimal mark. Use one mark throughout.")
-    elif not not_point and not not_comma:
-        differ = [point != comma for point, comma in zip(by_point, by_comma, strict=True)]
-        error = complaint(
-            [fault.fill_null(False) for fault in differ],
+def as_numbers(cells: pl.DataFrame, columns: list[str], mark: str | None) -> pl.DataFrame:
+    if mark is not None:
+        return cells.with_columns(_parsed(column, mark) for column in columns)
+    try:
+        return cells.cast(dict.fromkeys(columns, pl.Float64))
+    except pl.exceptions.InvalidOperationError:
+        raise NotPlainError from None
+
+
+def decimal_mark(blocks: Iterable[pl.DataFrame], place_of: Callable[[int, str], str]) -> str:
+    counts, n_rows = dict.fromkeys(".,", 0), 0
+    first: dict[str, tuple[int, str, str]] = {}
+
+    def complaint(kind: str, problem: str) -> InputError:
+        row, column, cell = first[kind]
+        return InputError(f"{place_of(row, column)} is {cell[:60]!r}, {problem}")
+
+    for block in blocks:
+        for column in block:
+            point, comma = block.select(point=_parsed(column.name, "."), comma=_parsed(column.name, ","))
+            kinds = {
+                "neither": column.is_not_null() & point.is_null() & comma.is_null(),
+                ".": point.is_not_null() & comma.is_null(),
+                ",": point.is_null() & comma.is_not_null(),
+                "either": point != comma,
+            }
+            for kind, is_such in kinds.items():
+                if len(rows := is_such.arg_true()):
+                    first.setdefault(kind, (n_rows + rows[0], column.name, column[rows[0]]))
+                    counts[kind] = counts.get(kind, 0) + len(rows)
+        n_rows += block.height
+        if "neither" in first:
+            raise complaint(
+                "neither", "which is not a number. Correct it, or remove the row if it is a note or a total."
+            )
+    if counts["."] and counts[","]:
+        rarer = min(",.", key=counts.__getitem__)
+        raise complaint(rarer, "but other numbers use the other decimal mark. Use one mark throughout.")
+    if "either" in first and not counts["."] and not counts[","]:
+        raise complaint(
+            "either",
             "where the mark could be for decimals or for thousands, and no other number settles it. "
             "Save the file without thousands separators, or with another number of decimals than three.",
         )
-    if error:
-        raise error
-    return by_comma if not_point else by_point
+    return "," if counts[","] else "."
 
 
-def _failed(text: pl.Series, number: pl.Series) -> pl.Series:
-    return text.is_not_null() & number.is_null()
-
-
-def _parsed(column: pl.Series, decimal: str, group: str) -> pl.Series:
-    text = pl.first().str.replace("−", "-", literal=True).str.replace(r"^\((.*)\)$", "-${1}")
+def _parsed(column: str, decimal: str) -> pl.Expr:
+    group = "," if decimal == "." else "."
+    text = pl.col(column).str.replace("−", "-", literal=True).str.replace(r"^\((.*)\)$", "-${1}")
     marks = f"(?:[{group}]|{_OTHER_GROUP_MARKS})"
     whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{marks}[0-9]{{3}})+)"
     is_number = text.str.contains(rf"^[+-]?(?:{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+|\s?%)?|{_NOT_FINITE})$")
     digits = text.str.replace(r"\s?%$", "e-2").str.replace_all(marks, "").str.replace(decimal, ".", literal=True)
-    number = pl.when(is_number).then(digits.cast(pl.Float64, strict=False))
-    return column.to_frame().select(number.alias(column.name)).to_series()
+    return pl.when(is_number).then(digits.cast(pl.Float64, strict=False)).alias(column)

@@ -14,8 +14,11 @@ import pyarrow.parquet as pq
 from modelrank.model import limits
 from modelrank.model.errors import InputError
 from modelrank.model.result import File
+from modelrank.model.roles import ID_ROLES
 from modelrank.model.tuning import Tuning
-from modelrank.read.arrow import as_column, is_period, pandas_indexes, polars_type
+from modelrank.read.arrow import as_column, pandas_indexes, polars_type
+from modelrank.read.formats import foreign_format
+from modelrank.read.periods import frequency_of
 from modelrank.read.storage import open_file, reading
 from modelrank.read.table import Column, Handles, Table
 
@@ -24,28 +27,43 @@ _ADVICE = "It is damaged, still being written, or not Parquet (text tables must 
 _SHORT_CHUNK_WRITERS = re.compile(r"parquet-mr( version (0\.|1\.[0-2]\.)|$)")
 
 
+# In nanoseconds, PyArrow's default, the times of Spark and Hive wrap around past the year 2262.
+_AS_STORED = {"arrow_extensions_enabled": False, "coerce_int96_timestamp_unit": "us"}
+
+
+class PolarsOnlyError(Exception):
+    """PyArrow cannot open a file in which Polars stored 128-bit integers, whichever columns are asked for."""
+
+
 class ParquetTable(Table):
-    def __init__(self, file: File) -> None:
-        self.name = file.path
-        self._file = file
+    def __init__(self, file: File, tuning: Tuning) -> None:
+        self.name, self._file, self._tuning = file.path, file, tuning
         with reading(file.path, _ADVICE), open_file(file) as stream:
-            parquet = pq.ParquetFile(stream, arrow_extensions_enabled=False)
+            try:
+                parquet = pq.ParquetFile(stream, **_AS_STORED)
+            except pa.ArrowNotImplementedError as error:
+                raise PolarsOnlyError from error
+            except (pa.ArrowInvalid, OSError):
+                if name := foreign_format(stream.read_at(min(8, file.size), 0)):
+                    raise InputError(
+                        f"{file.path} is {name}, which modelrank does not read. Save it as Parquet or CSV."
+                    ) from None
+                raise
             self._footer, self._schema = parquet.metadata, parquet.schema_arrow
             self.headers = self._schema.names
         self.index_columns, self.has_range_index = pandas_indexes(self._schema)
 
-    def load(self, columns: Mapping[str, str], tuning: Tuning) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
-        for name, role in columns.items():
-            if role in ("by", "model_id") and is_period(self._schema.field(name)):
-                raise InputError(f"{self.name}: {name!r} holds pandas periods, stored as bare counts. Save it as text.")
-        dtypes = {name: polars_type(self._schema.field(name).type) for name in columns}
+    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
+        dtypes = {name: polars_type(self._schema.field(name)) for name in columns}
         sizes = self._row_group_sizes([name for name, dtype in dtypes.items() if not dtype.is_nested()])
         limits.ROW_GROUP_ROWS.enforce(max(sizes, default=0), self.name)
-        as_dictionary = self._repetitive([name for name in columns if dtypes[name] in (pl.String, pl.Binary)])
+        as_dictionary = self._coded(
+            {name: role for name, role in columns.items() if dtypes[name] in (pl.String, pl.Binary)}
+        )
         parts, first, n_rows = [], 0, 0
         for group, size in enumerate(sizes, start=1):
             n_rows += size
-            if n_rows >= tuning.part_rows or (group == len(sizes) and n_rows):
+            if n_rows >= self._tuning.part_rows or (group == len(sizes) and n_rows):
                 parts.append(ParquetPart(self._file, range(first, group), n_rows, as_dictionary))
                 first, n_rows = group, 0
         return dtypes, parts
@@ -67,17 +85,20 @@ class ParquetTable(Table):
             )
         return sizes
 
-    def _repetitive(self, text_columns: list[str]) -> tuple[str, ...]:
-        """The text columns that are stored mostly as dictionary codes, which is the quick way to read them."""
-        if not text_columns or not self._footer.num_row_groups:
-            return ()
-        group = self._footer.row_group(0)
-        chunks = (group.column(index) for index in range(group.num_columns))
-        return tuple(
-            chunk.path_in_schema
-            for chunk in chunks
-            if chunk.path_in_schema in text_columns and chunk.total_uncompressed_size < 4 * group.num_rows
-        )
+    def _coded(self, text_columns: Mapping[str, str]) -> tuple[str, ...]:
+        """The text columns that are stored as dictionary codes. Decoded, a few long values could fill the memory."""
+        coded = set()
+        for leaf in range(self._footer.num_columns if text_columns else 0):
+            name = self._footer.schema.column(leaf).path
+            for group in range(self._footer.num_row_groups if name in text_columns else 0):
+                chunk = self._footer.row_group(group).column(leaf)
+                if any("DICTIONARY" in encoding for encoding in chunk.encodings):
+                    coded.add(name)
+                elif text_columns[name] in ID_ROLES:  # with room for the pages' headers
+                    limits.ID_BYTES.enforce(
+                        chunk.total_uncompressed_size // (4 * chunk.num_values + 1), f"{self.name}: {name!r}"
+                    )
+        return tuple(sorted(coded))
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +119,7 @@ class ParquetPart:
                     f"{self.file.path} is damaged: its footer counts {self.n_rows:,} rows where "
                     f"{table.num_rows:,} are stored. Write it again."
                 )
-            return {name: as_column(table.column(name)) for name in columns}
+            return {name: as_column(table.column(name), table.field(name)) for name in columns}
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         """The raw column chunks, with all else that decoding depends on: types, codec and number of values."""
@@ -135,7 +156,7 @@ class _OpenFile:
             read_dictionary=part.as_dictionary,
             pre_buffer=part.file.is_remote,
             page_checksum_verification=True,
-            arrow_extensions_enabled=False,
+            **_AS_STORED,
         )
         self.footer = self.parquet.metadata
         self._leaves: dict[str, list[tuple[int, object]]] = {}
@@ -143,10 +164,11 @@ class _OpenFile:
     def leaves(self, name: str) -> list[tuple[int, object]]:
         """The stored columns that make up a column, each with the types that say how its bytes are read."""
         if name not in self._leaves:
-            read_as = self.parquet.schema_arrow.field(name).type
+            field = self.parquet.schema_arrow.field(name)
             indexes = [index for index, path in enumerate(self.parquet.reader.column_paths) if path[0] == name]
             self._leaves[name] = [
-                (index, (read_as, *_stored_as(self.footer.schema.column(index)))) for index in indexes
+                (index, (field.type, frequency_of(field), *_stored_as(self.footer.schema.column(index))))
+                for index in indexes
             ]
         return self._leaves[name]
 

@@ -4,14 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import starmap, zip_longest
 from operator import eq
+from typing import cast
 
 import polars as pl
 
+from modelrank.model import limits
 from modelrank.model.arithmetic import FIFTEEN_DIGITS
 from modelrank.model.errors import InputError
-from modelrank.model.roles import FIT_ROLES, VALUE_ROLES
+from modelrank.model.roles import FIT_ROLES, ID_ROLES, VALUE_ROLES, role_of
 from modelrank.model.tuning import Tuning
 from modelrank.read.convert import as_key, as_text
+from modelrank.read.spelling import respelled
 from modelrank.read.table import Column, Handles, Part
 
 
@@ -26,6 +29,8 @@ class Binding:
     precisions: Mapping[str, float]
     key_types: Mapping[str, pl.DataType]
     """The types that all tables share for row ids and clusters."""
+    day_first: Mapping[str, bool] | None = None
+    """For text ids that are read as the values they spell: how to read 01/02/2026."""
 
     def has(self, field: str) -> bool:
         return field in self.columns or field in self.constants
@@ -58,6 +63,9 @@ class Piece:
         stored = {field: self.binding.columns[field] for field in fields if field in self.binding.columns}
         decoded = self.part.read(dict.fromkeys(stored.values()), handles)
         columns = {field: decoded[name] for field, name in stored.items()}
+        for field, column in columns.items():
+            if role_of(field) in ID_ROLES:
+                refuse_long_ids(column.values, self.binding.table, stored[field])
         for field in fields:
             if field in self.binding.constants and field not in columns:
                 constant = self.binding.constants[field]
@@ -66,7 +74,9 @@ class Piece:
 
     def canonical(self, field: str, values: pl.Series) -> pl.Series:
         if field in self.binding.key_types:
-            return as_key(values, self.binding.key_types[field])
+            keys = as_key(values, self.binding.key_types[field])
+            day_first = (self.binding.day_first or {}).get(field)
+            return keys if day_first is None else respelled(keys, day_first)
         return as_number(values, self.binding.table, self.binding.columns[field])
 
     def is_stored_as(self, form: list[object] | None, fields: Sequence[str], handles: Handles) -> bool:
@@ -79,8 +89,18 @@ class Piece:
             yield object()
             return
         stored = [field for field in fields if field in self.binding.columns]
-        yield stored, {field: self.binding.constants[field] for field in fields if field in self.binding.constants}
+        yield (
+            stored,
+            self.binding.day_first,
+            {field: self.binding.constants[field] for field in fields if field in self.binding.constants},
+        )
         yield from self.part.stored_form([self.binding.columns[field] for field in stored], handles)
+
+
+def refuse_long_ids(values: pl.Series, table: str, column: str) -> None:
+    if values.dtype in (pl.String, pl.Binary, pl.Categorical, pl.Enum):
+        sizes = values.bin.size() if values.dtype == pl.Binary else values.cast(pl.String).str.len_bytes()
+        limits.ID_BYTES.enforce(cast(int, sizes.max() or 0), f"{table}: {column!r}")
 
 
 def as_number(values: pl.Series, table: str, column: str) -> pl.Series:

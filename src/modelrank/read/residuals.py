@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 import polars as pl
 
 from modelrank.model.errors import ConfigError, InputError
 from modelrank.model.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
+from modelrank.model.row_rules import ROW_NAMES
 from modelrank.model.settings import Settings
 from modelrank.model.text import listed
 from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns
@@ -16,7 +18,7 @@ from modelrank.read.convert import key_type, precision_of
 from modelrank.read.headers import Found, Headers
 from modelrank.read.inputs import Input
 from modelrank.read.pieces import Binding, Piece
-from modelrank.read.table import Table
+from modelrank.read.table import POSITION, NumberedPart, Table
 
 _LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES)
 _WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "split", *MODEL_ROLES)
@@ -37,11 +39,16 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
     empty: list[Binding] = []
     roles = set(other_roles)
     key_widths: dict[int, str] = {}
+    n_numbered = 0
     for table in source.tables(settings):
         headers, found = _assign(table, settings)
         stored = {name: role for role, names in found.items() for name in names if name in table.headers}
         stored |= dict.fromkeys(found.get("candidates", ()), "fitted")
-        dtypes, parts = table.load(stored, source.tuning) if stored else ({}, [])
+        dtypes, parts = table.load(stored) if stored else ({}, [])
+        if found.get("row_id") == [POSITION]:
+            firsts = list(accumulate((part.n_rows for part in parts), initial=n_numbered))
+            parts, n_numbered = list(map(NumberedPart, parts, firsts)), firsts[-1]
+            dtypes[POSITION] = pl.Int64()
         check_columns(RESIDUAL_COLUMNS, _as_long(found), dtypes, headers, table.name)
         roles |= found.keys()
         key_widths[len(found["row_id"])] = table.name
@@ -76,6 +83,10 @@ def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
     if "row_id" not in found and "row_id" not in mapped:
         if index := [name for name in table.index_columns if name not in used]:
             found["row_id"] = index
+        elif table.has_range_index and "candidates" in found:
+            found["row_id"] = [POSITION]
+        elif headers.named(".fitted"):
+            raise headers.lacking("row_id column", ROW_NAMES)
         elif table.has_range_index:
             raise headers.lacking(
                 "row_id column, and its pandas RangeIndex is only a position, kept in metadata and not as data",

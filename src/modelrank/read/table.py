@@ -11,11 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modelrank.model.roles import VALUE_ROLES, folded
-from modelrank.model.tuning import Tuning
 from modelrank.read.headers import Headers
 
 Rows = slice | NDArray[np.int64]
 ALL_ROWS = slice(None)
+POSITION = "\0position"
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Table(ABC):
         return Headers(self.name, self.headers + [name for name in self.folder_columns if folded(name) not in taken])
 
     @abstractmethod
-    def load(self, columns: Mapping[str, str], tuning: Tuning) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
+    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
         """The types and parts of the given columns. `columns` maps each to its role."""
 
 
@@ -77,11 +77,28 @@ class FramePart:
         return self.frame.height
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
-        return {name: Column(self.frame.get_column(name)) for name in columns}
+        # Polars takes a name such as ^a$ for a pattern, even in a method of a Series.
+        return {name: Column(self.frame.get_column(name).alias("values")) for name in columns}
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         yield object()  # equal to nothing else
 
 
-def frame_parts(frame: pl.DataFrame, tuning: Tuning) -> tuple[dict[str, pl.DataType], list[FramePart]]:
-    return dict(frame.schema), [FramePart(part) for part in frame.iter_slices(2 * tuning.part_rows)]
+@dataclass(frozen=True)
+class NumberedPart:
+    """Adds the column POSITION. In a wide table, a row's place aligns its candidates."""
+
+    part: Part
+    first: int
+
+    @property
+    def n_rows(self) -> int:
+        return self.part.n_rows
+
+    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
+        numbers = Column(pl.Series(np.arange(self.first, self.first + self.n_rows)))
+        return {POSITION: numbers, **self.part.read([name for name in columns if name != POSITION], handles)}
+
+    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
+        yield self.first
+        yield from self.part.stored_form([name for name in columns if name != POSITION], handles)

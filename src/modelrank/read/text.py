@@ -1,130 +1,106 @@
 """Delimited text, as people and spreadsheets save it. Every cell is read as text first, so ids stay as typed."""
 
-import csv
-import io
-from collections.abc import Collection, Iterator, Mapping
-from itertools import islice, product
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.csv
 
-from modelrank.model import limits
 from modelrank.model.errors import InputError
 from modelrank.model.result import File
-from modelrank.model.roles import MODEL_ROLES, NUMBER_ROLES, folded
-from modelrank.model.tuning import Tuning
-from modelrank.read.numbers import parse_numbers
-from modelrank.read.storage import open_file, reading
-from modelrank.read.table import FramePart, Table, frame_parts
+from modelrank.model.roles import MODEL_ROLES, NUMBER_ROLES
+from modelrank.read.delimited import Delimited
+from modelrank.read.labels import ALIKE, lookalikes
+from modelrank.read.numbers import NotPlainError, as_numbers, decimal_mark
+from modelrank.read.spool import Spool
+from modelrank.read.table import Part, Table
 
-_LINES_ABOVE_HEADER = 50
-_SEPARATORS = ",;\t|"
 _NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>"]
+_TOTAL = r"^\s*(?i:(grand |overall )?totals?|sum|summe|gesamt)\s*:?\s*$"
+_ID_ROLES = ("model_id", "row_id", "by")
 
 
 class TextTable(Table):
-    def __init__(self, file: File, id_headers: Collection[str]) -> None:
-        self.name = file.path
-        limits.TEXT_BYTES.enforce(file.size, file.path)
-        with reading(file.path), open_file(file) as stream:
-            self._bytes: bytes = stream.read()
+    def __init__(self, file: File, id_headers: Collection[str], spool: Spool) -> None:
+        self.name, self._text, self._spool = file.path, Delimited(file, id_headers), spool
+        self.headers = self._text.headers
+
+    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
+        roles = {str(self.headers.index(name)): role for name, role in columns.items()}
+        numbers = [field for field, role in roles.items() if role in NUMBER_ROLES]
+        dtypes: dict[str, pl.DataType] = {}
         try:
-            self._text = self._bytes.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = self._bytes.count(b"\n", 0, error.start) + 1
-            raise InputError(f"{file.path}, line {line}: not UTF-8 text. Save it as 'CSV UTF-8'.") from None
-        head = enumerate(islice(io.StringIO(self._text, newline=None), _LINES_ABOVE_HEADER + 1), start=1)
-        if not (lines := {number: line for number, line in head if line.strip()}):
-            raise InputError(f"{file.path} is empty.")
-        # The header is the first line that names an id column, which passes over titles and notes.
-        self._header_line, self._separator = next(
-            (
-                (n, mark)
-                for n, mark in product(lines, _SEPARATORS)
-                if any(folded(c) in id_headers for c in _split(lines[n], mark))
-            ),
-            (min(lines), max(_SEPARATORS, key=lines[min(lines)].count)),
-        )
-        header = lines[self._header_line]
-        self._is_spaced = header.count(self._separator) == header.count(f"{self._separator} ") > 0
-        cells = _split(header, self._separator)
-        self.headers = [cell.strip() or f"column{position}" for position, cell in enumerate(cells, start=1)]
+            if self._text.separator == ";":  # where 1.500 is as likely a thousand and a half
+                raise NotPlainError
+            parts = self._spool.parts(self._typed(roles, numbers, None, dtypes))
+        except NotPlainError:
+            mark = decimal_mark((cells.select(numbers) for cells in self._cleaned(roles)), self._place_of)
+            parts = self._spool.parts(self._typed(roles, numbers, mark, dtypes))
+        return {name: dtypes.get(name, pl.String()) for name in columns}, parts
 
-    def load(self, columns: Mapping[str, str], tuning: Tuning) -> tuple[dict[str, pl.DataType], list[FramePart]]:
-        cells = self._cells()
-        text = {name: cells.to_series(self.headers.index(name)).alias(name) for name in columns}
-        for name, role in columns.items():
-            if role in NUMBER_ROLES or role in MODEL_ROLES:
-                text[name] = text[name].str.strip_chars().replace(_NO_VALUE, [None] * len(_NO_VALUE))
-            else:
-                text[name] = text[name].replace("", None)
-                if role in ("model_id", "by"):
-                    self._refuse_lookalikes(text[name])
-        numbers = [text[name] for name, role in columns.items() if role in NUMBER_ROLES]
-        text |= {column.name: column for column in parse_numbers(numbers, self._separator, self._place_of)}
-        return frame_parts(pl.DataFrame(text), tuning)
-
-    def _cells(self) -> pl.DataFrame:
-        """The rows that hold anything."""
-        names = [str(position) for position in range(len(self.headers))]
-        with reading(self.name):
-            try:
-                table = pyarrow.csv.read_csv(
-                    pa.BufferReader(self._bytes),
-                    pyarrow.csv.ReadOptions(column_names=names, skip_rows=self._header_line - 1, block_size=1 << 24),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self._separator,
-                        newlines_in_values=True,
-                        invalid_row_handler=lambda row: (
-                            "error" if row.text.strip(f' \t\r"{self._separator}') else "skip"
-                        ),
-                    ),
-                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-                )
-            except pa.ArrowInvalid:
-                list(self._row_lines())
-                raise
-        cells = pl.DataFrame(table)[1:]
-        # PyArrow lets a quote that is never closed swallow the rows below it.
-        if cells.select(pl.any_horizontal(pl.all().str.contains("[\r\n]")).any()).item():
-            list(self._row_lines())
-        if self._is_spaced:
-            cells = cells.select(pl.all().str.strip_chars(" ").str.replace(r'^"(.*)"$', "${1}"))
-        return cells.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
-
-    def _row_lines(self) -> Iterator[int]:
-        """The line on which each row starts, from a slow reader that refuses malformed rows."""
-        lines = islice(io.StringIO(self._text, newline=""), self._header_line, None)
-        reader, line = csv.reader(lines, delimiter=self._separator, strict=True), self._header_line + 1
-        try:
-            for cells in reader:
-                if any(map(str.strip, cells)):
-                    if len(cells) != len(self.headers):
-                        raise InputError(
-                            f"{self.name}, line {line}: {len(cells)} fields, but the header on line "
-                            f"{self._header_line} has {len(self.headers)}: {self._separator.join(cells)[:80]!r}. "
-                            "Give every row the same fields, and quote a value that holds the separator."
-                        )
-                    yield line
-                line = self._header_line + reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(f"{self.name}, line {line}: a quote is never closed ({error}).") from None
-
-    def _place_of(self, row: int) -> str:
-        return f"{self.name}, line {next(islice(self._row_lines(), row, None))}"
-
-    def _refuse_lookalikes(self, labels: pl.Series) -> None:
-        """A stray space, or another encoding of an accent, would silently split one candidate or segment in two."""
-        distinct = labels.drop_nulls().unique(maintain_order=True)
-        as_seen = distinct.str.normalize("NFC").str.replace_all(r"[\s\u200b\ufeff]+", " ").str.strip_chars()
-        odd = distinct.filter(as_seen.is_duplicated() & (as_seen != distinct))
-        if len(odd):
-            raise InputError(
-                f"{self._place_of((labels == odd[0]).arg_true()[0])}: {labels.name} is {odd[0]!a} here, and "
-                "elsewhere the same but for spaces or the encoding of an accent. Spell them alike, or rename one."
+    def _cleaned(self, roles: Mapping[str, str]) -> Iterator[pl.DataFrame]:
+        values = pl.col(field for field, role in roles.items() if role in (*NUMBER_ROLES, *MODEL_ROLES))
+        labels = pl.col(field for field, role in roles.items() if role not in (*NUMBER_ROLES, *MODEL_ROLES))
+        for cells in self._text.blocks():
+            yield cells.with_columns(
+                values.str.strip_chars().replace(dict.fromkeys(_NO_VALUE)), labels.replace("", None)
             )
 
+    def _typed(
+        self, roles: Mapping[str, str], numbers: list[str], mark: str | None, dtypes: dict[str, pl.DataType]
+    ) -> Iterator[pl.DataFrame]:
+        """Notes the `dtypes` as it goes. Row ids that are all plain integers count as such, which saves memory."""
+        review, are_integers = _Review(roles), {field: True for field, role in roles.items() if role == "row_id"}
+        for cells in self._cleaned(roles):
+            cells = as_numbers(cells, numbers, mark)
+            review.add(cells)
+            for field in are_integers:
+                are_integers[field] &= cells[field].cast(pl.Int64, strict=False).cast(pl.String).equals(cells[field])
+            yield pl.DataFrame({self.headers[int(field)]: cells[field] for field in roles})
+        for row, field, problem in review.problems():
+            raise InputError(f"{self._place_of(row, field)} {problem}")
+        dtypes |= {self.headers[int(field)]: pl.Float64() for field in numbers}
+        dtypes |= {self.headers[int(field)]: pl.Int64() for field, is_integer in are_integers.items() if is_integer}
 
-def _split(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+    def _place_of(self, row: int, field: str) -> str:
+        return f"{self._text.place_of(row)}: {self.headers[int(field)]}"
+
+
+class _Review:
+    """Looks for what hands and spreadsheets add: a label typed in two ways, and a last row of totals."""
+
+    def __init__(self, roles: Mapping[str, str]) -> None:
+        self._roles, self._n_rows, self._n_totals = roles, 0, 0
+        self._labels: dict[str, list[pl.DataFrame]] = {f: [] for f, role in roles.items() if role in ("model_id", "by")}
+        self._sums = {field: 0.0 for field, role in roles.items() if role in NUMBER_ROLES and role not in MODEL_ROLES}
+        self._last = pl.DataFrame()
+
+    def add(self, cells: pl.DataFrame) -> None:
+        for field, seen in self._labels.items():
+            seen.append(
+                cells.select(label=field)
+                .with_row_index(offset=self._n_rows)
+                .unique("label", keep="first", maintain_order=True)
+            )
+        self._sums = {field: total + float(cells[field].sum()) for field, total in self._sums.items()}
+        self._n_totals += cells.select(pl.any_horizontal(False, pl.col(pl.String).str.contains(_TOTAL)).sum()).item()
+        self._n_rows, self._last = self._n_rows + cells.height, cells.tail(1) if cells.height else self._last
+
+    def problems(self) -> Iterator[tuple[int, str, str]]:
+        for field, seen in self._labels.items():
+            if seen and (pair := lookalikes((labels := pl.concat(seen))["label"], any_case=False)):
+                yield (
+                    labels.filter(label=pair[1])["index"][0],
+                    field,
+                    f"is {pair[1]!a} here, and {pair[0]!a} above. {ALIKE}",
+                )
+        if self._n_totals == 1 and self._n_rows > 2:
+            last = self._last.row(0, named=True)
+            lacks_id = any(last[field] is None for field, role in self._roles.items() if role in _ID_ROLES)
+            is_sum = any(last[f] and math.isclose(2 * last[f], total, rel_tol=1e-3) for f, total in self._sums.items())
+            for label in self._last.select(pl.col(pl.String)):
+                if label.str.contains(_TOTAL).any() and (lacks_id or is_sum):
+                    yield (
+                        self._n_rows - 1,
+                        label.name,
+                        f"is {label[0]!r}, so this is a totals row. Delete it; if it is data, rename it.",
+                    )

@@ -15,9 +15,9 @@ from modelrank.model.text import listed, plural, printable
 from modelrank.report import charts
 from modelrank.report.wording import Row, figure, verdict, warnings
 from modelrank.store import durable
-from modelrank.store.request import output_folder
-from modelrank.store.stored import StoredRun
-from modelrank.store.views import connect_to, published_runs
+from modelrank.store.history import StoredRun, published_runs
+from modelrank.store.request import output_place
+from modelrank.store.views import connect_to
 
 _SEGMENTS_WITH_CHARTS = 24
 _SEGMENTS = 1000
@@ -47,13 +47,13 @@ class Section:
 
 
 def write_report(output_dir: str, run_id: str | None, to: Path | None, only_segments: Sequence[str]) -> Path:
-    folder = output_folder(output_dir)
+    folder = output_place(output_dir)
     runs = published_runs(folder)
     ids = [run.facts.run_id for run in runs]
     if run_id is not None and run_id not in ids:
         raise ConfigError(f"{folder} has no run {run_id!r}. Its latest runs are {listed(ids[::-1], 5)}.")
     page = _page(runs if run_id is None else runs[: ids.index(run_id) + 1], only_segments)
-    target = folder / "report.html" if to is None else to
+    target = folder.local_path("report.html") if to is None else to
     partial = target.parent / f".report-{secrets.token_hex(4)}.tmp"
     try:
         if target.exists():
@@ -76,7 +76,7 @@ def write_report(output_dir: str, run_id: str | None, to: Path | None, only_segm
 def _page(runs: Sequence[StoredRun], only_segments: Sequence[str]) -> str:
     """The report on the last of the runs."""
     run = runs[-1]
-    with connect_to(runs) as connection:
+    with connect_to(runs, with_history=False) as connection:
         paths = connection.sql("from complexity_path").pl()
         changes = connection.sql("from winner_history where changed order by as_of desc, segment").pl()
     table = run.read("selection").hstack(run.read("details").select("gap", "gap_margin"))

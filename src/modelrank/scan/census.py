@@ -13,7 +13,9 @@ from modelrank.model.labels import model_ids, segment_fields, segment_label
 from modelrank.model.roles import MODEL_ROLES, VALUE_ROLES, role_of
 from modelrank.model.settings import Settings
 from modelrank.read.convert import as_text
+from modelrank.read.labels import Spellings, label_spellings, with_spellings
 from modelrank.read.pieces import Binding, Piece
+from modelrank.read.spelling import respelled
 from modelrank.read.table import Handles
 from modelrank.scan.runs import Ints, Mask, starts_of
 from modelrank.scan.stretches import stretches_of
@@ -32,6 +34,8 @@ class Census:
     """`group` (its position), `cell`, `segment`, the segment fields, `model_id`, `split`, `n_rows`, `precision`."""
     declared: pl.DataFrame
     """What the residual tables say about each model, as text."""
+    spellings: Spellings
+    """The labels that were replaced by another spelling of their value."""
     pieces: Sequence[Piece]
     roles: frozenset[str]
     """The values that some table has. A table that lacks one of them has its default."""
@@ -61,11 +65,13 @@ class _Count:
     interleaved: list[bool]
 
 
-def take_census(pieces: Sequence[Piece], settings: Settings, workers: Workers) -> Census:
-    tasks = _tasks(pieces)
+def take_census(pieces: Sequence[Piece], models: pl.DataFrame | None, settings: Settings, workers: Workers) -> Census:
+    tasks = in_tasks(pieces)
     counts = list(_within_limits(workers.map("Finding candidates", _count, tasks)))
     labels = _named(pl.concat([count.labels for count in counts], how="diagonal"), settings)
-    segments = list(segment_fields(settings.by))
+    segments = segment_fields(settings.by)
+    spellings = label_spellings(labels, models, segments)
+    labels = with_spellings(labels, spellings).with_columns(segment_label(segments))
     labels = labels.with_columns(
         group=_numbered(labels["segment", "model_id", "split"]), cell=_numbered(labels["segment", "split"])
     )
@@ -92,6 +98,7 @@ def take_census(pieces: Sequence[Piece], settings: Settings, workers: Workers) -
     return Census(
         groups=groups,
         declared=labels.select("segment", "model_id", *(role for role in MODEL_ROLES if role in labels.columns)),
+        spellings=spellings,
         pieces=pieces,
         roles=frozenset({"y", *(role for role in VALUE_ROLES if any(piece.binding.has(role) for piece in pieces))}),
         interleaved=np.concatenate([count.interleaved for count in counts]),
@@ -114,7 +121,7 @@ def _within_limits(counts: Iterable[_Count]) -> Iterator[_Count]:
         yield count
 
 
-def _tasks(pieces: Sequence[Piece]) -> list[Sequence[Piece]]:
+def in_tasks(pieces: Sequence[Piece]) -> list[Sequence[Piece]]:
     tasks, first, n_rows = [], 0, 0
     for stop, piece in enumerate(pieces, start=1):
         n_rows += piece.part.n_rows
@@ -153,7 +160,11 @@ def _as_labels(alike: list[_Found]) -> pl.DataFrame:
     text = {field: as_text(pl.concat([each.labels[field] for each in alike])) for field in alike[0].labels}
     for field in alike[0].binding.constants:
         constants = pl.Series([each.binding.constants[field] for each in alike], dtype=pl.String)[owner]
-        if field in text and len(conflicts := (text[field] != constants).arg_true()):
+        if (
+            field in text
+            and len(conflicts := (text[field] != constants).arg_true())
+            and not respelled(text[field], True).equals(respelled(constants, True))
+        ):
             binding, row = alike[owner[conflicts[0]]].binding, conflicts[0]
             raise InputError(
                 f"{binding.table}: its folder says {binding.columns[field]} is {constants[row]!r}, "
@@ -170,7 +181,7 @@ def _numbered(frame: pl.DataFrame) -> pl.Series:
 
 
 def _named(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Adds `segment` and `model_id`, and makes `split` either train, test or null."""
+    """Adds `model_id`, and makes `split` either train, test or null."""
     typed = (
         pl.col("split").str.strip_chars().str.to_lowercase() if "split" in labels.columns else pl.lit(None, pl.String)
     )
@@ -180,7 +191,7 @@ def _named(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     else:
         split = pl.when("has_split").then(split).otherwise(pl.lit("train"))
     ids = model_ids(labels.select(name for name in labels.columns if role_of(name) == "model_id"))
-    return labels.with_columns(segment_label(segment_fields(settings.by)), ids, split=split)
+    return labels.with_columns(ids, split=split)
 
 
 def _precision(piece: Piece) -> float:

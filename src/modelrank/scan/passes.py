@@ -6,6 +6,7 @@ from modelrank.model.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.scan.census import Census
 from modelrank.scan.match.prints import fingerprints
 from modelrank.scan.plan import scan
+from modelrank.scan.respelling import with_ids_as_values
 from modelrank.scan.tally import explain, tally
 from modelrank.scan.vote import elect, guess_stands, likely_references
 from modelrank.scan.workers import Workers
@@ -18,28 +19,41 @@ _IS_OFFENDER = ~_AGREES | pl.any_horizontal(rule.is_violated for rule in ROW_RUL
 _BLUR = pl.col("precision") * (pl.col("rebuilt_from") / pl.col("size_of_y")).fill_nan(1).clip(1, 1e100)
 
 
-def tally_groups(census: Census, workers: Workers) -> pl.DataFrame:
-    """The Tallies of all fully labelled groups, each against its cell's reference."""
+def tally_groups(census: Census, workers: Workers) -> tuple[Census, pl.DataFrame]:
+    """The Tallies of all fully labelled groups, each against its cell's reference, and the census as it was read."""
     groups = census.groups.drop_nulls()
-
-    def tallied(pairs: pl.DataFrame) -> pl.DataFrame:
-        found = pairs.join(scan("Checking rows", tally, census, pairs, workers), on="group")
-        return found.with_columns(agrees=_AGREES, blur=_BLUR)
-
-    tallies = tallied(groups.join(likely_references(groups), on="cell"))
-    voters = tallies.filter(~guess_stands(), _HAS_VALID_VALUES).select(*groups.columns, "blur")
-    if not voters.is_empty():
-        prints = scan("Comparing candidates", fingerprints, census, voters.select("group"), workers)
-        elected = elect(voters.join(prints, on="group"), lambda pairs: tallied(pairs).select("group", "agrees"))
-        # Where nobody has a vote the guess stays, and every group is blamed for a fault of its own.
-        changed = elected.join(tallies, on=["cell", "reference"], how="anti")
-        if not changed.is_empty():
-            tallies = pl.concat(
-                [tallies.join(changed, on="cell", how="anti"), tallied(groups.join(changed, on="cell"))]
-            )
-    tallies = pl.concat([tallies, pl.DataFrame(schema=DESCRIPTIONS)], how="diagonal")
+    guesses = groups.join(likely_references(groups), on="cell")
+    tallies = _tallied(census, guesses, workers)
+    n_strange = pl.sum_horizontal("extra", "other_cluster").sum()
+    if tallies.select(n_strange).item() and (as_values := with_ids_as_values(census, workers)):
+        again = _tallied(as_values, guesses, workers)
+        # Ids such as 1.1 and 1.10 are better left as typed, which shows in the count.
+        n_faults = n_strange + (~pl.col("is_complete")).sum()
+        if again.select(n_faults).item() < tallies.select(n_faults).item():
+            census, tallies = as_values, again
+    tallies = pl.concat([_by_vote(census, tallies, workers), pl.DataFrame(schema=DESCRIPTIONS)], how="diagonal")
     if not (offenders := tallies.filter(_IS_OFFENDER)).is_empty():
-        tallies = tallies.update(
-            scan("Finding faulty rows", explain, census, offenders, workers, _FAULTY_ROW_BYTES), on="group"
-        )
-    return tallies.sort("group")
+        explained = scan("Finding faulty rows", explain, census, offenders, workers, _FAULTY_ROW_BYTES)
+        tallies = tallies.update(explained, on="group")
+    return census, tallies.sort("group")
+
+
+def _tallied(census: Census, pairs: pl.DataFrame, workers: Workers) -> pl.DataFrame:
+    found = pairs.join(scan("Checking rows", tally, census, pairs, workers), on="group")
+    return found.with_columns(agrees=_AGREES, blur=_BLUR)
+
+
+def _by_vote(census: Census, tallies: pl.DataFrame, workers: Workers) -> pl.DataFrame:
+    """Where nobody has a vote the guess stays, and every group is blamed for a fault of its own."""
+    voters = tallies.filter(~guess_stands(), _HAS_VALID_VALUES).select(*census.groups.columns, "blur")
+    if voters.is_empty():
+        return tallies
+    prints = scan("Comparing candidates", fingerprints, census, voters.select("group"), workers)
+    elected = elect(
+        voters.join(prints, on="group"), lambda pairs: _tallied(census, pairs, workers).select("group", "agrees")
+    )
+    changed = elected.join(tallies, on=["cell", "reference"], how="anti")
+    if changed.is_empty():
+        return tallies
+    again = _tallied(census, tallies.select(census.groups.columns).join(changed, on="cell"), workers)
+    return pl.concat([tallies.join(changed, on="cell", how="anti"), again])

@@ -1,11 +1,12 @@
 """Runs tasks on threads, or on the caller's executor. Results come back in the order of the tasks."""
 
+import secrets
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import polars as pl
 
@@ -20,10 +21,22 @@ _ASSUMED_WORKERS = 16  # an Executor does not say how many it has
 _REFERENCE_ROWS_IN_MEMORY = 64_000_000
 
 
+class _Fresh(Generic[Task, Result]):
+    """Equal to no earlier call, so that Dask cannot answer with its result for a file that has since been rewritten."""
+
+    def __init__(self, work: Callable[[Task], Result]) -> None:
+        self._work, self.__name__, self._nonce = work, work.__name__, secrets.token_hex(16)
+
+    def __call__(self, task: Task) -> Result:
+        return self._work(task)
+
+
 @dataclass(frozen=True)
 class Workers:
     executor: Executor | None = None
     progress: Progress | None = None
+    while_waiting: Callable[[], None] | None = None
+    """Called every second or so. It raises if the executor will never finish."""
     tuning: Tuning = field(default_factory=Tuning)
 
     def count(self, reference_rows: int = 1) -> int:
@@ -36,12 +49,14 @@ class Workers:
         self, step: str, work: Callable[[Task], Result], tasks: Sequence[Task], reference_rows: int = 1
     ) -> Iterator[Result]:
         with nullcontext(self.executor) if self.executor else ThreadPoolExecutor(self.count(reference_rows)) as pool:
-            pending: deque[Future[Result]] = deque(pool.submit(work, task) for task in tasks)
+            pending: deque[Future[Result]] = deque(pool.submit(_Fresh(work), task) for task in tasks)
             try:
                 while pending:
                     if self.progress:
                         self.progress(step, len(tasks) - len(pending), len(tasks))
-                    wait([pending[0]])
+                    while wait([pending[0]], timeout=1).not_done:
+                        if self.while_waiting:
+                            self.while_waiting()
                     yield pending.popleft().result()
             finally:
                 for future in pending:

@@ -7,44 +7,39 @@ file has the same name later. So each database gets a name of its own, and only 
 import fcntl
 import hashlib
 import logging
+import os
 import secrets
-import shutil
-from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import duckdb
 
 from modelrank.model.layout import DATABASE, PRIVATE
 from modelrank.store import durable
-from modelrank.store.stored import StoredRun
-from modelrank.store.views import SCHEMA, create_views, new_connection, quoted
+from modelrank.store.connection import SCHEMA, new_connection, quoted
 
 log = logging.getLogger(__name__)
 
-_OLDEST_CLIENT = "v1.0.0"
 
-
-def build(runs: Sequence[StoredRun], path: Path) -> None:
-    with new_connection() as connection:
-        connection.execute(f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}'); use built")
-        connection.execute("begin")
-        create_views(connection, runs, with_full_history=False)
-        # Closing would checkpoint too, but would not report a full disk.
-        connection.execute("commit; checkpoint built")
-    durable.sync(path)
-
-
-def is_current(output: Path, runs: Sequence[StoredRun]) -> bool:
+def is_current(output: Path, state: str) -> bool:
+    """A database that was damaged or written to is not, and the next one is built beside it."""
     link = output / DATABASE
-    return link.is_symlink() and link.exists() and link.readlink().name.startswith(f"{_state(runs)}-")
+    is_named_so = link.is_symlink() and link.exists() and link.readlink().name.startswith(f"{state}-")
+    return is_named_so and (_is_open_here(link) or link.readlink().stem.endswith(_digest(link)))
 
 
-def install(built: Path, output: Path, runs: Sequence[StoredRun]) -> None:
+def install(built: Path, output: Path, state: str) -> None:
     link, private = output / DATABASE, output / PRIVATE
-    if link.exists() and not link.is_symlink() and not any(private.glob(f"*-{_digest(link)}.duckdb")):
-        kept = shutil.copy(link, private / f"copied-{_digest(link)}.duckdb")
+    if (
+        link.exists()
+        and not link.is_symlink()
+        and (_is_in_use(link) or not any(private.glob(f"*-{_digest(link)}.duckdb")))
+    ):
+        (kept := private / f"copied-{secrets.token_hex(4)}.duckdb").hardlink_to(link)
+        if _log_of(link).exists():
+            _log_of(link).rename(_log_of(kept))
         log.warning("%s was a plain file that may hold changes, so it is kept as %s.", link, kept)
-    name = f"{_state(runs)}-{secrets.token_hex(4)}-{_digest(built)}.duckdb"
+    name = f"{state}-{secrets.token_hex(4)}-{_digest(built)}.duckdb"
     durable.move(built, private / name)
     built.symlink_to(Path(PRIVATE, name))
     durable.move(built, link)
@@ -55,15 +50,19 @@ def prune(output: Path) -> None:
     current = (output / DATABASE).readlink().name
     old = [path for path in (output / PRIVATE).glob("*-*-*.duckdb") if path.name != current]
     for path in sorted(old, key=lambda path: path.stat().st_mtime_ns)[:-1]:
-        if _is_open_for_writing(path):
-            continue
-        if path.with_suffix(".duckdb.wal").exists() or not path.stem.endswith(_digest(path)):
-            log.warning("%s is kept, because a client has written to it. Delete it when it is not needed.", path)
-        else:
+        if _log_of(path).exists() or not (_is_in_use(path) or path.stem.endswith(_digest(path))):
+            log.warning("%s is kept, because it was written to or damaged. Delete it when it is not needed.", path)
+        elif not _is_in_use(path):
             path.unlink()
 
 
-def _is_open_for_writing(path: Path) -> bool:
+def _log_of(path: Path) -> Path:
+    return path.with_suffix(".duckdb.wal")
+
+
+def _is_in_use(path: Path) -> bool:
+    if _is_open_here(path) or _log_of(path).exists():
+        return True
     with path.open("rb") as file:
         try:
             fcntl.lockf(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -72,23 +71,31 @@ def _is_open_for_writing(path: Path) -> bool:
     return False
 
 
-def is_ours(output: Path) -> bool:
-    """Whether selection.duckdb is the link, or the plain file that a copy of the folder made of it."""
+def _is_open_here(path: Path) -> bool:
+    """A lock never conflicts with one of the same process, and closing the file once would even release that one."""
+    status = path.stat()
+    for descriptor in Path("/dev/fd").iterdir():
+        with suppress(OSError):
+            if os.path.samestat(os.fstat(int(descriptor.name)), status):
+                return True
+    return False
+
+
+def is_ours(output: Path) -> bool | None:
+    """Whether selection.duckdb is the link, or the plain file that a copy made of it. None if it cannot be read."""
     link = output / DATABASE
     if link.is_symlink():
         return link.readlink().parent.name == PRIVATE
-    if any((output / PRIVATE).glob(f"*-{_digest(link)}.duckdb")):
+    if not _is_open_here(link) and any((output / PRIVATE).glob(f"*-{_digest(link)}.duckdb")):
         return True
     try:
         with new_connection() as connection:
             connection.execute(f"attach {quoted(str(link))} as found (read_only); from found.{SCHEMA}.all_runs")
-    except duckdb.Error:
+    except (duckdb.CatalogException, duckdb.BinderException):
         return False
+    except duckdb.Error:
+        return None
     return True
-
-
-def _state(runs: Sequence[StoredRun]) -> str:
-    return hashlib.sha256("\n".join(run.facts.model_dump_json() for run in runs).encode()).hexdigest()[:16]
 
 
 def _digest(path: Path) -> str:

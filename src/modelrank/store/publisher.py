@@ -1,173 +1,102 @@
 """Adds a run to an output folder, so that readers see a whole run at every moment.
 
-Under a lock: write the run aside and rename it into runs/, which commits it. Then bring selection.parquet
-and selection.duckdb up to date. Both follow from runs/ alone, so any later job can finish that step.
+In its turn, a job commits the run to runs/, and then brings selection.parquet and selection.duckdb up to date.
+Both follow from runs/ alone, so any later job can finish that step.
 """
 
-import io
+import hashlib
 import logging
-import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from pathlib import Path
+from functools import partial
 
 import duckdb
-import polars as pl
-from filelock import FileLock, Timeout
 
 from modelrank.model.errors import InputError, PublishError
-from modelrank.model.layout import DATABASE, MANIFEST, PRIVATE, RUN_FILES, RUNS, SELECTION
+from modelrank.model.layout import RUNS, folder_of, run_id_of
 from modelrank.model.result import Result
-from modelrank.store import database, durable
+from modelrank.model.version import VERSION
+from modelrank.store.history import DamageError, History, read_history
+from modelrank.store.place import Place
 from modelrank.store.request import PublishRequest
-from modelrank.store.stored import FORMAT_VERSION, MARK, StoredRun, manifest, run_tables, stored_runs
+from modelrank.store.stored import run_files, run_tables
+from modelrank.store.views import build_database
 
 log = logging.getLogger(__name__)
-
-_LOCK_SECONDS = 600
 
 
 def publish(result: Result, request: PublishRequest) -> bool:
     """False if the run was there already."""
-    output = request.folder
-    scratch = output / PRIVATE / "scratch"
-    with _as_publish_error(output):
-        _refuse_foreign_files(output)
-        (output / PRIVATE).mkdir(parents=True, exist_ok=True)
-        with FileLock(output / PRIVATE / "lock", timeout=_LOCK_SECONDS):
-            _restore_displaced(output)
-            runs = stored_runs(output)
-            with _emptied(scratch):
-                as_of = _as_of_to_write(result, request, runs)
-                if as_of is not None:
-                    _write_run(result, request.run_id, as_of, scratch / "run")
-                    _commit(scratch / "run", output / RUNS / request.run_id)
-                    runs = stored_runs(output)
-                with _as_publish_error(output, f"Run {request.run_id} is stored, and a retry will finish the rest."):
-                    _refresh(output, runs, scratch)
-    return as_of is not None
+    place = request.place
+    with _as_publish_error(place):
+        place.refuse_foreign_files()
+        with place.turn():
+            history = read_history(place)
+            if where := _where_to_write(result, request, history):
+                place.commit(where[0], run_files(result, request.run_id, where[1]))
+                history = read_history(place)
+            with _as_publish_error(place, f"Run {request.run_id} is stored, and a retry will finish the rest."):
+                _refresh(place, history, request.run_id)
+    return where is not None
 
 
 def rehearse(result: Result, request: PublishRequest) -> None:
     """Raise what publishing would refuse, and write nothing."""
-    with _as_publish_error(request.folder):
-        _refuse_foreign_files(request.folder)
-        _as_of_to_write(result, request, stored_runs(request.folder))
+    with _as_publish_error(request.place):
+        request.place.refuse_foreign_files()
+        history = read_history(request.place)
+        history.warn()
+        _where_to_write(result, request, history)
 
 
 @contextmanager
-def _as_publish_error(output: Path, state: str = "") -> Iterator[None]:
+def _as_publish_error(place: Place, state: str = "") -> Iterator[None]:
     try:
         yield
-    except Timeout:
-        raise PublishError(f"Another job has held the lock on {output} for {_LOCK_SECONDS} seconds.") from None
     except (OSError, duckdb.Error, InputError) as error:
-        raise PublishError(f"Cannot publish to {output}: {str(error).rstrip('.')}. {state}".strip()) from None
+        raise PublishError(f"Cannot publish to {place}: {str(error).rstrip('.')}. {state}".strip()) from None
 
 
-@contextmanager
-def _emptied(scratch: Path) -> Iterator[None]:
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
-    try:
-        yield
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _refuse_foreign_files(output: Path) -> None:
-    for name, is_ours in ((SELECTION, _is_our_table), (DATABASE, database.is_ours)):
-        if os.path.lexists(output / name) and not is_ours(output):
-            raise PublishError(f"{output / name} was not written by modelrank. Move it, or choose another folder.")
-
-
-def _is_our_table(output: Path) -> bool:
-    try:
-        with (output / SELECTION).open("rb") as file:
-            return MARK in pl.read_parquet_metadata(file)
-    except (pl.exceptions.PolarsError, IsADirectoryError, FileNotFoundError):
-        return False
-
-
-def _as_of_to_write(result: Result, request: PublishRequest, runs: list[StoredRun]) -> datetime | None:
-    """The time to store the run under, or None if it is stored already."""
-    earlier = next((run for run in runs if run.facts.run_id == request.run_id), None)
-    if earlier is None:
-        if os.path.lexists(taken := request.folder / RUNS / request.run_id):
-            raise PublishError(f"{taken} exists, and is not this run. Move it, or choose another run id.")
-        return request.as_of
-    kept = earlier.facts.as_of
+def _where_to_write(result: Result, request: PublishRequest, history: History) -> tuple[str, datetime] | None:
+    """The folder and the time to store the run under, or None if it is stored already."""
+    earlier = next((run for run in history.runs if run.facts.run_id == request.run_id), None)
+    damaged = next((run for run in history.damaged if run_id_of(run.folder) == request.run_id), None)
+    if (stored := earlier or damaged) is None:
+        if (folder := folder_of(request.run_id)) in history.taken:
+            raise PublishError(
+                f"{request.place}/{RUNS}/{folder} exists, and is not this run. Move it, or choose another run id."
+            )
+        return folder, request.as_of
     # A correction keeps its place in history, unless it is given another.
+    kept = (earlier and earlier.facts.as_of) or (damaged and damaged.as_of) or request.as_of
     as_of = request.as_of if request.replace and request.is_as_of_given else kept
-    tables = run_tables(result, request.run_id, as_of)
+    tables, problem = run_tables(result, request.run_id, as_of), damaged.problem if damaged else None
     try:
-        stored = {name: earlier.read(name) for name in tables}
-        is_same = all(stored[name].equals(tables[name]) for name in ("selection", "violations"))
-    except InputError:
-        if not request.replace:
-            raise
-        is_same = False
-    if not is_same and not request.replace:
-        raise PublishError(
-            f"Run {request.run_id} is already published with another result. Use a new run id, or --replace."
-        )
+        if earlier and not all(earlier.read(name).equals(tables[name]) for name in ("selection", "violations")):
+            problem = f"Run {request.run_id} is already published with another result."
+    except DamageError as error:
+        problem = str(error)
+    if problem and not request.replace:
+        raise PublishError(f"{problem} Use a new run id, or --replace.")
     if request.is_as_of_given and request.as_of != as_of:
         log.warning("Run %s keeps its as_of, %s. Use --replace to change it.", request.run_id, kept.isoformat())
-    return None if is_same else as_of
+    return (stored.folder, as_of) if problem else None
 
 
-def _write_run(result: Result, run_id: str, as_of: datetime, folder: Path) -> None:
-    folder.mkdir()
-    for name, table in run_tables(result, run_id, as_of).items():
-        content = io.BytesIO()
-        table.write_parquet(content, metadata={MARK: str(FORMAT_VERSION)})
-        durable.write(folder / f"{name}.parquet", content.getvalue())
-    durable.write(folder / MANIFEST, manifest(result, run_id, as_of))
-    durable.sync(folder)
-
-
-def _commit(staged: Path, target: Path) -> None:
-    target.parent.mkdir(exist_ok=True)
-    if not target.exists():
-        durable.move(staged, target)
+def _refresh(place: Place, history: History, run_id: str) -> None:
+    history.warn()
+    if damaged := history.damaged_latest():
+        log.warning(
+            "Run %s is not the latest. That is %s, which is damaged, so the views stay as they are.",
+            run_id,
+            run_id_of(damaged.folder),
+        )
         return
-
-    def own_files(folder: str, _: list[str]) -> frozenset[str]:
-        return RUN_FILES if Path(folder) == target else frozenset()
-
-    # What users keep beside a run moves on with it.
-    shutil.copytree(target, staged, symlinks=True, ignore=own_files, dirs_exist_ok=True)
-    if not durable.exchange(staged, target):
-        displaced = target.parents[1] / PRIVATE / "displaced"
-        displaced.mkdir(exist_ok=True)
-        durable.move(target, displaced / target.name)
-        try:
-            durable.move(staged, target)
-        finally:
-            _restore_displaced(target.parents[1])
-
-
-def _restore_displaced(output: Path) -> None:
-    """Without an atomic exchange a replaced run steps aside first. It comes back if its successor never arrived."""
-    displaced = output / PRIVATE / "displaced"
-    if displaced.exists():
-        for folder in displaced.iterdir():
-            if not (output / RUNS / folder.name).exists():
-                durable.move(folder, output / RUNS / folder.name)
-        shutil.rmtree(displaced)
-
-
-def _refresh(output: Path, runs: list[StoredRun], scratch: Path) -> None:
-    # The database is built before either file is swapped, so that a failure leaves the two in agreement.
-    is_stale = not database.is_current(output, runs)
-    if is_stale:
-        database.build(runs, scratch / DATABASE)
-    latest = runs[-1].path("selection").read_bytes()
-    if not (output / SELECTION).exists() or (output / SELECTION).read_bytes() != latest:
-        durable.write(scratch / SELECTION, latest)
-        durable.move(scratch / SELECTION, output / SELECTION)
-    if is_stale:
-        database.install(scratch / DATABASE, output, runs)
-    database.prune(output)
+    latest = history.runs[-1]
+    if latest.facts.run_id != run_id:
+        log.warning(
+            "Run %s is not the latest: run %s is as of %s.", run_id, latest.facts.run_id, latest.facts.as_of.isoformat()
+        )
+    state = hashlib.sha256("\n".join([VERSION, *(run.facts.model_dump_json() for run in history.runs)]).encode())
+    place.refresh(state.hexdigest()[:16], latest.content("selection"), partial(build_database, history.runs))

@@ -4,10 +4,13 @@ import os
 import re
 import secrets
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
 from modelrank.model.errors import ConfigError
+from modelrank.model.layout import refuse_nul
+from modelrank.store.folder import Folder
+from modelrank.store.place import Place
 
 _RUN_ID = re.compile(r"\w[\w.:+=@~, -]*")
 _LONGEST_ID = 250  # bytes, as in Airflow; file systems allow 255
@@ -15,7 +18,7 @@ _LONGEST_ID = 250  # bytes, as in Airflow; file systems allow 255
 
 @dataclass(frozen=True)
 class PublishRequest:
-    folder: Path
+    place: Place
     run_id: str
     as_of: datetime
     is_as_of_given: bool
@@ -33,13 +36,15 @@ def publish_request(
             f"{run_id!r} cannot be a run id, since it names a folder. Start with a letter or digit, "
             f"and use up to {_LONGEST_ID} letters, digits, spaces and _ . : + = @ ~ , -"
         )
-    return PublishRequest(
-        output_folder(output_dir), run_id, now if as_of is None else _utc(as_of), as_of is not None, replace
-    )
+    moment = now if as_of is None else _utc(as_of)
+    if moment - now > timedelta(days=366):
+        raise ConfigError(f"as_of is {moment:%Y-%m-%d}, over a year ahead. That run would stay the latest until then.")
+    return PublishRequest(output_place(output_dir), run_id, moment, as_of is not None, replace)
 
 
-def output_folder(output_dir: str | os.PathLike[str]) -> Path:
+def output_place(output_dir: str | os.PathLike[str]) -> Place:
     text = os.fsdecode(output_dir)
+    refuse_nul(text)
     # A Path has already turned s3://bucket into s3:/bucket.
     if scheme := re.match(r"(\w{2,}):/", text):
         raise ConfigError(
@@ -51,7 +56,7 @@ def output_folder(output_dir: str | os.PathLike[str]) -> Path:
     folder = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises on ~typo
     if re.search(r"[?\\]", str(folder)):
         raise ConfigError(f"DuckDB cannot work in {folder}, whose path has a ? or a backslash. Choose another folder.")
-    return folder
+    return Folder(folder)
 
 
 def _utc(moment: datetime | date | str) -> datetime:

@@ -1,31 +1,26 @@
 """The stored form of a run. docs/operating.md describes it."""
 
+import io
 import json
-import logging
-from dataclasses import dataclass
+import zlib
 from datetime import UTC, datetime
-from pathlib import Path
 
 import polars as pl
-from pydantic import AwareDatetime, BaseModel, ValidationError
+from pydantic import AwareDatetime, BaseModel
 
-from modelrank.model.errors import InputError
-from modelrank.model.layout import MANIFEST, RUNS, SELECTION
+from modelrank.model.layout import MANIFEST
 from modelrank.model.result import Result
 from modelrank.model.version import VERSION
 
-log = logging.getLogger(__name__)
-
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MARK = "modelrank_format_version"
-REPAIR = "Restore the run, publish it again with --replace, or move its folder out of runs/."
 
 
-class _Version(BaseModel):
+class Versioned(BaseModel):
     format_version: int
 
 
-class RunFacts(_Version):
+class RunFacts(Versioned):
     """The start of run.json, and a row of the `runs` view."""
 
     run_id: str
@@ -41,45 +36,16 @@ class RunFacts(_Version):
     input_bytes: int
 
 
-@dataclass(frozen=True)
-class StoredRun:
-    folder: Path
-    facts: RunFacts
-
-    def path(self, table: str) -> Path:
-        return self.folder / f"{table}.parquet"
-
-    def read(self, table: str) -> pl.DataFrame:
-        try:
-            return pl.read_parquet(self.path(table).read_bytes())
-        except (OSError, pl.exceptions.PolarsError) as error:
-            raise InputError(f"{self.path(table)} is damaged ({error}). {REPAIR}") from None
+class Checksum(BaseModel):
+    size: int
+    crc32: int
 
 
-def stored_runs(output: Path) -> list[StoredRun]:
-    """All runs, the latest last. What else lies in runs/ is left alone."""
-    found = [StoredRun(path.parent, _facts(path)) for path in (output / RUNS).glob(f"*/{MANIFEST}")]
-    # A copy that someone made of a run's folder is not another run.
-    runs = [run for run in found if run.folder.name == run.facts.run_id]
-    for folder in {path.parent for path in (output / RUNS).glob(f"*/{SELECTION}")} - {run.folder for run in runs}:
-        log.warning("%s is not counted as a run: it was renamed or copied, or has lost its %s.", folder, MANIFEST)
-    return sorted(runs, key=lambda run: (run.facts.as_of, run.facts.published_at, run.facts.run_id))
+class Manifest(RunFacts):
+    """run.json, but for the list of inputs, which can be long."""
 
-
-def _facts(path: Path) -> RunFacts:
-    try:
-        content = path.read_bytes()
-        if (version := _Version.model_validate_json(content).format_version) > FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format_version {version}, which is newer than this modelrank ({VERSION}) "
-                f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
-            )
-        return RunFacts.model_validate_json(content)
-    except (OSError, ValidationError) as error:
-        raise InputError(
-            f"{path} is damaged or not a modelrank run ({type(error).__name__}). "
-            "Restore it, or move its folder out of runs/."
-        ) from None
+    settings: dict[str, object]
+    files: dict[str, Checksum] = {}
 
 
 def run_tables(result: Result, run_id: str, as_of: datetime) -> dict[str, pl.DataFrame]:
@@ -95,9 +61,11 @@ def run_tables(result: Result, run_id: str, as_of: datetime) -> dict[str, pl.Dat
     }
 
 
-def manifest(result: Result, run_id: str, as_of: datetime) -> bytes:
-    table, settings = result.table, result.settings
-    facts = RunFacts(
+def run_files(result: Result, run_id: str, as_of: datetime) -> dict[str, bytes]:
+    """The content of a run's folder, run.json last."""
+    files = {f"{name}.parquet": as_parquet(table) for name, table in run_tables(result, run_id, as_of).items()}
+    table = result.table
+    manifest = Manifest(
         format_version=FORMAT_VERSION,
         run_id=run_id,
         as_of=as_of,
@@ -110,6 +78,8 @@ def manifest(result: Result, run_id: str, as_of: datetime) -> bytes:
         n_violations=result.violations.height,
         n_input_files=len(result.inputs),
         input_bytes=sum(file.size for file in result.inputs),
+        settings={**result.settings.model_dump(mode="json"), "rank_by": table["ranked_by"][0]},
+        files={name: Checksum(size=len(content), crc32=zlib.crc32(content)) for name, content in files.items()},
     )
     inputs = [
         {
@@ -119,9 +89,13 @@ def manifest(result: Result, run_id: str, as_of: datetime) -> bytes:
         }
         for file in result.inputs
     ]
-    content = {
-        **facts.model_dump(mode="json"),
-        "settings": {**settings.model_dump(mode="json"), "rank_by": table["ranked_by"][0]},
-        "inputs": inputs,
+    return {
+        **files,
+        MANIFEST: json.dumps({**manifest.model_dump(mode="json"), "inputs": inputs}, indent=2).encode() + b"\n",
     }
-    return json.dumps(content, indent=2).encode() + b"\n"
+
+
+def as_parquet(table: pl.DataFrame) -> bytes:
+    content = io.BytesIO()
+    table.write_parquet(content, metadata={MARK: str(FORMAT_VERSION)})
+    return content.getvalue()

@@ -1,0 +1,125 @@
+"""One spelling for each number, date and time that was written as text, whichever tool wrote it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from modelrank.model.errors import InputError
+from modelrank.read.convert import spelled
+
+# No leading zeros: 007 is a code, and not the number 7.
+_NUMBER = r"^[+-]?(0|[1-9]\d*)([.,]\d+([eE][+-]?\d+)?|[eE][+-]\d+)$"
+_THOUSANDS = r"^[1-9]\d{0,2}(,\d{3})+$"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+_NAMED_MONTH = r"\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{4}|\d\d?-[A-Za-z]{3}-\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
+_CLOCK = r"(?<hour>\d\d?):(?<minute>\d\d)(:(?<second>\d\d)([.,](?<fraction>\d*?)0*)?)?( ?(?<half>[AaPp])[Mm])?"
+_ZONE = r"( ?(Z|UTC|GMT|(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?))?(\[[\w/+-]+\])?"
+_MOMENT = rf"^((?<year_first>{_YEAR_FIRST})|(?<year_last>{_YEAR_LAST})|(?<named>{_NAMED_MONTH}))([T ]{_CLOCK}{_ZONE})?$"
+ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:|$)"
+
+
+@dataclass(frozen=True)
+class DateHabits:
+    """What some values of a column show about the way it writes dates."""
+
+    day_first: bool = False
+    month_first: bool = False
+    unambiguous: str | None = None
+    """A date with its year first, or its month named."""
+    ambiguous: str | None = None
+    """A date such as 01/02/2026."""
+
+    @classmethod
+    def of(cls, text: pl.Series) -> Self:
+        parts = text.str.extract_groups(_MOMENT).struct.unnest().with_columns(text=text)
+        by_day, by_month = _year_last(day_first=True), _year_last(day_first=False)
+        return cls(
+            *parts.select(
+                day_first=(by_day.is_not_null() & by_month.is_null()).any(),
+                month_first=(by_day.is_null() & by_month.is_not_null()).any(),
+                unambiguous=pl.col("text").filter(pl.coalesce("year_first", "named").is_not_null()).min(),
+                ambiguous=pl.col("text").filter(by_day != by_month).min(),
+            ).row(0)
+        )
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(
+            *(own or others for own, others in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    @property
+    def is_mixed(self) -> bool:
+        return self.day_first + self.month_first + (self.unambiguous is not None) > 1 or bool(
+            self.unambiguous and self.ambiguous
+        )
+
+    def is_day_first(self, run: Self, column: str) -> bool:
+        """How to read a table's dates: by its own habits, or else by those of the whole run."""
+        for habits in (self, run):
+            if habits.day_first != habits.month_first:
+                return habits.day_first
+        if self.ambiguous and run.is_mixed:
+            readings = (respelled(pl.Series([self.ambiguous]), day_first)[0] for day_first in (True, False))
+            raise InputError(
+                f"{column} is {self.ambiguous!r}, which could be {' or '.join(readings)}, and other dates are written "
+                f"in another way{f', as in {run.unambiguous!r}' if run.unambiguous else ''}. Save them year first."
+            )
+        return True
+
+
+def respelled(text: pl.Series, day_first: bool) -> pl.Series:
+    """As a typed column of the same values would be spelled. Other text stays as it is."""
+    value = pl.col("text")
+    number = value.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return (
+        text.str.extract_groups(_MOMENT)
+        .struct.unnest()
+        .with_columns(text=text)
+        .select(
+            pl.coalesce(
+                pl.when(value.str.contains(_THOUSANDS)).then(value.str.replace_all(",", "")),
+                pl.when(value.str.contains(r"^-?[1-9]\d*\.0+$")).then(value.str.replace(r"\.0+$", "")),
+                pl.when(value.str.contains(_NUMBER)).then(spelled(number, pl.Float64)),
+                pl.when(value.str.contains("^(?i:true|false)$")).then(value.str.to_lowercase()),
+                _moment(day_first),
+                value,
+            ).alias("text")
+        )
+        .to_series()
+        .alias(text.name)
+    )
+
+
+def _date(text: pl.Expr, *formats: str) -> pl.Expr:
+    return pl.coalesce(text.str.to_date(each, strict=False) for each in formats)
+
+
+def _year_last(day_first: bool) -> pl.Expr:
+    text = pl.col("year_last").str.replace_all("[-.]", "/").str.replace(r"/(\d\d)$", "/20${1}")
+    return _date(text, "%d/%m/%Y" if day_first else "%m/%d/%Y")
+
+
+def _moment(day_first: bool) -> pl.Expr:
+    day = pl.coalesce(
+        _date(pl.col("year_first").str.replace_all("[/.]", "-"), "%Y-%m-%d"),
+        _year_last(day_first),
+        _year_last(not day_first),
+        _date(
+            pl.col("named").str.replace(r"-(\d\d)$", "-20${1}").str.replace_all("[-, ]+", " "),
+            "%d %B %Y",
+            "%d%b%Y",
+            "%B %d %Y",
+        ),
+    )
+    hour, minute, second, east, east_minutes = (
+        pl.col(part).cast(pl.Int64).fill_null(0) for part in ("hour", "minute", "second", "east", "east_minutes")
+    )
+    half = pl.col("half").str.to_lowercase().replace_strict({"a": 0, "p": 12}, default=None)
+    offset = (60 * east + east_minutes) * pl.when(sign="-").then(-1).otherwise(1)
+    since_midnight = pl.duration(hours=(hour % 12 + half).fill_null(hour), minutes=minute - offset, seconds=second)
+    fraction = pl.col("fraction").replace("", None)
+    digits = ("." + fraction.str.pad_end((fraction.str.len_chars() + 2) // 3 * 3, "0")).fill_null("")
+    moment = (day.cast(pl.Datetime("ms")) + since_midnight).dt.to_string("%Y-%m-%d %H:%M:%S")
+    return (moment + digits).str.strip_suffix(" 00:00:00")

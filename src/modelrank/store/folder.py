@@ -1,0 +1,139 @@
+"""An output folder on a file system. Jobs take turns by a lock, and a run is committed by renaming its folder."""
+
+import io
+import logging
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from modelrank.model.errors import PublishError
+from modelrank.model.layout import DATABASE, PRIVATE, RUN_FILES, RUNS, SELECTION
+from modelrank.store import database, durable
+from modelrank.store.stored import MARK
+
+log = logging.getLogger(__name__)
+
+_LOCK_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def run_folders(self) -> dict[str, dict[str, int]]:
+        found: dict[str, dict[str, int]] = {}
+        for folder in (self.path / RUNS).glob("*"):
+            found[folder.name] = {}
+            with suppress(OSError):
+                found[folder.name] = {
+                    file.name: file.stat().st_size for file in folder.iterdir() if file.name in RUN_FILES
+                }
+        return found
+
+    def read(self, name: str) -> bytes:
+        return (self.path / name).read_bytes()
+
+    def local_path(self, name: str) -> Path:
+        return self.path / name
+
+    def refuse_foreign_files(self) -> None:
+        """A file that cannot be read at all is a damaged one of ours, if the folder is."""
+        for name, is_ours in ((SELECTION, self._is_our_table), (DATABASE, lambda: database.is_ours(self.path))):
+            if os.path.lexists(path := self.path / name):
+                verdict = not path.is_dir() and is_ours()
+                if verdict is False or (verdict is None and not (self.path / PRIVATE).is_dir()):
+                    raise PublishError(f"{path} was not written by modelrank. Move it, or choose another folder.")
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        (self.path / PRIVATE).mkdir(parents=True, exist_ok=True)
+        try:
+            with FileLock(self.path / PRIVATE / "lock", timeout=_LOCK_SECONDS):
+                self._restore_displaced()
+                shutil.rmtree(self._scratch, ignore_errors=True)
+                self._scratch.mkdir()
+                try:
+                    yield
+                finally:
+                    shutil.rmtree(self._scratch, ignore_errors=True)
+        except Timeout:
+            raise PublishError(f"Another job has held the lock on {self} for {_LOCK_SECONDS} seconds.") from None
+
+    def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
+        staged, target = self._scratch / "run", self.path / RUNS / folder
+        staged.mkdir()
+        for name, content in files.items():
+            durable.write(staged / name, content)
+        durable.sync(staged)
+        target.parent.mkdir(exist_ok=True)
+        if not target.exists():
+            durable.move(staged, target)
+            return
+        # What users keep beside a run moves on with it.
+        shutil.copytree(
+            target, staged, True, lambda parent, _: RUN_FILES if Path(parent) == target else (), dirs_exist_ok=True
+        )
+        if not durable.exchange(staged, target):
+            self._displaced.mkdir(exist_ok=True)
+            durable.move(target, self._displaced / folder)
+            try:
+                durable.move(staged, target)
+            finally:
+                self._restore_displaced()
+
+    def refresh(self, state: str, latest: bytes, build_database: Callable[[Path], None]) -> None:
+        # The database is built before either file is swapped, so that a failure leaves the two in agreement.
+        if is_stale := not database.is_current(self.path, state):
+            build_database(self._scratch / DATABASE)
+            durable.sync(self._scratch / DATABASE)
+        table = self.path / SELECTION
+        if not table.exists() or table.read_bytes() != latest:
+            if table.exists() and self._is_our_table() is None:
+                kept = shutil.copy(table, self.path / PRIVATE / f"damaged-{secrets.token_hex(4)}.parquet")
+                log.warning("%s was damaged. It is written anew, and the old one is kept as %s.", table, kept)
+            durable.write(self._scratch / SELECTION, latest)
+            durable.move(self._scratch / SELECTION, table)
+        if is_stale:
+            database.install(self._scratch / DATABASE, self.path, state)
+        database.prune(self.path)
+
+    @property
+    def _scratch(self) -> Path:
+        return self.path / PRIVATE / "scratch"
+
+    @property
+    def _displaced(self) -> Path:
+        return self.path / PRIVATE / "displaced"
+
+    def _is_our_table(self) -> bool | None:
+        try:
+            return is_our_table(self.read(SELECTION))
+        except FileNotFoundError:
+            return False
+
+    def _restore_displaced(self) -> None:
+        """Without an atomic exchange a replaced run steps aside first. It comes back if its successor never arrived."""
+        if self._displaced.exists():
+            for folder in self._displaced.iterdir():
+                if not (self.path / RUNS / folder.name).exists():
+                    durable.move(folder, self.path / RUNS / folder.name)
+            shutil.rmtree(self._displaced)
+
+
+def is_our_table(content: bytes) -> bool | None:
+    """None if it cannot be read."""
+    try:
+        return MARK.encode() in (pq.read_metadata(io.BytesIO(content)).metadata or {})
+    except (pa.ArrowException, OSError):
+        return None

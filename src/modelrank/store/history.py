@@ -1,0 +1,174 @@
+"""The runs of an output folder. A damaged one is left out with a warning, and never deleted."""
+
+import io
+import logging
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import ValidationError
+
+from modelrank.model.errors import InputError
+from modelrank.model.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
+from modelrank.model.version import VERSION
+from modelrank.store.place import Place
+from modelrank.store.stored import FORMAT_VERSION, Manifest, Versioned
+
+log = logging.getLogger(__name__)
+
+_UNREADABLE = (pa.ArrowException, OSError, UnicodeError, pl.exceptions.PolarsError)
+_VERIFIED_BYTES = 4_000_000
+_REPAIR = "Restore it, publish the run again with --replace, or move its folder out of runs/."
+
+
+class DamageError(InputError):
+    """A file of a run is missing or cannot be read."""
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    place: Place = field(compare=False)
+    folder: str
+    facts: Manifest
+    _tables: dict[str, pl.DataFrame] = field(default_factory=dict, compare=False, repr=False)
+
+    def name_of(self, table: str) -> str:
+        return f"{RUNS}/{self.folder}/{table}.parquet"
+
+    def content(self, table: str) -> bytes:
+        try:
+            content = self.place.read(self.name_of(table))
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error.strerror}).") from None
+        if (due := self.facts.files.get(f"{table}.parquet")) and due.crc32 != zlib.crc32(content):
+            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged (its checksum has changed).")
+        return content
+
+    def read(self, table: str) -> pl.DataFrame:
+        if table not in self._tables:
+            try:
+                self._tables[table] = _decoded(self.content(table))
+            except _UNREADABLE as error:
+                raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error}).") from None
+        return self._tables[table]
+
+    def verify(self, table: str, size: int) -> None:
+        """For a table that DuckDB may read later. Of a large one, only the footer is looked at."""
+        try:
+            if size > _VERIFIED_BYTES:
+                pq.read_metadata(self.place.local_path(self.name_of(table)))
+            elif (content := self.content(table)) and not self.facts.files:
+                _decoded(content)
+        except _UNREADABLE as error:
+            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error}).") from None
+
+
+@dataclass(frozen=True)
+class DamagedRun:
+    folder: str
+    as_of: datetime | None
+    problem: str
+
+
+@dataclass(frozen=True)
+class History:
+    runs: list[StoredRun]
+    """The latest last."""
+    damaged: list[DamagedRun]
+    taken: frozenset[str]
+    """Every name in runs/."""
+
+    def damaged_latest(self) -> DamagedRun | None:
+        newer = (run for run in self.damaged if not self.runs or (run.as_of and run.as_of >= self.runs[-1].facts.as_of))
+        return next(newer, None)
+
+    def warn(self) -> None:
+        for run in self.damaged:
+            log.warning("Run %s is left out: %s %s", run_id_of(run.folder), run.problem, _REPAIR)
+
+
+def read_history(place: Place, *, with_selections: bool = False) -> History:
+    """Every run's winners are read, and all of the latest run. Other files need only have their size."""
+    suspected: list[DamagedRun] = []
+    # A run that is replaced while it is read looks damaged, but not twice in the same way.
+    while (history := _read_once(place, with_selections)).damaged not in ([], suspected):
+        suspected = history.damaged
+    return history
+
+
+def _read_once(place: Place, with_selections: bool) -> History:
+    runs, damaged, folders = [], [], place.run_folders()
+    for folder, sizes in sorted(folders.items()):
+        facts = None
+        try:
+            if sizes and (facts := _manifest(place, folder)) and folder in (facts.run_id, folder_of(facts.run_id)):
+                _check_sizes(run := StoredRun(place, folder, facts), sizes)
+                run.read("winners")
+                if with_selections:
+                    run.verify("selection", sizes[SELECTION])
+                runs.append(run)
+            elif sizes:
+                log.warning("%s/%s/%s is not counted as a run: it was renamed or copied.", place, RUNS, folder)
+        except DamageError as error:
+            damaged.append(DamagedRun(folder, facts.as_of if facts else _as_of_in_tables(place, folder), str(error)))
+    runs.sort(key=lambda run: (run.facts.as_of, run.facts.published_at, run.facts.run_id))
+    while runs:
+        try:
+            for table in RUN_TABLES:
+                runs[-1].read(table)
+            break
+        except DamageError as error:
+            damaged.append(DamagedRun(runs[-1].folder, runs.pop().facts.as_of, str(error)))
+    return History(runs, damaged, frozenset(folders))
+
+
+def published_runs(place: Place, *, with_selections: bool = False) -> list[StoredRun]:
+    """For readers, who must not be shown an older run as the latest."""
+    history = read_history(place, with_selections=with_selections)
+    if latest := history.damaged_latest():
+        raise InputError(f"The latest run, {run_id_of(latest.folder)}, cannot be shown: {latest.problem} {_REPAIR}")
+    if not history.runs:
+        raise InputError(f"{place} is no folder with a published run. Give the output folder of `modelrank run`.")
+    history.warn()
+    return history.runs
+
+
+def _decoded(content: bytes) -> pl.DataFrame:
+    return pl.DataFrame(pq.ParquetFile(io.BytesIO(content)).read(use_threads=False))
+
+
+def _manifest(place: Place, folder: str) -> Manifest:
+    name = f"{RUNS}/{folder}/{MANIFEST}"
+    try:
+        content = place.read(name)
+        if (version := Versioned.model_validate_json(content).format_version) > FORMAT_VERSION:
+            raise InputError(
+                f"{place}/{name} has format_version {version}, which is newer than this modelrank ({VERSION}) "
+                f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
+            )
+        return Manifest.model_validate_json(content)
+    except (FileNotFoundError, IsADirectoryError, PermissionError, ValidationError):
+        raise DamageError(f"{place}/{name} is damaged or missing.") from None
+
+
+def _check_sizes(run: StoredRun, sizes: Mapping[str, int]) -> None:
+    for table in RUN_TABLES:
+        size, due = sizes.get(f"{table}.parquet"), run.facts.files.get(f"{table}.parquet")
+        if not size or (due and due.size != size):
+            raise DamageError(
+                f"{run.place}/{run.name_of(table)} is damaged ({'resized' if size else 'missing or empty'})."
+            )
+
+
+def _as_of_in_tables(place: Place, folder: str) -> datetime | None:
+    """A run without its run.json still has its time in its table, and in the folder's copy of the latest table."""
+    for name in (f"{RUNS}/{folder}/{SELECTION}", SELECTION):
+        with suppress(*_UNREADABLE):
+            for as_of in _decoded(place.read(name)).filter(run_id=run_id_of(folder))["as_of"].head(1):
+                return datetime.fromisoformat(as_of.isoformat())
+    return None

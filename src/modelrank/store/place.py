@@ -1,0 +1,31 @@
+"""What publishing and reading need of an output folder, wherever it is."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Protocol
+
+
+class Place(Protocol):
+    def __str__(self) -> str: ...
+
+    def run_folders(self) -> Mapping[str, Mapping[str, int]]:
+        """Each entry of runs/, with the names and sizes of its files."""
+
+    def read(self, name: str) -> bytes:
+        """A file below the folder. Raises OSError if there is none."""
+
+    def local_path(self, name: str) -> Path:
+        """Where DuckDB can read that file."""
+
+    def refuse_foreign_files(self) -> None:
+        """Raises if something that modelrank did not write stands where it would write."""
+
+    def turn(self) -> AbstractContextManager[None]:
+        """Within a turn, no other job commits unnoticed."""
+
+    def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
+        """Adds or replaces a run's files, all or none."""
+
+    def refresh(self, state: str, latest: bytes, build_database: Callable[[Path], None]) -> None:
+        """Brings selection.parquet and selection.duckdb up to date. `state` names the runs that they follow from."""

@@ -1,0 +1,182 @@
+"""Ids and segments are values, whichever tool spelled them."""
+
+import datetime as dt
+from decimal import Decimal
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import modelrank
+from modelrank.read.convert import as_text
+from modelrank.read.periods import as_periods
+from modelrank.read.spelling import respelled
+from support import blamed, candidates, ranking, violations
+
+N = 16
+LINE, MEAN = (candidates(N, n_models=2).filter(model_id=name) for name in ("m1", "m0"))
+DAYS = [dt.date(2026, 2, day + 1) for day in range(N)]
+TIMES = pd.date_range("2026-10-24 22:00", periods=N, freq="30min")
+PARIS = TIMES.tz_localize("UTC").tz_convert("Europe/Paris")
+WRITERS = {
+    "pandas csv": lambda table, path: table.to_pandas().to_csv(f"{path}.csv", index=False),
+    "pandas parquet": lambda table, path: table.to_pandas().to_parquet(f"{path}.parquet"),
+    "polars csv": lambda table, path: pl.DataFrame(table).write_csv(f"{path}.csv"),
+    "duckdb csv": lambda table, path: duckdb.from_arrow(table).write_csv(f"{path}.csv"),
+    "duckdb parquet": lambda table, path: duckdb.from_arrow(table).write_parquet(f"{path}.parquet"),
+    "arrow parquet": lambda table, path: pq.write_table(table, f"{path}.parquet"),
+    "int96": lambda table, path: pq.write_table(
+        table, f"{path}.parquet", use_deprecated_int96_timestamps=True, store_schema=False
+    ),
+}
+VALUES = {
+    "whole floats": [1e5 * (n + 1) for n in range(N)],
+    "small floats": [1e-7 * 2**n for n in range(N)],
+    "decimals": [Decimal(n).scaleb(-1).quantize(Decimal("0.01")) for n in range(N)],
+    "dates": DAYS,
+    "times": TIMES,
+    "fractions": TIMES + pd.Timedelta("250ms"),
+    "zoned times": PARIS,
+}
+
+
+def with_values(frame, name, values):
+    table = frame.drop(name, strict=False).to_arrow()
+    return table.append_column(name, pa.array(values))
+
+
+@pytest.mark.parametrize("kind", VALUES)
+def test_one_row_id_and_one_segment_whichever_tool_wrote_them(tmp_path, kind):
+    values = VALUES[kind]
+    for name, write in WRITERS.items():
+        table = with_values(LINE.with_columns(model_id=pl.lit(name)), "row_id", values)
+        write(table.append_column("part", pa.array(values).take([5] * N)), tmp_path / name)
+    table = modelrank.rank(tmp_path, by="part").table
+    assert (table["segment"].n_unique(), table["rank"].count()) == (1, len(WRITERS))
+
+
+@pytest.mark.parametrize(
+    ("typed", "text"),
+    [
+        (range(99_990, 100_006), [f"{n}".replace("100000", "1e+05") for n in range(99_990, 100_006)]),
+        (range(990, 1006), [f"{n:,}" for n in range(990, 1006)]),
+        *(
+            (DAYS, [f"{day:{form}}" for day in DAYS])
+            for form in ("%d/%m/%Y", "%-m/%-d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%d%b%Y", "%B %d, %Y")
+        ),
+        (TIMES, [f"{time:%m/%d/%Y %I:%M %p}" for time in TIMES]),
+        (TIMES, [time.isoformat() for time in PARIS]),
+        ([f"{day:%m/%d/%Y}" for day in DAYS], [f"{day:%d/%m/%Y}" for day in DAYS]),
+    ],
+    ids=lambda values: str(values[-1]),
+)
+def test_row_ids_as_people_and_programs_write_them(tmp_path, typed, text):
+    pq.write_table(with_values(LINE, "row_id", typed), tmp_path / "a.parquet")
+    MEAN.with_columns(row_id=pl.Series(text)).write_csv(tmp_path / "b.csv")
+    assert ranking(modelrank.rank(tmp_path)) == ["m1", "m0"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "text", "label"),
+    [
+        (dt.date(2026, 12, 31), "31/12/2026", "2026-12-31"),
+        (dt.date(2026, 12, 31), "20261231", "2026-12-31"),
+        (dt.date(2026, 12, 31), "2026-12-31T00:00:00.000Z", "2026-12-31"),
+        (100_000, "1e+05", "100000"),
+        (7, "7.0", "7"),
+        (1.5, "1.50", "1.5"),
+        (True, "TRUE", "true"),
+    ],
+)
+@pytest.mark.parametrize("layout", ["csv", "folder", "models table"])
+def test_one_segment_in_two_spellings(tmp_path, typed, text, label, layout):
+    LINE.with_columns(part=typed).write_parquet(tmp_path / "a.parquet")
+    models = None
+    if layout == "csv":
+        MEAN.with_columns(part=pl.lit(text)).write_csv(tmp_path / "b.csv")
+    elif layout == "folder":
+        pq.write_to_dataset(MEAN.with_columns(part=pl.lit(text)).to_arrow(), tmp_path, partition_cols=["part"])
+    else:
+        models = pl.DataFrame({"model_id": "m1", "part": text})
+    assert modelrank.rank(tmp_path, models, by="part").winners["segment", "model_id"].rows() == [
+        (f"part={label}", "m1")
+    ]
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [("007", "7"), ("1.1", "1.10"), ("01/02/2026", "02/01/2026"), ("01/02/2026", "31/01/2026"), ("1.0", "2.0")],
+)
+def test_labels_of_one_tool_stay_as_typed(labels):
+    frame = pl.concat(LINE.with_columns(part=pl.lit(label)) for label in labels)
+    assert sorted(modelrank.rank(frame, by="part").winners["part"]) == sorted(labels)
+    assert sorted(ranking(modelrank.rank(frame, columns={"model_id": "part"}))) == sorted(labels)
+
+
+def test_row_ids_that_only_look_like_one_number_stay_apart():
+    ids = pl.Series(["007", "7", "1.1", "1.10", *map(str, range(10, 22))])
+    frame = pl.concat(part.with_columns(row_id=ids) for part in (LINE, MEAN))
+    assert len(ranking(modelrank.rank(frame))) == 2
+    odd = MEAN.with_columns(model_id=pl.lit("odd"), row_id=ids.replace("21", "2.0"))
+    assert blamed([frame, odd]) == {("odd", "missing_rows"), ("odd", "extra_rows")}
+
+
+def test_a_date_that_could_be_read_two_ways_is_shown_in_both():
+    with pytest.raises(modelrank.InputError, match="'01/02/2026', which could be 2026-02-01 or 2026-01-02"):
+        modelrank.rank([LINE.with_columns(day=DAYS[0]), MEAN.with_columns(day=pl.lit("01/02/2026"))], by="day")
+    ids = [pl.Series(DAYS[:8]), pl.Series([f"{day:%d/%m/%Y}" for day in DAYS[:8]])]
+    with pytest.raises(modelrank.InputError, match="could be 2026-02-01 or 2026-01-02"):
+        modelrank.rank([part.head(8).with_columns(row_id=own) for part, own in zip((LINE, MEAN), ids, strict=True)])
+
+
+@pytest.mark.parametrize("other", ["north", "North ", "NORTH"])
+def test_labels_that_differ_in_case_or_padding_are_both_shown(other):
+    with pytest.raises(modelrank.InputError, match=f"(?=.*'North')(?=.*'{other}')"):
+        modelrank.rank([LINE.with_columns(area=pl.lit("North")), MEAN.with_columns(area=pl.lit(other))], by="area")
+    parts = [
+        part.with_columns(row_id=pl.format("{}{}", "row_id", pl.lit(name)))
+        for part, name in ((LINE, "North"), (MEAN, other))
+    ]
+    with pytest.raises(modelrank.ContractError, match=f"(?s)(?=.*0North)(?=.*0{other})(?=.*letter case)"):
+        modelrank.rank(parts)
+
+
+@pytest.mark.parametrize(
+    "frequency", ["Y", "Y-JUN", "Q", "Q-MAR", "M", "2M", "W", "W-WED", "D", "B", "h", "min", "s", "ms", "ns"]
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_periods_are_spelled_as_pandas_spells_them(frequency):
+    periods = pd.PeriodIndex.from_ordinals([-9, -1, 0, 1, 2, 3, 4, 700], freq=frequency)
+    expected = respelled(pl.Series([str(period) for period in periods]), True)
+    assert as_periods(pl.Series(periods.asi8), periods.freqstr).to_list() == expected.to_list()
+
+
+def test_periods_match_their_text_and_no_other_frequency(tmp_path):
+    def saved(frame, frequency):
+        return (
+            frame.drop("row_id")
+            .to_pandas()
+            .set_index(pd.PeriodIndex.from_ordinals(range(N), freq=frequency, name="row_id"))
+        )
+
+    saved(LINE, "M").to_parquet(tmp_path / "a.parquet")
+    saved(MEAN, "M").to_csv(tmp_path / "b.csv")
+    assert len(ranking(modelrank.rank(tmp_path))) == 2
+    assert set(violations([tmp_path / "a.parquet", saved(MEAN, "Q")])["rule"]) == {"missing_rows", "extra_rows"}
+
+
+def test_late_times_of_spark_do_not_wrap(tmp_path):
+    WRITERS["int96"](with_values(LINE, "until", [dt.datetime(9999, 12, 31)] * N), tmp_path / "a")
+    assert modelrank.rank(tmp_path, by="until").winners["segment"].to_list() == ["until=9999-12-31"]
+
+
+@given(st.lists(st.datetimes(dt.datetime(1000, 1, 2), dt.datetime(9999, 1, 1)), min_size=1), st.integers(-720, 840))
+def test_any_iso_time_in_any_zone_is_spelled_as_its_typed_self(moments, minutes):
+    zone = dt.timezone(dt.timedelta(minutes=minutes))
+    text = pl.Series([moment.replace(tzinfo=dt.UTC).astimezone(zone).isoformat() for moment in moments])
+    assert respelled(text, True).to_list() == as_text(pl.Series(moments)).to_list()

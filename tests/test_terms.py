@@ -1,0 +1,41 @@
+"""Formulas in `terms`."""
+
+import polars as pl
+import pytest
+import statsmodels.formula.api as smf
+from pytest import approx
+
+import modelrank
+from modelrank.model.terms import read_terms
+from support import ROOT, rows
+
+
+@pytest.mark.parametrize(
+    ("text", "terms"),
+    [
+        ("y ~ a*b", "a b a:b"),
+        ("log(y) ~ (a + b + c)^2 - a:c", "a b c a:b b:c"),
+        ("y~a*b-1", "a b a:b"),
+        ("a/b + 0", "a a:b"),
+        ("a + b %in% a", "a b:a"),
+        ("Sepal.Length*splines::ns(x,df=3)", "Sepal.Length splines::ns(x,df=3) Sepal.Length:splines::ns(x,df=3)"),
+        ("Days+(Days|Subject)", "Days (Days|Subject)"),
+        ("I(a*b)+log-size+x^2", "I(a*b) log-size x^2"),
+        ("y ~ 1", ""),
+    ],
+)
+def test_expansion(text, terms):
+    assert read_terms([text]) == {text: terms.split()}
+
+
+@pytest.mark.parametrize("text", ["y ~ .", "a + (b", "*".join("abcdefghijklmnopqrstuvwxyz")])
+def test_terms_that_cannot_be_expanded_are_reported(text, caplog):
+    assert (read_terms([text]), "no nested test" in caplog.text) == ({text: None}, True)
+
+
+def test_a_formula_keeps_its_nested_test():
+    cars = pl.read_csv(ROOT / "data" / "mtcars" / "mtcars.csv").to_pandas()
+    fits = {name: smf.ols(name, cars).fit() for name in ("mpg ~ hp*wt", "mpg ~ wt + hp", "mpg ~ wt:hp")}
+    found = rows(modelrank.rank(modelrank.residual_table(fits).with_columns(terms="model_id")))
+    for smaller in ("mpg ~ wt + hp", "mpg ~ wt:hp"):
+        assert found[smaller]["nested_pvalue"] == approx(fits["mpg ~ hp*wt"].compare_f_test(fits[smaller])[1])
