@@ -1,4 +1,4 @@
--- one row per segment and criterion: the candidate that ranking by it would select
+-- one row per segment and criterion: the candidate that ranking by it would put first
 with wins as (
     select segment, unnest(best_on) as criterion, model_id
     from modelrank_data.latest_details

@@ -10,6 +10,7 @@ with successions as (
         run.run_number = max(run.run_number) over () as is_latest
     from modelrank_data.all_winners as winner
     inner join modelrank_data.all_runs as run on winner.run_id = run.run_id
+    where winner.model_id is not null
 )
 
 select

@@ -58,7 +58,7 @@ def test_thousands_of_candidates_stay_short_and_narrow(tmp_path, options):
     assert len(lines) < 45
     assert max(map(len, lines)) <= 80
     assert any(line.startswith("tied: another has the same score") for line in lines)
-    assert any(line.startswith(("3,988 more candidates", "85 more segments")) for line in lines)
+    assert any(line.startswith(("3,988 more candidates", "88 more segments")) for line in lines)
 
 
 def test_a_doubtful_winner_gets_warnings(tmp_path):
@@ -66,7 +66,7 @@ def test_a_doubtful_winner_gets_warnings(tmp_path):
     frame = pl.concat([CLEAN.with_columns(split=pl.lit("train")), wild]).filter(pl.col("model_id") != "m2")
     sound = CLEAN.filter(model_id="m1").with_columns(model_id=pl.lit("sound"))
     frame = pl.concat([frame, *(sound.with_columns(split=pl.lit(split)) for split in ("train", "test"))])
-    shown = " ".join(rank(tmp_path, frame).stdout.split())
+    shown = " ".join(rank(tmp_path, frame, "--rank-by", "adj_r2").stdout.split())
     assert "sound has the lowest hold-out error; every other candidate is clearly worse." in shown
     assert "Warning: m3 is selected, but ruled out" in shown
     assert "Warning: m3 is selected, but overfit" in shown

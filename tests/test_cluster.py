@@ -115,7 +115,7 @@ def test_the_default_executor_gives_no_stale_result(tmp_path, client):
         assert modelrank.rank(path, executor=executor).table.equals(modelrank.rank(path).table)
         # Dask keeps a result for as long as any client holds it.
         executor.held = [client.submit(work, task) for work, task in zip(executor.works, executor.tasks, strict=True)]
-        distributed.wait(executor.held)
+        client.gather(executor.held)
 
 
 def test_a_job_does_not_wait_for_ever_once_the_last_worker_has_left(folder):

@@ -57,7 +57,7 @@ def test_all_violations_come_at_once_with_the_first_five_rows():
 
 
 def test_a_draw_goes_to_more_rows_and_then_to_the_first_id():
-    two = CLEAN.filter(pl.col("model_id") < "m2")
+    two = CLEAN.filter(pl.col("model_id") < "m2").with_columns(family=pl.lit("gaussian"))
     assert blamed(without(two, "m0", 5)) == {("m0", "missing_rows")}
     assert blamed(changed(two, "m0", 5, y=0.0)) == {("m1", "response_differs")}
     assert blamed(pl.concat([two, two.head(1)])) == {("m0", "duplicate_rows")}
@@ -202,7 +202,7 @@ def test_the_environment_cannot_switch_the_contract_off(setting):
 @pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
 def test_a_diverged_fit_is_never_the_source_of_a_rebuilt_response(dtype):
     frame = changed(CLEAN, "m0", 3, fitted=1e18).with_columns(residual=Y - pl.col("fitted")).drop("y")
-    frame = frame.cast({"fitted": dtype, "residual": dtype})
+    frame = frame.cast({"fitted": dtype, "residual": dtype}).with_columns(family=pl.lit("gaussian"))
     assert modelrank.rank(frame).table["tss"][0] == pytest.approx(modelrank.rank(CLEAN).table["tss"][0], rel=1e-6)
     for odd in ("m1", "m3"):
         assert blamed(changed(frame, odd, 3, residual=50.0)) == {(odd, "response_differs")}
@@ -210,7 +210,7 @@ def test_a_diverged_fit_is_never_the_source_of_a_rebuilt_response(dtype):
 
 def test_a_majority_with_gaps_has_no_vote():
     frame = changed(changed(CLEAN, "m0", 1, y=None), "m1", 2, y=None).filter(pl.col("model_id") != "m3")
-    frame = frame.with_columns(y=pl.when(model_id="m2").then(2 * Y).otherwise(Y))
+    frame = frame.with_columns(y=pl.when(model_id="m2").then(2 * Y).otherwise(Y), family=pl.lit("gaussian"))
     assert blamed(frame) == {(m, rule) for m in ("m0", "m1") for rule in ("invalid_value", "response_differs")}
 
 

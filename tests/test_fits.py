@@ -75,6 +75,72 @@ def test_a_badly_scaled_design_keeps_all_the_coefficients_that_it_fitted():
 def test_other_models_are_refused():
     model = smf.ols("y ~ a + b", DATA)
     penalised = [model.fit_regularized(alpha=[0, 0, 9], refit=refit) for refit in (False, True)]
-    for fit in (smf.glm("y ~ a", DATA).fit(), model, *penalised):
+    for fit in (smf.rlm("y ~ a", DATA).fit(), smf.gee("y ~ a", "g", DATA).fit(), model, *penalised):
         with pytest.raises(modelrank.InputError, match="OLS or WLS"):
             modelrank.residual_table({"m": fit})
+
+
+COUNTS = DATA.assign(
+    claims=RNG.negative_binomial(2, 0.3, 30), years=RNG.uniform(0.5, 2, 30), trials=RNG.integers(5, 30, 30)
+)
+COUNTS = COUNTS.assign(hits=RNG.binomial(COUNTS.trials, 0.4), cost=RNG.gamma(3, 2, 30), yes=(DATA.y > 0).astype(int))
+LOG = sm.families.links.Log()
+KINDS = {
+    "poisson": lambda: smf.glm("claims ~ a + g", COUNTS, family=sm.families.Poisson(), exposure=COUNTS.years).fit(),
+    "offset": lambda: smf.glm("claims ~ a", COUNTS, family=sm.families.Poisson(), offset=np.log(COUNTS.years)).fit(),
+    "grouped": lambda: smf.glm("hits + I(trials - hits) ~ a", COUNTS, family=sm.families.Binomial()).fit(),
+    "fixed alpha": lambda: smf.glm("claims ~ a", COUNTS, family=sm.families.NegativeBinomial(alpha=0.4)).fit(),
+    "gamma": lambda: smf.glm("cost ~ a", COUNTS, family=sm.families.Gamma(LOG), var_weights=COUNTS.w).fit(),
+    "inverse": lambda: smf.glm("cost ~ a", COUNTS, family=sm.families.InverseGaussian(LOG)).fit(),
+    "tweedie": lambda: smf.glm(
+        "claims ~ a", COUNTS, family=sm.families.Tweedie(var_power=1.4), var_weights=COUNTS.w
+    ).fit(),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_glms_keep_their_deviance_leverage_and_likelihood(kind):
+    fit = KINDS[kind]()
+    table = modelrank.residual_table({"m": fit})
+    row = rows(modelrank.rank(table))["m"]
+    assert (row["deviance"], row["dispersion"], row["df_resid"]) == approx(
+        (fit.deviance, fit.pearson_chi2 / fit.df_resid, fit.df_resid)
+    )
+    assert table["leverage"].to_numpy() == approx(fit.get_hat_matrix_diag(observed=False))
+    if kind in ("poisson", "offset", "grouped", "fixed alpha"):
+        assert row["log_lik"] == approx(fit.llf)
+    if kind in ("poisson", "grouped", "gamma", "inverse", "tweedie"):
+        assert row["null_deviance"] == approx(fit.null_deviance)
+
+
+def test_discrete_models_compete_on_their_own_aic():
+    offsets = {"exposure": COUNTS.years, "offset": 0.1 * COUNTS.b}
+    counts = {
+        "poisson": smf.poisson("claims ~ a", COUNTS, **offsets),
+        "no exposure": smf.poisson("claims ~ np.log(years)", COUNTS),
+        **{
+            method: smf.negativebinomial("claims ~ a", COUNTS, loglike_method=method, **offsets)
+            for method in ("nb2", "nb1", "geometric")
+        },
+    }
+    binary = {"logit": smf.logit("yes ~ a", COUNTS, offset=COUNTS.b), "probit": smf.probit("yes ~ a + b", COUNTS)}
+    for models in (counts, binary):
+        fits = {name: model.fit(disp=0, maxiter=200) for name, model in models.items()}
+        found = rows(modelrank.rank(modelrank.residual_table(fits)))
+        assert {name: row["aic"] for name, row in found.items()} == approx(
+            {name: fit.aic for name, fit in fits.items()}
+        )
+
+
+def test_a_fit_of_the_logarithm_is_lognormal_only_beside_a_fit_of_y():
+    logged, plain = (smf.ols(f"{response} ~ a", COUNTS).fit() for response in ("np.log(cost)", "cost"))
+    row = rows(modelrank.rank(modelrank.residual_table({"logged": logged, "plain": plain})))["logged"]
+    assert (row["family"], row["log_lik"]) == ("lognormal", approx(logged.llf - np.log(COUNTS.cost).sum()))
+    assert rows(modelrank.rank(modelrank.residual_table({"m": logged})))["m"]["adj_r2"] == approx(logged.rsquared_adj)
+
+
+def test_a_scaled_poisson_is_quasi_and_frequency_weights_are_refused():
+    model = smf.glm("claims ~ a", COUNTS, family=sm.families.Poisson())
+    assert modelrank.residual_table({"m": model.fit(scale="X2")})["family"][0] == "quasipoisson"
+    with pytest.raises(modelrank.InputError, match="freq_weights"):
+        modelrank.residual_table({"m": smf.glm("claims ~ a", COUNTS, freq_weights=COUNTS.trials).fit()})

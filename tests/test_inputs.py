@@ -75,7 +75,7 @@ def test_dates_match_timestamps_and_uuids_match_their_text(tmp_path):
     as_uuid = duckdb.read_parquet(f"{tmp_path}/0.parquet").select("* replace (row_id::uuid as row_id)")
     as_uuid.write_parquet(f"{tmp_path}/u.parquet")
     (tmp_path / "0.parquet").unlink()
-    assert_same(modelrank.rank(tmp_path), EXPECTED)
+    assert_same(modelrank.rank(tmp_path), modelrank.rank(texts))
 
 
 def test_a_response_saved_with_15_digits_is_the_same_but_one_with_12_is_not(tmp_path):
@@ -111,7 +111,7 @@ def test_wide_parquet_with_segments(tmp_path):
 
 
 def test_composite_ids_cannot_be_confused():
-    frame = CLEAN.with_columns(a=pl.col("row_id") // 10, b=pl.col("row_id") % 10).drop("row_id")
+    frame = CLEAN.with_columns(a=pl.col("row_id"), b=pl.col("row_id") % 3).drop("row_id")
     assert_same(modelrank.rank(frame, columns={"row_id": ["a", "b"]}), EXPECTED)
     clash = CLEAN.with_columns(
         a=pl.when(model_id="m0").then(pl.lit("x/y")).otherwise(pl.lit("x")),

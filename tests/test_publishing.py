@@ -126,7 +126,7 @@ def test_views_against_the_rankings_and_r(tmp_path):
     modelrank.rank(*tables).publish(tmp_path)
     assert dict(query(tmp_path, "select criterion, model_id from criteria_winners")) == {
         name: modelrank.rank(*tables, rank_by=name).winners["model_id"][0]
-        for name in ("adj_r2", "pred_r2", "aic", "aicc", "bic", "hqic", "cp")
+        for name in ("adj_r2", "pred_r2", "aic", "aicc", "bic", "hqic", "cp", "loo_deviance")
     }
     answers = pl.read_csv(case / "expected.csv").sort("adj_r2", descending=True)
     assert query(tmp_path, "select model_id, runner_up, margin from winners") == [
@@ -203,6 +203,28 @@ def test_a_folder_stored_in_format_1_opens_whole_and_takes_more_runs(tmp_path):
     assert cli("report", folder).returncode == 0
     FIRST.publish(folder, as_of="2027-01-01")
     assert query(folder, "select count(*) from selection_history") == [(20,)]
+
+
+def test_a_format_1_run_keeps_names_that_have_since_been_taken_and_its_retry_changes_nothing(tmp_path):
+    run_id = "scheduled__2026-01-01T00:00:00+00:00"
+    shutil.copytree(FIXTURES / "format_1_names" / "run", tmp_path / "runs" / run_id)
+    selection = modelrank.rank(CLEAN.with_columns(Family=pl.lit("dairy")), by="Family")
+    before = snapshot(tmp_path / "runs")
+    selection.publish(tmp_path, run_id=run_id)
+    assert snapshot(tmp_path / "runs") == before
+    assert query(tmp_path, "select by_Family, family from winners") == [("dairy", None)]
+    selection.publish(tmp_path, run_id="next")
+    assert query(tmp_path, "select distinct run_id, by_Family from selection_history order by 1") == [
+        ("next", "dairy"),
+        (run_id, "dairy"),
+    ]
+
+
+def test_a_retry_on_the_same_rows_in_another_order_changes_nothing(tmp_path):
+    frame = candidates(5000)
+    for seed in range(3):
+        modelrank.rank(frame.sample(fraction=1, shuffle=True, seed=seed)).publish(tmp_path, run_id="r")
+    assert query(tmp_path, "select replaced_at from runs") == [(None,)]
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -8,7 +8,7 @@ from modelrank.model.version import VERSION
 
 if TYPE_CHECKING:
     from modelrank.api import rank, rank_summaries
-    from modelrank.fits import residual_table
+    from modelrank.fits.table import residual_table
     from modelrank.job.run import run
     from modelrank.selection import Selection
     from modelrank.store.views import connect
@@ -34,7 +34,7 @@ _HOMES = {
     "connect": "store.views",
     "rank": "api",
     "rank_summaries": "api",
-    "residual_table": "fits",
+    "residual_table": "fits.table",
     "run": "job.run",
 }
 

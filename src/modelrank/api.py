@@ -1,38 +1,45 @@
-"""The stage from end to end: read, check, sum, rank, compare."""
+"""The stage from end to end: read, check, sum, score, rank, compare, choose."""
 
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import nullcontext
-from dataclasses import replace
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import polars as pl
 
-from modelrank.contract.candidates import admitted, candidate_violations, with_sums
+from modelrank.contract.candidates import admitted, candidate_violations, family_violations, with_sums
 from modelrank.contract.declared import in_segments, settle_facts
+from modelrank.contract.fit_kind import fit_violations, suspects
 from modelrank.contract.rows import label_violations, row_violations
-from modelrank.contract.segments import segment_violations
+from modelrank.contract.segments import segment_violations, without_a_criterion
 from modelrank.contract.summary import checked_summaries
 from modelrank.contract.verdict import refusal, violation_table
 from modelrank.model.errors import ConfigError
 from modelrank.model.labels import is_among, segment_fields, with_segment_columns
-from modelrank.model.result import File
+from modelrank.model.losses import Loss
+from modelrank.model.result import Source
 from modelrank.model.settings import Settings, settings_from
-from modelrank.model.tables import Comparison, DataFrame, Scores, Tallies, Violations
+from modelrank.model.tables import Tallies, Violations
 from modelrank.model.tuning import Tuning
+from modelrank.read.incumbents import read_incumbents
 from modelrank.read.inputs import Input
 from modelrank.read.labels import with_spellings
 from modelrank.read.models import read_models, read_summaries
 from modelrank.read.residuals import read_residuals
-from modelrank.scan.bins import residual_bins
+from modelrank.scan.bins import winners_bins
 from modelrank.scan.census import take_census
-from modelrank.scan.paired import paired_differences
-from modelrank.scan.passes import tally_groups
+from modelrank.scan.passes import second_look, tally_groups, with_families
 from modelrank.scan.workers import Workers
+from modelrank.score.blocks import PairedTest
 from modelrank.score.choice import choose
 from modelrank.score.contenders import compare
+from modelrank.score.criterion import criterion_for
+from modelrank.score.eligibility import meets
 from modelrank.score.nested import nested_tests
-from modelrank.score.output import details, selection_table
+from modelrank.score.output import before_the_choice, details, selection_table
 from modelrank.score.ranking import rank_on
 from modelrank.score.scores import score
 from modelrank.selection import Selection
@@ -47,89 +54,165 @@ def rank(
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
     on_violation: Literal["fail", "exclude"] = "fail",
     out_of_sample: bool = False,
+    family: str | None = None,
+    loss: str | None = None,
+    choose: Literal["best", "simplest", "incumbent"] = "best",
+    require: str | Sequence[str] = (),
+    pin: str | Mapping[str, str] | None = None,
+    incumbents: object = None,
     executor: Executor | None = None,
 ) -> Selection:
-    """Check that the candidates share their rows, response and weights, and rank them. Writes nothing.
+    """Check that the candidates share their rows, response and weights, rank them, and choose. Writes nothing.
 
     `residuals` has one row per candidate and observation, and `models` one per candidate. Each is a path,
-    folder, glob, S3 URL, frame, or a list of those. `columns` maps roles to your column names, and `by`
-    names the columns whose values make segments. An `executor` runs the work in place of local threads.
+    folder, glob, URL, frame, or a list of those. docs/api.md describes every argument.
     """
     if executor is not None and not isinstance(executor, Executor):
         raise ConfigError("executor must be a concurrent.futures.Executor. For Dask: client.get_executor().")
     settings = settings_from(
-        by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample
-    )
-    return rank_residuals(residuals, models, settings, Workers(executor))
+        by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample,
+        family=family, loss=loss, choose=choose, require=require, pin=pin,
+    )  # fmt: skip
+    return rank_residuals(residuals, models, settings, Workers(executor), incumbents, with_fingerprints=True)
 
 
-def rank_summaries(summaries: object, *, by: str | Sequence[str] = (), rank_by: str | None = None) -> Selection:
-    """Rank from `model_id`, `n`, `n_predictors`, and `rss` with `tss` or else `r2`."""
-    return rank_summary_table(summaries, settings_from(by=by, rank_by=rank_by))
+def rank_summaries(
+    summaries: object,
+    *,
+    by: str | Sequence[str] = (),
+    rank_by: str | None = None,
+    family: str | None = None,
+    require: str | Sequence[str] = (),
+    pin: str | Mapping[str, str] | None = None,
+) -> Selection:
+    """Rank from one row for each model: `n`, its size, and `rss` with `tss`, or `r2`, or `log_lik`."""
+    return rank_summary_table(summaries, settings_from(by=by, rank_by=rank_by, family=family, require=require, pin=pin))
 
 
 def rank_residuals(
-    residuals: object, models: object, settings: Settings, workers: Workers, *, with_bins: bool = False
+    residuals: object,
+    models: object,
+    settings: Settings,
+    workers: Workers,
+    incumbents: object = None,
+    *,
+    with_fingerprints: bool = False,
 ) -> Selection:
-    models_input = None if models is None else Input("models table", models, workers.tuning)
-    model_files = models_input.files if models_input else []
-    residual_input = Input("residual table", residuals, workers.tuning, apart_from=model_files)
-    in_sample = settings.criterion.in_sample
-    with residual_input.unchanged(), models_input.unchanged() if models_input else nullcontext():
-        listed = read_models(models_input, settings) if models_input else None
-        read = read_residuals(residual_input, settings, () if listed is None else listed.columns)
-        census = take_census(read.pieces, listed, settings, workers)
-        segments = census.groups.select("segment", *segment_fields(settings.by)).unique("segment")
-        if listed is not None:
-            listed = in_segments(with_spellings(listed, census.spellings), segments, settings.by)
-            segments = pl.concat([segments, listed.select(segments.columns)]).unique("segment")
-        unnamed = None if listed is None else listed.filter(pl.col("model_id").is_null())
-        stated = census.declared if listed is None else pl.concat([census.declared, listed], how="diagonal")
-        declared, misdeclared = settle_facts(stated)
-        found = pl.concat([label_violations(census.groups, unnamed, settings.out_of_sample), misdeclared])
-        if census.groups.drop_nulls().is_empty():
-            raise refusal(Violations.of(found), declared.height)
-        census, tallied = tally_groups(census, workers)
-        tallies = Tallies.of(tallied)
-        found = pl.concat([found, row_violations(tallies, ranks_on_test_rows=not in_sample)])
-        summed = with_sums(declared, tallies)
-        found = pl.concat([found, candidate_violations(summed, census.groups, listed, found, in_sample)])
-        scores = score(admitted(summed, found), settings)
-        comparison = compare(scores, tallies, lambda pairs: paired_differences(census, pairs, workers))
-        selection = _concluded(scores, comparison, found, settings, residual_input.files + model_files)
-        if with_bins:
-            winners = tallies.filter(is_among(selection.winners), split="train" if in_sample else "test")
-            selection = replace(selection, residual_bins=residual_bins(census, winners, workers))
-    return replace(selection, table=with_segment_columns(selection.table, segments, settings.by, read.segment_types))
+    held = _incumbents(incumbents)
+    return check_residuals(residuals, models, settings, workers, with_fingerprints).selection(held)
 
 
 def rank_summary_table(summaries: object, settings: Settings) -> Selection:
-    source = Input("summary table", summaries, Tuning())
+    started, source = time.perf_counter(), Input("summary table", summaries, Tuning())
     with source.unchanged():
         rows, segment_types = read_summaries(source, settings)
-    summed, found = checked_summaries(rows)
-    if settings.criterion.in_sample and not (
-        settings.criterion.is_scale_free or summed["has_scale"].all() or len(found)
-    ):
-        raise ConfigError(f"{settings.rank_by} needs rss and tss, and a segment has only r2. Rank by adj_r2 or cp.")
-    scores = score(admitted(summed, found), settings)
-    selection = _concluded(scores, compare(scores, None, None), found, settings, source.files)
-    return replace(
-        selection, table=with_segment_columns(selection.table, rows.unique("segment"), settings.by, segment_types)
-    )
+        sources = source.sources(Workers().map, with_fingerprints=True)
+    summed, found = checked_summaries(rows, settings)
+    name_segments = partial(with_segment_columns, segments=rows.unique("segment"), by=settings.by, types=segment_types)
+    return Checked(
+        summed, found, settings, settings.loss_for(summed["family"]), name_segments, sources, started
+    ).selection({})
 
 
-def _concluded(
-    scores: DataFrame[Scores],
-    comparison: DataFrame[Comparison],
-    found: pl.DataFrame,
-    settings: Settings,
-    inputs: Sequence[File],
-) -> Selection:
-    ranks = rank_on(scores, settings.criterion)
-    choice = choose(ranks)
-    table = selection_table(scores, ranks, comparison, choice, nested_tests(scores, choice))
-    violations = Violations.of(pl.concat([found, segment_violations(table)]))
-    if not table["selected"].any() or (settings.on_violation == "fail" and not violations.is_empty()):
-        raise refusal(violations, table.height)
-    return Selection(table, violation_table(violations), settings, inputs, details(scores, comparison, table))
+@dataclass(frozen=True)
+class Checked:
+    """All that the rows had to say. A job that is overtaken chooses again from this, without reading them again."""
+
+    summed: pl.DataFrame
+    found: pl.DataFrame
+    settings: Settings
+    loss: Loss
+    name_segments: Callable[[pl.DataFrame], pl.DataFrame]
+    sources: Sequence[Source]
+    started: float
+    bins_of: Callable[[pl.DataFrame], Mapping[str, pl.DataFrame]] | None = None
+
+    def selection(self, incumbents: Mapping[str, str], *, with_bins: bool = False) -> Selection:
+        settings, found = self.settings, self.found
+        candidates = admitted(self.summed, found, self.loss)
+        scores = score(candidates, settings)
+        if (criterion := criterion_for(scores, settings)) is None:
+            raise refusal(Violations.of(pl.concat([found, without_a_criterion(scores)])), scores.height)
+        if criterion.needs == "likelihood" and not scores["likelihoods_compare"].all():
+            return replace(self, found=pl.concat([found, family_violations(candidates)])).selection(
+                incumbents, with_bins=with_bins
+            )
+        ranks, test = rank_on(scores, criterion), PairedTest(scores, candidates["blocks"])
+        comparison = compare(scores, ranks, test)
+        is_eligible = ~scores["excluded"]
+        if settings.require:
+            is_eligible &= meets(settings.require, self.name_segments(before_the_choice(scores, ranks, comparison)))
+        choice = choose(scores, ranks, comparison, is_eligible, test, settings, incumbents)
+        table = selection_table(scores, ranks, comparison, is_eligible, choice, nested_tests(scores, choice))
+        pins = scores.select("segment", choice["pin"])
+        violations = Violations.of(pl.concat([found, segment_violations(table, pins, settings.choose)]))
+        if not table["selected"].any() or (settings.on_violation == "fail" and not violations.is_empty()):
+            raise refusal(violations, table.height)
+        return Selection(
+            table=self.name_segments(table),
+            violations=violation_table(violations),
+            settings=settings,
+            inputs=self.sources,
+            details=details(scores, comparison, choice, criterion, table),
+            incumbents=incumbents if settings.choose == "incumbent" else None,
+            response=", ".join(scores["response"].drop_nulls().unique().sort().head(5)) or None,
+            bins=self.bins_of(table.filter("selected")) if with_bins and self.bins_of else {},
+            seconds=time.perf_counter() - self.started,
+        )
+
+
+def check_residuals(
+    residuals: object, models: object, settings: Settings, workers: Workers, with_fingerprints: bool
+) -> Checked:
+    started = time.perf_counter()
+    inputs = [] if models is None else [Input("models table", models, workers.tuning)]
+    inputs.insert(0, Input("residual table", residuals, workers.tuning, apart_from=inputs[0].files if inputs else ()))
+    with _unchanged(inputs):
+        listed = None if models is None else read_models(inputs[1], settings)
+        read = read_residuals(inputs[0], settings, () if listed is None else listed.columns)
+        census = take_census(read.pieces, listed, settings, workers)
+        segments = census.groups.select("segment", *segment_fields(settings.by)).unique("segment")
+        stated, unnamed = census.declared, None
+        if listed is not None:
+            listed = in_segments(with_spellings(listed, census.spellings), segments, settings.by)
+            segments = pl.concat([segments, listed.select(segments.columns)]).unique("segment")
+            stated, unnamed = pl.concat([stated, listed], how="diagonal"), listed.filter(pl.col("model_id").is_null())
+        declared, misdeclared = settle_facts(stated, settings.family)
+        found = pl.concat([label_violations(census.groups, unnamed, settings.out_of_sample), misdeclared])
+        if census.groups.drop_nulls().is_empty():
+            raise refusal(Violations.of(found), declared.height)
+        loss = settings.loss_for(declared.filter(~is_among(found), is_among(census.groups))["family"])
+        census, tallied = tally_groups(with_families(census, declared, loss), workers)
+        tallies = Tallies.of(tallied)
+        found = pl.concat([found, row_violations(tallied, settings.test_rows_must_vary(loss), settings.in_sample)])
+        summed = with_sums(declared, tallies)
+        found = pl.concat([found, candidate_violations(summed, census.groups, listed, found, settings.in_sample)])
+        sound = suspects(declared, tallies, found, settings.in_sample)
+        if (evidence := second_look(census, sound, workers)) is not None:
+            found = pl.concat([found, fit_violations(sound, evidence)])
+        sources = [source for each in inputs for source in each.sources(workers.map, with_fingerprints)]
+
+    def bins_of(winners: pl.DataFrame) -> Mapping[str, pl.DataFrame]:
+        with _unchanged(inputs):
+            return winners_bins(
+                census, tallies.filter(is_among(winners), split="train" if settings.in_sample else "test"), workers
+            )
+
+    name_segments = partial(with_segment_columns, segments=segments, by=settings.by, types=read.segment_types)
+    return Checked(summed, found, settings, loss, name_segments, sources, started, bins_of)
+
+
+@contextmanager
+def _unchanged(inputs: Sequence[Input]) -> Iterator[None]:
+    with ExitStack() as stack:
+        for each in inputs:
+            stack.enter_context(each.unchanged())
+        yield
+
+
+def _incumbents(source: object) -> Mapping[str, str]:
+    if source is None:
+        return {}
+    from modelrank.store.incumbents import latest_choices
+
+    return read_incumbents(source) if (choices := latest_choices(source)) is None else choices

@@ -6,6 +6,7 @@ from datetime import date, datetime
 import polars as pl
 
 from modelrank.model.result import Result
+from modelrank.model.standing import overall
 
 
 class Selection(Result):
@@ -15,6 +16,11 @@ class Selection(Result):
     def winners(self) -> pl.DataFrame:
         """The selected candidate of each segment."""
         return self.table.filter("selected")
+
+    @property
+    def overall(self) -> pl.DataFrame:
+        """How each model does over all segments, best first."""
+        return overall(self.table, self.details)
 
     def publish(
         self,

@@ -9,7 +9,10 @@ from typer import Argument, Option
 
 from modelrank.cli.console import progress_bar, reporting
 from modelrank.model.errors import ConfigError
+from modelrank.model.families import FAMILIES
 from modelrank.model.figures import CRITERIA
+from modelrank.model.losses import LOSSES
+from modelrank.model.policies import POLICIES
 from modelrank.model.version import VERSION
 
 if TYPE_CHECKING:
@@ -62,6 +65,20 @@ def rank(
     ] = None,
     on_violation: Annotated[str, Option(metavar="fail|exclude", help="Refuse, or rank the rest.")] = "fail",
     out_of_sample: Annotated[bool, Option("--out-of-sample", help="Every row is a prediction on unseen data.")] = False,
+    family: Annotated[
+        str | None, Option(metavar="F", help=f"For candidates that declare none: {', '.join(FAMILIES)}.")
+    ] = None,
+    loss: Annotated[
+        str | None, Option(metavar="L", help=f"One of {', '.join(LOSSES)}; for example 'quantile(0.9)'.")
+    ] = None,
+    choose: Annotated[str, Option(metavar="|".join(POLICIES), help="The policy that selects.")] = "best",
+    require: Annotated[list[str] | None, Option(metavar="SQL", help="A condition that the choice must meet.")] = None,
+    pin: Annotated[
+        list[str] | None, Option(metavar="[SEGMENT=]MODEL", help="Select this, as in region=north=glm.")
+    ] = None,
+    incumbents: Annotated[
+        str | None, Option(metavar="PATH", help="An output folder, or a table of earlier choices.")
+    ] = None,
     summaries: Annotated[bool, Option("--summaries", help="The input has one row of sums for each model.")] = False,
     output_format: FormatOption = Format.table,
     violations: ViolationsOption = None,
@@ -74,7 +91,16 @@ def rank(
 
     with reporting(), saving_violations(violations) as save:
         settings = settings_from(
-            by=by, rank_by=rank_by, columns=_roles(column or []), on_violation=on_violation, out_of_sample=out_of_sample
+            by=by,
+            rank_by=rank_by,
+            columns=_roles(column or []),
+            on_violation=on_violation,
+            out_of_sample=out_of_sample,
+            family=family,
+            loss=loss,
+            choose=choose,
+            require=require,
+            pin=_pins(pin or [], by or []),
         )
         if summaries and (models or out_of_sample):
             raise ConfigError("--summaries takes one table of training sums: no --models, and no --out-of-sample.")
@@ -82,7 +108,7 @@ def rank(
             if summaries:
                 selection = rank_summary_table(residuals, settings)
             else:
-                selection = rank_residuals(residuals, models, settings, Workers(progress=progress))
+                selection = rank_residuals(residuals, models, settings, Workers(progress=progress), incumbents)
         save(selection.violations)
         _show(selection, output_format)
 
@@ -95,6 +121,7 @@ def run(
     replace: Annotated[bool, Option("--replace", help="Overwrite this run id's earlier result.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Check and rank, but publish nothing.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask cluster.")] = None,
+    output_format: FormatOption = Format.table,
     violations: ViolationsOption = None,
 ) -> None:
     """Rank what a config file names, and publish the run."""
@@ -107,7 +134,7 @@ def run(
                 config, run_id=run_id, as_of=as_of, replace=replace, dry_run=dry_run, scheduler=scheduler, progress=bar
             )
         save(selection.violations)
-        _show(selection, Format.table)
+        _show(selection, output_format)
 
 
 @app.command()
@@ -151,12 +178,22 @@ def _roles(options: list[str]) -> dict[str, list[str]]:
     return roles
 
 
+def _pins(options: list[str], by: list[str]) -> str | dict[str, str] | None:
+    """A segment's label has one = for each by column, and the next one sets off the model."""
+    parts = [option.split("=", len(by) + 1) for option in options]
+    if by and parts and all(len(each) == len(by) + 2 and each[0] == by[0] for each in parts):
+        return {"=".join(each[:-1]): each[-1] for each in parts}
+    if len(options) > 1:
+        raise ConfigError("--pin takes one model for all segments, or SEGMENT=MODEL for each, as in region=north=glm.")
+    return options[0] if options else None
+
+
 def _show(selection: "Selection", output_format: Format) -> None:
     from modelrank.cli.formats import print_frame
     from modelrank.cli.terminal import log_exclusions, print_ranking
 
     log_exclusions(selection.violations)
     if output_format is Format.table:
-        print_ranking(selection.table)
+        print_ranking(selection)
     else:
         print_frame(selection.table, output_format)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 from rich import box
@@ -10,29 +11,39 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from modelrank.model.figures import CRITERIA
 from modelrank.model.flags import FLAGS
+from modelrank.model.policies import REASONS
 from modelrank.model.text import plural, printable
-from modelrank.report.wording import figure, verdict, warnings, with_runners_up
+from modelrank.report.wording import DOUBTS, doubts, figure, fit_figures, outcomes, title_of, verdict
+
+if TYPE_CHECKING:
+    from modelrank.selection import Selection
 
 log = logging.getLogger(__name__)
 
 _CANDIDATES_SHOWN = 12
 _SEGMENTS_IN_FULL = 3
-_SEGMENTS_SHOWN = 15
+_SEGMENTS_SHOWN = 12
+_MODELS_SHOWN = 5
 _EXCLUSIONS_SHOWN = 5
 _ROWS_SHOWN = 100
+_TEXTS = ("segment", "winner", "model", "family", "flags")
+_SIZES = {"n_predictors": "p", "edf": "edf", "n_parameters": "K"}
 _SEE_ALL = "use --format csv, or SQL, for all"
 
 
-def print_ranking(table: pl.DataFrame) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    if table["segment"].n_unique() > _SEGMENTS_IN_FULL:
-        shown = _print_winners(console, table)
+def print_ranking(selection: "Selection") -> None:
+    console, table = Console(markup=False, highlight=False, emoji=False), selection.table
+    winners = outcomes(table).with_columns(doubts=doubts())
+    is_long = table["segment"].n_unique() > _SEGMENTS_IN_FULL
+    if is_long:
+        shown = _print_winners(console, table, winners)
     else:
-        shown = pl.concat(_print_segment(console, segment) for segment in table.partition_by("segment"))
+        shown = pl.concat(_print_segment(console, segment, winners) for segment in table.partition_by("segment"))
     for flag in shown["flags"].explode().drop_nulls().unique().sort():
         console.print(f"{flag}: {FLAGS[flag].meaning}.", style="dim")
+    if is_long:
+        _print_standing(console, selection.overall)
 
 
 def log_exclusions(violations: pl.DataFrame) -> None:
@@ -58,24 +69,38 @@ def print_rows(frame: pl.DataFrame) -> None:
         console.print(f"{frame.height - _ROWS_SHOWN:,} more rows; use --format csv or json for all.")
 
 
-def _print_segment(console: Console, segment: pl.DataFrame) -> pl.DataFrame:
+def _print_segment(console: Console, segment: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
     if label := segment["segment"][0]:
         console.print(printable(label), style="bold")
-    for sentence in verdict(segment):
+    winner = next(winners.filter(segment=label).iter_rows(named=True), None)
+    for sentence in verdict(winner) if winner else ["No candidate could be selected."]:
         console.print(printable(sentence))
-    for sentence in warnings(segment):
-        console.print(printable(f"Warning: {sentence}"), style="yellow")
-    shown, criterion = segment.head(_CANDIDATES_SHOWN), segment["ranked_by"][0]
-    beside = next((name for name in ("holdout_r2", "pred_r2", "r2") if name != criterion and shown[name].count()), None)
-    columns = {
-        "rank": [_cell(rank) for rank in shown["rank"]],
-        "model": shown["model_id"].to_list(),
-        **({"p": [_cell(p) for p in shown["n_predictors"]]} if shown["n_predictors"].count() else {}),
-        **{name: [figure(value) for value in shown[name]] for name in (criterion, "delta", beside) if name},
-        **({"contender": [_yes_no(is_in) for is_in in shown["contender"]]} if shown["contender"].count() else {}),
-        **_flag_column(shown),
-    }
-    console.print("", _grid(list(columns), zip(*columns.values(), strict=True), {*columns} - {"model", "flags"}), "")
+    for doubt in winner["doubts"] if winner else ():
+        console.print(printable(f"Warning: {winner and winner['model_id']} is selected, but {doubt}."), style="yellow")
+    shown = segment.filter((pl.int_range(pl.len()) < _CANDIDATES_SHOWN) | pl.col("selected"))
+    criterion = segment["ranked_by"][0]
+    beside = [name for name in fit_figures(shown) if name != criterion][:1]
+    size = next(
+        (
+            name
+            for name in ("n_predictors", "edf", "n_parameters")
+            if shown[name].count() == shown["n_parameters"].count() > 0
+        ),
+        None,
+    )
+    families = shown["family"].str.replace(r"\(.*", "").fill_null("-")
+    _print_columns(
+        console,
+        {
+            "rank": [_cell(rank) for rank in shown["rank"]],
+            "model": shown["model_id"].to_list(),
+            **({"family": families.to_list()} if families.n_unique() > 1 else {}),
+            **({_SIZES[size]: [_cell(each and round(each, 2)) for each in shown[size]]} if size else {}),
+            **{name: [figure(value) for value in shown[name]] for name in (criterion, "delta", *beside)},
+            **({"contender": [_yes_no(is_in) for is_in in shown["contender"]]} if shown["contender"].count() else {}),
+            **_flag_column(shown),
+        },
+    )
     if segment.height > shown.height:
         unranked = segment["rank"].null_count() - shown["rank"].null_count()
         more = plural(segment.height - shown.height, "more candidate")
@@ -83,40 +108,52 @@ def _print_segment(console: Console, segment: pl.DataFrame) -> pl.DataFrame:
     return shown
 
 
-def _print_winners(console: Console, table: pl.DataFrame) -> pl.DataFrame:
-    criterion = CRITERIA[table["ranked_by"][0]]
-    winners = (
-        with_runners_up(table)
-        .with_columns(
-            rivals=pl.when(pl.col("contender").count() > 0).then(pl.col("contender").sum() - 1).over("segment"),
-        )
-        .filter("selected")
-    )
-    n_segments = table["segment"].n_unique()
-    console.print(f"Winners on {criterion.title} in {n_segments:,} segments, of {table.height:,} candidates.")
-    if n_rivalled := (winners["rivals"] > 0).sum():
+def _print_winners(console: Console, table: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
+    criterion, n_segments = table["ranked_by"][0], table["segment"].n_unique()
+    title = title_of(criterion, table["loss"][0])
+    console.print(f"Winners on {title} in {n_segments:,} segments, of {table.height:,} candidates.")
+    if n_rivalled := (winners["n_contenders"] > 1).sum():
         console.print(f"In {plural(int(n_rivalled), 'segment')}, some rivals cannot be told from the best predictor.")
-    for count, trouble in (
-        (n_segments - winners.height, "no candidate could be ranked"),
-        (winners["contender"].not_().sum(), "the winner is ruled out: another predicts clearly better"),
-        (winners["flags"].list.contains("overfit").sum(), "the winner is overfit"),
-    ):
+    passed_over = winners.filter(pl.col("rank").ne_missing(1))
+    for reason, count in passed_over["reason"].value_counts().sort("reason").iter_rows():
+        console.print(
+            f"In {plural(count, 'segment')} the choice is not rank 1: {REASONS[reason].format(top='another')}."
+        )
+    troubles = {f"the winner is {doubt}": winners["doubts"].list.contains(doubt).sum() for doubt in DOUBTS}
+    for trouble, count in {"no candidate could be selected": n_segments - winners.height, **troubles}.items():
         if count:
             console.print(f"Warning: in {plural(int(count), 'segment')} {trouble}.", style="yellow")
     shown = winners.head(_SEGMENTS_SHOWN)
-    columns = {
-        "segment": shown["segment"].to_list(),
-        "winner": shown["model_id"].to_list(),
-        criterion.name: [figure(value) for value in shown[criterion.name]],
-        "ahead by": [figure(value) for value in shown["margin"]],
-        **({"rivals": [_cell(count) for count in shown["rivals"]]} if shown["rivals"].count() else {}),
-        **_flag_column(shown),
-    }
-    numbers = (criterion.name, "ahead by", "rivals")
-    console.print("", _grid(list(columns), zip(*columns.values(), strict=True), numbers), "")
+    rivals = [_cell(count - 1 if count else None) for count in shown["n_contenders"]]
+    _print_columns(
+        console,
+        {
+            "segment": shown["segment"].to_list(),
+            "winner": shown["model_id"].to_list(),
+            criterion: [figure(value) for value in shown[criterion]],
+            "ahead by": [figure(value) for value in shown["margin"]],
+            **({"rivals": rivals} if shown["n_contenders"].sum() else {}),
+            **_flag_column(shown),
+        },
+    )
     if winners.height > shown.height:
         console.print(f"{plural(winners.height - shown.height, 'more segment')}; {_SEE_ALL}.")
     return shown
+
+
+def _print_standing(console: Console, overall: pl.DataFrame) -> None:
+    shown = overall.head(_MODELS_SHOWN)
+    console.print(
+        f"\nOverall standing{f', first {shown.height} of {overall.height:,}' * (overall.height > shown.height)}:"
+    )
+    figures = {name: list(map(figure, shown[name])) for name in ("mean_rank", "loss_ratio") if shown[name].count()}
+    chosen = [f"{chosen:,} of {ranked:,}" for chosen, ranked in shown["n_selected", "n_segments"].iter_rows()]
+    columns = {"model": shown["model_id"].to_list(), "selected in": chosen, **figures}
+    console.print(_grid(list(columns), zip(*columns.values(), strict=True), columns.keys() - _TEXTS))
+
+
+def _print_columns(console: Console, columns: dict[str, list[str]]) -> None:
+    console.print("", _grid(list(columns), zip(*columns.values(), strict=True), columns.keys() - _TEXTS), "")
 
 
 def _flag_column(shown: pl.DataFrame) -> dict[str, list[str]]:

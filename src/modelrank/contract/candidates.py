@@ -2,22 +2,27 @@
 
 import polars as pl
 
+from modelrank.contract.declared import with_usual
 from modelrank.contract.rules import Rule, Rulebook
+from modelrank.model.families import family_is, family_name
 from modelrank.model.labels import CANDIDATE, is_among
+from modelrank.model.losses import Loss
 from modelrank.model.sums import SUMS, TEST_SUMS
-from modelrank.model.tables import Candidates, DataFrame, Declared, Tallies, optional
+from modelrank.model.tables import Candidates, DataFrame, Declared, PerCandidate, Tallies, optional
 
 _WHOLE_NUMBER_SLACK = 1e-4
 
 _K = pl.col("n_predictors") + pl.col("has_intercept")
-_HAT = pl.col("leverage_sum")
+_HAT, _DECLARED_K = pl.col("leverage_sum"), pl.col("declared_n_parameters")
 _IS_WHOLE = (_HAT - _HAT.round()).abs() <= _WHOLE_NUMBER_SLACK
 
 
-class _Evidence(Declared):
-    is_listed: pl.Boolean
-    has_rows: pl.Boolean
-    needs_count: pl.Boolean
+class _Evidence(PerCandidate):
+    n_predictors: pl.Int64 = optional()
+    has_intercept: pl.Boolean = optional()
+    is_listed: pl.Boolean = optional()
+    has_rows: pl.Boolean = optional()
+    lacks_count: pl.Boolean = optional()
     leverage_sum: pl.Float64 = optional()
     n_training_rows_lacking: pl.Int64 = optional()
 
@@ -41,12 +46,12 @@ _CANDIDATES = Rulebook(
             "missing_rows",
             pl.col("n_training_rows_lacking").is_not_null(),
             "has test rows, but none of the training rows that the criterion needs",
-            "Add its training rows, or rank by holdout_r2.",
+            "Add its training rows, or rank by holdout_deviance.",
             pl.col("n_training_rows_lacking"),
         ),
         Rule(
             "parameter_count",
-            pl.col("needs_count") & pl.col("n_predictors").is_null(),
+            pl.col("lacks_count"),
             "has no known number of predictors",
             "Give n_predictors in a models table or as a column, or give each row's leverage. "
             "For predictions on unseen rows, use out_of_sample.",
@@ -56,22 +61,65 @@ _CANDIDATES = Rulebook(
             ((_IS_WHOLE & (_HAT.round() != _K)) | (_HAT > _K + 0.5)).fill_null(False),
             pl.format("its leverages sum to {}, but it declares {} coefficients in all", _HAT.round(4), _K),
             "n_predictors counts fitted coefficients without the intercept: a factor as its levels less one, "
-            "and no aliased column. Check has_intercept too, and that leverage is the hat value.",
+            "and no aliased column. Check has_intercept too, and that leverage is the hat value. "
+            "For a smooth or penalised fit, leave n_predictors out.",
         ),
     ],
 )
 
 
+class _Kinds(PerCandidate):
+    family_name: pl.String
+    is_discrete: pl.Boolean
+    usual_kind: pl.Boolean
+
+
+_KINDS = Rulebook(
+    _Kinds,
+    [
+        Rule(
+            "families_differ",
+            pl.col("is_discrete") != pl.col("usual_kind"),
+            pl.when("is_discrete")
+            .then(pl.format("is {}, a family of counts, among continuous ones", "family_name"))
+            .otherwise(pl.format("is {}, a continuous family, among families of counts", "family_name")),
+            "A probability cannot be compared with a density. Give test rows and rank by holdout_deviance, "
+            "or leverage and rank by loo_deviance.",
+        )
+    ],
+)
+
+
 def with_sums(declared: DataFrame[Declared], tallies: DataFrame[Tallies]) -> pl.DataFrame:
-    """A row for each candidate. The hat values of a least-squares fit sum to its number of coefficients."""
-    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS)
-    held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(TEST_SUMS).name.prefix("test_"))
-    implied = _HAT.round().cast(pl.Int64, strict=False) - pl.col("has_intercept")
+    """A row for each candidate."""
+    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks")
+    held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*TEST_SUMS, "blocks").name.prefix("test_"))
+    summed = declared.join(training, on=CANDIDATE, how="left").join(held_out, on=CANDIDATE, how="left")
+    return with_size(
+        summed.with_columns(
+            blocks=pl.coalesce("test_blocks", pl.when(pl.col("n_leverage") > 0).then("blocks")),
+            has_exposure=bool((tallies["sum_exposure"] > 0).any()),
+            is_summary=False,
+            has_scale=True,
+        )
+    )
+
+
+def with_size(summed: pl.DataFrame) -> pl.DataFrame:
+    """Adds `edf`: the declared coefficients, or the sum of the hat values, or what n_parameters implies."""
+    from_leverage = pl.when(_IS_WHOLE).then(_HAT.round()).otherwise(_HAT)
+    spread = family_is(lambda kind: kind.estimates_spread)
+    is_known = pl.col("family").is_not_null() | pl.col("declared_log_lik").is_null()
+    sizes = (from_leverage, pl.when(is_known).then(_DECLARED_K - spread))
     return (
-        declared.join(training, on=CANDIDATE, how="left")
-        .join(held_out, on=CANDIDATE, how="left")
-        .with_columns(leverage_sum=pl.when(pl.col("n_leverage") > 0).then("sum_h"), is_summary=False, has_scale=True)
-        .with_columns(pl.col("n_predictors").fill_null(pl.when(_IS_WHOLE & (implied >= 0)).then(implied)))
+        summed.with_columns(
+            family_name=family_name(pl.col("family")), leverage_sum=pl.when(pl.col("n_leverage") > 0).then("sum_h")
+        )
+        .with_columns(
+            edf=pl.coalesce(_K, *(pl.when(size >= pl.col("has_intercept")).then(size) for size in sizes)),
+            is_discrete=pl.when(is_known).then(family_is(lambda kind: kind.is_discrete)),
+        )
+        .with_columns(has_plain_count=(_DECLARED_K == pl.col("edf") + spread).fill_null(_DECLARED_K.is_null()))
     )
 
 
@@ -86,15 +134,25 @@ def candidate_violations(
         summed.with_columns(
             is_listed=is_listed,
             has_rows=is_among(groups),
-            needs_count=pl.col("n").is_not_null() & ~is_explained & in_sample,
-            leverage_sum=pl.when(~is_explained).then(_HAT),
+            lacks_count=pl.col("n").is_not_null()
+            & pl.coalesce("edf", _DECLARED_K).is_null()
+            & ~is_explained
+            & in_sample,
+            leverage_sum=pl.when(~is_explained & _DECLARED_K.is_null()).then(_HAT),
             n_training_rows_lacking=pl.when(has_test_rows_only & in_sample).then(pl.col("n").max().over("segment")),
         )
     )
 
 
-def admitted(summed: pl.DataFrame, found: pl.DataFrame) -> DataFrame[Candidates]:
+def family_violations(candidates: DataFrame[Candidates]) -> pl.DataFrame:
+    """For a ranking by likelihood. The rarer kind of family is blamed."""
+    known = candidates.filter(~pl.col("excluded")).drop_nulls("is_discrete")
+    named = known.with_columns(family_name=family_name(pl.col("family")), usual_kind="is_discrete")
+    return _KINDS.violations(with_usual(named, "usual_kind"))
+
+
+def admitted(summed: pl.DataFrame, found: pl.DataFrame, loss: Loss) -> DataFrame[Candidates]:
     """Offenders stay, without their sums, so that they leave no trace in the figures of the rest."""
-    sums = pl.col(*SUMS, "^test_.*$")
-    marked = summed.with_columns(excluded=is_among(found))
+    sums = pl.col(*SUMS, "^test_.*$", "blocks", "declared_log_lik")
+    marked = summed.with_columns(excluded=is_among(found), loss=pl.lit(str(loss)))
     return Candidates.of(marked.with_columns(pl.when(~pl.col("excluded")).then(sums).name.keep()).sort(CANDIDATE))

@@ -4,20 +4,39 @@ import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook
 from modelrank.model import limits
+from modelrank.model.errors import InputError
+from modelrank.model.families import read_family
 from modelrank.model.labels import CANDIDATE, segment_fields, segment_label
+from modelrank.model.limits import LARGEST_VALUE
 from modelrank.model.roles import MODEL_ROLES
 from modelrank.model.tables import DataFrame, Declared, columns
 from modelrank.model.terms import LIST_SEPARATOR, read_terms
 
 _MOST_PREDICTORS = 10**9
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
-_FACTS = ("p", "intercept", "response", "term_set")
+_FACTS = ("p", "intercept", "response", "term_set", "law", "likelihood", "size")
 
 
 def _count(text: pl.Expr, least: int = 0) -> pl.Expr:
     """A whole number in range, or else null."""
     number = text.cast(pl.Float64, strict=False)
     return pl.when(number.is_between(least, _MOST_PREDICTORS) & (number == number.floor())).then(number).cast(pl.Int64)
+
+
+def _number(text: pl.Expr, least: float) -> pl.Expr:
+    number = text.cast(pl.Float64, strict=False)
+    return pl.when(number.is_between(least, LARGEST_VALUE)).then(number)
+
+
+def _family(text: str) -> tuple[str | None, str | None]:
+    """Our spelling, or what is wrong."""
+    try:
+        return str(read_family(text)), None
+    except ValueError as error:
+        return (
+            None,
+            f"{str(error)[0].upper()}{str(error)[1:]}. If the column means something else, switch the role off.",
+        )
 
 
 def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
@@ -32,12 +51,21 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
     term_lists = pl.DataFrame(
         {"terms": list(terms), "term_list": list(terms.values())}, {"terms": pl.String, "term_list": pl.List(pl.String)}
     )
+    families = {name: _family(name) for name in rows.select(text["family"]).to_series().drop_nulls().unique()}
     dummies = pl.col("levels").list.sum() - pl.col("levels").list.len()
     return (
         rows.with_columns(**text)
         .join(term_lists, on="terms", how="left", maintain_order="left")
         .with_columns(
             predictors=_count(pl.col("n_predictors")),
+            law=pl.col("family").replace_strict(
+                {text: law for text, (law, _) in families.items()}, default=None, return_dtype=pl.String
+            ),
+            family_fault=pl.col("family").replace_strict(
+                {text: why for text, (_, why) in families.items()}, default=None, return_dtype=pl.String
+            ),
+            likelihood=_number(pl.col("log_lik"), -LARGEST_VALUE),
+            size=_number(pl.col("n_parameters"), 0),
             continuous=_count(pl.col("n_continuous")),
             levels=levels.list.eval(_count(pl.element(), least=1)),
             intercept=pl.col("has_intercept")
@@ -54,7 +82,7 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _unreadable(role: str, broken: pl.Expr, remedy: str) -> Rule:
+def _unreadable(role: str, broken: pl.Expr, remedy: str | pl.Expr) -> Rule:
     problem = pl.format(f"{role} is '{{}}'", pl.col(role).str.replace_all(LIST_SEPARATOR, " ").str.strip_chars())
     return Rule("invalid_value", pl.col(role).is_not_null() & broken, problem, remedy)
 
@@ -72,7 +100,8 @@ _MODELS = Rulebook(
     columns(
         dict.fromkeys((*CANDIDATE, *MODEL_ROLES), pl.String)
         | dict.fromkeys(("predictors", "continuous", "from_parts"), pl.Int64)
-        | {"levels": pl.List(pl.Int64), "intercept": pl.Boolean}
+        | {"levels": pl.List(pl.Int64), "intercept": pl.Boolean, "family_fault": pl.String}
+        | dict.fromkeys(("likelihood", "size"), pl.Float64)
     ),
     [
         _unreadable("n_predictors", pl.col("predictors").is_null(), "It must be a whole number, 0 or more."),
@@ -83,6 +112,9 @@ _MODELS = Rulebook(
             "List each factor's number of levels, as in '4 3'.",
         ),
         _unreadable("has_intercept", pl.col("intercept").is_null(), "It must be true or false."),
+        _unreadable("family", pl.col("family_fault").is_not_null(), pl.col("family_fault")),
+        _unreadable("log_lik", pl.col("likelihood").is_null(), "It must be a finite number, or empty."),
+        _unreadable("n_parameters", pl.col("size").is_null(), "It must be a number, 0 or more."),
         Rule(
             "parameter_count",
             (pl.col("continuous").is_not_null() & (pl.col("predictors") != pl.col("from_parts"))).fill_null(False),
@@ -93,11 +125,22 @@ _MODELS = Rulebook(
 )
 _SETTLED = Rulebook(
     columns(
-        dict.fromkeys((*CANDIDATE, "response", "usual_response"), pl.String)
+        dict.fromkeys((*CANDIDATE, "response", "usual_response", "family"), pl.String)
+        | dict.fromkeys(("declared_log_lik", "declared_n_parameters"), pl.Float64)
         | {f"n_{fact}": pl.Int64 for fact in _FACTS}
     ),
     [
-        *map(_varies, _FACTS, ("n_predictors", "has_intercept", "response", "terms")),
+        *map(
+            _varies, _FACTS, ("n_predictors", "has_intercept", "response", "terms", "family", "log_lik", "n_parameters")
+        ),
+        Rule(
+            "parameter_count",
+            pl.col("declared_log_lik").is_not_null()
+            & pl.col("declared_n_parameters").is_null()
+            & pl.col("family").is_null(),
+            "declares log_lik without n_parameters",
+            "Give the count of all estimated parameters, variances included: attr(logLik(fit), 'df') in R.",
+        ),
         Rule(
             "response_differs",
             (pl.col("response") != pl.col("usual_response")).fill_null(False),
@@ -117,12 +160,14 @@ def in_segments(models: pl.DataFrame, segments: pl.DataFrame, by: tuple[str, ...
     models, segments = (table.with_columns(part=segment_label(shared)) for table in (models, segments))
     n_segments = models.join(segments.group_by("part").len(), on="part")["len"]
     limits.CANDIDATES.enforce(int(n_segments.cast(pl.Int64).sum()))
+    if "log_lik" in models.columns and models["log_lik"].count() and (n_segments > 1).any():
+        raise InputError("The models table gives one log_lik for several segments. Add the by columns to it.")
     joined = models.join(segments.drop(*shared), on="part", how="left", maintain_order="left")
     return joined.with_columns(pl.col("segment").fill_null(pl.col("part"))).drop("part")
 
 
-def settle_facts(rows: pl.DataFrame) -> tuple[DataFrame[Declared], pl.DataFrame]:
-    """From rows of text: one row of facts for each candidate, and the violations."""
+def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Declared], pl.DataFrame]:
+    """From rows of text: one row of facts for each candidate, and the violations. `family` is for those with none."""
     rows = rows.drop_nulls("model_id")
     roles = [role for role in MODEL_ROLES if role in rows.columns]
     parsed = _parsed(rows.select(*CANDIDATE, *roles))
@@ -131,6 +176,9 @@ def settle_facts(rows: pl.DataFrame) -> tuple[DataFrame[Declared], pl.DataFrame]
         n_predictors=pl.col("p").max(),
         has_intercept=pl.col("intercept").min().fill_null(True),
         response=pl.col("response").min(),
+        family=pl.col("law").min().fill_null(pl.lit(family, pl.String)),
+        declared_log_lik=pl.col("likelihood").min(),
+        declared_n_parameters=pl.col("size").min(),
         terms=pl.col("term_list").drop_nulls().first(),
     )
     facts = with_usual(facts.with_columns(usual_response="response"), "usual_response")

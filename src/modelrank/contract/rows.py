@@ -7,7 +7,7 @@ import polars as pl
 from modelrank.contract.rules import Rule, Rulebook
 from modelrank.model.row_rules import ROW_NAMES, ROW_RULES, RowRule
 from modelrank.model.sums import total_squares, varies
-from modelrank.model.tables import DataFrame, Table, Tallies, optional
+from modelrank.model.tables import Faults, Table, optional
 from modelrank.model.text import as_seen, counted
 
 _SMALLEST_TSS = 1e-100
@@ -26,7 +26,10 @@ _LIKELY_CAUSE = (
 )
 
 
-class _Tallies(Tallies):
+class _Faults(Faults):
+    n: pl.Int64
+    varies: pl.Boolean
+    tss: pl.Float64 = optional()
     n_peers: pl.Int64
     needs_spread: pl.Boolean
 
@@ -40,7 +43,7 @@ def _worded(rule: RowRule) -> Rule:
 
 
 _ROWS = Rulebook(
-    _Tallies,
+    _Faults,
     [
         *map(_worded, ROW_RULES),
         Rule(
@@ -52,14 +55,15 @@ _ROWS = Rulebook(
         ),
         Rule(
             "constant_response",
-            _NEEDS_SPREAD & ~varies(),
+            _NEEDS_SPREAD & ~pl.col("varies"),
             pl.format("y has one value on all of its {}", counted(pl.col("n"), _ROW)),
-            "There is no variation to explain. Leave this segment out, or merge it with another.",
+            "There is no variation to explain. Leave this segment out or merge it with another, "
+            "or for forecasts rank by holdout_rmse.",
             pl.col("n"),
         ),
         Rule(
             "invalid_value",
-            _NEEDS_SPREAD & varies() & (total_squares() < _SMALLEST_TSS),
+            _NEEDS_SPREAD & pl.col("varies") & (pl.col("tss") < _SMALLEST_TSS),
             "y or its weights are so small that tss is below 1e-100",
             "Scale them up.",
             pl.col("n"),
@@ -86,13 +90,13 @@ _LABELS = Rulebook(
             (pl.col("has_null_segment"), "a by column is null on {}", "Fill it in, with a word such as 'unknown'."),
             (
                 pl.col("split").is_null() & ~pl.col("out_of_sample"),
-                "split is neither train nor test on {}",
+                "split is none of train, test and validation on {}",
                 "Label each row train or test. If the column means something else, switch the role off.",
             ),
             (
                 pl.col("split").is_null() & pl.col("out_of_sample"),
                 "split says train on {}, but out_of_sample takes every row for a test row",
-                "Rank by holdout_r2 without out_of_sample, or remove the training rows.",
+                "Rank by holdout_deviance without out_of_sample, or remove the training rows.",
             ),
         ]
     ],
@@ -107,10 +111,12 @@ def label_violations(groups: pl.DataFrame, declared: pl.DataFrame | None, out_of
     return _LABELS.violations(groups.with_columns(has_null_segment=has_null_segment, out_of_sample=out_of_sample))
 
 
-def row_violations(tallies: DataFrame[Tallies], ranks_on_test_rows: bool) -> pl.DataFrame:
+def row_violations(tallies: pl.DataFrame, test_rows_must_vary: bool, in_sample: bool) -> pl.DataFrame:
     return _ROWS.violations(
         tallies.with_columns(
             n_peers=_SHARES_ROWS.sum().over("reference") - _SHARES_ROWS.cast(pl.UInt32),
-            needs_spread=(pl.col("split") == "train") | ranks_on_test_rows,
+            needs_spread=pl.when(split="train").then(in_sample or test_rows_must_vary).otherwise(test_rows_must_vary),
+            varies=varies(),
+            tss=total_squares(),
         )
     )

@@ -2,13 +2,18 @@
 
 import polars as pl
 
+from modelrank.contract.candidates import with_size
 from modelrank.contract.declared import settle_facts, with_usual
 from modelrank.contract.rows import label_violations
 from modelrank.contract.rules import Rule, Rulebook
 from modelrank.model.arithmetic import FLOAT_NOISE
+from modelrank.model.errors import ConfigError
+from modelrank.model.figures import CRITERIA
 from modelrank.model.labels import CANDIDATE, is_among
 from modelrank.model.limits import LARGEST_VALUE
+from modelrank.model.losses import SQUARED
 from modelrank.model.roles import SUMMARY_ROLES
+from modelrank.model.settings import Settings
 from modelrank.model.tables import Candidates, columns
 from modelrank.model.text import counted
 
@@ -37,7 +42,18 @@ def _other_n(name: str, surplus: pl.Expr, word: str) -> Rule:
 _SUMMARIES = Rulebook(
     columns(
         dict.fromkeys(CANDIDATE, pl.String)
-        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "precision", "n_predictors"), pl.Float64)
+        | dict.fromkeys(
+            (
+                *SUMMARY_ROLES,
+                "usual_n",
+                "usual_tss",
+                "precision",
+                "n_predictors",
+                "declared_log_lik",
+                "declared_n_parameters",
+            ),
+            pl.Float64,
+        )
         | dict.fromkeys(("has_intercept", "needs_count"), pl.Boolean)
     ),
     [
@@ -74,9 +90,9 @@ _SUMMARIES = Rulebook(
         ),
         _rule(
             "invalid_value",
-            _R2.is_null() & (_RSS.is_null() | _TSS.is_null()),
-            "has neither rss with tss, nor r2",
-            "Fill in one or the other.",
+            _R2.is_null() & (_RSS.is_null() | _TSS.is_null()) & pl.col("declared_log_lik").is_null(),
+            "has neither rss with tss, nor r2, nor log_lik",
+            "Fill in one of them.",
         ),
         _rule(
             "invalid_value",
@@ -92,7 +108,7 @@ _SUMMARIES = Rulebook(
         ),
         _rule(
             "parameter_count",
-            pl.col("needs_count") & pl.col("n_predictors").is_null(),
+            pl.col("needs_count") & pl.coalesce("n_predictors", "declared_n_parameters").is_null(),
             "has no known number of predictors",
             "Give n_predictors, or n_continuous and factor_levels.",
         ),
@@ -100,10 +116,10 @@ _SUMMARIES = Rulebook(
 )
 
 
-def checked_summaries(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each candidate with the sums that its summary implies, and the violations."""
     unlabelled = label_violations(rows.clear(), rows, out_of_sample=False)
-    declared, misdeclared = settle_facts(rows)
+    declared, misdeclared = settle_facts(rows, settings.family)
     rows = rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision").join(declared, on=CANDIDATE)
     tss = pl.when(_HAS_VALID_TSS).then(_TSS)
     # Totals that differ by float noise vote together, as the most precise of them.
@@ -124,10 +140,28 @@ def checked_summaries(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
         **dict.fromkeys(("n", "sum_w"), pl.when(_HAS_VALID_N).then(_N)),
         **dict.fromkeys(("sum_log_w", "sum_e", "sum_centred_y"), 0.0),
         sum_e2=rss,
-        sum_centred_y2=total,
+        **dict.fromkeys(
+            ("sum_loss", "sum_pearson"), pl.when(settings.loss_for(declared["family"]) == SQUARED).then(rss)
+        ),
+        **dict.fromkeys(
+            ("sum_own_loss", "sum_own_pearson"), pl.when(pl.col("family").fill_null("gaussian") == "gaussian").then(rss)
+        ),
+        sum_centred_y2=pl.when(rss.is_not_null()).then(total),
+        has_exposure=False,
         sum_centred_fit2=pl.when("has_intercept").then(total - rss),
         has_scale=has_scale,
         is_summary=True,
     )
     found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
-    return pl.concat([summed, pl.DataFrame(schema=Candidates.types())], how="diagonal"), found
+    needs_scale = settings.rank_by and settings.in_sample and not CRITERIA[settings.rank_by].is_scale_free
+    # A likelihood from r2 alone is off by a constant, so it cannot stand beside one that is declared.
+    is_mixed = summed["declared_log_lik"].count() > 0
+    if (
+        (needs_scale or (is_mixed and not settings.rank_by))
+        and found.is_empty()
+        and not (summed["has_scale"] | summed["declared_log_lik"].is_not_null()).all()
+    ):
+        raise ConfigError(
+            f"{settings.rank_by or 'aic'} needs log_lik, or rss and tss, and a model has only r2. Rank by adj_r2 or cp."
+        )
+    return with_size(pl.concat([summed, pl.DataFrame(schema=Candidates.types())], how="diagonal_relaxed")), found

@@ -3,16 +3,17 @@
 import logging
 import os
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import date, datetime
 
-from modelrank.api import rank_residuals
+from modelrank.api import Checked, check_residuals
 from modelrank.job.cluster import dask_workers
 from modelrank.job.config import read_config
 from modelrank.scan.workers import Progress, Workers
 from modelrank.selection import Selection
-from modelrank.store.publisher import publish, rehearse
-from modelrank.store.request import publish_request
+from modelrank.store.incumbents import job_incumbents
+from modelrank.store.publisher import OvertakenError, publish, rehearse
+from modelrank.store.request import PublishRequest, publish_request
 
 log = logging.getLogger(__name__)
 
@@ -35,12 +36,10 @@ def run(
     config = read_config(config_path)
     request = publish_request(config.output, run_id, as_of, replace)
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
-        selection = rank_residuals(config.residuals, config.models, config.settings, workers, with_bins=not dry_run)
-    if dry_run:
-        rehearse(selection, request)
-        outcome = "checked, nothing written"
-    else:
-        outcome = "published" if publish(selection, request) else "was already published"
+        checked = check_residuals(
+            config.residuals, config.models, config.settings, workers, with_fingerprints=not dry_run
+        )
+        selection, outcome = _chosen_and_published(checked, request, dry_run)
     table = selection.table
     log.info(
         "Run %s %s: candidates=%d ranked=%d segments=%d violations=%d files=%d seconds=%.2f",
@@ -54,3 +53,15 @@ def run(
         time.perf_counter() - started,
     )
     return selection
+
+
+def _chosen_and_published(checked: Checked, request: PublishRequest, dry_run: bool) -> tuple[Selection, str]:
+    follows_history = checked.settings.choose == "incumbent"
+    while True:
+        selection = checked.selection(job_incumbents(request) if follows_history else {}, with_bins=not dry_run)
+        if dry_run:
+            rehearse(selection, request)
+            return selection, "checked, nothing written"
+        with suppress(OvertakenError):
+            is_new = publish(selection, request, follows_history=follows_history)
+            return selection, "published" if is_new else "was already published"

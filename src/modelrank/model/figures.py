@@ -3,21 +3,28 @@
 A figure may read the candidate's sums and declarations, and any other figure. docs/figures.md gives the formulas.
 """
 
-import math
 from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 
 import polars as pl
 
 from modelrank.model.arithmetic import FLOAT_NOISE, ordered_sum, ratio, special
+from modelrank.model.families import FAMILIES, family_is, family_name
+from modelrank.model.losses import LOSSES
 from modelrank.model.sums import total_squares, varies
 
 _PERFECT = 1e-28
 _LAST_BITS = 4e-15
 _SQUARES_ADD_UP = 1e-3
 
-_N, _P, _K, _DF, _RSS, _TSS, _R2 = map(pl.col, ("n", "n_predictors", "edf", "df_resid", "rss", "tss", "r2"))
-_HAS_INTERCEPT, _ESTIMATED = pl.col("has_intercept"), pl.col("n_parameters")
-_SPARE_ROWS = _N - _ESTIMATED - 1
+_N, _P, _K, _RSS, _TSS, _R2 = map(pl.col, ("n", "n_predictors", "edf", "rss", "tss", "r2"))
+_HAS_INTERCEPT, _ESTIMATED, _DEVIANCE = map(pl.col, ("has_intercept", "n_parameters", "deviance"))
+_EXPLAINED, _TOTAL, _VARIANCE, _ODDS = map(pl.col, ("explained", "total", "variance", "akaike_odds"))
+_DF, _SPARE_ROWS, _IS_PERFECT = _N - _K, _N - _ESTIMATED - 1, pl.col("is_perfect")
+_IS_SQUARED = pl.col("loss") == "squared"
+_IS_DEVIANCE = pl.col("loss").str.replace(r"\(.*", "").is_in([name for name, kind in LOSSES.items() if kind.pearson])
+
+Need = Literal["training rows", "leverage", "likelihood", "deviance", "test rows"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +43,15 @@ class Criterion(Figure):
     """A figure that can decide a ranking."""
 
     title: str
-    higher_is_better: bool = False
+    """With a place for the run's {loss}."""
+    needs: Need
     sensitivity: pl.Expr
     """How far it moves for a relative change in its sums. Scores closer than float noise explains are tied."""
-    needs: str = "training rows"
-    """One of `training rows`, `leverage` and `test rows`."""
-    error: str = "rss"
-    """The figure that is 0 for a perfect fit, which ranks first even where the score has no digits left to show it."""
+    higher_is_better: bool = False
+    error: str | None = None
+    """The figure that is 0 for a perfect fit, which ranks first even if the score has no digits left to show it."""
+    judges_squares: bool = False
+    """Such a criterion is no verdict on a run under another loss, unless it is asked for."""
 
     @property
     def in_sample(self) -> bool:
@@ -53,25 +62,50 @@ def _working(name: str, value: pl.Expr, dtype: type[pl.DataType] = pl.Float64, *
     return Figure(name, value, dtype, is_published=False, is_scale_free=is_scale_free)
 
 
-def _share_explained(name: str, title: str, unexplained: pl.Expr, needs: str, error: str) -> Criterion:
+def _r_squared(name: str, title: str, unexplained: pl.Expr, needs: Need, error: str) -> Criterion:
     return Criterion(
         name,
         1 - unexplained,
-        is_scale_free=True,
         title=title,
-        higher_is_better=True,
-        sensitivity=1 - pl.col(name),
         needs=needs,
         error=error,
+        sensitivity=1 - pl.col(name),
+        is_scale_free=True,
+        higher_is_better=True,
+        judges_squares=True,
     )
 
 
 def _information(name: str, title: str, penalty: pl.Expr) -> Criterion:
-    return Criterion(name, penalty - 2 * pl.col("log_lik"), title=title, sensitivity=_N)
+    sensitivity = pl.when(family_is(lambda kind: kind.is_discrete)).then(_N + pl.col("own_deviance")).fill_null(_N)
+    return Criterion(name, penalty - 2 * pl.col("log_lik"), title=title, needs="likelihood", sensitivity=sensitivity)
+
+
+def _total_loss(name: str, title: str, value: pl.Expr, needs: Need, *, judges_squares: bool = False) -> Criterion:
+    return Criterion(name, value, title=title, needs=needs, sensitivity=pl.col(name), judges_squares=judges_squares)
 
 
 def _zero_if(is_zero: pl.Expr, value: pl.Expr) -> pl.Expr:
     return pl.when(is_zero & value.is_not_null()).then(0.0).otherwise(value)
+
+
+def _share_explained(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
+    """The mean-only model must not come out a hair above or below 0 by the order of its rows."""
+    return pl.when(whole > 0).then(_zero_if((part - whole).abs() <= _LAST_BITS * whole, 1 - ratio(part, whole)))
+
+
+def _null_deviance(prefix: str = "") -> pl.Expr:
+    is_plain = _IS_SQUARED & ~pl.col("has_exposure")
+    return (
+        pl.when(is_plain)
+        .then(total_squares(prefix))
+        .when(_IS_DEVIANCE)
+        .then(pl.col(f"{prefix}sum_null_loss").fill_nan(None))
+    )
+
+
+def _whole(value: pl.Expr) -> pl.Expr:
+    return pl.when(value == value.round()).then(value)
 
 
 def _of_the_largest(value: pl.Expr) -> pl.Expr:
@@ -98,76 +132,159 @@ def _effect_size() -> pl.Expr:
     return pl.when(_P == 1).then(size(_R2.clip(0).sqrt(), 0.1, 0.3, 0.5)).otherwise(by_f2)
 
 
-def _akaike_weight() -> pl.Expr:
+def _log_likelihood() -> pl.Expr:
+    computed = (
+        pl.when(family_name=name).then(kind.log_lik) for name, kind in FAMILIES.items() if kind.log_lik is not None
+    )
+    is_estimable = (_DF > 0) | ~family_is(lambda kind: kind.estimates_spread)
+    return pl.coalesce("declared_log_lik", pl.when(is_estimable).then(pl.coalesce(computed).fill_nan(None)))
+
+
+def _akaike_odds() -> pl.Expr:
     value = pl.when(rank_by="aicc").then("aicc").otherwise("aic")
     lowest = value.min().over("segment")
     # Perfect fits all have a likelihood of infinity, so only their numbers of parameters tell them apart.
     extra = _K - pl.when(value == lowest).then(_K).min().over("segment")
     among_perfect = pl.when(value == lowest).then((-extra).exp()).when(value.is_not_null()).then(0.0)
-    return pl.when(lowest.is_infinite()).then(among_perfect).otherwise((0.5 * (lowest - value)).exp())
+    odds = pl.when(lowest.is_infinite()).then(among_perfect).otherwise((0.5 * (lowest - value)).exp())
+    return pl.when("likelihoods_compare").then(odds)
 
 
-_PRESS = pl.when(pl.col("n_leverage") > 0, pl.col("n_unit_leverage") == 0, (_DF > 0).fill_null(True)).then("sum_loo_e2")
-_EXPLAINED, _TOTAL, _VARIANCE, _ODDS = map(pl.col, ("explained", "total", "variance", "akaike_odds"))
+def _is_overdispersed() -> pl.Expr:
+    """Pearson's statistic is three standard errors and a tenth too large. Small counts make it vary more."""
+    is_poisson = pl.col("family_name") == "poisson"
+    is_grouped = (pl.col("family_name") == "binomial") & (pl.col("sum_w") > _N)
+    variance = _N * (2 + pl.when(is_poisson).then(ratio(_N, pl.col("sum_y"))).otherwise(0))
+    excess = pl.col("own_pearson") - _DF
+    return (is_poisson | is_grouped) & (_DF > 0) & (excess > 3 * variance.sqrt()) & (excess > 0.1 * _DF)
+
+
+def _against_the_null_model() -> pl.Expr:
+    """R's anova of a GLM against the mean. With exposure, that mean is the fitted one for Poisson counts alone."""
+    gain, name = (pl.col("null_deviance") - _DEVIANCE).clip(0), pl.col("family_name")
+    is_null_fitted = (pl.col("loss") == "poisson") | (~pl.col("has_exposure") & (name != "lognormal") & ~_IS_SQUARED)
+    is_testable = (
+        is_null_fitted & (pl.col("own_deviance") == _DEVIANCE) & _HAS_INTERCEPT & (_P > 0) & pl.col("has_plain_count")
+    )
+    by_f = special("fdtrc", _P, _DF, ratio(gain, _P * pl.col("dispersion")))
+    return pl.when(is_testable).then(
+        pl.when(family_is(lambda kind: kind.nested_test == "F")).then(by_f).otherwise(special("chdtrc", _P, gain))
+    )
+
+
+def _actual_to_expected(prefix: str) -> pl.Expr:
+    return ratio(pl.col(f"{prefix}sum_y"), pl.col(f"{prefix}sum_y") - pl.col(f"{prefix}sum_e"))
+
+
+_CAN_LEAVE_OUT = (pl.col("n_leverage") > 0) & (pl.col("n_unit_leverage") == 0) & (_DF > 0).fill_null(True)
+_IS_PERFECT_ON_TEST = pl.col("test_sum_e2") <= _PERFECT * pl.col("test_sum_y2")
+_IS_GAUSSIAN = pl.col("family_name") == "gaussian"
+_SPREAD = family_is(lambda kind: kind.estimates_spread)
 
 _DEFINED = [
     Figure("n", _N, pl.Int64, is_scale_free=True),
-    Figure("n_predictors", _P, pl.Int64, is_scale_free=True),
+    _working("family_name", family_name(pl.col("family")), pl.String),
+    Figure("n_predictors", _whole(_K) - _HAS_INTERCEPT, pl.Int64, is_scale_free=True),
     Figure("has_intercept", _HAS_INTERCEPT, pl.Boolean, is_scale_free=True),
-    _working("edf", _P + _HAS_INTERCEPT),
-    _working("n_parameters", _K + 1),  # the variance counts, as in R
-    Figure("df_resid", _N - _K, pl.Int64, is_scale_free=True),
+    Figure("df_resid", _whole(_DF), pl.Int64, is_scale_free=True),
     _working("is_perfect", pl.col("sum_e2") <= _PERFECT * pl.col("sum_y2").fill_null(_TSS), pl.Boolean),
-    Figure("rss", _zero_if(pl.col("is_perfect"), pl.col("sum_e2"))),
+    Figure("rss", _zero_if(_IS_PERFECT, pl.col("sum_e2"))),
     Figure("regss", _explained_squares()),
     Figure("tss", total_squares()),
     _working("unexplained", ratio(_RSS, _TSS)),
-    # The mean-only model must not come out a hair above or below 0 by the order of its rows.
-    Figure("r2", _zero_if((_RSS - _TSS).abs() <= _LAST_BITS * _TSS, 1 - pl.col("unexplained")), is_scale_free=True),
+    Figure("r2", _share_explained(_RSS, _TSS), is_scale_free=True),
     _working("variance", pl.when(_DF > 0).then(ratio(_RSS, _DF)), is_scale_free=False),
-    _share_explained("adj_r2", "adjusted R²", ratio(_VARIANCE, ratio(_TSS, _N - 1)), "training rows", "unexplained"),
+    _r_squared("adj_r2", "adjusted R²", ratio(_VARIANCE, ratio(_TSS, _N - 1)), "training rows", "unexplained"),
     Figure("r2_uncentered", pl.when(~_HAS_INTERCEPT).then(1 - ratio(_RSS, pl.col("sum_y2")))),
     Figure("multiple_r", pl.when(_R2 >= 0).then(_R2.sqrt()), is_scale_free=True),
     Figure("sigma", _VARIANCE.sqrt()),
-    Figure("press", _zero_if(pl.col("is_perfect"), _PRESS)),
-    _share_explained("pred_r2", "predicted R²", ratio(pl.col("press"), _TSS), "leverage", "press"),
+    Figure("press", _zero_if(_IS_PERFECT, pl.when(_CAN_LEAVE_OUT).then("sum_loo_e2"))),
+    _r_squared("pred_r2", "predicted R²", ratio(pl.col("press"), _TSS), "leverage", "press"),
     # Without an intercept the model is tested against zero, not against the mean.
     _working("explained", pl.when(_HAS_INTERCEPT).then("regss").otherwise(_fitted_squares()), is_scale_free=False),
     _working("total", pl.when(_HAS_INTERCEPT).then(_TSS).otherwise("sum_y2"), is_scale_free=False),
-    _working("squares_add_up", (_TOTAL - _RSS - _EXPLAINED).abs() <= _SQUARES_ADD_UP * _TOTAL, pl.Boolean),
+    _working(
+        "squares_add_up",
+        pl.when(_IS_GAUSSIAN).then((_TOTAL - _RSS - _EXPLAINED).abs() <= _SQUARES_ADD_UP * _TOTAL),
+        pl.Boolean,
+    ),
     Figure("f_stat", pl.when(_P > 0, "squares_add_up").then(ratio(_EXPLAINED, _P * _VARIANCE)), is_scale_free=True),
     Figure("f_pvalue", special("fdtrc", _P, _DF, pl.col("f_stat")), is_scale_free=True),
     Figure("cohen_f2", ratio(_R2 * _TSS, _RSS), is_scale_free=True),
     Figure("effect_size", _effect_size(), pl.String, is_scale_free=True),
-    Figure("log_lik", pl.when(_DF > 0).then((pl.col("sum_log_w") - _N * ((math.tau * ratio(_RSS, _N)).log() + 1)) / 2)),
+    _working("own_deviance", _zero_if(_IS_PERFECT, pl.col("sum_own_loss"))),
+    _working("own_pearson", _zero_if(_IS_PERFECT, pl.col("sum_own_pearson"))),
+    Figure("log_lik", _log_likelihood()),
     _information("aic", "AIC", 2 * _ESTIMATED),
     _information("bic", "BIC", _N.log() * _ESTIMATED),
     _information("aicc", "AICc", pl.when(_SPARE_ROWS > 0).then(ratio(2 * _ESTIMATED * _N, _SPARE_ROWS))),
     _information("hqic", "Hannan–Quinn", 2 * _N.log().log() * _ESTIMATED),
-    _working("akaike_odds", _akaike_weight()),
+    _working("akaike_odds", _akaike_odds()),
     Figure("akaike_weight", ratio(_ODDS, ordered_sum(_ODDS).over("segment")), is_scale_free=True),
+    _working(
+        "scaled_deviance",
+        pl.when(_DEVIANCE == 0).then(0.0).otherwise(ratio(_DEVIANCE, _of_the_largest(pl.col("dispersion")))),
+    ),
     Criterion(
         "cp",
-        pl.when(_DF > 0).then(
-            pl.when(_RSS == 0).then(0).otherwise(ratio(_RSS, _of_the_largest(_VARIANCE))) - _N + 2 * _K
-        ),
+        pl.when(pl.col("dispersion").is_not_null()).then(pl.col("scaled_deviance") - _N + 2 * _K),
         is_scale_free=True,
         title="Mallows' Cp",
+        needs="deviance",
         sensitivity=pl.col("cp") + _N,
-        error="unexplained",
+        error="scaled_deviance",
     ),
     Figure("n_holdout", pl.col("test_n"), pl.Int64),
-    _working("holdout_sse", _zero_if(pl.col("test_sum_e2") <= _PERFECT * pl.col("test_sum_y2"), pl.col("test_sum_e2"))),
-    Figure("holdout_rmse", ratio(pl.col("holdout_sse"), pl.col("test_sum_w")).sqrt()),
-    _share_explained(
+    _working("holdout_sse", _zero_if(_IS_PERFECT_ON_TEST, pl.col("test_sum_e2"))),
+    _total_loss(
+        "holdout_rmse",
+        "hold-out RMSE",
+        ratio(pl.col("holdout_sse"), pl.col("test_sum_w")).sqrt(),
+        "test rows",
+        judges_squares=True,
+    ),
+    _r_squared(
         "holdout_r2",
         "hold-out R²",
         pl.when(varies("test_")).then(ratio(pl.col("holdout_sse"), total_squares("test_"))),
         "test rows",
         "holdout_sse",
     ),
+    Figure("edf", _K, is_scale_free=True),
+    Figure("n_parameters", pl.coalesce("declared_n_parameters", _K + _SPREAD), is_scale_free=True),
+    Figure("deviance", _zero_if(_IS_PERFECT, pl.col("sum_loss"))),
+    Figure("null_deviance", _null_deviance()),
+    Figure("d2", _share_explained(_DEVIANCE, pl.col("null_deviance")), is_scale_free=True),
+    _total_loss(
+        "loo_deviance",
+        "leave-one-out {loss}",
+        _zero_if(_IS_PERFECT, pl.when(_CAN_LEAVE_OUT & _IS_DEVIANCE).then("sum_loo_loss")),
+        "leverage",
+    ),
+    _total_loss(
+        "holdout_deviance", "hold-out {loss}", _zero_if(_IS_PERFECT_ON_TEST, pl.col("test_sum_loss")), "test rows"
+    ),
+    Figure(
+        "holdout_d2",
+        pl.when(varies("test_") | pl.col("has_exposure")).then(
+            _share_explained(pl.col("holdout_deviance"), _null_deviance("test_"))
+        ),
+    ),
+    Figure("dispersion", pl.when(_DF > 0, _IS_DEVIANCE).then(ratio(_zero_if(_IS_PERFECT, pl.col("sum_pearson")), _DF))),
+    Figure(
+        "actual_to_expected",
+        pl.when("on_test_rows").then(_actual_to_expected("test_")).otherwise(_actual_to_expected("")),
+    ),
+    _working("null_pvalue", _against_the_null_model()),
     _working("has_leverage", pl.col("n_leverage") > 0, pl.Boolean),
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
+    _working("is_overdispersed", _is_overdispersed(), pl.Boolean),
+    _working("is_worse_than_mean", pl.when("on_test_rows").then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
+    _working(
+        "likelihoods_compare",
+        pl.when(~pl.col("excluded")).then("is_discrete").drop_nulls().n_unique().over("segment") < 2,
+        pl.Boolean,
+    ),
 ]
 FIGURES = {figure.name: figure for figure in _DEFINED}
 CRITERIA = {figure.name: figure for figure in _DEFINED if isinstance(figure, Criterion)}

@@ -47,11 +47,11 @@ def with_segment_columns(
         _restored(pl.col(field), dtype).alias(field) for field, dtype in zip(segment_fields(by), types, strict=True)
     ]
     by_columns = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").select(values)
-    named = (column.alias(_free_name(name, by, table.columns)) for column, name in zip(by_columns, by, strict=True))
+    named = (column.alias(free_name(name, by, table.columns)) for column, name in zip(by_columns, by, strict=True))
     return pl.DataFrame([table["segment"], *named, *table.drop("segment")])
 
 
-def _free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
+def free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
     """SQL ignores letter case, so `Rank` clashes with `rank`."""
     taken = {*columns, "run_id", "as_of", "runner_up", "margin", *(other.lower() for other in by if other != name)}
     while name.lower() in taken or not name:

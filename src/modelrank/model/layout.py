@@ -10,7 +10,7 @@ PRIVATE = ".modelrank"
 SELECTION = "selection.parquet"
 DATABASE = "selection.duckdb"
 MANIFEST = "run.json"
-RUN_TABLES = ("selection", "winners", "violations", "details", "residual_bins")
+RUN_TABLES = ("selection", "winners", "violations", "details", "residual_bins", "bands")
 RUN_FILES = frozenset({MANIFEST, *(f"{table}.parquet" for table in RUN_TABLES)})
 
 

@@ -32,5 +32,8 @@ STRETCHES = Limit(
 ID_BYTES = Limit(4096, "bytes in one id or label", "Check the column's role, or replace its values by short codes.")
 TEXT_BYTES = Limit(2**31, "bytes of text", "Save it as Parquet, which is read a piece at a time.")
 
+MOST_BLOCKS = 20
+
 # The paired test squares weighted squared errors, and those sums must still fit a Float64.
 LARGEST_VALUE = 1e40
+LEAST_VALUES = {"y": -LARGEST_VALUE, "sample_weight": 0.0, "exposure": 1 / LARGEST_VALUE}

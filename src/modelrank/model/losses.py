@@ -1,16 +1,212 @@
-"""The losses on which candidates are scored. Each is the loss of one row, as a Polars expression."""
+"""The losses on which candidates are scored. Each is one entry: the loss of a row, as a Polars expression."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple
 
 import polars as pl
+
+_SERIES_BELOW, _SERIES_TERMS = 1 / 32, 8
+
+
+class Row(NamedTuple):
+    y: pl.Expr
+    fitted: pl.Expr
+    error: pl.Expr
+    """y - fitted, perhaps with more digits than that difference has."""
+    parameter: pl.Expr
+
+
+class Parameter(NamedTuple):
+    allows: Callable[[float], bool]
+    example: str
+
+
+def _anything(row: Row) -> pl.Expr:
+    return pl.lit(True)
+
+
+@dataclass(frozen=True, eq=False)
+class LossKind:
+    title: str
+    of_row: Callable[[Row], pl.Expr]
+    _: KW_ONLY
+    pearson: Callable[[Row], pl.Expr] | None = None
+    """The squared error over the variance function. Only a deviance has one."""
+    allows_y: Callable[[Row], pl.Expr] = _anything
+    allows_fitted: Callable[[Row], pl.Expr] = _anything
+    parameter: Parameter | None = None
+
+
+def _near_the_fit(relative: pl.Expr, power: pl.Expr | float, otherwise: pl.Expr) -> pl.Expr:
+    """Half a Tweedie deviance at a mean of 1. Where y is close to the fit, its closed forms would cancel."""
+    series = pl.lit(1.0)
+    for order in range(_SERIES_TERMS, 0, -1):
+        series = 1 - series * relative * ((power + order - 1) * (1 / (order + 2)))
+    return pl.when(relative.abs() < _SERIES_BELOW).then(0.5 * relative * relative * series).otherwise(otherwise)
+
+
+def _poisson(y: pl.Expr, fitted: pl.Expr, error: pl.Expr) -> pl.Expr:
+    quotient, relative = y / fitted, error / fitted
+    return (
+        2
+        * fitted
+        * pl.when(y == 0).then(1.0).otherwise(_near_the_fit(relative, 1, quotient * quotient.log() - relative))
+    )
+
+
+def _log_quotient(row: Row) -> pl.Expr:
+    relative = row.error / row.fitted
+    return pl.when(relative.abs() < 0.5).then(relative.log1p()).otherwise((row.y / row.fitted).log())
+
+
+def _gamma(row: Row) -> pl.Expr:
+    relative = row.error / row.fitted
+    return 2 * _near_the_fit(relative, 2, relative - (row.y / row.fitted).log())
+
+
+def _negative_binomial(row: Row) -> pl.Expr:
+    """As a sum of two Poisson deviances, which cannot cancel."""
+    theta, spread = row.parameter, row.fitted + row.parameter
+    growth, error = (row.y + theta) / spread, theta * row.error / spread
+    return _poisson(row.y, row.fitted * growth, error) + _poisson(theta, theta * growth, -error)
+
+
+def _tweedie(row: Row) -> pl.Expr:
+    power, quotient, relative = row.parameter, row.y / row.fitted, row.error / row.fitted
+    # Of two equal forms, the one is taken that stays exact as the power nears 1 or 2.
+    is_low = power < 1.5
+    exponent = pl.when(is_low).then(1 - power).otherwise(2 - power).replace(0.0, 1e-200)
+    half = 0.5 * exponent * quotient.log()
+    box_cox = 2 * half.exp() * half.sinh() / exponent
+    direct = (
+        pl.when(is_low)
+        .then((quotient * box_cox - relative) / (2 - power))
+        .otherwise((box_cox - relative) / (1 - power))
+    )
+    at_unit_mean = pl.when(row.y == 0).then(1 / (2 - power)).otherwise(_near_the_fit(relative, power, direct))
+    return 2 * row.fitted.pow(2 - power) * at_unit_mean
+
+
+def _over(variance: Callable[[Row], pl.Expr]) -> Callable[[Row], pl.Expr]:
+    return lambda row: pl.when(row.error == 0).then(0.0).otherwise(row.error * row.error / variance(row))
+
+
+def _squared(row: Row) -> pl.Expr:
+    return row.error * row.error
+
+
+def _squared_log(row: Row) -> pl.Expr:
+    return _log_quotient(row) * _log_quotient(row)
+
+
+def _deviance(
+    name: str,
+    of_row: Callable[[Row], pl.Expr],
+    pearson: Callable[[Row], pl.Expr],
+    holds: Callable[[pl.Expr, pl.Expr], pl.Expr],
+    parameter: Parameter | None = None,
+) -> LossKind:
+    """`holds` says, from a value and the parameter, whether the value lies in the range of y and of its mean."""
+    return LossKind(
+        f"{name} deviance",
+        of_row,
+        pearson=pearson,
+        allows_y=lambda row: holds(row.y, row.parameter),
+        allows_fitted=lambda row: holds(row.fitted, row.parameter),
+        parameter=parameter,
+    )
+
+
+LOSSES = {
+    "squared": LossKind("squared error", _squared, pearson=_squared),
+    "absolute": LossKind("absolute error", lambda row: row.error.abs()),
+    "quantile": LossKind(
+        "quantile loss",
+        lambda row: pl.max_horizontal(row.parameter * row.error, (row.parameter - 1) * row.error),
+        parameter=Parameter(lambda level: 0 < level < 1, "a level between 0 and 1, as in quantile(0.9)"),
+    ),
+    "lognormal": _deviance("lognormal", _squared_log, _squared_log, lambda value, _: value > 0),
+    "gamma": _deviance("gamma", _gamma, _over(lambda row: row.fitted**2), lambda value, _: value > 0),
+    "inverse_gaussian": _deviance(
+        "inverse Gaussian",
+        lambda row: (row.error / row.fitted) ** 2 / row.y,
+        _over(lambda row: row.fitted**3),
+        lambda value, _: value > 0,
+    ),
+    "poisson": _deviance(
+        "Poisson", lambda row: _poisson(*row[:3]), _over(lambda row: row.fitted), lambda value, _: value >= 0
+    ),
+    "negative_binomial": _deviance(
+        "negative binomial",
+        _negative_binomial,
+        _over(lambda row: row.fitted * (row.parameter + row.fitted) / row.parameter),
+        lambda value, _: value >= 0,
+        Parameter(
+            lambda theta: 0 < theta < 1e100, "R's θ, which is statsmodels' 1/alpha, as in negative_binomial(1.25)"
+        ),
+    ),
+    "binomial": _deviance(
+        "binomial",
+        lambda row: _poisson(*row[:3]) + _poisson(1 - row.y, 1 - row.fitted, -row.error),
+        _over(lambda row: row.fitted * (1 - row.fitted)),
+        lambda value, _: value.is_between(0, 1),
+    ),
+    "tweedie": _deviance(
+        "Tweedie",
+        _tweedie,
+        _over(lambda row: row.fitted.pow(row.parameter)),
+        lambda value, power: (value > 0) | ((value == 0) & (power < 2)),
+        Parameter(lambda power: 1 <= power <= 10, "a power from 1 to 10, as in tweedie(1.5)"),
+    ),
+}
 
 
 @dataclass(frozen=True)
 class Loss:
     name: str
-    of_row: Callable[[pl.Expr, pl.Expr, pl.Expr], pl.Expr]
-    """From y, the fitted value and the error, which may have more digits than their difference."""
+    parameter: float | None = None
+
+    def __str__(self) -> str:
+        return with_parameter(self.name, self.parameter)
+
+    @property
+    def kind(self) -> LossKind:
+        return LOSSES[self.name]
+
+    @property
+    def title(self) -> str:
+        return self.kind.title if self.parameter is None else f"{self.kind.title} ({self.parameter:.4g})"
+
+    def row(self, fitted: pl.Expr | None = None) -> Row:
+        """The scan's columns, or those of another prediction of the same y."""
+        y, parameter = pl.col("y"), pl.lit(self.parameter, pl.Float64)
+        return (
+            Row(y, pl.col("fitted"), pl.col("error"), parameter)
+            if fitted is None
+            else Row(y, fitted, y - fitted, parameter)
+        )
 
 
-SQUARED = Loss("squared", lambda y, fitted, error: error * error)
+SQUARED = Loss("squared")
+
+
+def with_parameter(name: str, parameter: float | None) -> str:
+    return name if parameter is None else f"{name}({parameter:.15g})"
+
+
+def name_and_parameter(text: str, kinds: dict[str, LossKind]) -> tuple[str, float | None]:
+    """Reads `Negative Binomial(1.25)` or `Tweedie(p=1.5)`. `kinds` has the loss that goes with each name."""
+    match = re.fullmatch(
+        r"([a-z]+)(?:\((?:[a-z]+=)?([\d.e+-]*)\))?", re.sub(r"[\s_]|(?<=[a-z])[.-](?=[a-z])", "", text.lower())
+    )
+    name = next((name for name in kinds if match and name.replace("_", "") == match[1]), None)
+    if match is None or name is None:
+        raise ValueError(
+            f"choose from {', '.join(name + '(…)' * bool(kind.parameter) for name, kind in kinds.items())}"
+        )
+    parameter, due = float(match[2]) if match[2] else None, kinds[name].parameter
+    if (parameter is None) != (due is None) or (due and parameter is not None and not due.allows(parameter)):
+        raise ValueError(f"{name} takes {due.example if due else 'no parameter'}")
+    return name, parameter

@@ -1,19 +1,25 @@
 """All that a ranking gives, and all that is stored of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from modelrank.model.settings import Settings
 
-BINS = pl.Schema(
-    {
-        "segment": pl.String(),
-        **dict.fromkeys(("fitted_low", "fitted_high", "residual_low", "residual_high"), pl.Float64()),
-        "n_rows": pl.Int64(),
-    }
-)
+BINS = {
+    "residual_bins": {
+        "segment": pl.String,
+        **dict.fromkeys(("fitted_low", "fitted_high", "residual_low", "residual_high"), pl.Float64),
+        "n_rows": pl.Int64,
+    },
+    "bands": {
+        "segment": pl.String,
+        "band": pl.Int64,
+        "n_rows": pl.Int64,
+        **dict.fromkeys(("weight", "expected", "actual", "standard_error"), pl.Float64),
+    },
+}
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,18 @@ class File:
         return "://" in self.path[:8]
 
 
+@dataclass(frozen=True)
+class Source:
+    """One input of a run, for its audit trail. A frame has a description in place of a path."""
+
+    path: str
+    size: int | None = None
+    modified_ns: int | None = None
+    fingerprint: str | None = None
+    snapshot: str | None = None
+    """Of a lake table."""
+
+
 @dataclass(frozen=True, eq=False)
 class Result:
     table: pl.DataFrame
@@ -42,6 +60,10 @@ class Result:
     violations: pl.DataFrame
     """One row for each excluded candidate and the rule that it breaks."""
     settings: Settings = field(repr=False)
-    inputs: Sequence[File] = field(repr=False)
+    inputs: Sequence[Source] = field(repr=False)
     details: pl.DataFrame = field(repr=False)
-    residual_bins: pl.DataFrame = field(default_factory=BINS.to_frame, repr=False)
+    incumbents: Mapping[str, str] | None = field(repr=False)
+    response: str | None = field(repr=False)
+    bins: Mapping[str, pl.DataFrame] = field(repr=False)
+    """Small aggregates of the chosen candidates' rows, by the name of their table."""
+    seconds: float = field(repr=False)

@@ -4,14 +4,24 @@ import re
 from functools import lru_cache
 
 FIT_ROLES = ("y", "fitted", "residual")
-SHARED_VALUES = ("y", "sample_weight")
-VALUE_ROLES = (*FIT_ROLES, "leverage", "sample_weight")
-MODEL_ROLES = ("n_predictors", "n_continuous", "factor_levels", "has_intercept", "response", "terms")
+SHARED_VALUES = ("y", "sample_weight", "exposure")
+VALUE_ROLES = (*FIT_ROLES, "leverage", "sample_weight", "exposure")
+MODEL_ROLES = (
+    "n_predictors",
+    "n_continuous",
+    "factor_levels",
+    "has_intercept",
+    "response",
+    "terms",
+    "family",
+    "log_lik",
+    "n_parameters",
+)
 SUMMARY_ROLES = ("n", "rss", "tss", "r2")
 COMPOSITE_ROLES = ("model_id", "row_id", "candidates")
 ID_ROLES = ("model_id", "row_id", "by", "cluster", "split")
 ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
-NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "n_predictors", "n_continuous")
+NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "n_predictors", "n_continuous", "log_lik", "n_parameters")
 
 _ALSO_KNOWN_AS = {
     "row_id": ".rownames",
@@ -19,6 +29,7 @@ _ALSO_KNOWN_AS = {
     "residual": ".resid",
     "leverage": ".hat",
     "sample_weight": "(weights)",
+    "exposure": "(exposure)",
     "r2": "R²",
 }
 

@@ -9,13 +9,21 @@ from functools import cached_property
 import polars as pl
 
 from modelrank.model.arithmetic import FLOAT_NOISE, rounding_error
-from modelrank.model.limits import LARGEST_VALUE
+from modelrank.model.limits import LARGEST_VALUE, LEAST_VALUES
 
 _LEVERAGE_NOISE = 1e-6
 _SAME_ROWS = "Candidates usually lose rows to missing predictor values. Refit them all on the same rows."
 _NOT_FINITE = f"null, NaN, infinite or beyond ±{LARGEST_VALUE:.0e}"
 ROW_NAMES = (
     "broom's augment leaves out the row names of a model that dropped no row: give the data row names, or an id column."
+)
+ON_THE_SCALE_OF_Y = (
+    "Export predictions on the scale of y, offset included. R: fitted(fit), predict(fit, type = 'response') or "
+    "augment(fit, type.predict = 'response'). statsmodels: fit.predict(), not fittedvalues. A fit of log(y): exp of it."
+)
+_RANGES = (
+    "Counts and Tweedie responses are 0 or more; gamma, inverse Gaussian and lognormal ones are above 0; "
+    "a binomial y is a proportion, with its trials as sample_weight."
 )
 _REFIT = "Correct or refit this candidate; no row is dropped for you."
 
@@ -64,11 +72,12 @@ def _difference(own: pl.Expr, reference: pl.Expr) -> pl.Expr:
     )
 
 
-def _shared_value(
-    role: str, rule: str, remedy: str, valid: str = _REFIT, least: float = -LARGEST_VALUE
-) -> list[RowRule]:
-    own, reference = pl.col(f"own_{role}"), pl.col(role)
-    is_valid, invalid = _is_valid(f"own_{role}", least), f"{role} is {'negative, ' * (least == 0)}{_NOT_FINITE}"
+def _shared_value(role: str, rule: str, remedy: str, valid: str = _REFIT) -> list[RowRule]:
+    own, reference, least = pl.col(f"own_{role}"), pl.col(role), LEAST_VALUES[role]
+    is_valid, invalid = (
+        _is_valid(f"own_{role}", least),
+        f"{role} is {'0, ' * (least > 0)}{'negative, ' * (least >= 0)}{_NOT_FINITE}",
+    )
     differs = pl.col("is_matched") & is_valid & _is_valid(role) & ((own - reference).abs() > pl.col(f"{role}_slack"))
     return [
         RowRule(
@@ -106,7 +115,7 @@ def _gap(role: str, absent: pl.Expr, of_rows: str = "n_rows") -> RowRule:
 
 def _misses(residual: pl.Expr, *, allow_rounding: bool = True) -> pl.Expr:
     """Whether y - fitted is not this residual. A fitter's noise follows the size of y as a whole, not on this row."""
-    values, precision = (pl.col("given_y"), pl.col("fitted"), residual), pl.col("precision")
+    values, precision = (pl.col("given_y"), pl.col("given_fitted"), residual), pl.col("precision")
     allowed = FLOAT_NOISE * pl.col("size_of_y") + precision * pl.sum_horizontal(value.abs() for value in values)
     if allow_rounding:
         allowed += pl.sum_horizontal(rounding_error(value, precision) for value in values)
@@ -157,14 +166,49 @@ ROW_RULES = [
         "y",
         "response_differs",
         "Candidates must model the same response on the same scale. Transform fitted values back, "
-        "check the row ids, and export at full precision.",
+        "check the row ids, and export at full precision. A GLM's residuals do not rebuild y, so give y itself.",
     ),
     *_shared_value(
         "sample_weight",
         "weights_differ",
         "Fit all candidates with the same weights. A table without the column has weights of 1.",
         "Weights are 0 or more, and 1 for an unweighted fit.",
-        least=0,
+    ),
+    *_shared_value(
+        "exposure",
+        "exposure_differs",
+        "Fit all candidates with the same exposure.",
+        "Exposure is above 0, and not its logarithm. Remove rows without any before fitting.",
+    ),
+    RowRule(
+        "y_out_of_range",
+        "invalid_value",
+        ~pl.col("y_is_allowed") & _is_valid("y"),
+        "y is outside the range of its family or of the loss on {rows}",
+        _RANGES,
+        detail=pl.format(", first {}", "y"),
+    ),
+    RowRule(
+        "fitted_out_of_range",
+        "wrong_scale",
+        ~pl.col("fitted_is_allowed") & _is_valid("fitted"),
+        "fitted is outside the range of its family on {rows}",
+        ON_THE_SCALE_OF_Y,
+        detail=pl.format(", first {}", "fitted"),
+    ),
+    *(
+        RowRule(
+            f"undefined_{loss}",
+            "invalid_value",
+            ~pl.col(loss).is_finite() & _is_valid("fitted") & _is_valid("y"),
+            f"fitted has no {name} on {{rows}}",
+            "A deviance needs a prediction inside the range of y, which linear, link-scale or rounded "
+            f"predictions may not be. {ON_THE_SCALE_OF_Y}",
+            counts_if=pl.sum_horizontal("y_out_of_range", "fitted_out_of_range", *["undefined_loss"] * (loss != "loss"))
+            == 0,
+            detail=pl.format(", first {} where y is {}", "fitted", "y"),
+        )
+        for loss, name in (("loss", "finite loss"), ("own_loss", "finite deviance in its family"))
     ),
     RowRule(
         "no_cluster",
@@ -185,8 +229,8 @@ ROW_RULES = [
         counts_if=pl.col("repeated") == 0,
     ),
     *(
-        RowRule(f"bad_{role}", "invalid_value", ~_is_valid(role), f"{role} is {_NOT_FINITE} on {{rows}}", _REFIT)
-        for role in ("fitted", "residual")
+        RowRule(f"bad_{role}", "invalid_value", ~_is_valid(column), f"{role} is {_NOT_FINITE} on {{rows}}", _REFIT)
+        for role, column in (("fitted", "given_fitted"), ("residual", "residual"))
     ),
     RowRule(
         "bad_leverage",
@@ -196,7 +240,7 @@ ROW_RULES = [
         "Leverage is the hat value. If the column means something else, switch the role off.",
     ),
     _gap("y", pl.col("given_y").is_null()),
-    _gap("fitted", pl.col("fitted").is_null()),
+    _gap("fitted", pl.col("given_fitted").is_null()),
     _gap("residual", _RESIDUAL.is_null()),
     _gap("leverage", pl.col("needs_leverage") & pl.col("leverage").is_null(), of_rows="n"),
     RowRule(
@@ -213,7 +257,8 @@ ROW_RULES = [
         "residual_mismatch",
         _misses(_RESIDUAL),
         "residual is not y - fitted on {rows}",
-        "Give raw residuals on the scale of y, not standardised or deviance ones, or switch the residual role off.",
+        "Give raw residuals, not standardised or deviance ones. A GLM's .resid is never raw: leave it out, declare the "
+        f"family, and check the scale. {ON_THE_SCALE_OF_Y}",
         counts_if=pl.col("reversed") < pl.col("mismatch"),
         screen=_MAY_MISS,
     ),

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+import polars as pl
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 
 from modelrank.model.errors import ConfigError
-from modelrank.model.figures import CRITERIA, Criterion
+from modelrank.model.families import read_family, read_loss, shared_loss
+from modelrank.model.figures import CRITERIA
+from modelrank.model.losses import SQUARED, Loss
+from modelrank.model.policies import POLICIES
 from modelrank.model.roles import COMPOSITE_ROLES, ROLES, folded
 
 _PLAINER = {"extra_forbidden": "unknown key", "model_type": "must be a section in [brackets], with keys below it"}
@@ -24,22 +28,39 @@ class Settings(BaseModel):
     rank_by: str | None = None
     on_violation: Literal["fail", "exclude"] = "fail"
     out_of_sample: bool = False
+    family: str | None = None
+    loss: str | None = None
+    choose: str = "best"
+    require: tuple[str, ...] = ()
+    pin: str | dict[str, str] | None = None
     columns: dict[str, tuple[str, ...]] = {}
     """The user's names for each mapped role. No names means that the role is switched off."""
 
     @property
-    def criterion(self) -> Criterion:
-        return CRITERIA[self.rank_by or ("holdout_r2" if self.out_of_sample else "adj_r2")]
+    def in_sample(self) -> bool:
+        """Whether the criterion judges training rows."""
+        return CRITERIA[self.rank_by].in_sample if self.rank_by else not self.out_of_sample
 
-    @field_validator("rank_by", "on_violation", mode="before")
+    def loss_for(self, families: pl.Series) -> Loss:
+        return read_loss(self.loss) if self.loss else shared_loss(families.unique())
+
+    def test_rows_must_vary(self, loss: Loss) -> bool:
+        return self.rank_by == "holdout_r2" or (self.rank_by is None and self.out_of_sample and loss == SQUARED)
+
+    @field_validator("rank_by", "on_violation", "choose", mode="before")
     @classmethod
     def _in_any_case(cls, choice: object) -> object:
         return choice.strip().lower() if isinstance(choice, str) else choice
 
-    @field_validator("by", mode="before")
+    @field_validator("family", "loss")
     @classmethod
-    def _one_or_several_segment_columns(cls, by: object) -> object:
-        return () if by is None else as_list(by)
+    def _in_our_spelling(cls, text: str | None, field: ValidationInfo) -> str | None:
+        return text if text is None else str((read_family if field.field_name == "family" else read_loss)(text))
+
+    @field_validator("by", "require", mode="before")
+    @classmethod
+    def _one_or_several(cls, texts: object) -> object:
+        return () if texts is None else as_list(texts)
 
     @field_validator("columns", mode="before")
     @classmethod
@@ -54,8 +75,12 @@ class Settings(BaseModel):
     def _consistent(self) -> Self:
         if self.rank_by is not None and self.rank_by not in CRITERIA:
             raise ValueError(f"rank_by is {self.rank_by!r}; choose from {', '.join(CRITERIA)}")
-        if self.out_of_sample and self.criterion.in_sample:
-            raise ValueError(f"{self.rank_by} needs training rows, and out_of_sample has none; rank by holdout_r2")
+        if self.choose not in POLICIES:
+            raise ValueError(f"choose is {self.choose!r}; choose from {', '.join(POLICIES)}")
+        if self.out_of_sample and self.in_sample:
+            raise ValueError(
+                f"{self.rank_by} needs training rows, and out_of_sample has none; rank by holdout_deviance"
+            )
         if len({folded(name) for name in self.by}) < len(self.by):
             raise ValueError("by names a column twice")
         for role, names in self.columns.items():

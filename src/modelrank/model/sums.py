@@ -1,15 +1,17 @@
 """The sums that each candidate's rows are reduced to. Every figure follows from these alone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
-from modelrank.model.arithmetic import ratio
+from modelrank.model.arithmetic import FLOAT_NOISE, ratio, rounding_error
 from modelrank.model.losses import SQUARED
 
 _Y, _FITTED, _ERROR, _LEVERAGE, _CENTRE = map(pl.col, ("y", "fitted", "error", "leverage", "centre"))
-_SQUARE = SQUARED.of_row(_Y, _FITTED, _ERROR)
-_KEPT = 1 - _LEVERAGE
+_WEIGHT = pl.col("sample_weight")
+_SQUARE, _KEPT = SQUARED.kind.of_row(SQUARED.row()), 1 - _LEVERAGE
+HAS_UNIT_LEVERAGE = _KEPT < (2 * pl.col("leverage_precision")).clip(1e-10)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +23,22 @@ class Sum:
     is_peak: bool = False
     """The largest term stands in for the total."""
 
+    @cached_property
+    def reads(self) -> frozenset[str]:
+        return frozenset(self.term.meta.root_names())
+
+
+def leave_one_out(loss: pl.Expr, pearson: pl.Expr) -> pl.Expr:
+    """The loss that a row would have, had it been left out of the fit. Exact for least squares."""
+    return loss + pearson * (1 / (_KEPT * _KEPT) - 1)
+
 
 OF_RESPONSE = {
     "n": Sum(_Y.is_not_null(), is_weighted=False),
+    "n_weighted": Sum(_WEIGHT != 1, is_weighted=False),
     "sum_w": Sum(_Y.is_not_null()),
-    "sum_log_w": Sum(pl.col("sample_weight").log(), is_weighted=False),
+    "sum_log_w": Sum(_WEIGHT.log(), is_weighted=False),
+    "sum_exposure": Sum(pl.col("exposure")),
     "sum_y": Sum(_Y),
     "sum_y2": Sum(_Y * _Y),
     # The response is constant if one value lies within the error of every row.
@@ -33,20 +46,59 @@ OF_RESPONSE = {
     "negated_ceiling": Sum(-_Y - pl.col("rebuilding_error"), is_weighted=False, is_peak=True),
 }
 # `centre` is the mean of y, rounded to a float. Squares about it keep their digits where the mean is large.
-ABOUT_THE_MEAN = {"sum_centred_y": Sum(_Y - _CENTRE), "sum_centred_y2": Sum((_Y - _CENTRE) * (_Y - _CENTRE))}
+ABOUT_THE_MEAN = {
+    "sum_centred_y": Sum(_Y - _CENTRE),
+    "sum_centred_y2": Sum((_Y - _CENTRE) * (_Y - _CENTRE)),
+    "sum_null_loss": Sum(pl.col("null_loss")),
+}
+OF_FAMILY = {"sum_constant": Sum(pl.col("constant"), is_weighted=False)}
 OF_CANDIDATE = {
     "sum_e": Sum(_ERROR),
     "sum_e2": Sum(_SQUARE),
     "sum_centred_fit2": Sum((_FITTED - _CENTRE) * (_FITTED - _CENTRE)),
     "sum_loo_e2": Sum(_SQUARE / (_KEPT * _KEPT)),
-    "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
+    "sum_loss": Sum(pl.col("loss")),
+    "sum_pearson": Sum(pl.col("pearson")),
+    "sum_loo_loss": Sum(leave_one_out(pl.col("loss"), pl.col("pearson"))),
+    "sum_own_loss": Sum(pl.col("own_loss")),
+    "sum_own_pearson": Sum(pl.col("own_pearson")),
     "sum_h": Sum(_LEVERAGE, is_weighted=False),
     "n_leverage": Sum(_LEVERAGE.is_not_null(), is_weighted=False),
-    "n_unit_leverage": Sum(_KEPT < (2 * pl.col("leverage_precision")).clip(1e-10), is_weighted=False),
+    "n_unit_leverage": Sum(HAS_UNIT_LEVERAGE, is_weighted=False),
+    "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
 }
-SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_CANDIDATE)
-TEST_SUMS = ("n", "sum_w", "sum_y2", "floor", "negated_ceiling", *ABOUT_THE_MEAN, "sum_e2")
+SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_FAMILY, *(name for name in OF_CANDIDATE if name != "rebuilt_from"))
+TEST_SUMS = (
+    "n",
+    "sum_w",
+    "sum_y",
+    "sum_y2",
+    "floor",
+    "negated_ceiling",
+    *ABOUT_THE_MEAN,
+    "sum_e",
+    "sum_e2",
+    "sum_loss",
+)
 """Those that the figures also read for test rows, with the prefix `test_`."""
+
+
+# How far an export may have moved a fitted value. Single precision also loses digits while it fits.
+_ROUNDING = 2 * pl.max_horizontal(
+    *(rounding_error(value, pl.lit(FLOAT_NOISE)) for value in (_FITTED, _ERROR)),
+    pl.when(_FITTED.cast(pl.Float32) == _FITTED).then(4e-6 * (_FITTED.abs() + _Y.abs())),
+    pl.when(_ERROR.cast(pl.Float32) == _ERROR).then(4e-6 * (_FITTED.abs() + _Y.abs())),
+    pl.when(_Y.cast(pl.Float32) == _Y, _Y != _Y.round(4)).then(1.2e-7 * _Y.abs()),
+)
+OF_ROUNDING = {
+    "rounding": Sum(_ROUNDING),
+    "rounding_effect": Sum(_ROUNDING * (_ERROR.abs() + (_FITTED - _CENTRE).abs() + _ROUNDING)),
+}
+OF_SCALE = {
+    "sum_e2_exponential": Sum((_Y - _FITTED.clip(None, 100).exp()) ** 2),
+    "sum_e2_logistic": Sum((_Y - 1 / (1 + (-_FITTED).exp())) ** 2),
+}
+"""These two are summed in a second pass, for the few candidates that the first makes suspect."""
 
 
 def total_squares(prefix: str = "") -> pl.Expr:

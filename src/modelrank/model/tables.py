@@ -72,18 +72,32 @@ class Declared(PerCandidate):
     n_predictors: pl.Int64 = optional()
     has_intercept: pl.Boolean
     terms: pl.List = optional(pl.String)
+    response: pl.String = optional()
+    family: pl.String = optional()
+    declared_log_lik: pl.Float64 = optional()
+    declared_n_parameters: pl.Float64 = optional()
 
 
-_Counted: Any = columns(dict.fromkeys(SUMS, pl.Float64) | dict.fromkeys(FAULTS, pl.Int64) | DESCRIPTIONS)
-
-
-class Tallies(PerCandidate, _Counted):  # type: ignore[misc]
-    """From the scan, for each candidate and split: its sums, its counts of faulty rows, and some of their ids."""
+class PerGroup(PerCandidate):
+    """A *group* is the rows of one candidate in one split."""
 
     split: pl.String
     group: pl.Int64
     reference: pl.Int64
-    n_rows: pl.Int64
+
+
+_Summed: Any = columns(dict.fromkeys(SUMS, pl.Float64))
+_Counted: Any = columns(dict.fromkeys(("n_rows", *FAULTS), pl.Int64) | DESCRIPTIONS)
+
+
+class Tallies(PerGroup, _Summed):  # type: ignore[misc]
+    """From the scan: each group's sums, and its out-of-sample loss by blocks of rows."""
+
+    blocks: pl.List = optional(pl.Float64)
+
+
+class Faults(PerGroup, _Counted):  # type: ignore[misc]
+    """From the scan: each group's counts of faulty rows, and some of their ids."""
 
 
 class Violations(Table):
@@ -99,8 +113,13 @@ class Violations(Table):
 
 
 class Standing(Declared):
+    loss: pl.String
+    edf: pl.Float64 = optional()
     excluded: pl.Boolean
     is_summary: pl.Boolean
+    has_exposure: pl.Boolean
+    has_plain_count: pl.Boolean
+    """False where n_parameters counts more than coefficients and a variance."""
 
 
 _Sums: Any = columns(dict.fromkeys((*SUMS, *(f"test_{name}" for name in TEST_SUMS)), pl.Float64))
@@ -109,6 +128,8 @@ _Sums: Any = columns(dict.fromkeys((*SUMS, *(f"test_{name}" for name in TEST_SUM
 class Candidates(Standing, _Sums):  # type: ignore[misc]
     """From the contract. An excluded candidate has no sums."""
 
+    blocks: pl.List = optional(pl.Float64)
+    is_discrete: pl.Boolean = optional()
     has_scale: pl.Boolean
     """False where the sums are known only up to a factor."""
 
@@ -132,6 +153,8 @@ class Ranks(Table):
 class Comparison(Table):
     contender: pl.Boolean = optional()
     p_worse: pl.Float64 = optional()
+    p_behind: pl.Float64 = optional()
+    is_untested: pl.Boolean
     gap: pl.Float64 = optional()
     gap_margin: pl.Float64 = optional()
     """The extra loss over the best predictor's, and the margin of its test, as shares of that loss."""
@@ -139,6 +162,9 @@ class Comparison(Table):
 
 class Choice(Table):
     selected: pl.Boolean
+    reason: pl.String = optional()
+    pin: pl.String = optional()
+    p_behind_selected: pl.Float64 = optional()
 
 
 class NestedTests(Table):
@@ -154,7 +180,13 @@ class Details(PerCandidate):
     gap: pl.Float64 = optional()
     gap_margin: pl.Float64 = optional()
     best_on: pl.List = optional(pl.String)
-    adj_r2_order: pl.Int64
+    p_behind_selected: pl.Float64 = optional()
+    null_pvalue: pl.Float64 = optional()
+    is_about_zero: pl.Boolean
+    size_criterion: pl.String
+    size_score: pl.Float64 = optional()
+    size_order: pl.Int64
+    """The criterion that compares sizes, its value, and the candidate's place on it."""
 
 
 def _part(table: type[Table], *names: str) -> dict[str, Any]:
@@ -168,6 +200,9 @@ _Published: Any = columns(
     | {name: figure.dtype for name, figure in FIGURES.items() if figure.is_published}
     | _part(Comparison, "contender", "p_worse")
     | NestedTests.types()
+    | _part(Comparison, "p_behind")
+    | _part(Choice, "reason")
+    | _part(Standing, "family", "loss", "terms")
     | {"flags": pl.List(pl.String)}
 )
 
@@ -187,6 +222,6 @@ class Published(_Published, PerCandidate):  # type: ignore[misc]
             ~pl.any_horizontal(pl.col(pl.Float64).is_nan().fill_null(False)),
             rank.is_null() | ((pl.int_range(1, pl.len() + 1).over("segment") == rank) & pl.col("delta").is_not_null()),
             rank.is_not_null() | (pl.col("flags").list.len() > 0),
-            pl.col("selected").sum().over("segment") <= 1,
+            (pl.col("selected").sum().over("segment") <= 1) & (pl.col("selected") == pl.col("reason").is_not_null()),
         )
         return bool(data.lazyframe.select(holds.all(ignore_nulls=False)).collect().item())

@@ -29,8 +29,8 @@ RESIDUAL_COLUMNS = Columns(
     }
 )
 SUMMARY_COLUMNS = Columns(
-    {**_MODEL_ID, "n column": ({"n"},), "rss with tss, nor r2": ({"r2"}, {"rss", "tss"})},
-    "A summary table needs model_id, n, n_predictors, and rss with tss or else r2.",
+    {**_MODEL_ID, "n column": ({"n"},), "rss with tss, nor r2, nor log_lik": ({"r2"}, {"rss", "tss"}, {"log_lik"})},
+    "A summary table needs model_id, n, n_predictors, and rss with tss or else r2; or log_lik and n_parameters.",
 )
 
 

@@ -19,6 +19,7 @@ class FrameTable(Table):
     def __init__(self, name: str, data: Any, spool: Spool) -> None:
         self.name, self._spool, self._is_in_memory = name, spool, isinstance(data, pl.DataFrame | pa.Table)
         self._select: Callable[[list[str]], Iterable[pl.DataFrame | pa.Table | pa.RecordBatch]]
+        self.loaded: tuple[Sequence[Part], list[str]] = [], []
         libraries = {kind.__module__.lstrip("_").split(".")[0] for kind in type(data).__mro__}
         with self._guarded():
             if isinstance(data, pl.DataFrame | pl.LazyFrame):
@@ -55,11 +56,11 @@ class FrameTable(Table):
                     dtypes.update(frame.schema)
                     yield frame
 
-        if not self._is_in_memory:
-            return dtypes, self._spool.parts(frames())
-        return dtypes, [
-            FramePart(part) for frame in frames() for part in frame.iter_slices(2 * self._spool.tuning.part_rows)
-        ]
+        n_rows = 2 * self._spool.tuning.part_rows
+        in_memory = (FramePart(part) for frame in frames() for part in frame.iter_slices(n_rows))
+        parts: list[Part] = list(in_memory) if self._is_in_memory else self._spool.parts(frames())
+        self.loaded = parts, list(columns)
+        return dtypes, parts
 
     def _with_schema(self, schema: pa.Schema) -> None:
         self.headers = schema.names

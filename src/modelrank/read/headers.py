@@ -22,7 +22,7 @@ class Headers:
 
     def named(self, name: str) -> str | None:
         """The column that the user means by `name`. An exact spelling settles a choice."""
-        matches = self._by_fold.get(folded(name), [])
+        matches = self._by_fold.get(folded(name)) or self._by_fold.get(f"({folded(name)})", [])
         return self._only([match for match in matches if match == name] or matches, name)
 
     def assign(self, roles: Sequence[str], mapped: Mapped) -> Found:

@@ -1,20 +1,21 @@
 """Resolves an argument into tables, and proves afterwards that its files did not change."""
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 
 import polars as pl
 import pyarrow as pa
 
 from modelrank.model import limits
 from modelrank.model.errors import InputError
-from modelrank.model.result import File
+from modelrank.model.result import File, Source
 from modelrank.model.roles import COMPOSITE_ROLES, folded, usual_names
 from modelrank.model.settings import Settings
 from modelrank.model.tuning import Tuning
+from modelrank.read.fingerprints import of_files, of_rows
 from modelrank.read.formats import format_of
 from modelrank.read.frames import FrameTable
 from modelrank.read.locate import folder_columns, list_files
@@ -24,7 +25,8 @@ from modelrank.read.storage import open_file, reading
 from modelrank.read.table import Table
 from modelrank.read.text import TextTable
 
-_FOOTERS_AT_ONCE = 16
+_FOOTERS_AT_ONCE = _SHARES = 16
+Mapper = Callable[[str, Callable[[Sequence[File]], list[str]], list[Sequence[File]]], Iterable[list[str]]]
 
 
 class Input:
@@ -39,6 +41,7 @@ class Input:
         if "" in self._locations:
             raise InputError(f"The path of the {name} is empty.")
         self._frames = [item for item in items if not isinstance(item, str | os.PathLike)]
+        self._read_frames: list[FrameTable] = []
         self._listed = self._list(quiet=False)
         limits.FILES.enforce(len(self._listed))
         # The models table may lie in the residuals' folder.
@@ -65,9 +68,23 @@ class Input:
             while files := list(islice(remote, _FOOTERS_AT_ONCE)):
                 yield from threads.map(opened, files)
         for position, frame in enumerate(self._frames, start=1):
-            yield FrameTable(
-                f"the {self.name}" + (f" (frame {position})" if len(self._frames) > 1 else ""), frame, spool
-            )
+            name = f"the {self.name}" + (f" (frame {position})" if len(self._frames) > 1 else "")
+            self._read_frames.append(FrameTable(name, frame, spool))
+            yield self._read_frames[-1]
+
+    def sources(self, mapper: Mapper, with_fingerprints: bool) -> list[Source]:
+        """Call it once the tables are loaded."""
+        shares: list[Sequence[File]] = [
+            self.files[n::_SHARES] for n in range(min(_SHARES, len(self.files)) * with_fingerprints)
+        ]
+        prints = dict(zip(chain(*shares), chain(*mapper("Fingerprinting", of_files, shares)), strict=True))
+        return [
+            *(Source(file.path, file.size, file.modified_ns, prints.get(file)) for file in self.files),
+            *(
+                Source(table.name, fingerprint=of_rows(*table.loaded) if with_fingerprints else None)
+                for table in self._read_frames
+            ),
+        ]
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:

@@ -21,8 +21,8 @@ from modelrank.read.pieces import Binding, Piece
 from modelrank.read.table import POSITION, NumberedPart, Table
 
 _LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES)
-_WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "split", *MODEL_ROLES)
-_IN_EVERY_TABLE = ("by", *COMPOSITE_ROLES, "cluster")
+_WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "exposure", "split", *MODEL_ROLES)
+_IN_EVERY_TABLE = ("by", *COMPOSITE_ROLES, "cluster", "exposure")
 _NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{6}_\d+$")
 
 
@@ -77,7 +77,8 @@ def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
     roles = _WIDE_ROLES if mapped.get("candidates") else _LONG_ROLES
     for role in _IN_EVERY_TABLE:
         headers.require(mapped.get(role, ()), role)
-    found = headers.assign((*roles, "cluster") if "cluster" in mapped else roles, mapped)
+    # A bare `exposure` could as well be a weight or a predictor. Only residual_table's name is certain.
+    found = headers.assign((*roles, "cluster"), {"cluster": (), "exposure": ("(exposure)",), **mapped})
     found = {role: names for role, names in found.items() if role not in VALUE_ROLES or names[0] in table.headers}
     used = {name for names in found.values() for name in names}
     if "row_id" not in found and "row_id" not in mapped:
@@ -100,6 +101,14 @@ def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
                     f"Map sample_weight to {name!r} if the fits were weighted by it, or else switch sample_weight "
                     "off (None in Python, empty text in a config file, --column sample_weight= on the command line)."
                 )
+    if "exposure" not in {*mapped, *found} and (
+        name := next((h for h in table.headers if folded(h) == "exposure" and h not in used), "")
+    ):
+        raise ConfigError(
+            f"{table.name} has a column {name!r}, whose part is unclear. If y is a total over it, such as claims, map "
+            f"exposure to {name!r}. If y is a rate, map sample_weight to it. Otherwise switch exposure off "
+            "(None in Python, empty text in a config file, --column exposure= on the command line)."
+        )
     return headers, found
 
 

@@ -1,5 +1,6 @@
 """One spelling for each number, date and time that was written as text, whichever tool wrote it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -92,34 +93,56 @@ def respelled(text: pl.Series, day_first: bool) -> pl.Series:
     )
 
 
+def sort_keys(ids: pl.Series, within: str) -> list[pl.Expr]:
+    """The natural order of ids, the same whether they came typed or as text: numbers, dates, and s9 before s10."""
+    text = pl.col(ids.name)
+    if ids.dtype != pl.String:
+        return [text]
+    value = text
+    if ids.str.contains(_MOMENT).any():
+        parts = text.str.extract_groups(_MOMENT).struct
+        by_day, by_month = (
+            parts.with_fields(moment=_moment(order, pl.field)).struct["moment"] for order in (True, False)
+        )
+        days, months = (
+            parts.with_fields(date=_year_last(order, pl.field)).struct["date"].count() for order in (True, False)
+        )
+        value = pl.when((months > days).over(within)).then(by_month).otherwise(by_day).fill_null(text)
+    # The digits of a fraction are already in order.
+    padded = value.str.replace_all(r"(^|[^.\d])(\d+)", "${1}" + "0" * 19 + "${2}").str.replace_all(
+        r"0*(\d{20})", "${1}"
+    )
+    return [text.cast(pl.Float64, strict=False), padded, text]
+
+
 def _date(text: pl.Expr, *formats: str) -> pl.Expr:
     return pl.coalesce(text.str.to_date(each, strict=False) for each in formats)
 
 
-def _year_last(day_first: bool) -> pl.Expr:
-    text = pl.col("year_last").str.replace_all("[-.]", "/").str.replace(r"/(\d\d)$", "/20${1}")
+def _year_last(day_first: bool, part: Callable[[str], pl.Expr] = pl.col) -> pl.Expr:
+    text = part("year_last").str.replace_all("[-.]", "/").str.replace(r"/(\d\d)$", "/20${1}")
     return _date(text, "%d/%m/%Y" if day_first else "%m/%d/%Y")
 
 
-def _moment(day_first: bool) -> pl.Expr:
+def _moment(day_first: bool, part: Callable[[str], pl.Expr] = pl.col) -> pl.Expr:
     day = pl.coalesce(
-        _date(pl.col("year_first").str.replace_all("[/.]", "-"), "%Y-%m-%d"),
-        _year_last(day_first),
-        _year_last(not day_first),
+        _date(part("year_first").str.replace_all("[/.]", "-"), "%Y-%m-%d"),
+        _year_last(day_first, part),
+        _year_last(not day_first, part),
         _date(
-            pl.col("named").str.replace(r"-(\d\d)$", "-20${1}").str.replace_all("[-, ]+", " "),
+            part("named").str.replace(r"-(\d\d)$", "-20${1}").str.replace_all("[-, ]+", " "),
             "%d %B %Y",
             "%d%b%Y",
             "%B %d %Y",
         ),
     )
     hour, minute, second, east, east_minutes = (
-        pl.col(part).cast(pl.Int64).fill_null(0) for part in ("hour", "minute", "second", "east", "east_minutes")
+        part(name).cast(pl.Int64).fill_null(0) for name in ("hour", "minute", "second", "east", "east_minutes")
     )
-    half = pl.col("half").str.to_lowercase().replace_strict({"a": 0, "p": 12}, default=None)
-    offset = (60 * east + east_minutes) * pl.when(sign="-").then(-1).otherwise(1)
+    half = part("half").str.to_lowercase().replace_strict({"a": 0, "p": 12}, default=None)
+    offset = (60 * east + east_minutes) * pl.when(part("sign") == "-").then(-1).otherwise(1)
     since_midnight = pl.duration(hours=(hour % 12 + half).fill_null(hour), minutes=minute - offset, seconds=second)
-    fraction = pl.col("fraction").replace("", None)
+    fraction = part("fraction").replace("", None)
     digits = ("." + fraction.str.pad_end((fraction.str.len_chars() + 2) // 3 * 3, "0")).fill_null("")
     moment = (day.cast(pl.Datetime("ms")) + since_midnight).dt.to_string("%Y-%m-%d %H:%M:%S")
     return (moment + digits).str.strip_suffix(" 00:00:00")

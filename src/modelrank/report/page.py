@@ -13,7 +13,7 @@ from modelrank.model.figures import CRITERIA
 from modelrank.model.flags import FLAGS
 from modelrank.model.text import listed, plural, printable
 from modelrank.report import charts
-from modelrank.report.wording import Row, figure, verdict, warnings
+from modelrank.report.wording import Row, doubts, figure, outcomes, verdict
 from modelrank.store import durable
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.request import output_place
@@ -135,7 +135,17 @@ def _most_telling_first(table: pl.DataFrame, changes: pl.DataFrame) -> list[str]
 def _section(rows: pl.DataFrame, n_rows: int, pictures: list[Chart]) -> Section:
     candidates = rows.filter((pl.int_range(pl.len()) < n_rows) | pl.col("selected")).to_dicts()
     winner = next((row for row in candidates if row["selected"]), None)
-    return Section(rows["segment"][0], winner, verdict(rows), warnings(rows), candidates, rows.height, pictures)
+    said = outcomes(rows).with_columns(doubts=doubts()).to_dicts()
+    sentences = verdict(said[0]) if said else ["No candidate could be selected."]
+    return Section(
+        rows["segment"][0],
+        winner,
+        sentences,
+        [f"It is {doubt}." for row in said for doubt in row["doubts"]],
+        candidates,
+        rows.height,
+        pictures,
+    )
 
 
 def _charts(rows: pl.DataFrame, all_paths: pl.DataFrame, all_bins: pl.DataFrame) -> list[Chart]:

@@ -1,10 +1,13 @@
 """A segment's outcome in plain words, for the terminal and the report."""
 
+from collections.abc import Callable
 from typing import Any
 
 import polars as pl
 
+from modelrank.model.families import read_loss
 from modelrank.model.figures import CRITERIA
+from modelrank.model.policies import REASONS
 
 Row = dict[str, Any]
 
@@ -18,48 +21,75 @@ def figure(value: float | None) -> str:
     return f"{value:z.{4 if abs(value) < 10 else 2}f}"
 
 
-def with_runners_up(table: pl.DataFrame) -> pl.DataFrame:
-    """Adds each segment's best-ranked candidate that is not selected, and each row's margin over it."""
-    others = table.drop_nulls("rank").filter(~pl.col("selected")).unique("segment", keep="first")
-    joined = table.join(
-        others.select("segment", runner_up="model_id", margin="delta"), "segment", "left", maintain_order="left"
+def title_of(criterion: str, loss: str) -> str:
+    return CRITERIA[criterion].title.format(loss=read_loss(loss).title)
+
+
+def fit_figures(table: pl.DataFrame) -> list[str]:
+    """The shares explained that the table has, in the run's own loss, the most telling first."""
+    names = ("holdout_r2", "pred_r2", "r2") if table["loss"][0] == "squared" else ("holdout_d2", "d2")
+    is_least_squares = table["family"].fill_null("gaussian").eq("gaussian").all()
+    return [name for name in names if table[name].count() and (is_least_squares or name not in ("pred_r2", "r2"))]
+
+
+def outcomes(table: pl.DataFrame) -> pl.DataFrame:
+    """For each segment that has one, the selected candidate's row with all that is said about it."""
+    selected, rank = pl.col("selected"), pl.col("rank")
+    is_other = ~selected & rank.is_not_null()
+    on_test_rows = pl.col("n_holdout").count() > 0
+    unseen = pl.when(on_test_rows).then(pl.coalesce("holdout_deviance", "holdout_rmse")).otherwise("loo_deviance")
+    is_best = pl.col("contender") & (pl.col("p_worse") == 1).fill_null(False)
+    of_segments = table.group_by("segment").agg(
+        top=pl.col("model_id").filter(rank == 1).first(),
+        runner_up=pl.col("model_id").filter(is_other).first(),
+        margin=pl.col("delta").filter(is_other).first(),
+        best_predictor=pl.col("model_id").sort_by(~is_best, unseen, rank, nulls_last=True).first(),
+        on_test_rows=on_test_rows,
+        n_compared=pl.col("contender").count(),
+        n_contenders=pl.col("contender").sum(),
     )
-    return joined.with_columns(margin=pl.col("margin") - pl.col("delta"))
+    own = [name for name in table.columns if name not in of_segments.columns[1:]]
+    winners = pl.DataFrame({name: table[name] for name in own}).filter(selected)
+    return winners.join(of_segments, on="segment", maintain_order="left").with_columns(
+        margin=pl.col("margin") - pl.col("delta")
+    )
 
 
-def verdict(segment: pl.DataFrame) -> list[str]:
-    """Who won, on what and by how much, and how sure that is. `segment` holds its rows of the table."""
-    if not segment["selected"].any():
-        return ["No candidate could be ranked."]
-    winner = with_runners_up(segment).filter("selected").row(0, named=True)
-    criterion = CRITERIA[winner["ranked_by"]]
-    sentence = f"{winner['model_id']} wins on {criterion.title} ({figure(winner[criterion.name])})"
-    if winner["runner_up"] is None:
-        sentence += ", as the only ranked candidate."
-    elif "tied" in winner["flags"]:
-        sentence += f", tied with {winner['runner_up']}."
+def verdict(winner: Row, name: Callable[[str], str] = str) -> list[str]:
+    """Who is chosen, on what and by how much, and how sure that is. `winner` is a row of `outcomes`."""
+    chosen, title, score = (
+        name(winner["model_id"]),
+        title_of(winner["ranked_by"], winner["loss"]),
+        figure(winner[winner["ranked_by"]]),
+    )
+    if winner["rank"] != 1:
+        why = REASONS[winner["reason"]].format(top=name(winner["top"])) if winner["top"] else "it is pinned"
+        sentence = f"{chosen} is selected on {title} ({score}): {why}."
+    elif winner["runner_up"] is None:
+        sentence = f"{chosen} wins on {title} ({score}), as the only ranked candidate."
     else:
-        sentence += f", {figure(winner['margin'])} ahead of {winner['runner_up']}."
-    n_compared, n_contenders = segment["contender"].count(), int(segment["contender"].sum())
+        lead = "tied with" if "tied" in winner["flags"] else f"{figure(winner['margin'])} ahead of"
+        sentence = f"{chosen} wins on {title} ({score}), {lead} {name(winner['runner_up'])}."
+    n_compared, n_contenders = winner["n_compared"], winner["n_contenders"]
     if n_compared < 2:
         return [sentence]
-    errors, loss = ("hold-out", "holdout_rmse") if segment["n_holdout"].count() else ("leave-one-out", "press")
-    best = segment.sort(loss, nulls_last=True, maintain_order=True)["model_id"][0]
+    loss = "error" if winner["loss"] == "squared" else read_loss(winner["loss"]).title
     rest = f"{n_contenders - 1:,} of the other {n_compared - 1:,} cannot be told from it"
     if n_contenders == 1 or n_compared == 2:
         subject = "the other candidate" if n_compared == 2 else "every other candidate"
         rest = f"{subject} {'is clearly worse' if n_contenders == 1 else 'cannot be told from it'}"
-    return [sentence, f"{best} has the lowest {errors} error; {rest}."]
+    rows = "hold-out" if winner["on_test_rows"] else "leave-one-out"
+    return [sentence, f"{name(winner['best_predictor'])} has the lowest {rows} {loss}; {rest}."]
 
 
-def warnings(segment: pl.DataFrame) -> list[str]:
-    found = []
-    for winner in segment.filter("selected").to_dicts():
-        if winner["contender"] is False:
-            found.append(
-                f"{winner['model_id']} is selected, but ruled out: another candidate predicts clearly better. "
-                f"Consider ranking by {'holdout_r2' if winner['n_holdout'] else 'pred_r2'}."
-            )
-        if "overfit" in winner["flags"]:
-            found.append(f"{winner['model_id']} is selected, but overfit: it does much worse on unseen rows.")
-    return found
+# What makes a choice doubtful: when, and in which words.
+DOUBTS = {
+    "ruled out: another candidate predicts clearly better": pl.col("contender").eq_missing(False),
+    "overfit: it does much worse on unseen rows": pl.col("flags").list.contains("overfit"),
+    "overdispersed: fit a negative binomial or a quasi family": pl.col("flags").list.contains("overdispersed"),
+    "a perfect fit: check that no predictor leaks the response": pl.col("flags").list.contains("perfect_fit"),
+}
+
+
+def doubts() -> pl.Expr:
+    return pl.concat_list(pl.when(holds).then(pl.lit(words)) for words, holds in DOUBTS.items()).list.drop_nulls()

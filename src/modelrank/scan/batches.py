@@ -83,6 +83,10 @@ class Batch:
             values, size = np.where(is_null, values, y.to_numpy()), np.where(is_null, size, np.abs(y.to_numpy()))
         return Measured(values, self.binding.fit_precision, size)
 
+    def of_groups(self, values: np.ndarray) -> pl.Series:
+        """Each group's value on each of its rows."""
+        return pl.Series(np.repeat(values[self.members], self.lengths))
+
     def per_row(self, of_members: Ints) -> Ints:
         return per_row(of_members[self.members], self.lengths)
 

@@ -10,6 +10,7 @@ import polars as pl
 from modelrank.model import limits
 from modelrank.model.errors import InputError
 from modelrank.model.labels import model_ids, segment_fields, segment_label
+from modelrank.model.losses import SQUARED, Loss
 from modelrank.model.roles import MODEL_ROLES, VALUE_ROLES, role_of
 from modelrank.model.settings import Settings
 from modelrank.read.convert import as_text
@@ -23,7 +24,15 @@ from modelrank.scan.workers import Workers
 
 _TASK_ROWS = 8_000_000
 _TASK_PIECES = 256
-_SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+}
 
 
 @dataclass(frozen=True)
@@ -45,6 +54,9 @@ class Census:
     """`piece`, `start` and `length` of all stretches, group after group."""
     first_stretch: Ints
     """Where each group's stretches begin, and at the end their number."""
+    traits: Sequence[pl.Series] = ()
+    """For each group, what tasks are told of it."""
+    loss: Loss = SQUARED
 
 
 @dataclass(frozen=True)
@@ -186,6 +198,13 @@ def _named(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         pl.col("split").str.strip_chars().str.to_lowercase() if "split" in labels.columns else pl.lit(None, pl.String)
     )
     split = typed.replace_strict(_SPLITS, default=None, return_dtype=pl.String)
+    kinds = labels.select(split).to_series()
+    if (kinds == "test").any() and (kinds == "validation").any():
+        raise InputError(
+            "split has both validation and test rows. Choose on the validation rows alone: "
+            "leave the test rows out, so that they can still judge the choice."
+        )
+    split = split.replace("validation", "test")
     if settings.out_of_sample:
         split = pl.when(split.ne_missing("train")).then(pl.lit("test"))
     else:

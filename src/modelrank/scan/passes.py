@@ -1,13 +1,18 @@
 """The passes over the rows: one as a rule, and more where candidates disagree."""
 
+from dataclasses import replace
+
 import polars as pl
 
+from modelrank.model.labels import CANDIDATE
+from modelrank.model.losses import Loss
 from modelrank.model.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.scan.census import Census
 from modelrank.scan.match.prints import fingerprints
 from modelrank.scan.plan import scan
 from modelrank.scan.respelling import with_ids_as_values
-from modelrank.scan.tally import explain, tally
+from modelrank.scan.scoring import family_traits
+from modelrank.scan.tally import explain, scrutinise, tally
 from modelrank.scan.vote import elect, guess_stands, likely_references
 from modelrank.scan.workers import Workers
 
@@ -17,6 +22,24 @@ _HAS_VALID_VALUES = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.c
 _IS_OFFENDER = ~_AGREES | pl.any_horizontal(rule.is_violated for rule in ROW_RULES)
 # How coarse the shared values are. A y rebuilt from a diverged fit has lost digits besides.
 _BLUR = pl.col("precision") * (pl.col("rebuilt_from") / pl.col("size_of_y")).fill_nan(1).clip(1, 1e100)
+
+
+def with_families(census: Census, declared: pl.DataFrame, loss: Loss) -> Census:
+    groups = census.groups.join(declared.select(*CANDIDATE, "family"), on=CANDIDATE, how="left", maintain_order="left")
+    is_test = pl.col("split").eq_missing("test")
+    splits = groups.select(is_test=is_test, has_test_rows=is_test.any().over("segment"))
+    return replace(census, traits=[*splits, *family_traits(groups["family"], loss)], loss=loss)
+
+
+def second_look(census: Census, sound: pl.DataFrame, workers: Workers) -> pl.DataFrame | None:
+    """The sums that settle each suspicion, or None where there is none."""
+    checks = ("check_rounding", "check_scale")
+    if (pairs := sound.filter(pl.any_horizontal(checks))).is_empty():
+        return None
+    due = census.groups.select("group").join(pairs, on="group", how="left", maintain_order="left").select(checks)
+    return scan(
+        "Checking fits", scrutinise, replace(census, traits=[*census.traits, *due.fill_null(False)]), pairs, workers
+    )
 
 
 def tally_groups(census: Census, workers: Workers) -> tuple[Census, pl.DataFrame]:

@@ -11,9 +11,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
+from modelrank.model.losses import Loss
 from modelrank.read.pieces import Piece
 from modelrank.scan.census import Census
-from modelrank.scan.runs import Ints, Mask, as_array, spanned, starts_of
+from modelrank.scan.runs import Ints, as_array, spanned, starts_of
 from modelrank.scan.workers import Workers
 
 _HELD_ROW_BYTES = 40
@@ -38,12 +39,14 @@ class Task:
     groups: Ints
     sizes: Ints
     visits: list[Visit]
-    is_test: Mask
+    traits: dict[str, np.ndarray]
+    """What the work needs to know of each group."""
     reference_of: Ints
     """For each group, which of the task's references it is compared with."""
     reference_visits: list[Visit]
     reference_sizes: Ints
     roles: frozenset[str]
+    loss: Loss
 
 
 def scan(
@@ -59,7 +62,7 @@ def scan(
     groups, n_rows = pairs["group"].to_numpy(), census.groups["n_rows"].to_numpy()
     has_references = "reference" in pairs.columns
     references = pairs["reference"].to_numpy() if has_references else np.full(len(groups), n_rows.argmin())
-    is_test = (census.groups["split"] == "test").fill_null(False).to_numpy()
+    traits = {trait.name: trait.to_numpy() for trait in census.traits}
     costs, largest = n_rows[groups], int(n_rows[references].max())
 
     def cut(order: Ints, reference_rows: int) -> list[Ints]:
@@ -81,7 +84,17 @@ def scan(
         own = groups[share]
         visits, reference_visits = _visits(census, own), _visits(census, distinct)
         tasks.append(
-            Task(own, n_rows[own], visits, is_test[own], reference_of, reference_visits, n_rows[distinct], census.roles)
+            Task(
+                own,
+                n_rows[own],
+                visits,
+                {name: values[own] for name, values in traits.items()},
+                reference_of,
+                reference_visits,
+                n_rows[distinct],
+                census.roles,
+                census.loss,
+            )
         )
     return pl.concat(workers.map(step, work, tasks, largest), how="diagonal")
 

@@ -1,90 +1,90 @@
 """The work of one task: its groups' rows are matched to their references, checked, and summed."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import polars as pl
 
-from modelrank.model.sums import ABOUT_THE_MEAN, OF_CANDIDATE, OF_RESPONSE
+from modelrank.model.sums import OF_CANDIDATE, OF_ROUNDING, OF_SCALE
 from modelrank.read.table import Handles
+from modelrank.scan.blocks import BlockSums
 from modelrank.scan.coverage import Coverage, Gaps
 from modelrank.scan.faults import Faults
 from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
+from modelrank.scan.response import likelihood_constants, response_totals
 from modelrank.scan.runs import Floats
+from modelrank.scan.scoring import settled_aliases, with_errors, with_losses
 from modelrank.scan.totals import Totals
 
 
 def tally(task: Task) -> pl.DataFrame:
     """A row for each group: its sums, its counts of faulty rows, and whether it has just the reference's rows."""
-    n_groups = len(task.groups)
-    faults, totals = Faults(n_groups, with_examples=False), Totals(OF_CANDIDATE, n_groups)
-    # Faulty values are counted, so NumPy need not warn of them.
-    with Handles() as handles, np.errstate(all="ignore"):
-        reference = Reference(task, handles)
-        response, coverage = response_totals(task, reference), Coverage(task, reference)
+    faults, totals = Faults(len(task.groups), with_examples=False), Totals(OF_CANDIDATE, len(task.groups))
+    with _opened(task) as (reference, response):
+        coverage, blocks = Coverage(task, reference), BlockSums(task, reference)
         for matched in reference.matched():
-            rows = _with_context(matched, task, response)
+            rows = _scored(matched, task, response)
             coverage.mark(matched)
             faults.check(rows, matched.batch)
-            totals.add(with_errors(rows), matched.batch.members, matched.batch.lengths)
-    counts = {**faults.counts, "is_complete": coverage.is_complete()}
-    return pl.DataFrame({"group": task.groups, **response, **totals.values, **counts})
+            totals.add(rows, matched.batch.members, matched.batch.lengths)
+            blocks.add(rows, matched)
+        sums = {**response, **likelihood_constants(task, reference), **settled_aliases(totals.values, task)}
+    return pl.DataFrame(
+        {"group": task.groups, **sums, "blocks": blocks.sums(), **faults.counts, "is_complete": coverage.is_complete()}
+    )
 
 
 def explain(task: Task) -> pl.DataFrame:
     """A row for each group, with its missing and repeated rows, and examples of each fault. Run for offenders only."""
     faults = Faults(len(task.groups), with_examples=True)
-    with Handles() as handles, np.errstate(all="ignore"):
-        reference = Reference(task, handles)
-        response, gaps = response_totals(task, reference), Gaps(task, reference)
+    with _opened(task) as (reference, response):
+        gaps = Gaps(task, reference)
         for matched in reference.matched(with_ids=True):
             gaps.mark(matched)
-            faults.check(_with_context(matched, task, response), matched.batch)
+            faults.check(_scored(matched, task, response), matched.batch)
     gaps.report(faults)
     counts = {fault: faults.counts[fault] for fault in ("missing", "repeated")}
     return pl.DataFrame({"group": task.groups, **counts, **faults.examples().to_dict()})
 
 
-def response_totals(task: Task, reference: Reference) -> dict[str, Floats]:
-    """For each group, the sums of its reference's response. They are computed once for all that share it."""
-    each = np.arange(len(reference.sizes))
-    plain, centred = Totals(OF_RESPONSE, len(each)), Totals(ABOUT_THE_MEAN, len(each))
-    for rows, owners, lengths in reference.responses(each):
-        plain.add(rows, owners, lengths)
-    centre = plain.values["sum_y"] / plain.values["sum_w"]
-    for rows, owners, lengths in reference.responses(each):
-        centred.add(rows.with_columns(centre=np.repeat(centre[owners], lengths)), owners, lengths)
-    totals = {**plain.values, **centred.values, "centre": centre}
-    totals["size_of_y"] = np.nan_to_num(np.sqrt(totals["sum_y2"] / totals["sum_w"]), posinf=0)
-    return {name: values[task.reference_of] for name, values in totals.items()}
+def scrutinise(task: Task) -> pl.DataFrame:
+    """A row for each group, with the sums that show its rounding or its scale. Run for suspects only."""
+    totals = {
+        "check_rounding": Totals(OF_ROUNDING, len(task.groups)),
+        "check_scale": Totals(OF_SCALE, len(task.groups)),
+    }
+    with _opened(task) as (reference, response):
+        for matched in reference.matched():
+            batch, rows = matched.batch, with_errors(matched.frame)
+            rows = rows.with_columns(centre=batch.of_groups(response["centre"]))
+            for trait, wanted in totals.items():
+                if task.traits[trait][batch.members].any():
+                    wanted.add(rows, batch.members, batch.lengths)
+    return pl.DataFrame({"group": task.groups, **totals["check_rounding"].values, **totals["check_scale"].values})
 
 
-def with_errors(rows: pl.DataFrame) -> pl.DataFrame:
-    """Adds `error`, and `fitted` where it is not stored. Without a stored y, the residual has the more digits."""
-    y, fitted, residual = map(pl.col, ("y", "fitted", "residual"))
-    if "residual" not in rows.columns:
-        return rows.with_columns(error=y - fitted)
-    if "fitted" not in rows.columns:
-        return rows.with_columns(error=residual, fitted=y - residual)
-    if "given_y" not in rows.columns:
-        return rows.with_columns(error=residual)
-    error = pl.when(pl.col("given_y").is_not_null()).then(y - fitted).fill_null(residual)
-    return rows.with_columns(error=error, fitted=fitted.fill_null(y - residual))
+@contextmanager
+def _opened(task: Task) -> Iterator[tuple[Reference, dict[str, Floats]]]:
+    # Faulty values are counted, so NumPy need not warn of them.
+    with Handles() as handles, np.errstate(all="ignore"):
+        reference = Reference(task, handles)
+        yield reference, response_totals(task, reference)
 
 
-def _with_context(matched: Matched, task: Task, response: dict[str, Floats]) -> pl.DataFrame:
-    """Adds what the rules and sums need to know of each row's group and table."""
+def _scored(matched: Matched, task: Task, response: dict[str, Floats]) -> pl.DataFrame:
+    """The rows with all that the rules and the sums read. docs/architecture.md lists the columns."""
     batch, rows = matched.batch, matched.frame
-
-    def of_group(values: np.ndarray) -> pl.Series:
-        return pl.Series(np.repeat(values[batch.members], batch.lengths))
-
-    context: dict[str, pl.Series | pl.Expr | float] = {"centre": of_group(response["centre"])}
+    context: dict[str, pl.Series | pl.Expr | float] = {"centre": batch.of_groups(response["centre"])}
     if "given_y" in rows.columns:
-        context |= {"size_of_y": of_group(response["size_of_y"]), "precision": batch.binding.fit_precision}
+        context |= {"size_of_y": batch.of_groups(response["size_of_y"]), "precision": batch.binding.fit_precision}
     if "leverage" in rows.columns:
-        is_training = ~of_group(task.is_test)
+        is_training = ~batch.of_groups(task.traits["is_test"])
         context["needs_leverage"] = (
             is_training & (rows["sample_weight"] > 0) if "sample_weight" in rows.columns else is_training
         )
         context["leverage_precision"] = batch.binding.precision("leverage")
-    return rows.with_columns(**context)
+    if "fitted" in rows.columns:
+        context["given_fitted"] = rows["fitted"]
+    return with_losses(with_errors(rows.with_columns(**context)), batch, task)

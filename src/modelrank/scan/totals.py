@@ -26,7 +26,7 @@ class Totals:
             self._terms[columns] = {
                 name: _term(each, "sample_weight" in columns)
                 for name, each in self._sums.items()
-                if set(each.term.meta.root_names()) <= set(columns)
+                if each.reads.issubset(columns)
             }
         terms = self._terms[columns]
         if len(lengths) == 1:

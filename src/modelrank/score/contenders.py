@@ -1,51 +1,76 @@
 """Which candidates the data cannot separate from the best predictor. docs/comparison.md gives the method."""
 
-from collections.abc import Callable
-
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from modelrank.model.arithmetic import FLOAT_NOISE, ratio, special
-from modelrank.model.labels import CANDIDATE
-from modelrank.model.tables import Comparison, DataFrame, Scores
+from modelrank.model.arithmetic import FLOAT_NOISE, ratio
+from modelrank.model.tables import Comparison, DataFrame, Ranks, Scores
+from modelrank.score.blocks import PairedTest
 
-_LEVEL = 0.05
+LEVEL = 0.05
 _LEAST_EVIDENCE = 8
-_LOSS, _BEST, _UNITS, _TOTAL = map(pl.col, ("loss", "best_loss", "units", "difference"))
-_IS_LEVEL = _LOSS <= _BEST * (1 + FLOAT_NOISE)
+_MOST_RIVALS = 16
+_LOSS, _TESTED_LOSS, _P = pl.col("unseen_loss"), pl.col("tested_loss"), pl.col("p")
 
 
-def compare(
-    scores: DataFrame[Scores], groups: pl.DataFrame | None, differences: Callable[[pl.DataFrame], pl.DataFrame] | None
-) -> DataFrame[Comparison]:
-    on_test_rows = pl.col("holdout_sse").is_not_null().any().over("segment")
-    frame = scores.select(
-        *CANDIDATE,
-        "edf",
-        split=pl.when(on_test_rows).then(pl.lit("test")).otherwise(pl.lit("train")),
-        loss=pl.when(on_test_rows).then("holdout_sse").otherwise("press"),
+def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest) -> DataFrame[Comparison]:
+    on_test_rows = pl.col("holdout_deviance").is_not_null().any().over("segment")
+    everyone = np.arange(scores.height)
+    # Verdicts among the rest would mislead where a row of leverage 1 keeps the top candidate from the test.
+    top_is_lost = (
+        (pl.col("rank").eq_missing(1) & pl.col("has_unit_leverage") & _TESTED_LOSS.is_null()).any().over("segment")
+    )
+    frame = scores.with_columns(ranks["rank"], tested_loss=pl.Series(test.loss, nan_to_null=True)).select(
+        "segment",
+        "rank",
+        tested_loss=pl.when(on_test_rows | ~top_is_lost).then(_TESTED_LOSS),
+        unseen_loss=pl.when(on_test_rows).then("holdout_deviance").otherwise("loo_deviance"),
+        has_unseen_rows=pl.when(on_test_rows)
+        .then(pl.col("n_holdout").is_not_null())
+        .otherwise(pl.col("has_leverage") & pl.col("dispersion").is_not_null()),
         n=pl.when(on_test_rows).then("n_holdout").otherwise("n"),
-    ).with_columns(best_loss=_LOSS.min().over("segment"), n_others=_LOSS.count().over("segment").cast(pl.Int64) - 1)
-    if groups is not None and differences and not frame.filter(~_IS_LEVEL).is_empty():
-        frame = frame.join(
-            groups.select(*CANDIDATE, "split", "group"), on=[*CANDIDATE, "split"], how="left", maintain_order="left"
-        )
-        best = pl.when(_IS_LEVEL).then("group").sort_by("edf", "model_id", nulls_last=True).drop_nulls().first()
-        pairs = frame.with_columns(reference=best.over("segment")).filter(~_IS_LEVEL)
-        frame = frame.join(differences(pairs), on="group", how="left", maintain_order="left")
-    else:
-        frame = frame.with_columns(**dict.fromkeys(("difference", "difference2", "units"), pl.lit(None, pl.Float64)))
-    df, others = pl.when(_UNITS > 1).then(_UNITS - 1), pl.col("n_others")
-    error = ratio((pl.col("difference2") * _UNITS - _TOTAL**2).clip(0), df).sqrt()
-    p_worse = (
-        pl.when(_IS_LEVEL).then(1.0).otherwise((special("stdtr", df, -ratio(_TOTAL, error)) * others).clip(None, 1))
     )
-    is_out = (p_worse < _LEVEL) & (pl.col("n") * ratio(_LOSS, _BEST).log() >= _LEAST_EVIDENCE)
-    critical = -special("stdtrit", df, ratio(pl.lit(_LEVEL), others.clip(1)))
+    rivals, is_tested = _best_predictors(frame, test.segment), frame["tested_loss"].is_not_null().to_numpy()
+    frame = frame.with_columns(
+        pl.Series(name, np.where(is_tested, values, np.nan), nan_to_null=True)
+        for name, values in {
+            "p": test.p_worse(everyone, rivals),
+            "p_behind": test.p_worse(everyone, row_of(frame["rank"] == 1, test.segment)[:, None]),
+            "margin": test.margin(everyone, rivals[:, 0], LEVEL),
+        }.items()
+    )
+    best, best_tested = _LOSS.min().over("segment"), _TESTED_LOSS.min().over("segment")
+    # Holm's steps: each candidate that is ruled out leaves one comparison fewer to allow for.
+    n_left = (_P.count() - 1 - pl.int_range(pl.len())).clip(1)
+    holm = (_P * n_left).cum_max().over("segment", order_by=_P.fill_null(2)).clip(None, 1)
+    frame = frame.with_columns(
+        p_worse=pl.when(_TESTED_LOSS <= best_tested * (1 + FLOAT_NOISE)).then(1.0).otherwise(holm)
+    )
+    is_out = (pl.col("p_worse") < LEVEL) & (pl.col("n") * ratio(_TESTED_LOSS, best_tested).log() >= _LEAST_EVIDENCE)
     return Comparison.of(
-        frame.select(
-            p_worse=p_worse,
-            contender=pl.when(_LOSS.is_not_null()).then(~is_out.fill_null(False)),
-            gap=pl.when(_IS_LEVEL).then(0.0).otherwise(ratio(_LOSS, _BEST) - 1),
-            gap_margin=pl.when(_IS_LEVEL).then(0.0).when(_BEST > 0).then(ratio(critical * error, _BEST)),
+        frame.with_columns(
+            contender=pl.when(_P.is_not_null()).then(~is_out.fill_null(False)),
+            p_behind=pl.when(pl.col("rank").ne_missing(1)).then("p_behind"),
+            is_untested=(pl.col("has_unseen_rows") & _P.is_null() & (pl.len().over("segment") > 1)).fill_null(False),
+            gap=pl.when(_LOSS <= best * (1 + FLOAT_NOISE)).then(0.0).otherwise(ratio(_LOSS, best) - 1),
+            gap_margin=pl.when(best_tested > 0).then(ratio(pl.col("margin"), best_tested)),
         )
     )
+
+
+def row_of(is_it: pl.Series, segment: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each candidate, the row of the one that is marked in its segment, or else its own."""
+    rows, marked = np.full(segment[-1] + 1, -1), is_it.fill_null(False).arg_true().to_numpy()
+    rows[segment[marked]] = marked
+    return np.where(rows[segment] < 0, np.arange(len(segment)), rows[segment])
+
+
+def _best_predictors(frame: pl.DataFrame, segment: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each candidate, the rows of its segment's best few, in order. Where there are fewer, the last repeats."""
+    loss = frame["tested_loss"].to_numpy()
+    order, starts = np.lexsort((loss, segment)), np.flatnonzero(np.diff(segment, prepend=-1))
+    n_tested = np.add.reduceat(~np.isnan(loss), starts, dtype=np.int64).clip(1)
+    places = np.minimum(np.arange(min(_MOST_RIVALS, n_tested.max())), n_tested[:, None] - 1)
+    rows: NDArray[np.int64] = order[starts[:, None] + places][segment]
+    return rows

@@ -1,36 +1,63 @@
-"""The partial F test between each candidate and the selected one, where one lies within the other."""
+"""The test between each candidate and the selected one, where one lies within the other: that of R's anova."""
 
 import polars as pl
 
 from modelrank.model.arithmetic import ratio, special
+from modelrank.model.families import family_is
 from modelrank.model.tables import Choice, DataFrame, NestedTests, Scores
 
-_COMPARED = ("terms", "edf", "has_intercept", "rss", "df_resid", "squares_add_up")
+_COMPARED = ("terms", "edf", "has_intercept", "own_deviance", "own_pearson", "log_lik", "is_plain", "law")
 _FLOAT_NOISE = 1e-9
 
 
+def _small(name: str) -> pl.Expr:
+    return pl.col(f"small_{name}")
+
+
+def _large(name: str) -> pl.Expr:
+    return pl.col(f"large_{name}")
+
+
 def nested_tests(scores: DataFrame[Scores], choice: DataFrame[Choice]) -> DataFrame[NestedTests]:
-    selected = scores.filter(choice["selected"]).select("segment", pl.col(_COMPARED).name.prefix("selected_"))
+    by_likelihood = family_is(lambda kind: kind.nested_test == "likelihood ratio")
+    by_f = family_is(lambda kind: kind.nested_test == "F")
+    fits = scores.lazy().with_columns(
+        # Terms do not describe a mixed or penalised fit. Two negative binomial fits may differ in θ.
+        is_plain=pl.col("squares_add_up").fill_null(pl.col("family_name") != "gaussian")
+        & pl.col("df_resid").is_not_null()
+        & pl.col("has_plain_count"),
+        law=pl.when(by_likelihood | pl.col("family").is_null()).then("family_name").otherwise("family"),
+    )
+    selected = fits.filter(choice["selected"]).select("segment", pl.col(_COMPARED).name.prefix("selected_"))
     is_smaller = pl.col("edf") < pl.col("selected_edf")
     sides = [
         pl.when(is_own).then(name).otherwise(f"selected_{name}").alias(f"{side}_{name}")
         for side, is_own in (("small", is_smaller), ("large", ~is_smaller))
         for name in _COMPARED
     ]
-    gain, extra = pl.col("small_rss") - pl.col("large_rss"), pl.col("large_edf") - pl.col("small_edf")
+    gain = (
+        pl.when(by_likelihood)
+        .then(2 * (_large("log_lik") - _small("log_lik")))
+        .otherwise(_small("own_deviance") - _large("own_deviance"))
+    )
+    extra, df = _large("edf") - _small("edf"), pl.col("n") - _large("edf")
     is_testable = pl.all_horizontal(
-        pl.col("small_terms").list.set_difference("large_terms").list.len() == 0,
-        pl.col("small_has_intercept") <= pl.col("large_has_intercept"),
-        pl.col("small_squares_add_up", "large_squares_add_up"),
-        extra > 0,
-        pl.col("large_df_resid") > 0,
-        pl.col("small_rss") > 0,
+        _small("terms").list.set_difference(_large("terms")).list.len() == 0,
+        _small("has_intercept") <= _large("has_intercept"),
+        _small("is_plain") & _large("is_plain") & (_small("law") == _large("law")),
+        (extra > 0) & ((df > 0) | ~by_f) & (_small("own_deviance") > 0),
         # A larger model that fits worse cannot contain the smaller, whatever its terms say.
-        gain >= -_FLOAT_NOISE * pl.col("small_rss"),
+        gain >= -_FLOAT_NOISE * _small("own_deviance"),
     )
-    statistic = ratio(gain.clip(0) * pl.col("large_df_resid"), extra * pl.col("large_rss"))
-    pairs = scores.lazy().join(selected.lazy(), on="segment", how="left", maintain_order="left").select(sides)
-    tests = pairs.with_columns(nested_f=pl.when(is_testable).then(statistic))
-    return NestedTests.of(
-        tests.with_columns(nested_pvalue=special("fdtrc", extra, pl.col("large_df_resid"), pl.col("nested_f")))
+    tests = (
+        fits.join(selected, on="segment", how="left", maintain_order="left")
+        .with_columns(sides)
+        .with_columns(gain=pl.when(is_testable).then(gain.clip(0)))
+        .with_columns(nested_f=pl.when(by_f).then(ratio(pl.col("gain") * df, extra * _large("own_pearson"))))
     )
+    tail = (
+        pl.when(by_f)
+        .then(special("fdtrc", extra, df, pl.col("nested_f")))
+        .otherwise(special("chdtrc", extra, pl.col("gain")))
+    )
+    return NestedTests.of(tests.with_columns(nested_pvalue=tail))

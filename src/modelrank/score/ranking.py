@@ -28,7 +28,7 @@ def placed(scores: DataFrame[Scores], criterion: Criterion) -> pl.LazyFrame:
             row=pl.int_range(pl.len()),
             penalty=-value if criterion.higher_is_better else value,
             noise=noise,
-            is_imperfect=value.is_null() | pl.col(criterion.error).ne_missing(0),
+            is_imperfect=value.is_null() | (pl.col(criterion.error).ne_missing(0) if criterion.error else True),
         )
         .sort("segment", _IS_IMPERFECT, _PENALTY, nulls_last=True)
         .with_columns(penalty=_PENALTY.gather(pl.when(~joins_previous).then(pl.int_range(pl.len())).forward_fill()))

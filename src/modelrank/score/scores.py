@@ -1,4 +1,4 @@
-"""Computes every figure, each after those that it reads."""
+"""Computes every figure, each after those that it _READS."""
 
 from graphlib import TopologicalSorter
 
@@ -8,13 +8,24 @@ from modelrank.model.figures import FIGURES
 from modelrank.model.settings import Settings
 from modelrank.model.tables import Candidates, DataFrame, Scores
 
+_READS = {name: set(figure.value.meta.root_names()) & FIGURES.keys() - {name} for name, figure in FIGURES.items()}
+
 
 def score(candidates: DataFrame[Candidates], settings: Settings) -> DataFrame[Scores]:
-    reads = {name: set(figure.value.meta.root_names()) & FIGURES.keys() - {name} for name, figure in FIGURES.items()}
-    frame, order = candidates.lazy().with_columns(rank_by=pl.lit(settings.rank_by, pl.String)), TopologicalSorter(reads)
+    frame, order = (
+        candidates.lazy().with_columns(
+            rank_by=pl.lit(settings.rank_by, pl.String), on_test_rows=not settings.in_sample
+        ),
+        TopologicalSorter(_READS),
+    )
     order.prepare()
     while ready := order.get_ready():
         frame = frame.with_columns(FIGURES[name].value.alias(name) for name in ready)
         order.done(*ready)
     scaled = [name for name, figure in FIGURES.items() if not figure.is_scale_free]
-    return Scores.of(frame.with_columns(pl.when("has_scale").then(name).alias(name) for name in scaled))
+    is_declared = {name for name in FIGURES if "log_lik" in {name, *_READS[name]}}
+    known = {
+        name: pl.col("has_scale") | (pl.col("declared_log_lik").is_not_null() & (name in is_declared))
+        for name in scaled
+    }
+    return Scores.of(frame.with_columns(pl.when(is_known).then(name).alias(name) for name, is_known in known.items()))

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import cast
 
 import polars as pl
 import pyarrow as pa
@@ -17,7 +18,8 @@ from modelrank.model.errors import InputError
 from modelrank.model.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
 from modelrank.model.version import VERSION
 from modelrank.store.place import Place
-from modelrank.store.stored import FORMAT_VERSION, Manifest, Versioned
+from modelrank.store.stored import FORMAT_VERSION, Audit, Manifest, Versioned
+from modelrank.store.upgrade import upgraded
 
 log = logging.getLogger(__name__)
 
@@ -49,13 +51,35 @@ class StoredRun:
             raise DamageError(f"{self.place}/{self.name_of(table)} is damaged (its checksum has changed).")
         return content
 
-    def read(self, table: str) -> pl.DataFrame:
-        if table not in self._tables:
-            try:
-                self._tables[table] = _decoded(self.content(table))
-            except _UNREADABLE as error:
-                raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error}).") from None
-        return self._tables[table]
+    def read(self, table: str, *, keep: bool = True) -> pl.DataFrame:
+        """In today's format."""
+        if (frame := self._tables.get(table)) is None:
+            frame = (
+                self._as_stored(table) if self.facts.format_version > 1 else upgraded(table, self._as_stored, self.by)
+            )
+        if keep:
+            self._tables[table] = frame
+        return frame
+
+    def _as_stored(self, table: str) -> pl.DataFrame:
+        try:
+            return _decoded(self.content(table))
+        except _UNREADABLE as error:
+            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error}).") from None
+
+    @property
+    def by(self) -> list[str]:
+        return cast(list[str], self.facts.settings.get("by", []))
+
+    @property
+    def identity(self) -> str:
+        return f"{self.facts.run_id} of {self.facts.published_at.isoformat()}"
+
+    def choices(self) -> dict[str, str]:
+        return dict(self.read("winners")["segment", "model_id"].drop_nulls().iter_rows())
+
+    def audit(self) -> Audit:
+        return Audit.model_validate_json(self.place.read(f"{RUNS}/{self.folder}/{MANIFEST}"))
 
     def verify(self, table: str, size: int) -> None:
         """For a table that DuckDB may read later. Of a large one, only the footer is looked at."""
@@ -82,6 +106,10 @@ class History:
     damaged: list[DamagedRun]
     taken: frozenset[str]
     """Every name in runs/."""
+
+    def before(self, run_id: str, as_of: datetime) -> StoredRun | None:
+        """The run that one of this id and time would follow, were it published now."""
+        return next((run for run in self.runs[::-1] if run.facts.run_id != run_id and run.facts.as_of <= as_of), None)
 
     def damaged_latest(self) -> DamagedRun | None:
         newer = (run for run in self.damaged if not self.runs or (run.as_of and run.as_of >= self.runs[-1].facts.as_of))
@@ -157,7 +185,7 @@ def _manifest(place: Place, folder: str) -> Manifest:
 
 
 def _check_sizes(run: StoredRun, sizes: Mapping[str, int]) -> None:
-    for table in RUN_TABLES:
+    for table in (table for table in RUN_TABLES if table != "bands" or run.facts.format_version > 1):
         size, due = sizes.get(f"{table}.parquet"), run.facts.files.get(f"{table}.parquet")
         if not size or (due and due.size != size):
             raise DamageError(

@@ -6,39 +6,76 @@ Both follow from runs/ alone, so any later job can finish that step.
 
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from functools import partial
 
 import duckdb
+import numpy as np
+import polars as pl
 
 from modelrank.model.errors import InputError, PublishError
 from modelrank.model.layout import RUNS, folder_of, run_id_of
 from modelrank.model.result import Result
+from modelrank.model.text import listed, plural
 from modelrank.model.version import VERSION
-from modelrank.store.history import DamageError, History, read_history
+from modelrank.store.history import DamageError, History, StoredRun, read_history
+from modelrank.store.incumbents import job_incumbents
 from modelrank.store.place import Place
 from modelrank.store.request import PublishRequest
-from modelrank.store.stored import run_files, run_tables
+from modelrank.store.stored import Placing, run_files, stamped
 from modelrank.store.views import build_database
 
 log = logging.getLogger(__name__)
 
 
-def publish(result: Result, request: PublishRequest) -> bool:
-    """False if the run was there already."""
+class OvertakenError(Exception):
+    """Another run has become this one's predecessor since it chose."""
+
+
+def publish(result: Result, request: PublishRequest, *, follows_history: bool = False) -> bool:
+    """False if the run was there already. A result that `follows_history` must have seen the right incumbents."""
     place = request.place
     with _as_publish_error(place):
         place.refuse_foreign_files()
         with place.turn():
             history = read_history(place)
+            if follows_history and result.incumbents != job_incumbents(request, history):
+                raise OvertakenError
             if where := _where_to_write(result, request, history):
-                place.commit(where[0], run_files(result, request.run_id, where[1]))
+                folder, as_of = where
+                before = history.before(request.run_id, as_of)
+                follows, choices = (before.identity, before.choices()) if before else (None, {})
+                place.commit(
+                    folder, run_files(result, Placing(request.run_id, as_of, folder in history.taken, follows, choices))
+                )
                 history = read_history(place)
+                _log_changes(result, choices)
             with _as_publish_error(place, f"Run {request.run_id} is stored, and a retry will finish the rest."):
                 _refresh(place, history, request.run_id)
     return where is not None
+
+
+def _log_changes(result: Result, previous: Mapping[str, str]) -> None:
+    chosen, segments = (
+        dict(result.table.filter("selected")["segment", "model_id"].iter_rows()),
+        set(result.table["segment"]),
+    )
+    lost = {segment: model for segment, model in previous.items() if segment not in chosen}
+    for what, is_there in (("gone since the run before", False), ("without a winner, unlike the run before", True)):
+        if names := [segment or "all rows" for segment in lost if (segment in segments) == is_there]:
+            log.warning("%s %s: %s.", plural(len(names), "segment"), what, listed(names, 10))
+    if changed := [
+        f"{segment} {previous[segment]} -> {model}".strip()
+        for segment, model in chosen.items()
+        if previous.get(segment, model) != model
+    ]:
+        log.info(
+            "The choice changed in %s: %s. The view changes says why.",
+            plural(len(changed), "segment"),
+            listed(changed, 5),
+        )
 
 
 def rehearse(result: Result, request: PublishRequest) -> None:
@@ -68,20 +105,52 @@ def _where_to_write(result: Result, request: PublishRequest, history: History) -
                 f"{request.place}/{RUNS}/{folder} exists, and is not this run. Move it, or choose another run id."
             )
         return folder, request.as_of
-    # A correction keeps its place in history, unless it is given another.
-    kept = (earlier and earlier.facts.as_of) or (damaged and damaged.as_of) or request.as_of
-    as_of = request.as_of if request.replace and request.is_as_of_given else kept
-    tables, problem = run_tables(result, request.run_id, as_of), damaged.problem if damaged else None
+    kept = earlier.facts.as_of if earlier else damaged.as_of if damaged else None
+    as_of, problem = request.as_of_given(kept), damaged.problem if damaged else None
     try:
-        if earlier and not all(earlier.read(name).equals(tables[name]) for name in ("selection", "violations")):
+        if earlier and not _holds(earlier, result, as_of, exactly=request.replace):
             problem = f"Run {request.run_id} is already published with another result."
     except DamageError as error:
         problem = str(error)
     if problem and not request.replace:
         raise PublishError(f"{problem} Use a new run id, or --replace.")
     if request.is_as_of_given and request.as_of != as_of:
-        log.warning("Run %s keeps its as_of, %s. Use --replace to change it.", request.run_id, kept.isoformat())
+        log.warning("Run %s keeps its as_of, %s. Use --replace to change it.", request.run_id, as_of.isoformat())
     return (stored.folder, as_of) if problem else None
+
+
+def _holds(run: StoredRun, result: Result, as_of: datetime, *, exactly: bool) -> bool:
+    """A retry may meet the same rows in another order, as after a compaction, or run in a later version."""
+    stored, new = run.read("selection"), stamped(result.table, run.facts.run_id, as_of)
+    if run.facts.modelrank_version != VERSION and not exactly:
+        columns = [
+            "segment",
+            "model_id",
+            "rank",
+            "selected",
+            "ranked_by",
+            "n",
+            "rss",
+            "holdout_rmse",
+            run.facts.ranked_by,
+        ]
+        stored, new = (table[list(dict.fromkeys(columns))] for table in (stored, new))
+    elif not run.read("violations").equals(stamped(result.violations, run.facts.run_id, as_of)):
+        return False
+    return (
+        stored.schema == new.schema
+        and stored.height == new.height
+        and all(
+            own.equals(other) or (not exactly and own.dtype == pl.Float64 and _are_close(own, other))
+            for own, other in zip(stored, new, strict=True)
+        )
+    )
+
+
+def _are_close(own: pl.Series, other: pl.Series) -> bool:
+    # Shares, and the tests that follow from them, are noise where they are close to 0.
+    floor = 0 if own.name in ("rss", "holdout_rmse") else 1e-9
+    return bool(np.isclose(own.to_numpy(), other.to_numpy(), rtol=1e-9, atol=floor, equal_nan=True).all())
 
 
 def _refresh(place: Place, history: History, run_id: str) -> None:

@@ -24,6 +24,10 @@ class PublishRequest:
     is_as_of_given: bool
     replace: bool
 
+    def as_of_given(self, stored: datetime | None) -> datetime:
+        """A retry or a correction keeps the stored run's place in history, unless a correction is given another."""
+        return self.as_of if stored is None or (self.replace and self.is_as_of_given) else stored
+
 
 def publish_request(
     output_dir: str | os.PathLike[str], run_id: str | None, as_of: datetime | date | str | None, replace: bool

@@ -3,13 +3,15 @@
 import io
 import json
 import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import polars as pl
 from pydantic import AwareDatetime, BaseModel
 
 from modelrank.model.layout import MANIFEST
-from modelrank.model.result import Result
+from modelrank.model.result import BINS, Result, Source
 from modelrank.model.version import VERSION
 
 FORMAT_VERSION = 2
@@ -34,6 +36,9 @@ class RunFacts(Versioned):
     n_violations: int
     n_input_files: int
     input_bytes: int
+    seconds: float | None = None
+    replaced_at: AwareDatetime | None = None
+    """When this result took the place of an earlier one under the same id."""
 
 
 class Checksum(BaseModel):
@@ -42,57 +47,104 @@ class Checksum(BaseModel):
 
 
 class Manifest(RunFacts):
-    """run.json, but for the list of inputs, which can be long."""
+    """run.json, but for what can be long."""
 
     settings: dict[str, object]
+    response: str | None = None
     files: dict[str, Checksum] = {}
+    follows: str | None = None
+    """The run whose choices stand beside the winners."""
 
 
-def run_tables(result: Result, run_id: str, as_of: datetime) -> dict[str, pl.DataFrame]:
-    stamp = {"run_id": pl.lit(run_id), "as_of": pl.lit(as_of, pl.Datetime("us", "UTC"))}
-    table = result.table.with_columns(**stamp)
-    return {
-        "selection": table,
-        # History reads the winners of every run, so they are kept apart from the large table.
-        "winners": table.filter("selected").select("run_id", "segment", "model_id"),
-        "violations": result.violations.with_columns(**stamp),
-        "details": result.details,
-        "residual_bins": result.residual_bins,
-    }
+class Audit(BaseModel):
+    """The rest of run.json."""
+
+    incumbents: dict[str, str] | None = None
+    inputs: list[dict[str, object]] = []
 
 
-def run_files(result: Result, run_id: str, as_of: datetime) -> dict[str, bytes]:
+def stamped(table: pl.DataFrame, run_id: str, as_of: datetime) -> pl.DataFrame:
+    return table.with_columns(run_id=pl.lit(run_id), as_of=pl.lit(as_of, pl.Datetime("us", "UTC")))
+
+
+def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Mapping[str, str]) -> pl.DataFrame:
+    """A row for each segment: its choice, if it has one, and how the previous run's choice stands now."""
+    model, flags = pl.col("model_id"), pl.col("flags").list
+    is_previous = (model == pl.col("previous_model_id")) & ~flags.contains("excluded")
+    rows = selection.select("run_id", "segment", "model_id", "reason", "selected", "rank", "flags").with_columns(
+        details["p_behind_selected"],
+        previous_model_id=pl.col("segment").replace_strict(previous, default=None, return_dtype=pl.String),
+    )
+    return rows.group_by("run_id", "segment", maintain_order=True).agg(
+        pl.col("model_id", "reason").filter("selected").first(),
+        pl.first("previous_model_id"),
+        previous_may_stay=(pl.col("rank").is_not_null() & ~flags.contains("ineligible")).filter(is_previous).first(),
+        previous_p_behind=pl.col("p_behind_selected").filter(is_previous).first(),
+    )
+
+
+@dataclass(frozen=True)
+class Placing:
+    """Where a run goes in history."""
+
+    run_id: str
+    as_of: datetime
+    is_replacement: bool
+    follows: str | None
+    previous_choices: Mapping[str, str]
+
+
+def run_files(result: Result, placing: Placing) -> dict[str, bytes]:
     """The content of a run's folder, run.json last."""
-    files = {f"{name}.parquet": as_parquet(table) for name, table in run_tables(result, run_id, as_of).items()}
+    run_id, as_of, now = placing.run_id, placing.as_of, datetime.now(UTC)
+    tables = {
+        "selection": (selection := stamped(result.table, run_id, as_of)),
+        # History reads the winners of every run, so they are kept apart from the large table.
+        "winners": winners_table(selection, result.details, placing.previous_choices),
+        "violations": stamped(result.violations, run_id, as_of),
+        "details": result.details,
+        **{name: result.bins.get(name, pl.DataFrame(schema=schema)) for name, schema in BINS.items()},
+    }
+    files = {f"{name}.parquet": as_parquet(table) for name, table in tables.items()}
     table = result.table
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         run_id=run_id,
         as_of=as_of,
-        published_at=datetime.now(UTC),
+        published_at=now,
+        seconds=round(result.seconds, 3),
+        replaced_at=now if placing.is_replacement else None,
+        follows=placing.follows,
+        response=result.response,
         modelrank_version=VERSION,
         ranked_by=table["ranked_by"][0],
         n_segments=table["segment"].n_unique(),
         n_candidates=table.height,
         n_ranked=table["rank"].count(),
         n_violations=result.violations.height,
-        n_input_files=len(result.inputs),
-        input_bytes=sum(file.size for file in result.inputs),
-        settings={**result.settings.model_dump(mode="json"), "rank_by": table["ranked_by"][0]},
+        n_input_files=sum(source.size is not None for source in result.inputs),
+        input_bytes=sum(source.size or 0 for source in result.inputs),
+        settings={
+            **result.settings.model_dump(mode="json"),
+            "rank_by": table["ranked_by"][0],
+            "loss": table["loss"][0],
+        },
         files={name: Checksum(size=len(content), crc32=zlib.crc32(content)) for name, content in files.items()},
     )
-    inputs = [
-        {
-            "path": file.path,
-            "size": file.size,
-            "modified": datetime.fromtimestamp(file.modified_ns / 1e9, UTC).isoformat(),
-        }
-        for file in result.inputs
-    ]
+    audit = Audit(
+        incumbents=None if result.incumbents is None else dict(result.incumbents),
+        inputs=list(map(_described, result.inputs)),
+    )
     return {
         **files,
-        MANIFEST: json.dumps({**manifest.model_dump(mode="json"), "inputs": inputs}, indent=2).encode() + b"\n",
+        MANIFEST: json.dumps(manifest.model_dump(mode="json") | audit.model_dump(), indent=2).encode() + b"\n",
     }
+
+
+def _described(source: Source) -> dict[str, object]:
+    modified = None if source.modified_ns is None else datetime.fromtimestamp(source.modified_ns / 1e9, UTC).isoformat()
+    described = {"path": source.path, "size": source.size, "modified": modified, "fingerprint": source.fingerprint}
+    return {**described, **({} if source.snapshot is None else {"snapshot": source.snapshot})}
 
 
 def as_parquet(table: pl.DataFrame) -> bytes:

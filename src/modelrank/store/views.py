@@ -1,6 +1,7 @@
 """Loads an output folder's runs into DuckDB, and defines the views of sql/ on them."""
 
 import glob
+import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,15 +9,28 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
+from modelrank.model.standing import overall
 from modelrank.store.connection import SCHEMA, new_connection, quoted
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.request import output_place
 from modelrank.store.stored import RunFacts
+from modelrank.store.succession import all_winners
+from modelrank.store.upgrade import ADDED_COLUMNS, renamed_segment_columns
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the views inside the package, and a checkout at its top level.
 _SQL = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parents[1] / "sql"
 _READS_EVERY_RUN = "selection_history"
+# The settings that bear on a choice, with their values in a run that was stored without them.
+_CHOOSING: dict[str, object] = {
+    "rank_by": None,
+    "out_of_sample": False,
+    "columns": {},
+    "family": None,
+    "loss": "squared",
+    "choose": "best",
+    "require": [],
+}
 _OLDEST_CLIENT = "v1.0.0"
 
 
@@ -62,16 +76,43 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     connection.execute(f"create schema {SCHEMA}")
     for table in ("selection", "violations", "details"):
         store(f"latest_{table}", runs[-1].read(table))
-    store("all_winners", pl.concat(run.read("winners") for run in runs))
-    facts = [run.facts.model_dump(include=set(RunFacts.model_fields)) for run in runs]
-    store("all_runs", pl.DataFrame(facts, infer_schema_length=None).with_row_index("run_number", offset=1))
+    store("latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")))
+    store("all_winners", all_winners(runs))
+    facts = [
+        {**run.facts.model_dump(include=set(RunFacts.model_fields)), "settings_key": _settings_key(run)} for run in runs
+    ]
+    store(
+        "all_runs",
+        pl.DataFrame(
+            facts, schema_overrides={"seconds": pl.Float64, "replaced_at": pl.Datetime("us", "UTC")}
+        ).with_row_index("run_number", offset=1),
+    )
     if with_history:
-        paths = ", ".join(quoted(glob.escape(str(run.place.local_path(run.name_of("selection"))))) for run in runs)
-        every_run = f"read_parquet([{paths}], hive_partitioning = false, union_by_name = true)"
-        connection.execute(f"create view {SCHEMA}.all_selections as from {every_run}")
+        connection.execute(f"create view {SCHEMA}.all_selections as {_every_selection(runs)}")
     for path in sorted(_SQL.glob("*.sql")):
         if with_history or path.stem != _READS_EVERY_RUN:
             connection.execute(f"create view {path.stem} as\n{path.read_text(encoding='utf-8')}")
+
+
+def _settings_key(run: StoredRun) -> str:
+    return json.dumps(
+        {name: run.facts.settings.get(name, default) for name, default in _CHOOSING.items()}, sort_keys=True
+    )
+
+
+def _every_selection(runs: Sequence[StoredRun]) -> str:
+    paths: dict[str, list[str]] = {}
+    for run in runs[::-1]:
+        columns = "*"
+        if run.facts.format_version == 1:
+            renamed = [f'"{old}" as "{new}"' for old, new in renamed_segment_columns(run.by).items()]
+            kept = f"* rename ({', '.join(renamed)})" if renamed else "*"
+            columns = ", ".join([kept, *(f"{sql} as {name}" for name, sql in ADDED_COLUMNS.items())])
+        paths.setdefault(columns, []).append(quoted(glob.escape(str(run.place.local_path(run.name_of("selection"))))))
+    return " union all by name ".join(
+        f"select {columns} from read_parquet([{', '.join(alike)}], hive_partitioning = false, union_by_name = true)"
+        for columns, alike in paths.items()
+    )
 
 
 def view_names() -> list[str]:

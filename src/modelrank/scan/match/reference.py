@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from modelrank.model.arithmetic import FIFTEEN_DIGITS
-from modelrank.model.limits import LARGEST_VALUE
+from modelrank.model.limits import LARGEST_VALUE, LEAST_VALUES
 from modelrank.model.roles import SHARED_VALUES
-from modelrank.read.table import Handles, Rows
+from modelrank.read.table import ALL_ROWS, Handles, Rows
 from modelrank.scan.batches import Batch, Measured, read_batches
 from modelrank.scan.match.index import NOT_FOUND, has_key
 from modelrank.scan.match.keys import HeldKeys
@@ -68,7 +68,9 @@ class Reference:
             and all(
                 np.abs([held.values.min(), held.values.max()]).max() <= LARGEST_VALUE for held in self._held.values()
             )
-            and all(held.values.min() >= 0 for role, held in self._held.items() if role != "y")
+            and all(
+                self._held[role].values.min() >= least for role, least in LEAST_VALUES.items() if role in self._held
+            )
         )
 
     def _load(self, ids: list[str]) -> pl.DataFrame:
@@ -87,6 +89,17 @@ class Reference:
             if not has_own_y and (place := _place(visit, visit.members)):
                 self._stored[place] = list(visit.piece.stored_form(self._shared, self._handles))
         return _in_place_order(frames, places)
+
+    @property
+    def ids(self) -> list[pl.Series]:
+        """Each row id column, and the cluster."""
+        return [*self.keys.at(ALL_ROWS), *([] if self.clusters is None else [self.clusters])]
+
+    @property
+    def counts(self) -> Mask | None:
+        """Which rows have a weight above 0. None if all have."""
+        weights = self._held.get("sample_weight")
+        return None if weights is None or weights.values.min() > 0 else weights.values > 0
 
     def responses(self, references: Ints) -> Iterator[tuple[pl.DataFrame, Ints, Ints]]:
         """The shared values of these references, block by block, with whose rows they are and how many."""

@@ -1,0 +1,54 @@
+-- one row per run and segment whose choice differs from the run before; p_value tests that the old one predicts worse
+with choices as (
+    select run.run_number, winner.*
+    from modelrank_data.all_winners as winner
+    inner join modelrank_data.all_runs as run on winner.run_id = run.run_id
+),
+
+successions as (
+    select
+        coalesce(this.run_number, earlier.run_number + 1) as run_number,
+        coalesce(this.segment, earlier.segment) as segment,
+        earlier.model_id as previous_model_id,
+        this.model_id,
+        this.segment is not null as has_segment,
+        this.reason = 'pinned' or earlier.reason = 'pinned' as was_pinned,
+        this.previous_may_stay,
+        this.previous_p_behind
+    from choices as this
+    full join choices as earlier on this.run_number = earlier.run_number + 1 and this.segment = earlier.segment
+    where this.model_id is distinct from earlier.model_id
+),
+
+runs_in_turn as (
+    select
+        run_number,
+        run_id,
+        as_of,
+        run_number = max(run_number) over () as is_latest,
+        settings_key <> lag(settings_key) over (order by run_number) as has_other_settings
+    from modelrank_data.all_runs
+)
+
+select
+    run_id,
+    as_of,
+    is_latest,
+    segment,
+    previous_model_id,
+    model_id,
+    case when previous_model_id is not null and model_id is not null then previous_p_behind end as p_value,
+    case
+        when previous_model_id is null then 'new_segment'
+        when not has_segment then 'segment_gone'
+        when previous_may_stay is null then 'candidate_gone'
+        when has_other_settings or was_pinned then 'settings_changed'
+        when not previous_may_stay then 'candidate_gone'
+        when previous_p_behind is null or model_id is null then 'not_compared'
+        when previous_p_behind < 0.05 then 'better'
+        else 'within_noise'
+    end as cause
+from successions
+inner join runs_in_turn using (run_number)
+where run_number > 1
+order by run_number, segment

@@ -1,0 +1,1 @@
+"""Residual tables from fitted statsmodels models. statsmodels itself is never imported."""

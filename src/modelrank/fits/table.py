@@ -1,0 +1,109 @@
+"""Stacks fitted models into one residual table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from modelrank.fits.kinds import read_fit
+from modelrank.model.errors import InputError
+from modelrank.read.arrow import as_column
+from modelrank.read.convert import as_text
+from modelrank.read.table import ALL_ROWS
+
+_EXPOSURE = "(exposure)"  # this name needs no mapping
+
+
+def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:
+    """One table, ready for `rank`, from fitted statsmodels results by their model ids."""
+    if not isinstance(fits, Mapping) or not fits:
+        raise InputError('residual_table takes fitted models by name, as in {"small": fit1, "big": fit2}.')
+    frames = [_rows_of(str(name), fit) for name, fit in fits.items()]
+    if len({frame.schema["row_id"] for frame in frames}) > 1:
+        frames = [frame.with_columns(as_text(frame["row_id"])) for frame in frames]
+    table = pl.concat([_unlogged(frame, frames) for frame in frames], how="diagonal")
+    # Exposure only scales the null model, which all share. One fit may well use it as a predictor.
+    if not all(_EXPOSURE in frame.columns for frame in frames):
+        table = table.drop(_EXPOSURE, strict=False)
+    return table.with_columns(pl.col("^sample_weight$").fill_null(1.0))
+
+
+def _rows_of(name: str, result: Any) -> pl.DataFrame:
+    fit, model = read_fit(name, result), result.model
+    has_intercept = bool(model.k_constant)
+    is_named = getattr(model, "formula", None) is not None or getattr(model.data.orig_endog, "name", None) is not None
+    is_named = (is_named or hasattr(model.data.orig_endog, "columns")) and isinstance(model.endog_names, str)
+    optional = {"sample_weight": fit.weights, _EXPOSURE: fit.exposure}
+    frame = pl.DataFrame(
+        {
+            "model_id": name,
+            "row_id": _row_labels(name, model),
+            "y": fit.y,
+            "fitted": fit.fitted,
+            "leverage": np.einsum("ij,ij->i", fit.basis, fit.basis),
+            **{column: values for column, values in optional.items() if values is not None},
+        }
+    )
+    return frame.with_columns(
+        n_predictors=pl.lit(fit.basis.shape[1] - has_intercept, pl.Int64),
+        has_intercept=has_intercept,
+        response=pl.lit(model.endog_names if is_named else None, pl.String),
+        terms=pl.lit(_terms(model), pl.List(pl.String)),
+        family=pl.lit(None if fit.family is None else str(fit.family), pl.String),
+        **dict(zip(("log_lik", "n_parameters"), fit.likelihood or (), strict=False)),
+    )
+
+
+def _unlogged(frame: pl.DataFrame, frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """A gaussian fit of the logarithm of another fit's response is a lognormal fit of that response."""
+    responses = {(other["response"][0], other["y"][0]): other for other in frames}
+    for other in responses.values() if frame["family"][0] == "gaussian" else ():
+        if other["y"][0] != frame["y"][0] and (other["y"] > 0).all():
+            both = frame.join(other.select("row_id", plain="y"), on="row_id", how="left", maintain_order="left")
+            if (
+                both["plain"].count() > 1
+                and both["plain"].log().is_close(both["y"], rel_tol=1e-12, abs_tol=1e-12).all()
+            ):
+                return frame.with_columns(
+                    y=both["plain"].fill_null(both["y"].exp()),
+                    fitted=pl.col("fitted").exp(),
+                    response=pl.lit(other["response"][0], pl.String),
+                    family=pl.lit("lognormal"),
+                )
+    return frame
+
+
+def _row_labels(name: str, model: Any) -> pl.Series:
+    """The data's own labels. Plain arrays have none, so their rows are numbered as they were before any was dropped."""
+    labels = model.data.row_labels
+    if labels is None:
+        dropped = getattr(model.data, "missing_row_idx", [])
+        return pl.Series(np.delete(np.arange(len(model.endog) + len(dropped)), dropped))
+    if labels.has_duplicates:
+        raise InputError(f"The data of {name!r} repeats index labels. Give it a unique index before fitting.")
+    try:
+        levels = [_level(pa.array(labels.get_level_values(i))).alias(str(i)) for i in range(labels.nlevels)]
+    except pa.ArrowException:
+        return pl.Series(labels.map(str).to_list())
+    if len(levels) == 1:
+        return levels[0]
+    escaped = pl.all().str.replace_many({"%": "%25", "/": "%2F"})
+    return pl.DataFrame(map(as_text, levels)).select(pl.concat_str(escaped, separator="/")).to_series()
+
+
+def _level(labels: pa.Array) -> pl.Series:
+    return as_column(labels, pa.field("labels", labels.type)).at(ALL_ROWS)
+
+
+def _terms(model: Any) -> list[str] | None:
+    """The formula's terms, or else the design's named columns. x1, x2 of a plain array name nothing."""
+    spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
+    if spec is not None:
+        names = getattr(spec, "term_names", None) or [str(term) for term in spec.terms]
+        return [name for name in names if name not in ("Intercept", "1")]
+    columns = getattr(model.data.orig_exog, "columns", None)
+    if columns is None or not all(isinstance(column, str) for column in columns):
+        return None
+    return [column for column, varies in zip(columns, np.ptp(model.exog, axis=0) > 0, strict=True) if varies]

@@ -1,0 +1,43 @@
+"""The policies that `choose` can name, one entry each, and the words for each `reason`."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+
+@dataclass(frozen=True, eq=False)
+class Pick:
+    """The first candidate `among` those of a segment, by `order` and then by rank. A policy tries its picks in turn."""
+
+    reason: str
+    among: pl.Expr
+    order: tuple[str, ...] = ()
+
+
+_MAY, _CONTENDER = pl.col("may_be_chosen"), pl.col("contender")
+_IS_TOP = pl.col("rank") == pl.when(_MAY).then("rank").min().over("segment")
+_BEST = [
+    Pick("best", _IS_TOP & (pl.col("criterion_is_named") | _CONTENDER.fill_null(True))),
+    Pick("best_contender", _MAY & _CONTENDER),
+    Pick("best", _IS_TOP),
+]
+_STANDS, _IS_COMPARED = _MAY & pl.col("is_incumbent"), _CONTENDER.is_not_null().any().over("segment")
+_P_BEHIND = pl.col("p_behind_best")
+_IS_OPEN = _IS_COMPARED & (~_STANDS | (_P_BEHIND < 0.05).fill_null(False)).all().over("segment")
+
+POLICIES = {
+    "best": _BEST,
+    "simplest": [Pick("simplest", _MAY & _CONTENDER, ("edf", "n_parameters"))],
+    "incumbent": [
+        Pick("incumbent", _STANDS & _IS_COMPARED & (pl.col("is_best") | (_P_BEHIND >= 0.05))),
+        *(Pick(pick.reason, pick.among & _IS_OPEN) for pick in _BEST),
+    ],
+}
+# Why the choice is not {top}, the candidate of rank 1.
+REASONS = {
+    "best": "{top} ranks higher, but fails a requirement",
+    "best_contender": "{top} ranks higher, but predicts unseen rows clearly worse",
+    "simplest": "it is the smallest candidate that cannot be told from the best predictor, though {top} ranks higher",
+    "incumbent": "it was the choice before and nothing eligible predicts clearly better, though {top} ranks higher",
+    "pinned": "it is pinned, though {top} ranks higher",
+}

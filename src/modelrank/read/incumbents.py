@@ -1,0 +1,29 @@
+"""Reads a table of earlier choices."""
+
+import polars as pl
+
+from modelrank.model.errors import InputError
+from modelrank.model.settings import Settings
+from modelrank.model.tuning import Tuning
+from modelrank.read.convert import as_text
+from modelrank.read.inputs import Input
+from modelrank.read.table import ALL_ROWS, Handles
+
+
+def read_incumbents(source: object) -> dict[str, str]:
+    """The model of each segment. Of a whole selection table, the selected rows count."""
+    choices = [pl.DataFrame(schema={"segment": pl.String, "model_id": pl.String})]
+    for table in Input("table of incumbents", source, Tuning()).tables(Settings()):
+        headers = table.all_headers()
+        headers.require(["segment", "model_id"], "incumbents")
+        columns = {role: name for role in ("segment", "model_id", "selected") if (name := headers.named(role))}
+        with Handles() as handles:
+            for part in table.load(dict.fromkeys(columns.values(), "label"))[1]:
+                cells = part.read(list(columns.values()), handles)
+                rows = pl.DataFrame({role: as_text(cells[name].at(ALL_ROWS)) for role, name in columns.items()})
+                rows = rows.filter(pl.col("selected").str.to_lowercase() == "true") if "selected" in columns else rows
+                choices.append(rows.select(pl.col("segment").fill_null(""), "model_id").drop_nulls())
+    found = pl.concat(choices).unique(maintain_order=True)
+    if len(repeated := found["segment"].filter(found["segment"].is_duplicated())):
+        raise InputError(f"The table of incumbents has several models for the segment {repeated[0]!r}. Keep one.")
+    return dict(found.iter_rows())

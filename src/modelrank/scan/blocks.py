@@ -1,0 +1,95 @@
+"""Sums each candidate's out-of-sample loss over blocks of rows, so that any two can be compared without their rows.
+
+Rows that share an id, or lie close in its order, may share their noise. So the distinct values of each id column are
+cut, in their natural order, into a few blocks, whose sums are all but independent.
+"""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from modelrank.model.limits import MOST_BLOCKS
+from modelrank.model.losses import SQUARED
+from modelrank.model.sums import HAS_UNIT_LEVERAGE, Sum, leave_one_out
+from modelrank.read.spelling import sort_keys
+from modelrank.scan.match.reference import Matched, Reference
+from modelrank.scan.plan import Task
+from modelrank.scan.runs import Ints, Mask, starts_of, taken
+from modelrank.scan.totals import Totals
+
+_FEWEST_IDS, _FEWEST_CLUSTERS = 8, 2
+
+
+class BlockSums:
+    def __init__(self, task: Task, reference: Reference) -> None:
+        self._task = task
+        has_leverage = "leverage" in task.roles and task.loss.kind.pearson is not None
+        self._is_compared: Mask = task.traits["is_test"] | (has_leverage & ~task.traits["has_test_rows"])
+        self._blocks, self._n_blocks = [], []
+        for ids in reference.ids if self._is_compared.any() else ():
+            blocks, n_distinct = _blocks_of(ids, reference.sizes, reference.counts)
+            enough = n_distinct >= (_FEWEST_CLUSTERS if ids.name == "cluster" else _FEWEST_IDS)
+            # One cluster rules a test out. An id column with few values merely adds none.
+            self._is_compared &= enough[task.reference_of] | (ids.name != "cluster")
+            self._blocks.append(blocks)
+            self._n_blocks.append((np.minimum(n_distinct, MOST_BLOCKS) * enough)[task.reference_of])
+        self._totals = [
+            Totals({"loss": Sum(pl.col("unseen_loss"))}, MOST_BLOCKS * len(task.groups)) for _ in self._blocks
+        ]
+        square = SQUARED.kind.of_row(SQUARED.row())
+        self._loss, pearson = (square, square) if task.loss == SQUARED else (pl.col("loss"), pl.col("pearson"))
+        if has_leverage:
+            left_out = pl.when(HAS_UNIT_LEVERAGE).then(np.inf).otherwise(leave_one_out(self._loss, pearson))
+            self._loss = pl.when("needs_leverage").then(left_out).otherwise(self._loss)
+
+    def add(self, rows: pl.DataFrame, matched: Matched) -> None:
+        batch = matched.batch
+        if not self._is_compared[batch.members].any():
+            return
+        losses = rows.select(*["sample_weight"] * ("sample_weight" in rows.columns), unseen_loss=self._loss)
+        firsts = MOST_BLOCKS * np.arange(len(batch.members))
+        runs = np.repeat(firsts.astype(np.min_scalar_type(firsts[-1] + MOST_BLOCKS)), batch.lengths)
+        for blocks, n_blocks, totals in zip(self._blocks, self._n_blocks, self._totals, strict=True):
+            if n_blocks[batch.members].any():
+                keys, in_order = runs + taken(blocks, matched.positions), losses
+                if not (keys[1:] >= keys[:-1]).all():
+                    order = keys.argsort(kind="stable")
+                    keys, in_order = keys[order], losses[order]
+                starts = np.append(0, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
+                run, block = np.divmod(keys[starts].astype(np.int64), MOST_BLOCKS)
+                totals.add(in_order, MOST_BLOCKS * batch.members[run] + block, np.diff(starts, append=len(keys)))
+
+    def sums(self) -> pl.Series:
+        """For each group, MOST_BLOCKS sums for each id column. NaN stands for no block."""
+        if not self._totals:
+            return pl.Series(dtype=pl.List(pl.Float64)).clear(len(self._task.groups))
+        sums = (
+            np.where(np.arange(MOST_BLOCKS) < n_blocks[:, None], totals.values["loss"].reshape(-1, MOST_BLOCKS), np.nan)
+            for n_blocks, totals in zip(self._n_blocks, self._totals, strict=True)
+        )
+        lists = pl.DataFrame({"sums": np.hstack(list(sums)), "is_compared": self._is_compared})
+        return lists.select(pl.when("is_compared").then(pl.col("sums").arr.to_list())).to_series()
+
+
+def _blocks_of(ids: pl.Series, sizes: Ints, counts: Mask | None) -> tuple[NDArray[np.uint8], Ints]:
+    """Each row's block, and each reference's number of distinct values. Rows of weight 0 add no value."""
+    if (
+        len(sizes) == 1
+        and counts is None
+        and ids.dtype == pl.Int64
+        and not ids.has_nulls()
+        and (ids[1:] > ids[:-1]).all()
+    ):
+        n_blocks = min(len(ids), MOST_BLOCKS)
+        return np.repeat(
+            np.arange(n_blocks, dtype=np.uint8), np.diff(-(-np.arange(n_blocks + 1) * len(ids) // n_blocks))
+        ), sizes
+    rows = pl.DataFrame({"owner": np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes), "id": ids})
+    values = (rows if counts is None else rows.filter(counts)).unique()
+    values = values.sort("owner", *sort_keys(values["id"], "owner"), nulls_last=True)
+    n_distinct = np.bincount(owners := values["owner"].to_numpy(), minlength=len(sizes))
+    place, among = np.arange(values.height) - starts_of(n_distinct)[owners], n_distinct[owners]
+    values = values.with_columns(block=(place * np.minimum(among, MOST_BLOCKS) // among).astype(np.uint8))
+    return rows.join(values, ["owner", "id"], "left", maintain_order="left")["block"].fill_null(
+        0
+    ).to_numpy(), n_distinct

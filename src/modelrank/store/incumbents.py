@@ -1,0 +1,42 @@
+"""The earlier choices that a run starts from."""
+
+import logging
+import os
+from contextlib import suppress
+
+import polars as pl
+
+from modelrank.model.layout import RUNS, SELECTION
+from modelrank.read.formats import format_of
+from modelrank.store.folder import is_our_table
+from modelrank.store.history import History, published_runs, read_history
+from modelrank.store.request import PublishRequest, output_place
+
+log = logging.getLogger(__name__)
+
+
+def latest_choices(source: object) -> dict[str, str] | None:
+    """Those of an output folder's latest run. None if `source` is a table."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    folder, _, name = os.fsdecode(source).rpartition("/")
+    if name == SELECTION:
+        with suppress(OSError):
+            if is_our_table(content := output_place(folder or ".").read(name)):
+                return dict(pl.read_parquet(content).filter("selected")["segment", "model_id"].iter_rows())
+    if format_of(name):
+        return None
+    if not (place := output_place(source)).run_folders():
+        log.warning("%s has no %s yet, so there are no incumbents.", place, RUNS)
+        return {}
+    return published_runs(place)[-1].choices()
+
+
+def job_incumbents(request: PublishRequest, history: History | None = None) -> dict[str, str]:
+    """The choices of the last run before this one's as_of. A retry sees what the stored run saw."""
+    history = history or read_history(request.place)
+    own = next((run for run in history.runs if run.facts.run_id == request.run_id), None)
+    if own and not request.replace and (seen := own.audit().incumbents) is not None:
+        return seen
+    earlier = history.before(request.run_id, request.as_of_given(own.facts.as_of if own else None))
+    return earlier.choices() if earlier else {}

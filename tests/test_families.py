@@ -1,0 +1,353 @@
+"""Families and losses, against R's stored answers, scikit-learn, SciPy and 60-digit arithmetic."""
+
+import mpmath
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from scipy import stats
+from sklearn import metrics
+
+import modelrank
+from modelrank.model.families import read_loss
+from processes import cli
+from support import FIXTURES, assert_same, blamed, candidates, changed, query, ranking, rows, violations
+
+CASES = FIXTURES / "glm"
+FITTED = pl.col("fitted")
+
+
+def table_of(name):
+    """The case's rows, with what its models table declares."""
+    rows, models = (
+        pl.read_csv(CASES / name / f"{part}.csv", infer_schema_length=None) for part in ("residuals", "models")
+    )
+    return rows.join(models, on="model_id", maintain_order="left").rename({"exposure": "(exposure)"}, strict=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "criterion", "winner"),
+    [
+        ("insurance", "aic", "main"),
+        ("birthwt", "aic", "habits"),
+        ("menarche", "aic", "square"),
+        ("epil", "cp", "treated"),
+        ("overdispersed", "cp", "main"),
+        ("quine", "aic", "negbin"),
+        ("trees", "aic", "inverse"),
+        ("mixed", "aic", "slopes"),
+        ("smooth", "adj_r2", "smooth"),
+    ],
+)
+def test_figures_and_nested_tests_match_r(name, criterion, winner):
+    found = rows(modelrank.rank(table_of(name)))
+    assert (found[winner]["ranked_by"], found[winner]["selected"]) == (criterion, True)
+    for answer in pl.read_csv(CASES / name / "expected.csv").to_dicts():
+        row = found[answer.pop("model_id")]
+        if "refit_loo_deviance" in answer:
+            assert row["loo_deviance"] == approx(answer.pop("refit_loo_deviance"), rel=0.02)
+        assert {figure: row[figure] for figure in answer} == {
+            name: value and approx(value, rel=1e-8) for name, value in answer.items()
+        }
+    for small, large, p in pl.read_csv(CASES / name / "nested.csv").rows() if "terms" in table_of(name).columns else ():
+        # R's anova takes its dispersion from the weights of the last iteration but one, which shows in a far tail.
+        assert rows(modelrank.rank(table_of(name), pin=large))[small]["nested_pvalue"] == approx(
+            p, rel=1e-5, abs=1e-300
+        )
+
+
+def exact_deviance(loss, y, mu):
+    y, mu, parameter = mpmath.mpf(y), mpmath.mpf(mu), mpmath.mpf(loss.parameter or 0)
+
+    def y_log(a, b):
+        return a * mpmath.log(a / b) if a else 0
+
+    if loss.name == "binomial":
+        return 2 * (y_log(y, mu) + y_log(1 - y, 1 - mu))
+    if loss.name == "negative_binomial":
+        return 2 * (y_log(y, mu) - y_log(y + parameter, mu + parameter))
+    if loss.name == "lognormal":
+        return mpmath.log(y / mu) ** 2
+    power = {"poisson": 1, "gamma": 2, "inverse_gaussian": 3}.get(loss.name, parameter)
+    if power in (1, 2):
+        return 2 * (y_log(y, mu) - y + mu) if power == 1 else 2 * (y / mu - 1 - mpmath.log(y / mu))
+    return 2 * (
+        y ** (2 - power) / (1 - power) / (2 - power)
+        - y * mu ** (1 - power) / (1 - power)
+        + mu ** (2 - power) / (2 - power)
+    )
+
+
+DEVIANCES = [
+    "poisson",
+    "gamma",
+    "inverse_gaussian",
+    "lognormal",
+    "binomial",
+    "negative_binomial(0.01)",
+    "negative_binomial(1e6)",
+]
+DEVIANCES += [f"tweedie({power})" for power in (1, 1.000001, 1.3, 1.5, 1.999999, 2, 2.5, 4)]
+
+
+@pytest.mark.parametrize("name", DEVIANCES)
+@given(st.floats(1e-8, 1e8), st.floats(0.1, 0.9))
+def test_deviances_keep_their_digits_near_the_fit_and_at_zero(name, size, share):
+    loss, mu = read_loss(name), share if name == "binomial" else size
+    y = [mu * (1 + sign * gap) for gap in (1e-15, 1e-9, 1e-4, 0.03, 0.033, 0.1) for sign in (1, -1)] + [mu * 1e-12, 0.0]
+    frame = pl.DataFrame({"y": [*y, 1.0 if name == "binomial" else mu * 1e9], "fitted": mu}).with_columns(
+        error=pl.col("y") - FITTED
+    )
+    frame = frame.filter(loss.kind.allows_y(loss.row()))
+    with mpmath.workdps(80):
+        expected = [float(exact_deviance(loss, value, mu)) for value in frame["y"]]
+    assert frame.select(loss.kind.of_row(loss.row())).to_series().to_list() == approx(expected, rel=2e-12, abs=0)
+
+
+RNG = np.random.default_rng(0)
+MEAN = RNG.uniform(0.5, 4, 120)
+FORECASTS = pl.concat(
+    pl.DataFrame(
+        {
+            "model_id": name,
+            "row_id": range(120),
+            "y": y,
+            "fitted": MEAN * RNG.lognormal(0, noise, 120),
+            "sample_weight": weight,
+        }
+    )
+    for y, weight in [(RNG.gamma(2, MEAN / 2), RNG.uniform(0.5, 2, 120))]
+    for name, noise in (("sharp", 0.05), ("vague", 0.8))
+)
+
+
+@pytest.mark.parametrize(
+    ("loss", "metric", "options"),
+    [
+        ("squared", metrics.mean_squared_error, {}),
+        ("Absolute", metrics.mean_absolute_error, {}),
+        ("quantile(0.9)", metrics.mean_pinball_loss, {"alpha": 0.9}),
+        ("quasipoisson", metrics.mean_tweedie_deviance, {"power": 1}),
+        ("Tweedie(p=1.5)", metrics.mean_tweedie_deviance, {"power": 1.5}),
+        ("Gamma", metrics.mean_tweedie_deviance, {"power": 2}),
+        ("inverse.gaussian", metrics.mean_tweedie_deviance, {"power": 3}),
+    ],
+)
+def test_holdout_losses_match_scikit_learn_in_long_and_wide_tables(loss, metric, options):
+    selection = modelrank.rank(FORECASTS, out_of_sample=True, loss=loss)
+    for (name,), part in FORECASTS.group_by("model_id"):
+        row, scored = (
+            rows(selection)[name],
+            {"y_true": part["y"], "y_pred": part["fitted"], "sample_weight": part["sample_weight"], **options},
+        )
+        assert row["holdout_deviance"] == approx(metric(**scored) * part["sample_weight"].sum())
+        assert row["actual_to_expected"] == approx(
+            part["y"].dot(part["sample_weight"]) / part["fitted"].dot(part["sample_weight"])
+        )
+        if loss != "squared":
+            assert row["holdout_d2"] == (approx(metrics.d2_tweedie_score(**scored)) if "power" in options else None)
+    wide = FORECASTS.pivot("model_id", index=["row_id", "y", "sample_weight"], values="fitted")
+    assert_same(
+        modelrank.rank(wide, columns={"candidates": ["sharp", "vague"]}, out_of_sample=True, loss=loss), selection
+    )
+
+
+@pytest.mark.parametrize("size", [1, 1e4, 1e9])
+def test_likelihoods_of_counts_keep_their_digits_at_any_size(size):
+    y = np.random.default_rng(1).poisson(MEAN * size)
+    frame = pl.DataFrame({"model_id": "m", "row_id": range(120), "y": y, "fitted": MEAN * size, "n_predictors": 1})
+    with mpmath.workdps(50):
+        pairs = [(mpmath.mpf(int(count)), mpmath.mpf(mean)) for count, mean in zip(y, MEAN * size, strict=True)]
+        poisson = sum(c * mpmath.log(m) - m - mpmath.loggamma(c + 1) for c, m in pairs)
+        negative = sum(
+            mpmath.log(mpmath.binomial(c + 1.5, c)) + c * mpmath.log(m / (m + 2.5)) + 2.5 * mpmath.log(2.5 / (m + 2.5))
+            for c, m in pairs
+        )
+    for family, expected in (("poisson", poisson), ("Negative Binomial(2.5)", negative)):
+        assert modelrank.rank(frame, family=family).table["log_lik"][0] == approx(float(expected), rel=1e-11)
+
+
+def test_a_rate_with_its_exposure_as_weight_is_the_count():
+    counts = table_of("insurance")
+    rates = counts.with_columns(pl.col("y", "fitted") / pl.col("(exposure)")).rename({"(exposure)": "sample_weight"})
+    figures = ["deviance", "null_deviance", "log_lik", "loo_deviance", "dispersion", "actual_to_expected"]
+    assert modelrank.rank(rates).table[figures].to_numpy() == approx(modelrank.rank(counts).table[figures].to_numpy())
+
+
+def test_exposure_is_never_guessed_and_is_shared():
+    frame = table_of("insurance").rename({"(exposure)": "Exposure"})
+    with pytest.raises(modelrank.ConfigError, match="map sample_weight"):
+        modelrank.rank(frame)
+    mapped = {"columns": {"exposure": "exposure"}}
+    assert blamed(changed(frame, "age", 3, Exposure=1), **mapped) == {("age", "exposure_differs")}
+    assert blamed(changed(frame, "age", 3, Exposure=0), **mapped) == {("age", "invalid_value")}
+
+
+def test_segments_of_different_families_keep_their_own_figures():
+    parts = {name: table_of(name).with_columns(case=pl.lit(name)) for name in ("quine", "trees", "birthwt")}
+    together = modelrank.rank(
+        pl.concat(parts.values(), how="diagonal_relaxed").sample(fraction=1, shuffle=True, seed=0),
+        by="case",
+        rank_by="aic",
+    ).table
+    for name, part in parts.items():
+        alone = modelrank.rank(part).table
+        for figure in ("aic", "nested_pvalue"):
+            assert together.filter(case=name)[figure].to_list() == approx(alone[figure].to_list())
+
+
+def test_two_negative_binomial_fits_get_a_likelihood_ratio_test():
+    frame = table_of("quine").with_columns(
+        terms=pl.when(model_id="negbin_none").then(pl.lit("1")).otherwise(pl.lit("Eth + Age"))
+    )
+    found = rows(modelrank.rank(frame))
+    gain = 2 * (found["negbin"]["log_lik"] - found["negbin_none"]["log_lik"])
+    assert (found["negbin_none"]["nested_pvalue"], found["poisson"]["nested_pvalue"]) == (
+        approx(stats.chi2.sf(gain, 4)),
+        None,
+    )
+    assert [name for name, row in found.items() if "overdispersed" in row["flags"]] == ["poisson_all", "poisson"]
+
+
+def test_without_a_likelihood_the_criterion_is_cp_or_the_run_asks_for_test_rows():
+    fractional = table_of("epil").with_columns(pl.col("y", "fitted") / 3, family=pl.lit("poisson"))
+    assert modelrank.rank(fractional).table["ranked_by", "log_lik"].row(0) == ("cp", None)
+    assert "no_likelihood" in violations(fractional, rank_by="bic")["message"][0]
+    mixed = table_of("epil").with_columns(family=pl.when(model_id="base").then(pl.lit("gaussian")).otherwise("family"))
+    with pytest.raises(modelrank.ContractError, match=r"(?s)tweedie has no likelihood.*test rows"):
+        modelrank.rank(mixed)
+
+
+def test_counts_are_not_compared_with_densities_in_any_view(tmp_path):
+    frame = table_of("birthwt").with_columns(
+        family=pl.when(model_id="all").then(pl.lit("gaussian")).otherwise("family")
+    )
+    assert blamed(frame) == {("all", "families_differ")}
+    assert ranking(modelrank.rank(frame, on_violation="exclude"))[0] == "habits"
+    modelrank.rank(frame, rank_by="loo_deviance").publish(tmp_path)
+    assert query(tmp_path, "select count(akaike_weight) from selection") == [(0,)]
+    assert query(tmp_path, "from criteria_winners where criterion like '%ic%'") == []
+
+
+@pytest.mark.parametrize("name", ["birthwt", "epil", "insurance", "menarche", "quine", "trees", "mixed", "smooth"])
+def test_no_other_fit_is_ranked_in_sample_as_least_squares(name):
+    frame = table_of(name).drop("family", "log_lik", "n_parameters", strict=False)
+    frame = frame if name == "smooth" or "n_predictors" in frame.columns else frame.with_columns(n_predictors=1)
+    winner = ranking(modelrank.rank(table_of(name)))[0]
+    assert (winner, "unknown_family") in blamed(frame)
+    assert winner in ranking(modelrank.rank(frame, out_of_sample=True))
+
+
+@pytest.mark.parametrize(
+    "export",
+    [
+        FITTED.round(1),
+        FITTED.round(3),
+        FITTED.round_sig_figs(4),
+        FITTED.cast(pl.Float32),
+        FITTED.cast(pl.Float32).cast(pl.Float64),
+    ],
+)
+@pytest.mark.parametrize("shift", [0, 300])
+def test_a_rounded_export_of_least_squares_needs_no_declaration(export, shift):
+    frame = pl.concat(candidates(n, n, weighted=True).with_columns(size=n) for n in (8, 50, 3000))
+    assert (
+        modelrank.rank(frame.with_columns(pl.col("y", "fitted") + shift).with_columns(export), by="size").winners.height
+        == 3
+    )
+
+
+@pytest.mark.parametrize("name", ["birthwt", "menarche", "epil", "insurance", "trees"])
+@pytest.mark.parametrize("declares", [True, False])
+def test_every_candidate_on_a_link_scale_is_blamed(name, declares):
+    link = (FITTED / (1 - FITTED)).log() if name in ("birthwt", "menarche") else FITTED.log()
+    frame = table_of(name).with_columns(fitted=link).drop([] if declares else ["family"])
+    found = violations(frame, out_of_sample=not declares)
+    assert set(found["model_id", "rule"].rows()) == {(model, "wrong_scale") for model in frame["model_id"]}
+    assert all(part in found["message"][0] for part in ("type.predict = 'response'", "fit.predict()"))
+
+
+def test_what_broom_exports_by_default_is_refused_whichever_advice_is_followed():
+    path, columns = FIXTURES / "broom" / "logistic.csv", {"y": "low", "row_id": "id"}
+    assert "declare the family" in violations(path, columns=columns)["message"][0]
+    for options in ({}, {"family": "binomial"}, {"family": "gaussian"}, {"out_of_sample": True}):
+        found = violations(path, columns=columns | {"residual": None}, on_violation="exclude", **options)
+        assert set(found["rule"]) == {"wrong_scale"}
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "rule"),
+    [
+        ({"fitted": -0.5}, {"loss": "tweedie(1.5)"}, "invalid_value"),
+        ({"fitted": 0.0}, {"loss": "poisson"}, "invalid_value"),
+        ({"fitted": 0.0}, {"family": "poisson", "loss": "absolute"}, "invalid_value"),
+        ({"fitted": -0.5}, {"family": "gamma"}, "wrong_scale"),
+    ],
+)
+def test_a_prediction_without_a_loss(values, options, rule):
+    found = violations(changed(FORECASTS, "vague", 5, **values), out_of_sample=True, **options)
+    assert found["model_id", "rule", "examples"].rows() == [("vague", rule, ["5"])]
+
+
+def test_a_response_outside_its_range_and_a_zero_that_is_predicted():
+    assert {rule for _, rule in blamed(FORECASTS, out_of_sample=True, loss="binomial")} == {"invalid_value"}
+    zeros = FORECASTS.with_columns(y=0.0, fitted=pl.when(model_id="sharp").then(0.0).otherwise(FITTED))
+    assert modelrank.rank(zeros, out_of_sample=True, loss="poisson").table["model_id", "holdout_deviance"].row(0) == (
+        "sharp",
+        0,
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "hint"),
+    [("poison", "choose from"), ("tweedie", "power"), ("negative_binomial(0)", "θ"), ("poisson(2)", "no parameter")],
+)
+def test_a_family_that_cannot_be_read(text, hint):
+    with pytest.raises(modelrank.ConfigError, match=hint):
+        modelrank.rank(FORECASTS, family=text)
+    assert hint in violations(FORECASTS.with_columns(family=pl.lit(text)), out_of_sample=True)["message"][0].lower()
+
+
+def test_a_smooth_fit_has_effective_degrees_of_freedom():
+    row = rows(modelrank.rank(table_of("smooth")))["smooth"]
+    assert (row["n_predictors"], row["df_resid"], row["n_parameters"]) == (None, None, approx(row["edf"] + 1))
+
+
+def test_summaries_take_likelihoods():
+    table = pl.read_csv(CASES / "mixed" / "expected.csv").with_columns(n=180)
+    found = modelrank.rank_summaries(table.rename({"log_lik": "logLik"})).table
+    assert found["model_id", "aic", "bic"].rows() == [
+        approx(row) for row in table.sort("aic")["model_id", "aic", "bic"].rows()
+    ]
+    with pytest.raises(modelrank.ContractError, match="n_parameters"):
+        modelrank.rank_summaries(table.drop("n_parameters").with_columns(n_predictors=1))
+
+
+def test_one_likelihood_cannot_serve_several_segments():
+    frame = pl.read_csv(CASES / "mixed" / "residuals.csv").join(pl.DataFrame({"area": ["a", "b"]}), how="cross")
+    with pytest.raises(modelrank.InputError, match="one log_lik for several segments"):
+        modelrank.rank(frame, CASES / "mixed" / "models.csv", by="area")
+
+
+def test_views_and_the_terminal_speak_in_the_runs_loss(tmp_path):
+    modelrank.rank(table_of("insurance")).publish(tmp_path / "out")
+    main = pl.read_csv(CASES / "insurance" / "expected.csv").row(3, named=True)
+    against_null = pl.read_csv(CASES / "insurance" / "nested.csv").filter(reduced="none", full="main")["pvalue"][0]
+    assert query(tmp_path / "out", "select df, deviance, f_stat, p_value from anova where model_id = 'main'") == [
+        (9, approx(main["null_deviance"] - main["deviance"]), None, approx(against_null, rel=1e-9, abs=0)),
+        approx((54, main["deviance"], None, None)),
+        approx((63, main["null_deviance"], None, None)),
+    ]
+    assert query(tmp_path / "out", "select model_id, criterion, adj_r2 from complexity_path where is_peak") == [
+        ("main", "aic", None)
+    ]
+    assert query(tmp_path / "out", "from criteria_winners where criterion like '%r2'") == []
+    table_of("insurance").write_parquet(tmp_path / "r.parquet")
+    shown = cli("rank", tmp_path / "r.parquet").stdout
+    assert ("main wins on AIC (388.74)" in shown, "leave-one-out Poisson deviance" in shown, "r2" in shown) == (
+        True,
+        True,
+        False,
+    )
