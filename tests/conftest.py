@@ -1,7 +1,46 @@
+import os
+import secrets
+
+import pytest
 from hypothesis import HealthCheck, settings
+
+from support import KEY, SECRET
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=600)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    """A client of a moto server on loopback. The dummy keys keep every library from looking elsewhere for some."""
+    import boto3
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        yield boto3.client("s3")
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_server):
+    name = f"bucket-{secrets.token_hex(6)}"
+    s3_server.create_bucket(Bucket=name)
+    return f"s3://{name}"
+
+
+@pytest.fixture(params=["disk", "s3"])
+def anywhere(request, tmp_path):
+    """An empty place of each kind."""
+    return str(tmp_path / "place") if request.param == "disk" else f"{request.getfixturevalue('bucket')}/place"

@@ -10,14 +10,33 @@ from pathlib import Path
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["modelrank.api", "modelrank.cli.app", "modelrank.cli.formats", "modelrank.job.run", "pandas", "scipy.special"]
+    [
+        "modelrank.api",
+        "modelrank.cli.app",
+        "modelrank.cli.formats",
+        "modelrank.job.run",
+        "botocore.session",
+        "pandas",
+        "scipy.special",
+    ]
 )
 CHANGES = {"os.rename", "os.symlink", "os.remove", "os.rmdir", "os.mkdir", "open"}
 
 
-def exit_code(target, *arguments):
-    child = FORKS.Process(target=target, args=arguments)
+def started(target, *arguments):
+    child = FORKS.Process(target=_in_environment, args=(dict(os.environ), target, arguments))
     child.start()
+    return child
+
+
+def _in_environment(environment, target, arguments):
+    os.environ.clear()
+    os.environ.update(environment)
+    target(*arguments)
+
+
+def exit_code(target, *arguments):
+    child = started(target, *arguments)
     child.join(180)
     child.kill()
     return child.exitcode
@@ -53,7 +72,8 @@ def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
         nonlocal steps_left
         # Flushes open their file too, so this also stops between writing a file and the next step.
         is_read = event == "open" and arguments[1] in ("r", "rb")
-        if event in CHANGES and not is_read and str(arguments[0]).startswith(str(folder)):
+        is_put = event == "http.client.send" and bytes(arguments[1][:4]) == b"PUT "
+        if is_put or (event in CHANGES and not is_read and str(arguments[0]).startswith(str(folder))):
             steps_left -= 1
             if steps_left == 0:
                 os.kill(os.getpid(), signal.SIGKILL)

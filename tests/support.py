@@ -1,5 +1,6 @@
 """Inputs and shortcuts that the tests share."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,11 +9,13 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from pyarrow import fs
 
 import modelrank
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
+KEY, SECRET = "dummy-key-id", "dummy-secret-value"
 MODELRANK = str(Path(sys.executable).with_name("modelrank"))
 
 
@@ -83,3 +86,29 @@ def write_job(folder, frame=None, selection="", residuals="residuals.parquet", o
 def query(output, sql):
     with modelrank.connect(output) as connection:
         return connection.sql(sql).fetchall()
+
+
+def files_at(location):
+    """PyArrow's file system for a path or an S3 URL, and the path in it."""
+    if not location.startswith("s3://"):
+        return fs.LocalFileSystem(), location
+    return fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"], region="us-east-1"), location[5:]
+
+
+def contents(location):
+    """Each file below a path or an S3 URL, by its relative name."""
+    system, path = files_at(location)
+    found = [
+        info.path
+        for info in system.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
+        if info.is_file
+    ]
+    return {name[len(path) + 1 :]: system.open_input_file(name).read() for name in found}
+
+
+def put_file(location, content):
+    system, path = files_at(location)
+    if not location.startswith("s3://"):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with system.open_output_stream(path, compression=None) as stream:
+        stream.write(content)

@@ -37,7 +37,7 @@ def block_test(frame, column, worse, better):
         d[block[value]] += loss * ((model == worse) - (model == better))
     centred = d - d.mean()
     variance = (centred @ centred + max(0, centred[1:] @ centred[:-1])) / (n - 1)
-    return stats.t.sf(d.mean() / math.sqrt(variance / n), n - 1)
+    return min(stats.t.sf(d.mean() / math.sqrt(variance / n), n - 1), 0.5**n if (d > 0).all() else 1)
 
 
 @pytest.mark.parametrize("cluster", [None, "batch"])
@@ -153,7 +153,10 @@ def test_models_without_counts_or_training_rows_compete_on_test_rows_only():
     frame = [TRAIN.filter(pl.col("model_id") != "m2"), TEST.filter(pl.col("model_id") != "m1").drop("n_predictors")]
     selection = modelrank.rank(frame, rank_by="holdout_r2")
     assert ranking(selection) == ["m3", "m2", "m0"]
-    assert (rows(selection)["m1"]["flags"], rows(selection)["m1"]["contender"]) == (["no_holdout"], None)
+    assert (rows(selection)["m1"]["flags"], rows(selection)["m1"]["contender"]) == (
+        ["no_holdout", "not_compared"],
+        None,
+    )
     assert blamed(frame) == {("m2", "missing_rows")}
 
 

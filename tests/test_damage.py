@@ -90,3 +90,19 @@ def test_an_as_of_far_ahead_is_refused_and_a_backfill_says_what_it_is(folder, ca
     assert not caplog.text
     NEW.publish(folder, run_id="today")
     assert "Run today is not the latest: run soon is as of" in caplog.text
+
+
+def test_a_latest_run_that_lost_all_its_files_is_damaged_too(folder):
+    for path in (folder / "runs" / "r2").iterdir():
+        path.unlink()
+    with pytest.raises(modelrank.InputError, match="The latest run, r2"):
+        modelrank.connect(folder)
+    NEW.publish(folder, run_id="r2", replace=True)
+    assert query(folder, "select run_id, day(as_of) from winners") == [("r2", 2)]
+
+
+def test_an_old_run_whose_time_is_lost_does_not_become_the_latest_by_a_repair(folder):
+    for name in ("run.json", "selection.parquet"):
+        DAMAGES["emptied"](folder / "runs" / "r1" / name)
+    with pytest.raises(modelrank.PublishError, match="as_of is lost"):
+        NEW.publish(folder, run_id="r1", replace=True)

@@ -13,7 +13,7 @@ from sklearn import metrics
 import modelrank
 from modelrank.model.families import read_loss
 from processes import cli
-from support import FIXTURES, assert_same, blamed, candidates, changed, query, ranking, rows, violations
+from support import FIXTURES, assert_same, blamed, candidates, changed, fit, query, ranking, rows, violations
 
 CASES = FIXTURES / "glm"
 FITTED = pl.col("fitted")
@@ -282,7 +282,6 @@ def test_what_broom_exports_by_default_is_refused_whichever_advice_is_followed()
     [
         ({"fitted": -0.5}, {"loss": "tweedie(1.5)"}, "invalid_value"),
         ({"fitted": 0.0}, {"loss": "poisson"}, "invalid_value"),
-        ({"fitted": 0.0}, {"family": "poisson", "loss": "absolute"}, "invalid_value"),
         ({"fitted": -0.5}, {"family": "gamma"}, "wrong_scale"),
     ],
 )
@@ -351,3 +350,61 @@ def test_views_and_the_terminal_speak_in_the_runs_loss(tmp_path):
         True,
         False,
     )
+
+
+def test_an_excluded_candidate_does_not_decide_the_loss():
+    counts = table_of("quine").filter(pl.col("family") == "poisson")
+    broken = counts.filter(model_id="poisson")[1:].with_columns(model_id=pl.lit("ols"), family=pl.lit("gaussian"))
+    for options in ({"out_of_sample": True}, {}):
+        found = modelrank.rank([counts, broken], on_violation="exclude", **options)
+        assert (
+            found.table.head(2).equals(modelrank.rank(counts, **options).table),
+            found.violations["n_rows"].to_list(),
+        ) == (True, [1])
+
+
+def test_a_lognormal_fit_is_not_passed_over_for_being_a_median():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=5000)
+    y = np.exp(0.3 * x + rng.normal(size=5000))
+    logged = fit("logged", np.log(y), x).with_columns(y=y, fitted=FITTED.exp(), family=pl.lit("lognormal"))
+    assert modelrank.rank([logged, fit("plain", y, x)]).winners["model_id", "contender"].rows() == [("logged", False)]
+
+
+@pytest.mark.parametrize("link", [FITTED.log(), 1 / FITTED], ids=["log", "inverse"])
+def test_one_link_scale_fit_of_a_noisy_response_beside_a_sound_one(link):
+    rng = np.random.default_rng(0)
+    mean = 3000 * np.exp(0.4 * rng.normal(size=2000))
+    sound = pl.DataFrame({"model_id": "sound", "row_id": range(2000), "y": rng.gamma(0.5, 2 * mean), "fitted": mean})
+    assert blamed(
+        [sound, sound.with_columns(model_id=pl.lit("odd"), fitted=link)], family="gamma", out_of_sample=True
+    ) == {("odd", "wrong_scale")}
+
+
+def test_bold_probabilities_and_hard_labels_are_no_link_scale():
+    rng = np.random.default_rng(0)
+    chance = rng.uniform(0.3, 0.8, 2000)
+    wide = pl.DataFrame(
+        {
+            "row_id": range(2000),
+            "y": rng.random(2000) < chance,
+            "hard": chance > 0.55,
+            "calm": chance,
+            "tree": rng.random(2000) < chance,
+        }
+    )
+    options = {"columns": {"candidates": "*"}, "out_of_sample": True}
+    assert (
+        ranking(modelrank.rank(wide, **options))
+        == ranking(modelrank.rank(wide, family="binomial", loss="squared", **options))
+        == ["calm", "hard", "tree"]
+    )
+
+
+def test_a_declared_likelihood_is_not_set_against_a_computed_one_of_weighted_counts():
+    frame = (
+        table_of("quine")
+        .filter(family="poisson")
+        .with_columns(sample_weight=2, log_lik=pl.when(model_id="poisson").then(-2337.3))
+    )
+    assert blamed(frame) == {("poisson_all", "families_differ")}

@@ -108,7 +108,7 @@ def test_glms_keep_their_deviance_leverage_and_likelihood(kind):
     )
     assert table["leverage"].to_numpy() == approx(fit.get_hat_matrix_diag(observed=False))
     if kind in ("poisson", "offset", "grouped", "fixed alpha"):
-        assert row["log_lik"] == approx(fit.llf)
+        assert (row["log_lik"], row["aic"]) == approx((fit.llf, fit.aic))
     if kind in ("poisson", "grouped", "gamma", "inverse", "tweedie"):
         assert row["null_deviance"] == approx(fit.null_deviance)
 

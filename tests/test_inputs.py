@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
 
@@ -389,3 +390,37 @@ def test_a_nul_in_a_path():
     for attempt in (modelrank.rank, modelrank.run, modelrank.connect, EXPECTED.publish):
         with pytest.raises(modelrank.ConfigError, match="NUL"):
             attempt("a\0b")
+
+
+def test_lazy_tables_arrow_datasets_and_file_urls(tmp_path):
+    (folder := tmp_path / "my fits").mkdir()
+    write_each(folder)
+    reader = pa.RecordBatchReader.from_batches(CLEAN.to_arrow().schema, CLEAN.to_arrow().to_batches(7))
+    lazy = (pl.scan_parquet(folder), duckdb.read_parquet(f"{folder}/*"), ds.dataset(folder), reader)
+    for source in (*lazy, folder.as_uri(), f"file://{folder}", f"file:{folder}"):
+        assert modelrank.rank(source).table.equals(EXPECTED.table)
+
+
+def test_validation_rows_are_test_rows_unless_there_are_both():
+    held_out = CLEAN.with_columns(split=pl.lit("Validation"))
+    assert_same(modelrank.rank(held_out, rank_by="holdout_r2"), modelrank.rank(CLEAN, out_of_sample=True))
+    with pytest.raises(modelrank.InputError, match="both validation and test rows"):
+        modelrank.rank([held_out, CLEAN.with_columns(split=pl.lit("test"))], rank_by="holdout_r2")
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    [
+        ("*", {"m0", "m1", "m2"}),
+        ("m[12]*", {"m1", "m2"}),
+        ("^m[01].*$", {"m0", "m1"}),
+        ("*-hi-80", {"m1-hi-80"}),
+        ("m1-lo-80", {"m1-lo-80"}),
+    ],
+)
+def test_a_pattern_for_candidates_takes_no_interval_unasked(pattern, expected):
+    wide = CLEAN.filter(pl.col("model_id") < "m3").pivot("model_id", index=["row_id", "y"], values="fitted")
+    wide = wide.with_columns(**{"m1-lo-80": pl.col("m1") - 1, "m1-hi-80": pl.col("m1") + 1}, cutoff=3, area=1)
+    assert (
+        set(ranking(modelrank.rank(wide, by="area", columns={"candidates": pattern}, out_of_sample=True))) == expected
+    )

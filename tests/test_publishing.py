@@ -244,7 +244,9 @@ def test_a_newer_format_is_refused(tmp_path):
         (("[selection]", "[columns]\nwhy = 'y'"), "unknown role 'why'"),
         (("[selection]", "[selection]\nrank_by = 'r2'"), "choose from adj_r2"),
         (("[output]", ""), "output: Field required"),
-        (('"out"', '"s3://bucket/out"'), "must be on a file system"),
+        (('"out"', '"gs://bucket/out"'), "not gs://"),
+        (('"out"', '"${NO_SUCH_VARIABLE}/out"'), "NO_SUCH_VARIABLE, which is not set"),
+        (('"out"', '"out/{ds}"'), "unknown place {ds}"),
         (('"out"', '"C:\\Users"'), "single quotes"),
     ],
 )
@@ -259,3 +261,17 @@ def test_a_config_saved_on_windows(tmp_path):
     config = write_job(tmp_path, CLEAN)
     config.write_text(config.read_text(), encoding="utf-8-sig", newline="\r\n")
     assert modelrank.run(config).table.equals(FIRST.table)
+
+
+def test_one_config_serves_daily_partitions_backfills_and_late_corrections(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUT", str(tmp_path / "{as_of}"))
+    for day, frame in (("01", CLEAN), ("02", CLEAN.filter(model_id="m1"))):
+        (tmp_path / f"day=2026-01-{day}").mkdir()
+        frame.write_parquet(tmp_path / f"day=2026-01-{day}" / f"r{day}.parquet")
+    config = write_job(tmp_path, residuals="day={as_of}/{run_id}.parquet", output="${OUT}/{{{as_of:%Y}}}")
+    for day in ("02", "01"):
+        answer = cli("run", config, "--run-id", f"r{day}", "--as-of", f"2026-01-{day}", "--format", "csv")
+    assert (len(answer.stdout.splitlines()), "Run r01 is not the latest" in answer.stderr) == (5, True)
+    config = write_job(tmp_path, residuals="day={as_of}/{run_id}.parquet", output="${OUT}/{{2026}}")
+    modelrank.run(config, run_id="r01", replace=True)
+    assert query(tmp_path / "{as_of}" / "{2026}", "select run_id, n_candidates from runs") == [("r01", 4), ("r02", 1)]

@@ -1,45 +1,32 @@
 """S3 input, against a moto server on loopback with dummy keys."""
 
+import datetime as dt
 import io
 import json
 import multiprocessing
-import os
 from concurrent.futures import ProcessPoolExecutor
 
-import boto3
 import pytest
-from moto.server import ThreadedMotoServer
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.s3 import s3_backends
 
 import modelrank
 from processes import cli
-from support import assert_same, candidates, write_job
+from support import KEY, SECRET, assert_same, candidates, write_job
 
 CLEAN = candidates()
-KEY, SECRET = "dummy-key-id", "dummy-secret-value"
 
 
 @pytest.fixture(scope="module")
-def s3():
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
-    server.start()
-    with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith("AWS_")]:
-            patch.delenv(name)
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
-        patch.setenv("AWS_ACCESS_KEY_ID", KEY)
-        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
-        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        client = boto3.client("s3")
-        client.create_bucket(Bucket="fits")
-        for (model,), part in CLEAN.group_by("model_id"):
-            put(client, f"night 1/model_id={model}/part-0.parquet", part.drop("model_id", "n_predictors"))
-        put(client, "night 1/_temporary/part-0.parquet", CLEAN)
-        put(client, "night 10/other.parquet", CLEAN)
-        client.put_object(Bucket="fits", Key="night 1/_SUCCESS", Body=b"")
-        client.put_object(Bucket="fits", Key="models.csv", Body=CLEAN["model_id", "n_predictors"].unique().write_csv())
-        yield client
-    server.stop()
+def s3(s3_server):
+    s3_server.create_bucket(Bucket="fits")
+    for (model,), part in CLEAN.group_by("model_id"):
+        put(s3_server, f"night 1/model_id={model}/part-0.parquet", part.drop("model_id", "n_predictors"))
+    put(s3_server, "night 1/_temporary/part-0.parquet", CLEAN)
+    put(s3_server, "night 10/other.parquet", CLEAN)
+    s3_server.put_object(Bucket="fits", Key="night 1/_SUCCESS", Body=b"")
+    s3_server.put_object(Bucket="fits", Key="models.csv", Body=CLEAN["model_id", "n_predictors"].unique().write_csv())
+    return s3_server
 
 
 def put(client, key, frame, bucket="fits"):
@@ -52,7 +39,7 @@ def put(client, key, frame, bucket="fits"):
     "url", ["night 1", "night 1/", "night 1/model_id=m?", "night 1/**/*.parquet", "*/other.parquet"]
 )
 def test_prefixes_and_globs(s3, url):
-    assert_same(modelrank.rank(f"s3://fits/{url}", "s3://fits/models.csv"), modelrank.rank(CLEAN))
+    assert_same(modelrank.rank(f"s3a://fits/{url}", "s3://fits/models.csv"), modelrank.rank(CLEAN))
 
 
 def test_workers_open_s3_themselves(s3):
@@ -68,7 +55,7 @@ def test_a_large_object_is_read_in_ranges(s3):
 
 def test_a_listing_of_more_than_a_thousand_objects(s3):
     for number in range(1000):
-        s3.put_object(Bucket="fits", Key=f"many/.{number:04}.crc", Body=b"")
+        s3_backends[DEFAULT_ACCOUNT_ID]["aws"].put_object("fits", f"many/.{number:04}.crc", b"")
     put(s3, "many/on the second page.parquet", CLEAN)
     assert_same(modelrank.rank("s3://fits/many"), modelrank.rank(CLEAN))
 
@@ -97,3 +84,25 @@ def test_credentials_reach_neither_logs_nor_output(s3, tmp_path):
     for secret in (KEY, SECRET):
         assert secret not in done.stdout + done.stderr + in_url.stderr
         assert secret.encode() not in stored
+
+
+@pytest.mark.parametrize("leftover", ["/", "/_SUCCESS", "/_temporary/0/part-0.parquet", "_$folder$"])
+def test_an_empty_partition_does_not_drop_its_candidate(s3, leftover):
+    prefix = f"empty {len(leftover)}{leftover[-1] == '$'}"
+    put(s3, f"{prefix}/model_id=m1/part-0.parquet", CLEAN.filter(model_id="m1"))
+    s3.put_object(Bucket="fits", Key=f"{prefix}/model_id=late{leftover}", Body=b"")
+    with pytest.raises(modelrank.InputError, match="model_id=late holds no data"):
+        modelrank.rank(f"s3://fits/{prefix}")
+
+
+def test_a_rewrite_of_the_same_size_within_a_second_is_noticed(s3, tmp_path):
+    def write(text):
+        s3.put_object(Bucket="fits", Key="quick.csv", Body=text)
+        s3_backends[DEFAULT_ACCOUNT_ID]["aws"].get_object("fits", "quick.csv").last_modified = dt.datetime(2026, 1, 1)
+
+    write(CLEAN.write_csv())
+    with pytest.raises(modelrank.InputError, match="changed while it was read"):
+        modelrank.run(
+            write_job(tmp_path, residuals="s3://fits/quick.csv"),
+            progress=lambda *_: write(CLEAN.write_csv().replace("m1", "m9")),
+        )

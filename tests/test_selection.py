@@ -294,3 +294,16 @@ def test_runs_of_both_formats_share_a_folder(tmp_path):
         ("third", 4),
     ]
     assert blamed(frame, pin="m9") == {(None, "nothing_to_select")}
+
+
+def test_a_candidate_is_not_compared_with_itself_alone():
+    frame = candidates().with_columns(leverage=pl.when(model_id="m0").then("leverage"))
+    table = modelrank.rank(frame).table
+    assert (table["contender"].count(), table["flags"].list.contains("not_compared").all()) == (0, True)
+    assert blamed(frame, choose="simplest") == {(None, "nothing_to_select")}
+
+
+def test_one_huge_series_does_not_save_a_model_that_loses_in_every_series():
+    size = pl.when(pl.col("row_id") < 15).then(1000).otherwise(1)
+    frame = night(a=1, c=3).with_columns(pl.col("y", "fitted") * size)
+    assert modelrank.rank(frame, out_of_sample=True).table["contender"].to_list() == [True, False]

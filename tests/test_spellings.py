@@ -40,6 +40,7 @@ VALUES = {
     "decimals": [Decimal(n).scaleb(-1).quantize(Decimal("0.01")) for n in range(N)],
     "dates": DAYS,
     "times": TIMES,
+    "times of day": list(TIMES.time),
     "fractions": TIMES + pd.Timedelta("250ms"),
     "zoned times": PARIS,
 }
@@ -91,6 +92,11 @@ def test_row_ids_as_people_and_programs_write_them(tmp_path, typed, text):
         (7, "7.0", "7"),
         (1.5, "1.50", "1.5"),
         (True, "TRUE", "true"),
+        (0.1 * 3, "0.3", "0.3"),
+        (1.125, "1,125", "1.125"),
+        (dt.date(1999, 12, 31), "31.12.99", "1999-12-31"),
+        (dt.time(9, 30), "9:30", "09:30:00"),
+        (dt.timedelta(1, 7200), "1 days 02:00:00", "P1DT2H"),
     ],
 )
 @pytest.mark.parametrize("layout", ["csv", "folder", "models table"])
@@ -110,7 +116,15 @@ def test_one_segment_in_two_spellings(tmp_path, typed, text, label, layout):
 
 @pytest.mark.parametrize(
     "labels",
-    [("007", "7"), ("1.1", "1.10"), ("01/02/2026", "02/01/2026"), ("01/02/2026", "31/01/2026"), ("1.0", "2.0")],
+    [
+        ("007", "7"),
+        ("1.1", "1.10"),
+        ("250", "250.0"),
+        ("1,2", "1,20"),
+        ("01/02/2026", "02/01/2026"),
+        ("01/02/2026", "31/01/2026"),
+        ("1.0", "2.0"),
+    ],
 )
 def test_labels_of_one_tool_stay_as_typed(labels):
     frame = pl.concat(LINE.with_columns(part=pl.lit(label)) for label in labels)
@@ -167,6 +181,8 @@ def test_periods_match_their_text_and_no_other_frequency(tmp_path):
     saved(LINE, "M").to_parquet(tmp_path / "a.parquet")
     saved(MEAN, "M").to_csv(tmp_path / "b.csv")
     assert len(ranking(modelrank.rank(tmp_path))) == 2
+    with pytest.raises(modelrank.InputError, match="periods of Q-MAR"):
+        modelrank.rank([saved(LINE, "Q"), saved(MEAN, "Q-MAR")])
     assert set(violations([tmp_path / "a.parquet", saved(MEAN, "Q")])["rule"]) == {"missing_rows", "extra_rows"}
 
 
@@ -180,3 +196,21 @@ def test_any_iso_time_in_any_zone_is_spelled_as_its_typed_self(moments, minutes)
     zone = dt.timezone(dt.timedelta(minutes=minutes))
     text = pl.Series([moment.replace(tzinfo=dt.UTC).astimezone(zone).isoformat() for moment in moments])
     assert respelled(text, True).to_list() == as_text(pl.Series(moments)).to_list()
+
+
+def test_text_that_cannot_be_read_as_the_typed_segment_beside_it_is_shown():
+    parts = [LINE.with_columns(at=dt.datetime(2026, 1, 1)), MEAN.with_columns(at=pl.lit("2026-01-01 01:00:00 CET"))]
+    with pytest.raises(modelrank.InputError, match="'2026-01-01', and '2026-01-01 01:00:00 CET'"):
+        modelrank.rank(parts, by="at")
+
+
+def test_a_pin_may_spell_a_time_as_the_table_does():
+    frame = pl.concat([LINE, MEAN]).with_columns(at=pl.lit("2026-01-01T06:00:00"))
+    winners = modelrank.rank(frame, by="at", pin={"at=2026-01-01T06:00:00": "m0"}).winners
+    assert winners["segment", "model_id"].rows() == [("at=2026-01-01 06:00:00", "m0")]
+
+
+def test_a_totals_row_in_a_frame_is_named():
+    wide = pd.DataFrame({"y": LINE["y"], "m": LINE["fitted"]}, index=[f"shop {n}" for n in range(N)])
+    wide.loc["All"] = wide.sum()
+    assert "totals row" in violations(wide, columns={"candidates": "m"}, out_of_sample=True)["message"][0]

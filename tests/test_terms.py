@@ -16,11 +16,12 @@ from support import ROOT, rows
         ("y ~ a*b", "a b a:b"),
         ("log(y) ~ (a + b + c)^2 - a:c", "a b c a:b b:c"),
         ("y~a*b-1", "a b a:b"),
-        ("a/b + 0", "a a:b"),
+        ("~ a/b + 0", "a a:b"),
         ("a + b %in% a", "a b:a"),
         ("Sepal.Length*splines::ns(x,df=3)", "Sepal.Length splines::ns(x,df=3) Sepal.Length:splines::ns(x,df=3)"),
         ("Days+(Days|Subject)", "Days (Days|Subject)"),
         ("I(a*b)+log-size+x^2", "I(a*b) log-size x^2"),
+        ("km/h+%fat+income-2020+cost(usd)", "km/h %fat income-2020 cost(usd)"),
         ("y ~ 1", ""),
     ],
 )
@@ -28,7 +29,7 @@ def test_expansion(text, terms):
     assert read_terms([text]) == {text: terms.split()}
 
 
-@pytest.mark.parametrize("text", ["y ~ .", "a + (b", "*".join("abcdefghijklmnopqrstuvwxyz")])
+@pytest.mark.parametrize("text", ["y ~ .", "y ~ a + (b", "y ~ %a", "*".join("abcdefghijklmnopqrstuvwxyz")])
 def test_terms_that_cannot_be_expanded_are_reported(text, caplog):
     assert (read_terms([text]), "no nested test" in caplog.text) == ({text: None}, True)
 

@@ -118,3 +118,13 @@ def test_one_tall_candidate_beside_thousands_of_tiny_ones(ids):
     found = violations(pl.concat([tall, tiny]).with_columns(row_id=ids))
     assert set(found["rule", "n_rows"].rows()) == {("missing_rows", 200_000), ("extra_rows", 2)}
     assert (found.height, len(found["examples"][1])) == (4000, 5)
+
+
+@pytest.mark.parametrize("diverged", ["m0", "m3"])
+def test_a_fit_that_diverged_on_every_row_does_not_lend_its_digits(diverged):
+    frame = candidates().with_columns(fitted=pl.when(model_id=diverged).then(1e17).otherwise("fitted"))
+    found = modelrank.rank(FORMS["rebuilt"](frame), family="gaussian").table
+    assert (found["model_id"][-1], found["tss"][0]) == (
+        diverged,
+        pytest.approx(modelrank.rank(candidates()).table["tss"][0]),
+    )

@@ -126,17 +126,25 @@ class Checked:
     sources: Sequence[Source]
     started: float
     bins_of: Callable[[pl.DataFrame], Mapping[str, pl.DataFrame]] | None = None
+    scanned: Callable[[Loss, pl.DataFrame], "Checked"] | None = None
 
     def selection(self, incumbents: Mapping[str, str], *, with_bins: bool = False) -> Selection:
         settings, found = self.settings, self.found
         candidates = admitted(self.summed, found, self.loss)
+        families = candidates.filter(~pl.col("excluded"))["family"]
+        # An excluded candidate must not decide the loss on which the rest are judged.
+        if (
+            settings.on_violation == "exclude"
+            and self.scanned
+            and len(families)
+            and settings.loss_for(families) != self.loss
+        ):
+            return self.scanned(settings.loss_for(families), found).selection(incumbents, with_bins=with_bins)
         scores = score(candidates, settings)
         if (criterion := criterion_for(scores, settings)) is None:
             raise refusal(Violations.of(pl.concat([found, without_a_criterion(scores)])), scores.height)
-        if criterion.needs == "likelihood" and not scores["likelihoods_compare"].all():
-            return replace(self, found=pl.concat([found, family_violations(candidates)])).selection(
-                incumbents, with_bins=with_bins
-            )
+        if criterion.needs == "likelihood" and len(unlike := family_violations(candidates)):
+            return replace(self, found=pl.concat([found, unlike])).selection(incumbents, with_bins=with_bins)
         ranks, test = rank_on(scores, criterion), PairedTest(scores, candidates["blocks"])
         comparison = compare(scores, ranks, test)
         is_eligible = ~scores["excluded"]
@@ -170,7 +178,7 @@ def check_residuals(
     with _unchanged(inputs):
         listed = None if models is None else read_models(inputs[1], settings)
         read = read_residuals(inputs[0], settings, () if listed is None else listed.columns)
-        census = take_census(read.pieces, listed, settings, workers)
+        census = take_census(read, listed, settings, workers)
         segments = census.groups.select("segment", *segment_fields(settings.by)).unique("segment")
         stated, unnamed = census.declared, None
         if listed is not None:
@@ -181,25 +189,32 @@ def check_residuals(
         found = pl.concat([label_violations(census.groups, unnamed, settings.out_of_sample), misdeclared])
         if census.groups.drop_nulls().is_empty():
             raise refusal(Violations.of(found), declared.height)
-        loss = settings.loss_for(declared.filter(~is_among(found), is_among(census.groups))["family"])
-        census, tallied = tally_groups(with_families(census, declared, loss), workers)
-        tallies = Tallies.of(tallied)
-        found = pl.concat([found, row_violations(tallied, settings.test_rows_must_vary(loss), settings.in_sample)])
-        summed = with_sums(declared, tallies)
-        found = pl.concat([found, candidate_violations(summed, census.groups, listed, found, settings.in_sample)])
-        sound = suspects(declared, tallies, found, settings.in_sample)
-        if (evidence := second_look(census, sound, workers)) is not None:
-            found = pl.concat([found, fit_violations(sound, evidence)])
         sources = [source for each in inputs for source in each.sources(workers.map, with_fingerprints)]
-
-    def bins_of(winners: pl.DataFrame) -> Mapping[str, pl.DataFrame]:
-        with _unchanged(inputs):
-            return winners_bins(
-                census, tallies.filter(is_among(winners), split="train" if settings.in_sample else "test"), workers
-            )
-
     name_segments = partial(with_segment_columns, segments=segments, by=settings.by, types=read.segment_types)
-    return Checked(summed, found, settings, loss, name_segments, sources, started, bins_of)
+
+    def scanned(loss: Loss, earlier: pl.DataFrame) -> Checked:
+        with _unchanged(inputs):
+            as_read, tallied = tally_groups(with_families(census, declared, loss), workers)
+            tallies = Tallies.of(tallied)
+            found = pl.concat(
+                [earlier, row_violations(tallied, settings.test_rows_must_vary(loss), settings.in_sample)]
+            )
+            summed = with_sums(declared, tallies)
+            found = pl.concat([found, candidate_violations(summed, census.groups, listed, found, settings.in_sample)])
+            sound = suspects(declared, tallies, found, settings.in_sample)
+            if (evidence := second_look(as_read, sound, workers)) is not None:
+                found = pl.concat([found, fit_violations(sound, evidence)])
+
+        def bins_of(winners: pl.DataFrame) -> Mapping[str, pl.DataFrame]:
+            groups = tallies.filter(is_among(winners), split="train" if settings.in_sample else "test")
+            with _unchanged(inputs):
+                return winners_bins(as_read, groups, workers)
+
+        return Checked(
+            summed, found.unique(maintain_order=True), settings, loss, name_segments, sources, started, bins_of, scanned
+        )
+
+    return scanned(settings.loss_for(declared.filter(~is_among(found), is_among(census.groups))["family"]), found)
 
 
 @contextmanager

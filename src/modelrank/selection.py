@@ -19,7 +19,7 @@ class Selection(Result):
 
     @property
     def overall(self) -> pl.DataFrame:
-        """How each model does over all segments, best first."""
+        """How each model does over all segments, the most often selected first."""
         return overall(self.table, self.details)
 
     def publish(
@@ -34,6 +34,6 @@ class Selection(Result):
         from modelrank.store.publisher import publish
         from modelrank.store.request import publish_request
 
-        request = publish_request(output_dir, run_id, as_of, replace)
+        request = publish_request(lambda *_: output_dir, run_id, as_of, replace)
         publish(self, request)
         return request.run_id

@@ -55,7 +55,9 @@ def _main(
 
 @app.command()
 def rank(
-    residuals: Annotated[list[str], Argument(metavar="RESIDUALS...", help="Files, folders, globs or s3:// URLs.")],
+    residuals: Annotated[
+        list[str], Argument(metavar="RESIDUALS...", help="Files, folders, globs, URLs or lake tables.")
+    ],
     models: Annotated[str | None, Option(metavar="FILE", help="The table with each model's n_predictors.")] = None,
     by: Annotated[list[str] | None, Option(metavar="COL", help="A column whose values make segments.")] = None,
     rank_by: Annotated[str | None, Option(metavar="C", help=f"One of {', '.join(CRITERIA)}.")] = None,
@@ -156,8 +158,10 @@ def sql(
 def report(
     output_dir: OutputDir,
     run_id: Annotated[str | None, Option(metavar="ID", help="The run to show. Default: the latest.")] = None,
-    to: Annotated[Path | None, Option(metavar="FILE", help="Default: report.html in the output folder.")] = None,
-    segment: Annotated[list[str] | None, Option(metavar="LABEL", help="Show only this segment.")] = None,
+    to: Annotated[str | None, Option(metavar="FILE", help="Default: report.html in the output folder.")] = None,
+    segment: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Show only this segment, in a file of its own.")
+    ] = None,
 ) -> None:
     """Write a published run as one HTML file that opens offline."""
     with reporting():

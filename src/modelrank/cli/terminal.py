@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from modelrank.model.flags import FLAGS
+from modelrank.model.labels import without_segment_columns
 from modelrank.model.policies import REASONS
 from modelrank.model.text import plural, printable
 from modelrank.report.wording import DOUBTS, doubts, figure, fit_figures, outcomes, title_of, verdict
@@ -33,7 +34,10 @@ _SEE_ALL = "use --format csv, or SQL, for all"
 
 
 def print_ranking(selection: "Selection") -> None:
-    console, table = Console(markup=False, highlight=False, emoji=False), selection.table
+    console, table = (
+        Console(markup=False, highlight=False, emoji=False),
+        without_segment_columns(selection.table, len(selection.settings.by)),
+    )
     winners = outcomes(table).with_columns(doubts=doubts())
     is_long = table["segment"].n_unique() > _SEGMENTS_IN_FULL
     if is_long:

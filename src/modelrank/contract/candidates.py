@@ -72,6 +72,7 @@ class _Kinds(PerCandidate):
     family_name: pl.String
     is_discrete: pl.Boolean
     usual_kind: pl.Boolean
+    is_unmatched: pl.Boolean
 
 
 _KINDS = Rulebook(
@@ -85,7 +86,14 @@ _KINDS = Rulebook(
             .otherwise(pl.format("is {}, a continuous family, among families of counts", "family_name")),
             "A probability cannot be compared with a density. Give test rows and rank by holdout_deviance, "
             "or leverage and rank by loo_deviance.",
-        )
+        ),
+        Rule(
+            "families_differ",
+            pl.col("is_unmatched"),
+            "is a weighted Poisson fit without log_lik, beside others that declare one",
+            "Its computed likelihood takes weights for exposure, and R's takes them for repeated rows. "
+            "Declare log_lik for all candidates, or for none.",
+        ),
     ],
 )
 
@@ -119,7 +127,7 @@ def with_size(summed: pl.DataFrame) -> pl.DataFrame:
             edf=pl.coalesce(_K, *(pl.when(size >= pl.col("has_intercept")).then(size) for size in sizes)),
             is_discrete=pl.when(is_known).then(family_is(lambda kind: kind.is_discrete)),
         )
-        .with_columns(has_plain_count=(_DECLARED_K == pl.col("edf") + spread).fill_null(_DECLARED_K.is_null()))
+        .with_columns(has_plain_count=(_DECLARED_K <= pl.col("edf") + spread).fill_null(_DECLARED_K.is_null()))
     )
 
 
@@ -146,8 +154,14 @@ def candidate_violations(
 
 def family_violations(candidates: DataFrame[Candidates]) -> pl.DataFrame:
     """For a ranking by likelihood. The rarer kind of family is blamed."""
-    known = candidates.filter(~pl.col("excluded")).drop_nulls("is_discrete")
-    named = known.with_columns(family_name=family_name(pl.col("family")), usual_kind="is_discrete")
+    name, declared = family_name(pl.col("family")), pl.col("declared_log_lik")
+    is_unmatched = (
+        (name == "poisson") & (pl.col("n_weighted") > 0) & declared.is_null() & (declared.count().over("segment") > 0)
+    )
+    named = candidates.with_columns(
+        family_name=name, usual_kind="is_discrete", is_unmatched=is_unmatched.fill_null(False)
+    )
+    named = named.filter(~pl.col("excluded")).drop_nulls("is_discrete")
     return _KINDS.violations(with_usual(named, "usual_kind"))
 
 

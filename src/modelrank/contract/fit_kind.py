@@ -6,12 +6,12 @@ from modelrank.contract.rules import Rule, Rulebook
 from modelrank.model.arithmetic import FLOAT_NOISE, ratio, special
 from modelrank.model.labels import CANDIDATE, is_among
 from modelrank.model.row_rules import ON_THE_SCALE_OF_Y
-from modelrank.model.sums import OF_ROUNDING, OF_SCALE
+from modelrank.model.sums import INVERSES, OF_ROUNDING, OF_SCALE
 from modelrank.model.tables import DataFrame, Declared, PerCandidate, Tallies, optional
 
 _SOLVER_NOISE = 1e-6
 _BY_CHANCE = 1e-6
-_FEWEST_ROWS, _MANY_ROWS = 10, 100
+_FEWEST_ROWS, _SOME_ROWS, _MANY_ROWS = 10, 30, 100
 _N, _SUM_W, _SUM_E, _RSS = map(pl.col, ("n", "sum_w", "sum_e", "sum_e2"))
 _CENTRE, _TSS, _FIT2 = ratio(pl.col("sum_y"), _SUM_W), pl.col("sum_centred_y2"), pl.col("sum_centred_fit2")
 
@@ -35,11 +35,25 @@ def _chance_of(larger: pl.Expr, smaller: pl.Expr) -> pl.Expr:
 
 
 def _is_undone_by(inverse: str) -> pl.Expr:
-    """Plainly so, if undoing the link beats the mean. A weak model cannot, so it is judged by the company it keeps."""
-    undone = pl.when("check_scale", inverse == "exponential" or pl.col("floor") <= 1).then(f"sum_e2_{inverse}")
-    is_plain = (_chance_of(_TSS, undone) < _BY_CHANCE).fill_null(False)
+    """Plainly so, if undoing the link beats the mean beyond chance, or beats it at all and puts a wild total right.
+
+    A weak model can do neither, so it is judged by the company it keeps.
+    """
+    is_possible = pl.col("check_scale") & (inverse != "logistic" or pl.col("floor") <= 1)
+    undone, total = pl.when(is_possible).then(f"sum_e2_{inverse}").fill_nan(None), pl.col("sum_y")
+    is_wild = ~(total - _SUM_E).is_between(total / 3, total * 3)
+    noise = 2 * (_TSS * _SUM_W / _N).sqrt()
+    puts_it_right = (
+        is_wild
+        & ((pl.col(f"sum_{inverse}") - total).abs() < 0.15 * total + noise)
+        & (undone < _TSS)
+        & (_N >= _SOME_ROWS)
+    )
+    # The logistic also tames probabilities that are merely too bold, and the reciprocal a forecast that is upside down.
+    tells = {"logistic": pl.col("n_no_probability") > 0.1 * _N, "reciprocal": is_wild}.get(inverse, pl.lit(True))
+    is_plain = (tells & ((_chance_of(_TSS, undone) < _BY_CHANCE) | puts_it_right)).fill_null(False)
     is_repaired = (undone - _TSS < 0.1 * (_RSS - _TSS)).fill_null(False)
-    is_far_off = (_chance_of(_RSS, _TSS) < _BY_CHANCE).fill_null(False)
+    is_far_off = (tells & (_chance_of(_RSS, _TSS) < _BY_CHANCE)).fill_null(False)
     all_are_off = (
         (is_repaired & is_far_off).all().over("reference") & (pl.len().over("reference") > 1) & (_N >= _MANY_ROWS)
     )
@@ -102,12 +116,13 @@ def suspects(
 
 def fit_violations(sound: pl.DataFrame, evidence: pl.DataFrame) -> pl.DataFrame:
     """`evidence` has the sums of the second look."""
+    # At worst, y and fitted are both moved the wrong way on every row. By chance, they are within five standard errors.
+    effect = pl.min_horizontal(2 * pl.col("rounding_effect"), 4 * pl.col("rounding_effect2").sqrt()) + 2 * pl.col(
+        "rounding2"
+    )
     groups = sound.join(evidence.select("group", *OF_ROUNDING, *OF_SCALE), on="group", how="left").with_columns(
-        undone_by=pl.coalesce(
-            pl.when(_is_undone_by(inverse)).then(pl.lit(inverse)) for inverse in ("logistic", "exponential")
-        ),
-        is_unknown=pl.col("check_rounding")
-        & ~_is_least_squares(pl.col("rounding"), pl.col("rounding_effect")).fill_null(True),
+        undone_by=pl.coalesce(pl.when(_is_undone_by(inverse)).then(pl.lit(inverse)) for inverse in INVERSES),
+        is_unknown=pl.col("check_rounding") & ~_is_least_squares(2 * pl.col("rounding"), effect).fill_null(True),
         has_fractional_leverage=(pl.col("sum_h") - pl.col("sum_h").round()).abs() > 0.01,
     )
     either_split = groups.group_by(CANDIDATE).agg(pl.max("undone_by", "is_unknown", "has_fractional_leverage"))

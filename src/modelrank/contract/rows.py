@@ -29,6 +29,7 @@ _LIKELY_CAUSE = (
 class _Faults(Faults):
     n: pl.Int64
     varies: pl.Boolean
+    has_totals_row: pl.Boolean
     tss: pl.Float64 = optional()
     n_peers: pl.Int64
     needs_spread: pl.Boolean
@@ -52,6 +53,13 @@ _ROWS = Rulebook(
             pl.format("has a sample_weight of 0 on every {}", _ROW),
             "Some rows must count.",
             pl.col("n_rows"),
+        ),
+        Rule(
+            "invalid_value",
+            _IS_SOUND & pl.col("has_totals_row"),
+            "has a totals row: its id says so, and its y is the sum of all others",
+            "Delete that row; if it is data, rename it.",
+            pl.lit(1),
         ),
         Rule(
             "constant_response",
@@ -117,6 +125,8 @@ def row_violations(tallies: pl.DataFrame, test_rows_must_vary: bool, in_sample: 
             n_peers=_SHARES_ROWS.sum().over("reference") - _SHARES_ROWS.cast(pl.UInt32),
             needs_spread=pl.when(split="train").then(in_sample or test_rows_must_vary).otherwise(test_rows_must_vary),
             varies=varies(),
+            has_totals_row=(pl.col("n_called_total") == 1)
+            & (pl.col("y_over_totals").abs() < 1e-3 * pl.col("y_of_totals").abs()),
             tss=total_squares(),
         )
     )

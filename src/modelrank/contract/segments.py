@@ -85,7 +85,7 @@ def segment_violations(table: DataFrame[Published], pins: pl.DataFrame, policy: 
         n_ranked=pl.col("rank").count(),
         n_eligible=(is_eligible & pl.col("rank").is_not_null()).sum(),
         n_selected=pl.sum("selected"),
-        is_compared=pl.col("contender").count() > 0,
+        is_compared=pl.col("contender").filter(is_eligible).first().is_not_null(),
     )
     return _SEGMENTS.violations(
         segments.join(pins.unique("segment"), on="segment").with_columns(model_id=None, policy=pl.lit(policy))

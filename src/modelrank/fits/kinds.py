@@ -1,7 +1,7 @@
 """What each kind of statsmodels result says about its rows and itself."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,11 @@ class Fit:
     fitted: Floats
     basis: Floats
     """Orthonormal columns that span the weighted design. They give both its rank and its hat values."""
-    family: Family | None
+    family: Family
     weights: Floats | None = None
     exposure: Floats | None = None
-    likelihood: tuple[float, int] | None = None
-    """The fitter's own, with its number of parameters, where no family gives it."""
+    declares: Mapping[str, float] = field(default_factory=dict)
+    """The fitter's own `log_lik` and `n_parameters`, where the family would give others."""
 
 
 def read_fit(name: str, fit: Any) -> Fit:
@@ -107,7 +107,8 @@ def _glm(name: str, fit: Any) -> Fit:
     with np.errstate(all="ignore"):
         basis = _weighted_basis(name, fit, weights / (model.family.link.deriv(mean) ** 2 * variance))
     y = np.where(weights > 0, _floats(model.endog), 0) if kind == "Binomial" else _floats(model.endog)
-    return Fit(y, mean, basis, family, weights if np.any(weights != 1) else None, _exposure(model))
+    declares = {"n_parameters": float(basis.shape[1])} if kind == "NegativeBinomial" else {}  # alpha was given
+    return Fit(y, mean, basis, family, weights if np.any(weights != 1) else None, _exposure(model), declares)
 
 
 def _binary(name: str, fit: Any) -> Fit:
@@ -124,8 +125,10 @@ def _counts(name: str, fit: Any) -> Fit:
     if method == "nb" or (method == "nb2" and alpha > 0):
         family = Family("negative_binomial", 1 / alpha) if alpha else Family("poisson")
         return Fit(_floats(model.endog), mean, basis, family, exposure=_exposure(model))
-    likelihood = float(fit.llf), basis.shape[1] + model.k_extra
-    return Fit(_floats(model.endog), mean, basis, None, exposure=_exposure(model), likelihood=likelihood)
+    # NB1 has the variance function, and so the deviance, of a quasi-Poisson fit.
+    family = Family("negative_binomial", 1.0) if method == "geometric" else Family("quasipoisson")
+    declares = {"log_lik": float(fit.llf), "n_parameters": float(basis.shape[1] + model.k_extra)}
+    return Fit(_floats(model.endog), mean, basis, family, exposure=_exposure(model), declares=declares)
 
 
 _READERS: dict[str, Callable[[str, Any], Fit]] = {

@@ -51,8 +51,8 @@ def _rows_of(name: str, result: Any) -> pl.DataFrame:
         has_intercept=has_intercept,
         response=pl.lit(model.endog_names if is_named else None, pl.String),
         terms=pl.lit(_terms(model), pl.List(pl.String)),
-        family=pl.lit(None if fit.family is None else str(fit.family), pl.String),
-        **dict(zip(("log_lik", "n_parameters"), fit.likelihood or (), strict=False)),
+        family=pl.lit(str(fit.family)),
+        **fit.declares,
     )
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from modelrank.model.errors import ConfigError
-from modelrank.model.layout import refuse_nul
+from modelrank.model.locations import plain_location
 from modelrank.model.settings import Settings, as_list, plain_errors
 
 _Text = Annotated[str, Field(min_length=1)]
@@ -37,6 +37,9 @@ class _File(_Section):
 
 @dataclass(frozen=True)
 class Config:
+    """Its paths are as written, with their places not yet filled in."""
+
+    folder: Path
     residuals: list[str]
     models: str | None
     settings: Settings
@@ -44,8 +47,7 @@ class Config:
 
 
 def read_config(config_path: str | os.PathLike[str]) -> Config:
-    refuse_nul(os.fsdecode(config_path))
-    path = Path(config_path).absolute()
+    path = Path(plain_location(config_path, schemes=()))
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -64,12 +66,4 @@ def read_config(config_path: str | os.PathLike[str]) -> Config:
     with plain_errors(f"{config_path}: ", "selection."):
         settings = Settings.model_validate({"columns": file.columns} | file.selection)
 
-    def located(location: str) -> str:
-        return location if "://" in location or location.startswith("~/") else str(path.parent / location)
-
-    return Config(
-        residuals=[located(location) for location in file.input.residuals],
-        models=file.input.models and located(file.input.models),
-        settings=settings,
-        output=located(file.output.dir),
-    )
+    return Config(path.parent, file.input.residuals, file.input.models, settings, file.output.dir)

@@ -5,12 +5,15 @@ import os
 import time
 from contextlib import nullcontext, suppress
 from datetime import date, datetime
+from functools import partial
 
 from modelrank.api import Checked, check_residuals
 from modelrank.job.cluster import dask_workers
-from modelrank.job.config import read_config
+from modelrank.job.config import Config, read_config
+from modelrank.job.paths import filled_in, follows_the_date
 from modelrank.scan.workers import Progress, Workers
 from modelrank.selection import Selection
+from modelrank.store.history import read_history
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.publisher import OvertakenError, publish, rehearse
 from modelrank.store.request import PublishRequest, publish_request
@@ -34,11 +37,10 @@ def run(
     """
     started = time.perf_counter()
     config = read_config(config_path)
-    request = publish_request(config.output, run_id, as_of, replace)
+    request = publish_request(partial(filled_in, config.output, config.folder), run_id, as_of, replace)
+    residuals, models = _inputs(config, request)
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
-        checked = check_residuals(
-            config.residuals, config.models, config.settings, workers, with_fingerprints=not dry_run
-        )
+        checked = check_residuals(residuals, models, config.settings, workers, with_fingerprints=not dry_run)
         selection, outcome = _chosen_and_published(checked, request, dry_run)
     table = selection.table
     log.info(
@@ -53,6 +55,16 @@ def run(
         time.perf_counter() - started,
     )
     return selection
+
+
+def _inputs(config: Config, request: PublishRequest) -> tuple[list[str], str | None]:
+    """A retry or a correction reads the day that its run is stored under, and not today."""
+    as_of = request.as_of
+    if not request.is_as_of_given and any(map(follows_the_date, [*config.residuals, config.models or ""])):
+        stored = (run.facts.as_of for run in read_history(request.place).runs if run.facts.run_id == request.run_id)
+        as_of = request.as_of_given(next(stored, None))
+    located = partial(filled_in, config_folder=config.folder, run_id=request.run_id, as_of=as_of)
+    return list(map(located, config.residuals)), config.models and located(config.models)
 
 
 def _chosen_and_published(checked: Checked, request: PublishRequest, dry_run: bool) -> tuple[Selection, str]:

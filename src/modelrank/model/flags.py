@@ -36,7 +36,8 @@ FLAGS = {
         "it has too many parameters for its number of rows",
     ),
     "not_compared": Flag(
-        pl.col("is_untested"), "no test can tell whether it predicts worse: the rows make too few independent blocks"
+        pl.col("is_untested"),
+        "no test can tell whether it predicts worse, for want of unseen rows with enough distinct ids",
     ),
     "not_least_squares": Flag(
         ~pl.col("squares_add_up") & pl.col("declared_log_lik").is_null(),

@@ -51,6 +51,11 @@ def with_segment_columns(
     return pl.DataFrame([table["segment"], *named, *table.drop("segment")])
 
 
+def without_segment_columns(table: pl.DataFrame, n_by: int) -> pl.DataFrame:
+    """Users' own names could clash with those that a later step adds."""
+    return pl.DataFrame([table.to_series(place) for place in (0, *range(1 + n_by, table.width))])
+
+
 def free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
     """SQL ignores letter case, so `Rank` clashes with `rank`."""
     taken = {*columns, "run_id", "as_of", "runner_up", "margin", *(other.lower() for other in by if other != name)}

@@ -16,8 +16,9 @@ class Pick:
 
 _MAY, _CONTENDER = pl.col("may_be_chosen"), pl.col("contender")
 _IS_TOP = pl.col("rank") == pl.when(_MAY).then("rank").min().over("segment")
+# The top stands where the user named the criterion, or where its only fault is on a loss that is not its own.
 _BEST = [
-    Pick("best", _IS_TOP & (pl.col("criterion_is_named") | _CONTENDER.fill_null(True))),
+    Pick("best", _IS_TOP & (pl.col("top_stands") | _CONTENDER.fill_null(True))),
     Pick("best_contender", _MAY & _CONTENDER),
     Pick("best", _IS_TOP),
 ]
@@ -27,7 +28,13 @@ _IS_OPEN = _IS_COMPARED & (~_STANDS | (_P_BEHIND < 0.05).fill_null(False)).all()
 
 POLICIES = {
     "best": _BEST,
-    "simplest": [Pick("simplest", _MAY & _CONTENDER, ("edf", "n_parameters"))],
+    "simplest": [
+        Pick(
+            "simplest",
+            _MAY & _CONTENDER & (_IS_TOP & _CONTENDER.is_not_null()).any().over("segment"),
+            ("edf", "n_parameters"),
+        )
+    ],
     "incumbent": [
         Pick("incumbent", _STANDS & _IS_COMPARED & (pl.col("is_best") | (_P_BEHIND >= 0.05))),
         *(Pick(pick.reason, pick.among & _IS_OPEN) for pick in _BEST),

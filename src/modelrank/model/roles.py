@@ -23,6 +23,8 @@ ID_ROLES = ("model_id", "row_id", "by", "cluster", "split")
 ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
 NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "n_predictors", "n_continuous", "log_lik", "n_parameters")
 
+TOTAL_WORDS = ("total", "totals", "grand total", "subtotal", "sum", "all", "summe", "gesamt")
+
 _ALSO_KNOWN_AS = {
     "row_id": ".rownames",
     "fitted": ".fitted",

@@ -113,6 +113,19 @@ def _gap(role: str, absent: pl.Expr, of_rows: str = "n_rows") -> RowRule:
     )
 
 
+def _undefined(loss: str, name: str, counts_if: pl.Expr) -> RowRule:
+    return RowRule(
+        f"undefined_{loss}",
+        "invalid_value",
+        ~pl.col(loss).is_finite() & _is_valid("fitted") & _is_valid("y"),
+        f"fitted has no {name} on {{rows}}",
+        "A deviance needs a prediction inside the range of y, which linear, link-scale or rounded predictions "
+        f"may not be. {ON_THE_SCALE_OF_Y}",
+        counts_if=counts_if,
+        detail=pl.format(", first {} where y is {}", "fitted", "y"),
+    )
+
+
 def _misses(residual: pl.Expr, *, allow_rounding: bool = True) -> pl.Expr:
     """Whether y - fitted is not this residual. A fitter's noise follows the size of y as a whole, not on this row."""
     values, precision = (pl.col("given_y"), pl.col("given_fitted"), residual), pl.col("precision")
@@ -124,6 +137,7 @@ def _misses(residual: pl.Expr, *, allow_rounding: bool = True) -> pl.Expr:
 
 
 _RESIDUAL = pl.col("residual")
+_IS_IN_RANGE = pl.col("y_out_of_range") + pl.col("fitted_out_of_range") == 0
 _MAY_MISS = _misses(_RESIDUAL, allow_rounding=False)
 
 ROW_RULES = [
@@ -196,19 +210,11 @@ ROW_RULES = [
         ON_THE_SCALE_OF_Y,
         detail=pl.format(", first {}", "fitted"),
     ),
-    *(
-        RowRule(
-            f"undefined_{loss}",
-            "invalid_value",
-            ~pl.col(loss).is_finite() & _is_valid("fitted") & _is_valid("y"),
-            f"fitted has no {name} on {{rows}}",
-            "A deviance needs a prediction inside the range of y, which linear, link-scale or rounded "
-            f"predictions may not be. {ON_THE_SCALE_OF_Y}",
-            counts_if=pl.sum_horizontal("y_out_of_range", "fitted_out_of_range", *["undefined_loss"] * (loss != "loss"))
-            == 0,
-            detail=pl.format(", first {} where y is {}", "fitted", "y"),
-        )
-        for loss, name in (("loss", "finite loss"), ("own_loss", "finite deviance in its family"))
+    _undefined("loss", "finite loss", _IS_IN_RANGE),
+    _undefined(
+        "own_loss",
+        "finite deviance in its family",
+        _IS_IN_RANGE & (pl.col("undefined_loss") == 0) & (pl.col("split") == "train"),
     ),
     RowRule(
         "no_cluster",

@@ -6,10 +6,12 @@ from modelrank.model.arithmetic import ordered_sum, ratio
 
 
 def overall(table: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
-    """Best first. `details` is row for row with the table."""
+    """The most often selected first. `details` is row for row with the table."""
     gap, is_ranked = pl.col("gap"), pl.col("rank").is_not_null()
     # Where the best loss is 0 there is no ratio, and one such segment must not decide for all.
-    rows = table.with_columns(details["gap"]).with_columns(has_ratio=~gap.is_infinite().any().over("segment"))
+    rows = table.select("segment", "model_id", "rank", "selected", "aic", "bic", details["gap"]).with_columns(
+        has_ratio=~gap.is_infinite().any().over("segment")
+    )
     is_everywhere = is_ranked.sum() == table["segment"].n_unique()
 
     def if_complete(column: str, value: pl.Expr) -> pl.Expr:
@@ -30,5 +32,5 @@ def overall(table: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
             loss_ratio=ratio(pl.col("loss_ratio"), pl.col("n_ratios")).exp(),
         )
         .drop("n_ratios")
-        .sort("loss_ratio", -pl.col("n_selected"), "mean_rank", "model_id", nulls_last=True)
+        .sort(-pl.col("n_selected"), "loss_ratio", "mean_rank", "model_id", nulls_last=True)
     )

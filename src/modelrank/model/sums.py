@@ -41,6 +41,9 @@ OF_RESPONSE = {
     "sum_exposure": Sum(pl.col("exposure")),
     "sum_y": Sum(_Y),
     "sum_y2": Sum(_Y * _Y),
+    "n_called_total": Sum(pl.col("is_called_total"), is_weighted=False),
+    "y_over_totals": Sum(pl.when("is_called_total").then(-_Y).otherwise(_Y), is_weighted=False),
+    "y_of_totals": Sum(_Y * pl.col("is_called_total"), is_weighted=False),
     # The response is constant if one value lies within the error of every row.
     "floor": Sum(_Y - pl.col("rebuilding_error"), is_weighted=False, is_peak=True),
     "negated_ceiling": Sum(-_Y - pl.col("rebuilding_error"), is_weighted=False, is_peak=True),
@@ -83,20 +86,40 @@ TEST_SUMS = (
 """Those that the figures also read for test rows, with the prefix `test_`."""
 
 
-# How far an export may have moved a fitted value. Single precision also loses digits while it fits.
-_ROUNDING = 2 * pl.max_horizontal(
-    *(rounding_error(value, pl.lit(FLOAT_NOISE)) for value in (_FITTED, _ERROR)),
-    pl.when(_FITTED.cast(pl.Float32) == _FITTED).then(4e-6 * (_FITTED.abs() + _Y.abs())),
-    pl.when(_ERROR.cast(pl.Float32) == _ERROR).then(4e-6 * (_FITTED.abs() + _Y.abs())),
-    pl.when(_Y.cast(pl.Float32) == _Y, _Y != _Y.round(4)).then(1.2e-7 * _Y.abs()),
+def _export_error(value: pl.Expr) -> pl.Expr:
+    """How far an export moved each value of a run, which was rounded to so many decimals or digits throughout."""
+    is_single = (value.cast(pl.Float32) == value).all().over("run")
+    shown = rounding_error(value, pl.when(is_single).then(2e-7).otherwise(FLOAT_NOISE))
+    decade = pl.lit(10.0).pow(value.abs().log10().floor())
+    by_digits = decade * pl.when(value != 0).then(shown / decade).min().over("run")
+    # Single precision also loses digits while it fits.
+    return pl.max_horizontal(
+        shown.min().over("run"), by_digits, pl.when(is_single).then(4e-6 * (_FITTED.abs() + _Y.abs()))
+    )
+
+
+EXPORT_ERROR = pl.max_horizontal(
+    _export_error(_FITTED),
+    _export_error(_ERROR),
+    pl.when(((_Y.cast(pl.Float32) == _Y).all() & (_Y != _Y.round(4)).any()).over("run")).then(1.2e-7 * _Y.abs()),
 )
+_MOVED, _LEVER = pl.col("export_error"), _ERROR.abs() + (_FITTED - _CENTRE).abs()
+# Rows with one fitted value are all moved alike.
 OF_ROUNDING = {
-    "rounding": Sum(_ROUNDING),
-    "rounding_effect": Sum(_ROUNDING * (_ERROR.abs() + (_FITTED - _CENTRE).abs() + _ROUNDING)),
+    "rounding": Sum(_MOVED),
+    "rounding2": Sum(_MOVED * _MOVED),
+    "rounding_effect": Sum(_MOVED * _LEVER),
+    "rounding_effect2": Sum((_MOVED * _LEVER) ** 2 * pl.col("weight_moved_alike")),
+}
+INVERSES = {
+    "logistic": 1 / (1 + (-_FITTED).exp()),
+    "exponential": _FITTED.clip(None, 100).exp(),
+    "reciprocal": 1 / _FITTED,
 }
 OF_SCALE = {
-    "sum_e2_exponential": Sum((_Y - _FITTED.clip(None, 100).exp()) ** 2),
-    "sum_e2_logistic": Sum((_Y - 1 / (1 + (-_FITTED).exp())) ** 2),
+    **{f"sum_{name}": Sum(value) for name, value in INVERSES.items()},
+    **{f"sum_e2_{name}": Sum((_Y - value) ** 2) for name, value in INVERSES.items()},
+    "n_no_probability": Sum(~_FITTED.is_between(0, 1), is_weighted=False),
 }
 """These two are summed in a second pass, for the few candidates that the first makes suspect."""
 

@@ -34,9 +34,12 @@ def _identity(term: tuple[str, ...]) -> frozenset[str]:
 
 
 def _terms(text: str) -> list[tuple[str, ...]] | None:
-    if text.startswith(LIST_SEPARATOR):
-        items = [item.strip() for item in text.split(LIST_SEPARATOR) if item.strip() not in ("", "0", "1")]
-        return [tuple(re.findall(rf"(?:[^:(]|::|{_CALL})+", item)) or (item,) for item in items]
+    is_list = text.startswith(LIST_SEPARATOR)
+    # In a plain sum, km/h and income-2020 are names.
+    if is_list or not ("~" in text or re.search(r"\*|%in%|\)\s*[:^]|:\s*\(", re.sub(rf"(?<=[\w\]]){_CALL}", "", text))):
+        items = text.split(LIST_SEPARATOR) if is_list else re.findall(rf"(?:[^+(]|{_CALL}|\()+", text)
+        kept = [item.strip() for item in items if item.strip() not in ("", "0", "1")]
+        return [tuple(map(str.strip, re.findall(rf"(?:::|[^:(]|{_CALL}|\()+", item))) or (item,) for item in kept]
     factors: dict[str, str] = {}
 
     def numbered(factor: re.Match[str]) -> str:
@@ -56,15 +59,15 @@ def _terms(text: str) -> list[tuple[str, ...]] | None:
 
 
 def _expanded(formula: str, n_factors: int) -> list[list[str]] | None:
-    if re.fullmatch(r"([01]|v\d+(:v\d+)*)(\+([01]|v\d+(:v\d+)*))*", formula):
-        return [term.split(":") for term in formula.split("+") if term not in ("0", "1")]
     if n_factors > _MOST_CROSSED and re.search(rf"\*\*([4-9]|\d\d)|(\*[^+*]+){{{_MOST_CROSSED}}}", formula):
+        return None
+    if not re.fullmatch(r"[v\d+*/:()-]*", formula):
         return None
     import patsy
 
     try:
         terms = patsy.ModelDesc.from_formula(formula).rhs_termlist
-    except (patsy.PatsyError, RecursionError):
+    except (patsy.PatsyError, AssertionError, RecursionError):
         return None
     found = [[factor.name() for factor in term.factors] for term in terms if term.factors]
     return found if all(re.fullmatch(r"v\d+", factor) for term in found for factor in term) else None

@@ -128,6 +128,7 @@ def _split(line: str, separator: str) -> list[str]:
 def _has_row_names(header: str, rows: list[str], separator: str) -> bool:
     """R's write.table gives row names no header. It quotes both, or else the rows are seen to be numbered."""
     cells = [_split(row, separator) for row in rows]
-    is_wider = bool(rows) and all(len(row) == len(_split(header, separator)) + 1 and row[-1] for row in cells)
+    is_wider = bool(rows) and all(len(row) == len(_split(header, separator)) + 1 for row in cells)
+    is_wider = is_wider and not any(row.rstrip("\r\n").endswith(separator) for row in rows)
     is_quoted = all(line.startswith('"') for line in (header, *rows))
     return is_wider and (is_quoted or (separator != "," and [row[0] for row in cells] == ["1", "2"]))

@@ -8,7 +8,9 @@ import polars as pl
 import pyarrow as pa
 
 from modelrank.model.errors import InputError
+from modelrank.model.locations import without_credentials
 from modelrank.read.arrow import as_column, pandas_indexes, polars_type
+from modelrank.read.periods import frequency_of
 from modelrank.read.spool import Spool
 from modelrank.read.table import ALL_ROWS, FramePart, Part, Table
 
@@ -24,6 +26,13 @@ class FrameTable(Table):
         with self._guarded():
             if isinstance(data, pl.DataFrame | pl.LazyFrame):
                 self._from_polars(data)
+            elif "pyspark" in libraries:
+                # Its own Arrow stream fails on timestamps. A pandas-on-Spark frame gives its Spark frame.
+                spark = data.to_spark() if hasattr(type(data), "to_spark") else data
+                self.headers = list(spark.columns)
+                self._select = lambda names: [
+                    spark.select(*(spark[self.headers.index(name)] for name in names)).toArrow()
+                ]
             elif "pandas" in libraries and hasattr(data, "columns"):
                 self._from_pandas(data)
             elif "duckdb" in libraries and hasattr(data, "project"):
@@ -43,7 +52,7 @@ class FrameTable(Table):
         if not hasattr(self, "headers"):
             raise InputError(
                 f"{name} is a {type(data).__module__}.{type(data).__qualname__}. Pass a path, a list of paths, "
-                "a Polars, pandas or Arrow table, or a DuckDB relation."
+                "or a table of Polars, pandas, Arrow, DuckDB, Spark, Delta or Iceberg."
             )
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
@@ -54,6 +63,8 @@ class FrameTable(Table):
                 for batch in self._select(list(columns)):
                     frame = pl.DataFrame(dict(zip(columns, _plain_columns(batch), strict=True)))
                     dtypes.update(frame.schema)
+                    if not isinstance(batch, pl.DataFrame):
+                        self.frequencies = {field.name: frequency_of(field) for field in batch.schema}
                     yield frame
 
         n_rows = 2 * self._spool.tuning.part_rows
@@ -101,7 +112,7 @@ class FrameTable(Table):
         except MemoryError:
             raise
         except Exception as error:
-            raise InputError(f"Cannot read {self.name}: {str(error) or repr(error)}") from error
+            raise InputError(f"Cannot read {self.name}: {without_credentials(str(error) or repr(error))}") from None
 
 
 def _plain_columns(batch: pl.DataFrame | pa.Table | pa.RecordBatch) -> Iterator[pl.Series]:

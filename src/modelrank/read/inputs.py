@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from modelrank.model import limits
 from modelrank.model.errors import InputError
+from modelrank.model.locations import ICEBERG, S3, plain_location
 from modelrank.model.result import File, Source
 from modelrank.model.roles import COMPOSITE_ROLES, folded, usual_names
 from modelrank.model.settings import Settings
@@ -18,14 +19,16 @@ from modelrank.model.tuning import Tuning
 from modelrank.read.fingerprints import of_files, of_rows
 from modelrank.read.formats import format_of
 from modelrank.read.frames import FrameTable
+from modelrank.read.lakes import Lake, Lakes, lake_of
 from modelrank.read.locate import folder_columns, list_files
+from modelrank.read.managed import Surroundings
 from modelrank.read.parquet import ParquetTable, PolarsOnlyError
 from modelrank.read.spool import Spool
-from modelrank.read.storage import open_file, reading
+from modelrank.read.storage import REQUESTS_AT_ONCE, open_file, reading
 from modelrank.read.table import Table
 from modelrank.read.text import TextTable
 
-_FOOTERS_AT_ONCE = _SHARES = 16
+_SHARES = 16
 Mapper = Callable[[str, Callable[[Sequence[File]], list[str]], list[Sequence[File]]], Iterable[list[str]]]
 
 
@@ -37,12 +40,19 @@ class Input:
         if not items:
             raise InputError(f"No {name} was given: the list is empty.")
         self.name, self.tuning = name, tuning
-        self._locations = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
-        if "" in self._locations:
+        paths = [item for item in items if isinstance(item, str | os.PathLike)]
+        if "" in paths:
             raise InputError(f"The path of the {name} is empty.")
-        self._frames = [item for item in items if not isinstance(item, str | os.PathLike)]
+        around = Surroundings()
+        lakes = Lakes(around)
+        located = {location: lakes.at(location) for location in (plain_location(path, (S3, ICEBERG)) for path in paths)}
+        self._locations = [location for location, lake in located.items() if lake is None]
+        self._frames = [
+            *filter(None, located.values()),
+            *(lake_of(item) or item for item in items if not isinstance(item, str | os.PathLike)),
+        ]
         self._read_frames: list[FrameTable] = []
-        self._listed = self._list(quiet=False)
+        self._listed = self._list(around, quiet=False)
         limits.FILES.enforce(len(self._listed))
         # The models table may lie in the residuals' folder.
         other_paths = {os.path.realpath(file.path) for file in apart_from}
@@ -64,12 +74,14 @@ class Input:
 
         yield from (opened(file) for file in self.files if not file.is_remote)
         remote = (file for file in self.files if file.is_remote)
-        with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as threads:
-            while files := list(islice(remote, _FOOTERS_AT_ONCE)):
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            while files := list(islice(remote, REQUESTS_AT_ONCE)):
                 yield from threads.map(opened, files)
         for position, frame in enumerate(self._frames, start=1):
             name = f"the {self.name}" + (f" (frame {position})" if len(self._frames) > 1 else "")
-            self._read_frames.append(FrameTable(name, frame, spool))
+            self._read_frames.append(
+                FrameTable(frame.name, frame.rows, spool) if isinstance(frame, Lake) else FrameTable(name, frame, spool)
+            )
             yield self._read_frames[-1]
 
     def sources(self, mapper: Mapper, with_fingerprints: bool) -> list[Source]:
@@ -81,8 +93,14 @@ class Input:
         return [
             *(Source(file.path, file.size, file.modified_ns, prints.get(file)) for file in self.files),
             *(
-                Source(table.name, fingerprint=of_rows(*table.loaded) if with_fingerprints else None)
-                for table in self._read_frames
+                Source(
+                    table.name,
+                    None,
+                    None,
+                    of_rows(*table.loaded) if with_fingerprints else None,
+                    frame.snapshot if isinstance(frame, Lake) else None,
+                )
+                for table, frame in zip(self._read_frames, self._frames, strict=True)
             ),
         ]
 
@@ -98,15 +116,15 @@ class Input:
 
     def _refuse_change(self) -> None:
         try:
-            changed = sorted(file.path for file in set(self._list(quiet=True)) ^ set(self._listed))
+            changed = sorted(file.path for file in set(self._list(Surroundings(), quiet=True)) ^ set(self._listed))
         except InputError as error:
             raise InputError(f"The {self.name} changed while it was read. {error}") from None
         if changed:
             raise InputError(f"{changed[0]} changed while it was read. Run again when its writer has finished.")
 
-    def _list(self, quiet: bool) -> list[File]:
+    def _list(self, around: Surroundings, quiet: bool) -> list[File]:
         """A file that two of the locations share counts once."""
-        files = (file for location in self._locations for file in list_files(location, quiet=quiet))
+        files = (file for location in self._locations for file in list_files(location, around, quiet=quiet))
         return list({os.path.normpath(file.path): file for file in files}.values())
 
 

@@ -4,43 +4,36 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from urllib.parse import unquote
 
 from modelrank.model import limits
 from modelrank.model.errors import ConfigError, InputError
-from modelrank.model.layout import is_published, refuse_nul
+from modelrank.model.locations import S3
 from modelrank.model.result import File
 from modelrank.read.formats import format_of
-from modelrank.read.storage import S3, exists, reading, walk
+from modelrank.read.managed import Surroundings, refuse_ducklake
+from modelrank.read.storage import entries_below, reading, with_etags
 
 log = logging.getLogger(__name__)
 
 _NOTE_SUFFIXES = (".md", ".rst", ".log", ".json", ".toml", ".yaml", ".yml", ".ini", ".html", ".pdf", ".png")
 _SCRIPT_SUFFIXES = (".py", ".r", ".sql", ".sh", ".ipynb")
-_CREDENTIALS = re.compile(r"://([^/]*@|[^/]*:.*@)|\?.*(signature|credential|token|key)\w*=", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def list_files(location: str, *, quiet: bool = False) -> list[File]:
-    """The data files at `location`, sorted. What a folder holds besides is either a known marker or reported."""
-    refuse_nul(location)
-    if "://" in location and _CREDENTIALS.search(location):
-        raise ConfigError("An input URL must not hold credentials. Set them in the usual AWS settings instead.")
-    if "://" in location and not location.startswith(S3):
-        raise ConfigError(f"Input must be a local path or an s3:// URL, not {location.split('://')[0]}://.")
-    if not location.startswith(S3):
-        location = str(Path(os.path.expanduser(location)).absolute())  # noqa: PTH111 - Path's raises on ~typo
-        if is_published(Path(location)):
-            raise ConfigError(f"{location} is modelrank's own output, not a residual table.")
+def list_files(location: str, around: Surroundings, *, quiet: bool = False) -> list[File]:
+    """The data files at a plain location, sorted. What a folder holds besides is either a known marker or reported."""
+    if around.is_own_output(location):
+        raise ConfigError(f"{location} is modelrank's own output, not a residual table.")
     files = []
     with reading(location):
-        for file in _data_files(location.rstrip("/"), quiet):
+        for file in _data_files(location, around, quiet):
+            refuse_ducklake(file.path)
             files.append(file)
             limits.FILES.enforce(len(files), location)
     if not files:
         raise InputError(f"{location} holds no data files: it is empty, or nothing matches it.")
-    return sorted(files, key=lambda file: file.path)
+    return sorted(with_etags(files) if location.startswith(S3) else files, key=lambda file: file.path)
 
 
 def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
@@ -60,30 +53,40 @@ def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
     }
 
 
-def _data_files(location: str, quiet: bool) -> Iterator[File]:
+def _data_files(location: str, around: Surroundings, quiet: bool) -> Iterator[File]:
     root = location
     # What exists is taken literally, so brackets in a real folder's name are not a pattern.
-    while _WILDCARD.search(root) and not exists(root):
+    while _WILDCARD.search(root) and not around.exists(root):
         root = root.rpartition("/")[0]
-    pattern = location[len(root) + 1 :]
+    if root == S3[:-1]:
+        raise ConfigError(f"{location} must name one bucket.")
+    pattern, start = location[len(root) + 1 :], len(root) + 1
     wanted, may_lead_there = _matcher([pattern, f"{pattern}/**"]), _matcher(_leading_parts(pattern))
-
-    def is_worth_entering(folder: str) -> bool:
-        below, name = folder[len(root) + 1 :], folder.rpartition("/")[2]
-        if name in ("_delta_log", ".hoodie"):
-            raise InputError(
-                f"{root} holds a Delta or Hudi table, whose folder keeps deleted rows too. "
-                "Read it with that format's library and pass the frame, or export it as Parquet."
-            )
-        return not _is_scratch(name) and (wanted(below) or may_lead_there(below))
-
-    for folder, has_folders, files in walk(root, is_worth_entering):
-        is_bare = not has_folders and all(_is_marker(file.name) for file in files)
-        if is_bare and "=" in folder.rpartition("/")[2] and wanted(folder[len(root) + 1 :]):
+    entries_of, pending = entries_below(root or "/"), [root or "/"]
+    while pending:
+        entries = entries_of(folder := pending.pop())
+        folders = {each: each.rpartition("/")[2] for each in entries.folders}
+        entered = [
+            each
+            for each, name in folders.items()
+            if not _is_scratch(name) and (wanted(each[start:]) or may_lead_there(each[start:]))
+        ]
+        files = [
+            file
+            for file in entries.files
+            if file.path == root or (wanted(file.path[start:]) and _is_data(file, around, quiet))
+        ]
+        # No lake keeps its rows as text, so a models table may lie beside them.
+        leads_to_rows = {*entered, *(file.path for file in files if format_of(file.name) != "text")}
+        if leads_to_rows or (folder == root and not files):
+            around.refuse_lake_at(folder, folders.values())
+            for path in [folder] * (folder == root) + [link for link in entries.links if link in leads_to_rows]:
+                around.refuse_lake_above(path)
+        is_bare = not entered and all(_is_marker(file.name) for file in entries.files)
+        if is_bare and "=" in folder.rpartition("/")[2] and wanted(folder[start:]):
             raise InputError(f"The partition {folder} holds no data. Write it again, or remove it if none is due.")
-        for file in files:
-            if file.path == root or (wanted(file.path[len(root) + 1 :]) and _is_data(file, quiet)):
-                yield file
+        pending += entered
+        yield from files
 
 
 def _matcher(patterns: list[str]) -> Callable[[str], bool]:
@@ -99,17 +102,17 @@ def _leading_parts(pattern: str) -> list[str]:
 
 
 def _is_scratch(folder: str) -> bool:
-    return folder in ("_temporary", "_spark_metadata", "__MACOSX") or (folder.startswith(".") and "=" not in folder)
+    return folder in ("_temporary", "__MACOSX") or (folder.startswith(".") and "=" not in folder)
 
 
 def _is_marker(name: str) -> bool:
-    if name.startswith(("._", "~$")) or name.endswith((".crc", "_$folder$")):
+    if name.startswith(("._", "~$")) or name.endswith(".crc"):
         return True
     return name.startswith((".", "_")) and not format_of(name)
 
 
-def _is_data(file: File, quiet: bool) -> bool:
-    if _is_marker(file.name) or is_published(Path(file.path)):
+def _is_data(file: File, around: Surroundings, quiet: bool) -> bool:
+    if _is_marker(file.name) or around.is_own_output(file.path):
         return False
     name = file.name.lower()
     is_readme = name.startswith("readme") and name.endswith(("readme", ".txt"))

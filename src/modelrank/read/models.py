@@ -23,7 +23,7 @@ def read_models(source: Input, settings: Settings) -> pl.DataFrame:
 def read_summaries(source: Input, settings: Settings) -> tuple[pl.DataFrame, list[pl.DataType]]:
     """Like a models table, with the sums as numbers. Also the types of the segment columns."""
     rows, segment_types = _read(source, settings, SUMMARY_COLUMNS)
-    rows = with_spellings(rows, label_spellings(rows, None, segment_fields(settings.by)))
+    rows = with_spellings(rows, label_spellings(rows, None, segment_fields(settings.by), {}))
     absent = (pl.lit(None, pl.Float64).alias(role) for role in SUMMARY_ROLES if role not in rows.columns)
     return rows.with_columns(segment_label(segment_fields(settings.by)), *absent), segment_types
 

@@ -55,6 +55,7 @@ class ParquetTable(Table):
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
         dtypes = {name: polars_type(self._schema.field(name)) for name in columns}
+        self.frequencies = {name: frequency_of(self._schema.field(name)) for name in columns}
         sizes = self._row_group_sizes([name for name, dtype in dtypes.items() if not dtype.is_nested()])
         limits.ROW_GROUP_ROWS.enforce(max(sizes, default=0), self.name)
         as_dictionary = self._coded(

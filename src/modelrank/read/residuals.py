@@ -1,7 +1,7 @@
 """Binds each residual table to the canonical fields and cuts it into pieces."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
@@ -13,6 +13,7 @@ from modelrank.model.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, fie
 from modelrank.model.row_rules import ROW_NAMES
 from modelrank.model.settings import Settings
 from modelrank.model.text import listed
+from modelrank.read.candidates import candidate_columns
 from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns
 from modelrank.read.convert import key_type, precision_of
 from modelrank.read.headers import Found, Headers
@@ -30,6 +31,8 @@ _NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{6}_\d+$")
 class Residuals:
     pieces: list[Piece]
     segment_types: list[pl.DataType]
+    stored_types: Mapping[str, set[pl.DataType]]
+    """Of each id and segment field, over all tables."""
 
 
 def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]) -> Residuals:
@@ -40,6 +43,7 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
     roles = set(other_roles)
     key_widths: dict[int, str] = {}
     n_numbered = 0
+    frequencies: dict[tuple[str, str], str] = {}
     for table in source.tables(settings):
         headers, found = _assign(table, settings)
         stored = {name: role for role, names in found.items() for name in names if name in table.headers}
@@ -58,6 +62,7 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
             for field in {*binding.columns, *binding.constants} if parts else ():
                 if role_of(field) in ("row_id", "cluster", "by"):
                     dtype = dtypes[binding.columns[field]] if field in binding.columns else pl.String()
+                    _refuse_other_year_end(frequencies, field, table, binding)
                     seen_types.setdefault(field, set()).add(key_type(dtype))
     _refuse_lost_candidates(empty, pieces)
     # A misspelt name for an optional role would otherwise pass as if the role were absent.
@@ -68,12 +73,18 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
         raise InputError(f"{' and '.join(key_widths.values())} differ in the levels of their index. Map row_id.")
     shared = {field: types.pop() if len(types) == 1 else pl.String() for field, types in sorted(seen_types.items())}
     key_types |= {field: dtype for field, dtype in shared.items() if role_of(field) != "by"}
-    return Residuals(pieces, [shared[field] for field in field_names("by", len(settings.by))])
+    return Residuals(pieces, [shared[field] for field in field_names("by", len(settings.by))], seen_types)
 
 
 def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
     headers = table.all_headers()
     mapped = {**settings.columns, "by": settings.by}
+    if patterns := mapped.get("candidates"):
+        taken = [
+            *table.index_columns,
+            *(name for role, names in mapped.items() if role != "candidates" for name in names),
+        ]
+        mapped["candidates"] = tuple(candidate_columns(patterns, headers, table.headers, taken))
     roles = _WIDE_ROLES if mapped.get("candidates") else _LONG_ROLES
     for role in _IN_EVERY_TABLE:
         headers.require(mapped.get(role, ()), role)
@@ -110,6 +121,13 @@ def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
             "(None in Python, empty text in a config file, --column exposure= on the command line)."
         )
     return headers, found
+
+
+def _refuse_other_year_end(seen: dict[tuple[str, str], str], field: str, table: Table, binding: Binding) -> None:
+    """pandas spells the quarters of all fiscal years alike."""
+    frequency = table.frequencies.get(binding.columns.get(field, ""))
+    if frequency and (first := seen.setdefault((field, frequency.partition("-")[0]), frequency)) != frequency:
+        raise InputError(f"{table.name} has periods of {frequency}, and another table of {first}. Convert them alike.")
 
 
 def _as_long(found: Found) -> Found:

@@ -10,10 +10,10 @@ from modelrank.model.errors import InputError
 from modelrank.read.convert import spelled
 
 # No leading zeros: 007 is a code, and not the number 7.
-_NUMBER = r"^[+-]?(0|[1-9]\d*)([.,]\d+([eE][+-]?\d+)?|[eE][+-]\d+)$"
+_NUMBER = r"^[+-]?(0|[1-9]\d*)([.,]\d+([eE][+-]?\d+)?|[eE][+-]\d+|e\d\d?)$"
 _THOUSANDS = r"^[1-9]\d{0,2}(,\d{3})+$"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
-_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
+_YEAR_LAST = r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d"
 _NAMED_MONTH = r"\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{4}|\d\d?-[A-Za-z]{3}-\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
 _CLOCK = r"(?<hour>\d\d?):(?<minute>\d\d)(:(?<second>\d\d)([.,](?<fraction>\d*?)0*)?)?( ?(?<half>[AaPp])[Mm])?"
 _ZONE = r"( ?(Z|UTC|GMT|(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?))?(\[[\w/+-]+\])?"
@@ -74,6 +74,7 @@ def respelled(text: pl.Series, day_first: bool) -> pl.Series:
     """As a typed column of the same values would be spelled. Other text stays as it is."""
     value = pl.col("text")
     number = value.str.replace(",", ".").cast(pl.Float64, strict=False)
+    number = pl.when(number == number.floor()).then(number).otherwise(number.round_sig_figs(15))  # R writes no more
     return (
         text.str.extract_groups(_MOMENT)
         .struct.unnest()
@@ -85,6 +86,7 @@ def respelled(text: pl.Series, day_first: bool) -> pl.Series:
                 pl.when(value.str.contains(_NUMBER)).then(spelled(number, pl.Float64)),
                 pl.when(value.str.contains("^(?i:true|false)$")).then(value.str.to_lowercase()),
                 _moment(day_first),
+                _time_or_duration(value),
                 value,
             ).alias("text")
         )
@@ -119,8 +121,25 @@ def _date(text: pl.Expr, *formats: str) -> pl.Expr:
     return pl.coalesce(text.str.to_date(each, strict=False) for each in formats)
 
 
+def _with_century(date: pl.Expr) -> pl.Expr:
+    """As POSIX has it, two digits are a year from 1969 to 2068."""
+    return date.str.replace(r"([-/])(69|[7-9]\d)$", "${1}19${2}").str.replace(r"([-/])(\d\d)$", "${1}20${2}")
+
+
+def _time_or_duration(text: pl.Expr) -> pl.Expr:
+    """09:30, or pandas' and DuckDB's `1 days 02:00:00`."""
+    clock = text.str.extract(r"^(?:-?\d+ days? \+?)?(\d\d?:\d\d(:\d\d(\.\d+)?)?)$").str.replace(
+        r"^(\d+:\d+)$", "${1}:00"
+    )
+    time, days = clock.str.to_time("%H:%M:%S%.f", strict=False), text.str.extract(r"^(-?\d+) days?( \+?[\d:.]+)?$")
+    duration = pl.duration(
+        days=days.cast(pl.Int32, strict=False), microseconds=time.cast(pl.Int64).fill_null(0) // 1000
+    )
+    return pl.coalesce(spelled(duration, pl.Duration), spelled(time, pl.Time))
+
+
 def _year_last(day_first: bool, part: Callable[[str], pl.Expr] = pl.col) -> pl.Expr:
-    text = part("year_last").str.replace_all("[-.]", "/").str.replace(r"/(\d\d)$", "/20${1}")
+    text = part("year_last").str.replace_all("[-.]", "/").pipe(_with_century)
     return _date(text, "%d/%m/%Y" if day_first else "%m/%d/%Y")
 
 
@@ -130,7 +149,7 @@ def _moment(day_first: bool, part: Callable[[str], pl.Expr] = pl.col) -> pl.Expr
         _year_last(day_first, part),
         _year_last(not day_first, part),
         _date(
-            part("named").str.replace(r"-(\d\d)$", "-20${1}").str.replace_all("[-, ]+", " "),
+            part("named").pipe(_with_century).str.replace_all("[-, ]+", " "),
             "%d %B %Y",
             "%d%b%Y",
             "%B %d %Y",

@@ -1,21 +1,32 @@
-"""Opens local files and S3 objects, and tells whether they changed."""
+"""Lists and opens local files and S3 objects."""
 
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from stat import S_ISDIR
 
 import pyarrow as pa
 
-from modelrank.model.errors import ConfigError, InputError
+from modelrank.model.errors import InputError
+from modelrank.model.locations import S3, s3_endpoint, s3_region
 from modelrank.model.result import File
 
-S3 = "s3://"
+REQUESTS_AT_ONCE = 16
 _ONE_REQUEST_BYTES = 1 << 20  # up to this size, a second request costs more than the whole object
 _AWS_SETTINGS = ("AWS_", "HTTP_PROXY", "HTTPS_PROXY")
+
+
+@dataclass
+class Entries:
+    """What a folder holds. `links` are those of its folders and files that lie elsewhere."""
+
+    folders: list[str] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)
+    links: list[str] = field(default_factory=list)
 
 
 def open_file(file: File) -> pa.NativeFile:
@@ -29,58 +40,65 @@ def open_file(file: File) -> pa.NativeFile:
 
 
 def exists(location: str) -> bool:
-    return any(_s3_objects(location)) if location.startswith(S3) else os.path.lexists(location)
+    """A file or a folder. What may not be looked at counts as absent."""
+    if not location.startswith(S3):
+        return os.path.lexists(location)
+    with suppress(OSError, pa.ArrowException):
+        return bool(_s3().get_file_info(location.removeprefix(S3)).type.name != "NotFound")
+    return False
 
 
-def walk(root: str, enter: Callable[[str], bool]) -> Iterator[tuple[str, bool, list[File]]]:
-    """Each folder from `root` down that is to be entered: its path, whether any of its own are, and its files."""
-    entries = _s3_entries(root) if root.startswith(S3) else _disk_entries
-    pending = [root]
-    while pending:
-        folder = pending.pop()
-        folders, files = entries(folder)
-        folders = [each for each in folders if enter(each)]
-        pending += folders
-        yield folder, bool(folders), files
+def entries_below(root: str) -> Callable[[str], Entries]:
+    """Gives the entries of `root` and of any folder in it. A file is its own one entry."""
+    if not root.startswith(S3):
+        return _on_disk
+    from pyarrow import fs
 
-
-def _disk_entries(folder: str) -> tuple[list[str], list[File]]:
-    if not os.path.lexists(folder):
-        raise InputError(f"{folder} does not exist.")
-    folders, files = [], []
-    for entry in Path(folder).iterdir() if Path(folder).is_dir() else [Path(folder)]:
-        # Writers' scratch files come and go, and a link may lead nowhere. Either is found out if it is read.
-        with suppress(FileNotFoundError):
-            status = entry.stat() if entry.exists() else entry.lstat()
-            if S_ISDIR(status.st_mode):
-                folders.append(str(entry))
-            else:
-                files.append(File(str(entry), status.st_size, status.st_mtime_ns, str(status.st_ino)))
-    return folders, files
-
-
-def _s3_entries(root: str) -> Callable[[str], tuple[list[str], list[File]]]:
-    """One listing of all objects, arranged as the folders that their names imply."""
-    tree: dict[str, tuple[list[str], list[File]]] = defaultdict(lambda: ([], []))
-    for info in _s3_objects(root):
-        path = S3 + info.path
-        folders, files = tree[root if path == root else path.rpartition("/")[0]]
-        if info.is_file:
-            files.append(File(path, info.size, info.mtime_ns))
+    key, tree = root.removeprefix(S3), defaultdict[str, Entries](Entries)
+    if "/" in key and (info := _s3().get_file_info(key)).is_file:
+        tree[root].files.append(File(root, info.size, info.mtime_ns))
+        return tree.__getitem__
+    for info in _s3().get_file_info(fs.FileSelector(key, recursive=True, allow_not_found=True)):
+        parent = tree[S3 + info.path.rpartition("/")[0]]
+        # Hadoop marks a folder with an object of this ending.
+        if not info.is_file or info.path.endswith("_$folder$"):
+            parent.folders.append(S3 + info.path.removesuffix("_$folder$"))
         else:
-            folders.append(path)
+            parent.files.append(File(S3 + info.path, info.size, info.mtime_ns))
     return tree.__getitem__
 
 
-def _s3_objects(url: str) -> list["pa.fs.FileInfo"]:
-    """The object at `url`, or else all below it."""
-    from pyarrow import fs
+def with_etags(files: list[File]) -> list[File]:
+    """S3 keeps times in whole seconds, so only an ETag shows a quick rewrite. PyArrow's listing has none."""
 
-    if not (key := url.removeprefix(S3)) or not url.startswith(S3):
-        raise ConfigError("An s3:// URL must name one bucket.")
-    if "/" in key and (info := _s3().get_file_info(key)).is_file:
-        return [info]
-    return list(_s3().get_file_info(fs.FileSelector(key, recursive=True, allow_not_found=True)))
+    def tagged(file: File) -> File:
+        with reading(file.path), _s3().open_input_file(file.path.removeprefix(S3)) as remote:
+            return replace(file, version=remote.metadata().get("ETag", b"").decode().strip('"'))
+
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+        return list(threads.map(tagged, files))
+
+
+def _on_disk(folder: str) -> Entries:
+    if not Path(folder).is_dir():
+        if not os.path.lexists(folder):
+            raise InputError(f"{folder} does not exist.")
+        return Entries(files=[_local_file(folder, Path(folder).stat())])
+    found = Entries()
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            found.links += [entry.path] * entry.is_symlink()
+            if entry.is_dir():
+                found.folders.append(entry.path)
+                continue
+            # Writers' scratch files come and go. A link that leads nowhere is found out when it is read.
+            with suppress(FileNotFoundError):
+                found.files.append(_local_file(entry.path, entry.stat(follow_symlinks=entry.is_file())))
+    return found
+
+
+def _local_file(path: str, status: os.stat_result) -> File:
+    return File(path, status.st_size, status.st_mtime_ns, str(status.st_ino))
 
 
 def _s3() -> "pa.fs.S3FileSystem":
@@ -92,11 +110,7 @@ def _s3_for(environment: tuple[tuple[str, str], ...]) -> "pa.fs.S3FileSystem":
     """Each process finds its own credentials, so none travel with a task."""
     from pyarrow import fs
 
-    settings = dict(environment)
-    return fs.S3FileSystem(
-        endpoint_override=settings.get("AWS_ENDPOINT_URL_S3") or settings.get("AWS_ENDPOINT_URL"),
-        region=settings.get("AWS_REGION") or settings.get("AWS_DEFAULT_REGION"),
-    )
+    return fs.S3FileSystem(endpoint_override=s3_endpoint(), region=s3_region())
 
 
 @contextmanager
@@ -111,4 +125,5 @@ def reading(name: str, advice: str = "") -> Iterator[None]:
         if isinstance(error, pa.ArrowNotImplementedError):
             advice = "It has a column of a type that PyArrow cannot read. Cast or drop that column."
         is_access_fault = getattr(error, "errno", None) or "AWS Error" in cause
-        raise InputError(f"Cannot read {name}: {cause}. {'' if is_access_fault else advice}".strip()) from None
+        where = getattr(error, "filename", None) or name
+        raise InputError(f"Cannot read {where}: {cause}. {'' if is_access_fault else advice}".strip()) from None

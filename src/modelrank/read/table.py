@@ -55,6 +55,8 @@ class Table(ABC):
     folder_columns: Mapping[str, str | None] = {}
     index_columns: Sequence[str] = ()
     """Columns that hold a pandas index."""
+    frequencies: Mapping[str, str | None] = {}
+    """Of the loaded columns that hold pandas periods."""
     has_range_index = False
     """Whether pandas numbered the rows by position, which identifies nothing."""
 

@@ -7,7 +7,7 @@ import polars as pl
 
 from modelrank.model.errors import InputError
 from modelrank.model.result import File
-from modelrank.model.roles import MODEL_ROLES, NUMBER_ROLES
+from modelrank.model.roles import MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS
 from modelrank.read.delimited import Delimited
 from modelrank.read.labels import ALIKE, lookalikes
 from modelrank.read.numbers import NotPlainError, as_numbers, decimal_mark
@@ -15,7 +15,7 @@ from modelrank.read.spool import Spool
 from modelrank.read.table import Part, Table
 
 _NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>"]
-_TOTAL = r"^\s*(?i:(grand |overall )?totals?|sum|summe|gesamt)\s*:?\s*$"
+_TOTAL = rf"^\s*(?i:{'|'.join(TOTAL_WORDS)})\s*:?\s*$"
 _ID_ROLES = ("model_id", "row_id", "by")
 
 

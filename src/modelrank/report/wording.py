@@ -48,8 +48,7 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
         n_compared=pl.col("contender").count(),
         n_contenders=pl.col("contender").sum(),
     )
-    own = [name for name in table.columns if name not in of_segments.columns[1:]]
-    winners = pl.DataFrame({name: table[name] for name in own}).filter(selected)
+    winners = table.filter(selected)
     return winners.join(of_segments, on="segment", maintain_order="left").with_columns(
         margin=pl.col("margin") - pl.col("delta")
     )

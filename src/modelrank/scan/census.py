@@ -16,6 +16,7 @@ from modelrank.model.settings import Settings
 from modelrank.read.convert import as_text
 from modelrank.read.labels import Spellings, label_spellings, with_spellings
 from modelrank.read.pieces import Binding, Piece
+from modelrank.read.residuals import Residuals
 from modelrank.read.spelling import respelled
 from modelrank.read.table import Handles
 from modelrank.scan.runs import Ints, Mask, starts_of
@@ -77,12 +78,12 @@ class _Count:
     interleaved: list[bool]
 
 
-def take_census(pieces: Sequence[Piece], models: pl.DataFrame | None, settings: Settings, workers: Workers) -> Census:
-    tasks = in_tasks(pieces)
+def take_census(residuals: Residuals, models: pl.DataFrame | None, settings: Settings, workers: Workers) -> Census:
+    tasks = in_tasks(pieces := residuals.pieces)
     counts = list(_within_limits(workers.map("Finding candidates", _count, tasks)))
     labels = _named(pl.concat([count.labels for count in counts], how="diagonal"), settings)
     segments = segment_fields(settings.by)
-    spellings = label_spellings(labels, models, segments)
+    spellings = label_spellings(labels, models, segments, residuals.stored_types)
     labels = with_spellings(labels, spellings).with_columns(segment_label(segments))
     labels = labels.with_columns(
         group=_numbered(labels["segment", "model_id", "split"]), cell=_numbered(labels["segment", "split"])

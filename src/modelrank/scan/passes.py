@@ -21,7 +21,7 @@ _AGREES = pl.col("is_complete") & (pl.sum_horizontal(rule.fault for rule in ROW_
 _HAS_VALID_VALUES = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.costs_the_vote) == 0
 _IS_OFFENDER = ~_AGREES | pl.any_horizontal(rule.is_violated for rule in ROW_RULES)
 # How coarse the shared values are. A y rebuilt from a diverged fit has lost digits besides.
-_BLUR = pl.col("precision") * (pl.col("rebuilt_from") / pl.col("size_of_y")).fill_nan(1).clip(1, 1e100)
+_BLUR = pl.col("precision") * pl.max_horizontal("rebuilt_from", "size_of_y").clip(1e-100)
 
 
 def with_families(census: Census, declared: pl.DataFrame, loss: Loss) -> Census:

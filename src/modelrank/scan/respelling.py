@@ -52,6 +52,6 @@ def _surveyed(pieces: Sequence[Piece]) -> _Survey:
         for piece in pieces:
             for field, column in piece.read(_text_ids(piece.binding), handles).items():
                 text = piece.canonical(field, column.values).unique()
-                text = text.filter(text.str.contains(r"^[\d+-].*\D|, \d{4}|^(?i:true|false)$"))
+                text = text.filter(text.str.contains(r"^[\d+-].*\D|^P|, \d{4}|^(?i:true|false)$"))
                 found.append((piece.binding.table, field, DateHabits.of(text), not respelled(text, True).equals(text)))
     return found

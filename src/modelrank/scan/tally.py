@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from modelrank.model.sums import OF_CANDIDATE, OF_ROUNDING, OF_SCALE
+from modelrank.model.sums import EXPORT_ERROR, OF_CANDIDATE, OF_ROUNDING, OF_SCALE
 from modelrank.read.table import Handles
 from modelrank.scan.blocks import BlockSums
 from modelrank.scan.coverage import Coverage, Gaps
@@ -51,18 +51,23 @@ def explain(task: Task) -> pl.DataFrame:
 
 def scrutinise(task: Task) -> pl.DataFrame:
     """A row for each group, with the sums that show its rounding or its scale. Run for suspects only."""
-    totals = {
-        "check_rounding": Totals(OF_ROUNDING, len(task.groups)),
-        "check_scale": Totals(OF_SCALE, len(task.groups)),
-    }
+    rounding, scale = Totals(OF_ROUNDING, len(task.groups)), Totals(OF_SCALE, len(task.groups))
     with _opened(task) as (reference, response):
         for matched in reference.matched():
             batch, rows = matched.batch, with_errors(matched.frame)
-            rows = rows.with_columns(centre=batch.of_groups(response["centre"]))
-            for trait, wanted in totals.items():
-                if task.traits[trait][batch.members].any():
-                    wanted.add(rows, batch.members, batch.lengths)
-    return pl.DataFrame({"group": task.groups, **totals["check_rounding"].values, **totals["check_scale"].values})
+            if task.traits["check_scale"][batch.members].any():
+                scale.add(rows, batch.members, batch.lengths)
+            if task.traits["check_rounding"][batch.members].any():
+                rows = rows.with_columns(
+                    centre=batch.of_groups(response["centre"]),
+                    run=np.repeat(np.arange(len(batch.lengths)), batch.lengths),
+                )
+                # The group's other runs are taken to repeat each fitted value as often as this one does.
+                n_alike = pl.len().over("run", "fitted") * batch.of_groups(task.sizes) / pl.len().over("run")
+                weight = pl.col("sample_weight") if "sample_weight" in rows.columns else 1.0
+                rows = rows.with_columns(export_error=EXPORT_ERROR, weight_moved_alike=n_alike * weight)
+                rounding.add(rows, batch.members, batch.lengths)
+    return pl.DataFrame({"group": task.groups, **rounding.values, **scale.values})
 
 
 @contextmanager

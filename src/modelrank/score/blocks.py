@@ -1,5 +1,7 @@
 """The paired test on block sums of out-of-sample loss, for any two candidates of a segment."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -84,4 +86,14 @@ class PairedTest:
             shared = (centred[..., 1:] * centred[..., :-1]).sum(axis=3).clip(0)
             error = np.sqrt(((centred * centred).sum(axis=3) + shared) * n / (n - 1))
             is_level = np.abs(differences).sum(axis=3) <= _NO_DIFFERENCE * own.sum(axis=2)[:, None]
-            return np.where(is_level, -np.inf, total / error), error, n[:, 0] - 1
+            # One huge block can blunt the t-test. Losing in every block is as unlikely as that many heads in a row.
+            unanimous = np.where((differences > 0).sum(axis=3) == n, _t_of_all_heads()[n], -np.inf)
+            return np.where(is_level, -np.inf, np.maximum(total / error, unanimous)), error, n[:, 0] - 1
+
+
+@cache
+def _t_of_all_heads() -> np.ndarray:
+    from scipy import special
+
+    n = np.arange(MOST_BLOCKS + 1)
+    return -special.stdtrit(n - 1, 0.5**n)

@@ -11,6 +11,7 @@ from modelrank.model.policies import POLICIES, Pick
 from modelrank.model.settings import Settings
 from modelrank.model.tables import Choice, Comparison, DataFrame, Ranks, Scores
 from modelrank.model.text import listed
+from modelrank.read.labels import as_labelled_today
 from modelrank.score.blocks import PairedTest
 from modelrank.score.contenders import row_of
 
@@ -26,6 +27,9 @@ def choose(
 ) -> DataFrame[Choice]:
     segment, model = pl.col("segment"), pl.col("model_id")
     pin = _pins(settings.pin, scores["segment"])
+    is_judged_by_another_loss = (
+        (pl.col("loss") == "squared") & (pl.col("family_name") != "gaussian") & pl.col("n_holdout").is_null()
+    )
     frame = scores.select(
         "segment",
         "model_id",
@@ -35,8 +39,12 @@ def choose(
         ranks["rank"],
         comparison["contender"],
         may_be_chosen=is_eligible & ranks["rank"].is_not_null(),
-        is_incumbent=model.eq_missing(segment.replace_strict(incumbents, default=None, return_dtype=pl.String)),
-        criterion_is_named=settings.rank_by is not None,
+        is_incumbent=model.eq_missing(
+            segment.replace_strict(
+                {**as_labelled_today(incumbents), **incumbents}, default=None, return_dtype=pl.String
+            )
+        ),
+        top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
         pin=pin,
     )
 
@@ -74,6 +82,11 @@ def _pins(pin: str | Mapping[str, str] | None, segments: pl.Series) -> pl.Expr:
         return pl.lit(pin, pl.String)
     labels = segments.unique(maintain_order=True)
     known = {unquote(label): label for label in labels} | {label: label for label in labels}
+    pin = (
+        pin
+        if pin.keys() <= known.keys()
+        else as_labelled_today(pin) | {name: pin[name] for name in pin if name in known}
+    )
     if unknown := [name for name in pin if name not in known]:
         raise ConfigError(f"pin names {listed(unknown)}, which is no segment. The segments are {listed(labels, 5)}.")
     return pl.col("segment").replace_strict(

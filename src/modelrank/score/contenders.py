@@ -21,10 +21,13 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
     top_is_lost = (
         (pl.col("rank").eq_missing(1) & pl.col("has_unit_leverage") & _TESTED_LOSS.is_null()).any().over("segment")
     )
+    n_admitted = (~pl.col("excluded")).sum().over("segment")
+    is_alone = (_TESTED_LOSS.count().over("segment") == 1) & (n_admitted > 1)
     frame = scores.with_columns(ranks["rank"], tested_loss=pl.Series(test.loss, nan_to_null=True)).select(
         "segment",
         "rank",
-        tested_loss=pl.when(on_test_rows | ~top_is_lost).then(_TESTED_LOSS),
+        is_one_of_several=~pl.col("excluded") & (n_admitted > 1),
+        tested_loss=pl.when((on_test_rows | ~top_is_lost) & ~is_alone).then(_TESTED_LOSS),
         unseen_loss=pl.when(on_test_rows).then("holdout_deviance").otherwise("loo_deviance"),
         has_unseen_rows=pl.when(on_test_rows)
         .then(pl.col("n_holdout").is_not_null())
@@ -52,7 +55,7 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
         frame.with_columns(
             contender=pl.when(_P.is_not_null()).then(~is_out.fill_null(False)),
             p_behind=pl.when(pl.col("rank").ne_missing(1)).then("p_behind"),
-            is_untested=(pl.col("has_unseen_rows") & _P.is_null() & (pl.len().over("segment") > 1)).fill_null(False),
+            is_untested=pl.col("has_unseen_rows").any().over("segment") & _P.is_null() & pl.col("is_one_of_several"),
             gap=pl.when(_LOSS <= best * (1 + FLOAT_NOISE)).then(0.0).otherwise(ratio(_LOSS, best) - 1),
             gap_margin=pl.when(best_tested > 0).then(ratio(pl.col("margin"), best_tested)),
         )

@@ -88,9 +88,13 @@ def is_ours(output: Path) -> bool | None:
         return link.readlink().parent.name == PRIVATE
     if not _is_open_here(link) and any((output / PRIVATE).glob(f"*-{_digest(link)}.duckdb")):
         return True
+    return holds_our_views(link)
+
+
+def holds_our_views(path: Path) -> bool | None:
     try:
         with new_connection() as connection:
-            connection.execute(f"attach {quoted(str(link))} as found (read_only); from found.{SCHEMA}.all_runs")
+            connection.execute(f"attach {quoted(str(path))} as found (read_only); from found.{SCHEMA}.all_runs")
     except (duckdb.CatalogException, duckdb.BinderException):
         return False
     except duckdb.Error:

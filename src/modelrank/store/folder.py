@@ -1,6 +1,5 @@
 """An output folder on a file system. Jobs take turns by a lock, and a run is committed by renaming its folder."""
 
-import io
 import logging
 import os
 import secrets
@@ -10,14 +9,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from modelrank.model.errors import PublishError
 from modelrank.model.layout import DATABASE, PRIVATE, RUN_FILES, RUNS, SELECTION
 from modelrank.store import database, durable
-from modelrank.store.stored import MARK
+from modelrank.store.stored import is_our_table
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +24,7 @@ _LOCK_SECONDS = 600
 @dataclass(frozen=True)
 class Folder:
     path: Path
+    is_local = True
 
     def __str__(self) -> str:
         return str(self.path)
@@ -46,6 +44,15 @@ class Folder:
 
     def local_path(self, name: str) -> Path:
         return self.path / name
+
+    def write(self, name: str, content: bytes) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        partial = self.path / f".{secrets.token_hex(4)}.tmp"
+        try:
+            durable.write(partial, content)
+            durable.move(partial, self.path / name)
+        finally:
+            partial.unlink(missing_ok=True)
 
     def refuse_foreign_files(self) -> None:
         """A file that cannot be read at all is a damaged one of ours, if the folder is."""
@@ -129,11 +136,3 @@ class Folder:
                 if not (self.path / RUNS / folder.name).exists():
                     durable.move(folder, self.path / RUNS / folder.name)
             shutil.rmtree(self._displaced)
-
-
-def is_our_table(content: bytes) -> bool | None:
-    """None if it cannot be read."""
-    try:
-        return MARK.encode() in (pq.read_metadata(io.BytesIO(content)).metadata or {})
-    except (pa.ArrowException, OSError):
-        return None

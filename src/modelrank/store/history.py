@@ -62,8 +62,9 @@ class StoredRun:
         return frame
 
     def _as_stored(self, table: str) -> pl.DataFrame:
+        content = self.content(table)
         try:
-            return _decoded(self.content(table))
+            return _decoded(content)
         except _UNREADABLE as error:
             raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error}).") from None
 
@@ -124,8 +125,11 @@ def read_history(place: Place, *, with_selections: bool = False) -> History:
     """Every run's winners are read, and all of the latest run. Other files need only have their size."""
     suspected: list[DamagedRun] = []
     # A run that is replaced while it is read looks damaged, but not twice in the same way.
-    while (history := _read_once(place, with_selections)).damaged not in ([], suspected):
-        suspected = history.damaged
+    try:
+        while (history := _read_once(place, with_selections)).damaged not in ([], suspected):
+            suspected = history.damaged
+    except OSError as error:
+        raise InputError(f"Cannot read {place}: {error}.") from None
     return history
 
 
@@ -140,6 +144,8 @@ def _read_once(place: Place, with_selections: bool) -> History:
                 if with_selections:
                     run.verify("selection", sizes[SELECTION])
                 runs.append(run)
+            elif not sizes and _as_of_in_tables(place, folder):
+                raise DamageError(f"{place}/{RUNS}/{folder} has lost its files.")
             elif sizes:
                 log.warning("%s/%s/%s is not counted as a run: it was renamed or copied.", place, RUNS, folder)
         except DamageError as error:

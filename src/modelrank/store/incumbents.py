@@ -8,9 +8,9 @@ import polars as pl
 
 from modelrank.model.layout import RUNS, SELECTION
 from modelrank.read.formats import format_of
-from modelrank.store.folder import is_our_table
 from modelrank.store.history import History, published_runs, read_history
 from modelrank.store.request import PublishRequest, output_place
+from modelrank.store.stored import is_our_table
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Protocol
 
 
+class ConflictError(Exception):
+    """Another job wrote in the middle of a turn, which has to start again."""
+
+
 class Place(Protocol):
+    @property
+    def is_local(self) -> bool:
+        """Whether a `local_path` lasts."""
+
     def __str__(self) -> str: ...
 
     def run_folders(self) -> Mapping[str, Mapping[str, int]]:
@@ -18,11 +26,14 @@ class Place(Protocol):
     def local_path(self, name: str) -> Path:
         """Where DuckDB can read that file."""
 
+    def write(self, name: str, content: bytes) -> None:
+        """One file, whole or not at all."""
+
     def refuse_foreign_files(self) -> None:
         """Raises if something that modelrank did not write stands where it would write."""
 
     def turn(self) -> AbstractContextManager[None]:
-        """Within a turn, no other job commits unnoticed."""
+        """Within a turn, no other job commits; or if one does, ConflictError is raised."""
 
     def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
         """Adds or replaces a run's files, all or none."""

@@ -6,10 +6,13 @@ Both follow from runs/ alone, so any later job can finish that step.
 
 import hashlib
 import logging
+import random
+import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
+from urllib.parse import unquote
 
 import duckdb
 import numpy as np
@@ -22,12 +25,14 @@ from modelrank.model.text import listed, plural
 from modelrank.model.version import VERSION
 from modelrank.store.history import DamageError, History, StoredRun, read_history
 from modelrank.store.incumbents import job_incumbents
-from modelrank.store.place import Place
+from modelrank.store.place import ConflictError, Place
 from modelrank.store.request import PublishRequest
 from modelrank.store.stored import Placing, run_files, stamped
 from modelrank.store.views import build_database
 
 log = logging.getLogger(__name__)
+
+_MOST_TURNS = 200
 
 
 class OvertakenError(Exception):
@@ -36,25 +41,36 @@ class OvertakenError(Exception):
 
 def publish(result: Result, request: PublishRequest, *, follows_history: bool = False) -> bool:
     """False if the run was there already. A result that `follows_history` must have seen the right incumbents."""
-    place = request.place
+    place, is_new = request.place, False
     with _as_publish_error(place):
         place.refuse_foreign_files()
-        with place.turn():
-            history = read_history(place)
-            if follows_history and result.incumbents != job_incumbents(request, history):
-                raise OvertakenError
-            if where := _where_to_write(result, request, history):
-                folder, as_of = where
-                before = history.before(request.run_id, as_of)
-                follows, choices = (before.identity, before.choices()) if before else (None, {})
-                place.commit(
-                    folder, run_files(result, Placing(request.run_id, as_of, folder in history.taken, follows, choices))
-                )
-                history = read_history(place)
-                _log_changes(result, choices)
-            with _as_publish_error(place, f"Run {request.run_id} is stored, and a retry will finish the rest."):
-                _refresh(place, history, request.run_id)
-    return where is not None
+        for _ in range(_MOST_TURNS):
+            with suppress(ConflictError):
+                with place.turn():
+                    history = read_history(place)
+                    if not is_new and _committed(result, request, history, follows_history):
+                        is_new, history = True, read_history(place)
+                    with _as_publish_error(place, f"Run {request.run_id} is stored, and a retry will finish the rest."):
+                        _refresh(place, history)
+                _say_where_it_stands(history, request.run_id)
+                return is_new
+            time.sleep(random.uniform(0, 0.5))
+    raise PublishError(f"Other jobs have come in between {_MOST_TURNS} times at {place}. Try again.")
+
+
+def _committed(result: Result, request: PublishRequest, history: History, follows_history: bool) -> bool:
+    if follows_history and result.incumbents != job_incumbents(request, history):
+        raise OvertakenError
+    if (where := _where_to_write(result, request, history)) is None:
+        return False
+    folder, as_of = where
+    before = history.before(request.run_id, as_of)
+    follows, choices = (before.identity, before.choices()) if before else (None, {})
+    request.place.commit(
+        folder, run_files(result, Placing(request.run_id, as_of, folder in history.taken, follows, choices))
+    )
+    _log_changes(result, choices)
+    return True
 
 
 def _log_changes(result: Result, previous: Mapping[str, str]) -> None:
@@ -64,10 +80,10 @@ def _log_changes(result: Result, previous: Mapping[str, str]) -> None:
     )
     lost = {segment: model for segment, model in previous.items() if segment not in chosen}
     for what, is_there in (("gone since the run before", False), ("without a winner, unlike the run before", True)):
-        if names := [segment or "all rows" for segment in lost if (segment in segments) == is_there]:
+        if names := [unquote(segment) or "all rows" for segment in lost if (segment in segments) == is_there]:
             log.warning("%s %s: %s.", plural(len(names), "segment"), what, listed(names, 10))
     if changed := [
-        f"{segment} {previous[segment]} -> {model}".strip()
+        f"{unquote(segment)} {previous[segment]} -> {model}".strip()
         for segment, model in chosen.items()
         if previous.get(segment, model) != model
     ]:
@@ -112,6 +128,8 @@ def _where_to_write(result: Result, request: PublishRequest, history: History) -
             problem = f"Run {request.run_id} is already published with another result."
     except DamageError as error:
         problem = str(error)
+    if damaged and kept is None and not request.is_as_of_given:
+        raise PublishError(f"{damaged.problem} Its as_of is lost too, so give that with --replace.")
     if problem and not request.replace:
         raise PublishError(f"{problem} Use a new run id, or --replace.")
     if request.is_as_of_given and request.as_of != as_of:
@@ -153,7 +171,15 @@ def _are_close(own: pl.Series, other: pl.Series) -> bool:
     return bool(np.isclose(own.to_numpy(), other.to_numpy(), rtol=1e-9, atol=floor, equal_nan=True).all())
 
 
-def _refresh(place: Place, history: History, run_id: str) -> None:
+def _refresh(place: Place, history: History) -> None:
+    if not history.damaged_latest():
+        state = hashlib.sha256("\n".join([VERSION, *(run.facts.model_dump_json() for run in history.runs)]).encode())
+        place.refresh(
+            state.hexdigest()[:16], history.runs[-1].content("selection"), partial(build_database, history.runs)
+        )
+
+
+def _say_where_it_stands(history: History, run_id: str) -> None:
     history.warn()
     if damaged := history.damaged_latest():
         log.warning(
@@ -161,11 +187,5 @@ def _refresh(place: Place, history: History, run_id: str) -> None:
             run_id,
             run_id_of(damaged.folder),
         )
-        return
-    latest = history.runs[-1]
-    if latest.facts.run_id != run_id:
-        log.warning(
-            "Run %s is not the latest: run %s is as of %s.", run_id, latest.facts.run_id, latest.facts.as_of.isoformat()
-        )
-    state = hashlib.sha256("\n".join([VERSION, *(run.facts.model_dump_json() for run in history.runs)]).encode())
-    place.refresh(state.hexdigest()[:16], latest.content("selection"), partial(build_database, history.runs))
+    elif (latest := history.runs[-1].facts).run_id != run_id:
+        log.warning("Run %s is not the latest: run %s is as of %s.", run_id, latest.run_id, latest.as_of.isoformat())

@@ -3,12 +3,14 @@
 import os
 import re
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
 from modelrank.model.errors import ConfigError
-from modelrank.model.layout import refuse_nul
+from modelrank.model.locations import S3, plain_location
+from modelrank.store.bucket import Bucket
 from modelrank.store.folder import Folder
 from modelrank.store.place import Place
 
@@ -30,8 +32,12 @@ class PublishRequest:
 
 
 def publish_request(
-    output_dir: str | os.PathLike[str], run_id: str | None, as_of: datetime | date | str | None, replace: bool
+    output_dir: Callable[[str, datetime], str | os.PathLike[str]],
+    run_id: str | None,
+    as_of: datetime | date | str | None,
+    replace: bool,
 ) -> PublishRequest:
+    """`output_dir` may depend on the run's id and time."""
     now = datetime.now(UTC)
     if run_id is None:
         run_id = f"{now:%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}"
@@ -43,24 +49,27 @@ def publish_request(
     moment = now if as_of is None else _utc(as_of)
     if moment - now > timedelta(days=366):
         raise ConfigError(f"as_of is {moment:%Y-%m-%d}, over a year ahead. That run would stay the latest until then.")
-    return PublishRequest(output_place(output_dir), run_id, moment, as_of is not None, replace)
+    return PublishRequest(output_place(output_dir(run_id, moment)), run_id, moment, as_of is not None, replace)
 
 
 def output_place(output_dir: str | os.PathLike[str]) -> Place:
-    text = os.fsdecode(output_dir)
-    refuse_nul(text)
-    # A Path has already turned s3://bucket into s3:/bucket.
-    if scheme := re.match(r"(\w{2,}):/", text):
-        raise ConfigError(
-            f"The output folder must be on a file system, not at {scheme[1]}://, since publishing needs "
-            "locks and atomic renames. Publish to a local or mounted folder, and copy that afterwards."
-        )
-    if not text:
+    if not os.fsdecode(output_dir):
         raise ConfigError("The path of the output folder is empty.")
-    folder = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path.expanduser raises on ~typo
-    if re.search(r"[?\\]", str(folder)):
-        raise ConfigError(f"DuckDB cannot work in {folder}, whose path has a ? or a backslash. Choose another folder.")
-    return Folder(folder)
+    if (location := plain_location(output_dir)).startswith(S3):
+        return Bucket(location)
+    if re.search(r"[?\\]", location):
+        raise ConfigError(
+            f"DuckDB cannot work in {location}, whose path has a ? or a backslash. Choose another folder."
+        )
+    return Folder(Path(location))
+
+
+def output_file(path: str) -> tuple[Place, str]:
+    """The place and the name of one file."""
+    folder, _, name = plain_location(path).rpartition("/")
+    if folder == S3[:-1]:
+        raise ConfigError(f"{path} names a bucket, and no file in it.")
+    return Bucket(folder) if folder.startswith(S3) else Folder(Path(folder or "/")), name
 
 
 def _utc(moment: datetime | date | str) -> datetime:

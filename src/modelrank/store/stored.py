@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 from pydantic import AwareDatetime, BaseModel
 
 from modelrank.model.layout import MANIFEST
@@ -71,7 +73,9 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Mapp
     """A row for each segment: its choice, if it has one, and how the previous run's choice stands now."""
     model, flags = pl.col("model_id"), pl.col("flags").list
     is_previous = (model == pl.col("previous_model_id")) & ~flags.contains("excluded")
-    rows = selection.select("run_id", "segment", "model_id", "reason", "selected", "rank", "flags").with_columns(
+    rows = selection.select(
+        "run_id", "segment", "model_id", "reason", "selected", "rank", "delta", "flags"
+    ).with_columns(
         details["p_behind_selected"],
         previous_model_id=pl.col("segment").replace_strict(previous, default=None, return_dtype=pl.String),
     )
@@ -79,6 +83,9 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Mapp
         pl.col("model_id", "reason").filter("selected").first(),
         pl.first("previous_model_id"),
         previous_may_stay=(pl.col("rank").is_not_null() & ~flags.contains("ineligible")).filter(is_previous).first(),
+        previous_margin=(
+            pl.col("delta").filter(is_previous).first() - pl.col("delta").filter("selected").first()
+        ).fill_nan(None),
         previous_p_behind=pl.col("p_behind_selected").filter(is_previous).first(),
     )
 
@@ -151,3 +158,11 @@ def as_parquet(table: pl.DataFrame) -> bytes:
     content = io.BytesIO()
     table.write_parquet(content, metadata={MARK: str(FORMAT_VERSION)})
     return content.getvalue()
+
+
+def is_our_table(content: bytes) -> bool | None:
+    """None if it cannot be read."""
+    try:
+        return MARK.encode() in (pq.read_metadata(io.BytesIO(content)).metadata or {})
+    except (pa.ArrowException, OSError):
+        return None

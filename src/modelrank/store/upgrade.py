@@ -29,6 +29,7 @@ ADDED_COLUMNS = {
 WINNERS = {
     **dict.fromkeys(("run_id", "segment", "model_id", "reason", "previous_model_id"), pl.String),
     "previous_may_stay": pl.Boolean,
+    "previous_margin": pl.Float64,
     "previous_p_behind": pl.Float64,
 }
 

@@ -88,7 +88,8 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
         ).with_row_index("run_number", offset=1),
     )
     if with_history:
-        connection.execute(f"create view {SCHEMA}.all_selections as {_every_selection(runs)}")
+        kind = "view" if runs[-1].place.is_local else "table"
+        connection.execute(f"create {kind} {SCHEMA}.all_selections as {_every_selection(runs)}")
     for path in sorted(_SQL.glob("*.sql")):
         if with_history or path.stem != _READS_EVERY_RUN:
             connection.execute(f"create view {path.stem} as\n{path.read_text(encoding='utf-8')}")

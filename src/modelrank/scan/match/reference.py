@@ -8,13 +8,15 @@ import polars as pl
 
 from modelrank.model.arithmetic import FIFTEEN_DIGITS
 from modelrank.model.limits import LARGEST_VALUE, LEAST_VALUES
-from modelrank.model.roles import SHARED_VALUES
+from modelrank.model.roles import SHARED_VALUES, TOTAL_WORDS
 from modelrank.read.table import ALL_ROWS, Handles, Rows
 from modelrank.scan.batches import Batch, Measured, read_batches
 from modelrank.scan.match.index import NOT_FOUND, has_key
 from modelrank.scan.match.keys import HeldKeys
 from modelrank.scan.plan import Task, Visit
 from modelrank.scan.runs import Floats, Ints, Mask, as_array, blocks, per_row, spanned, starts_of, taken
+
+_TOTALS = [spell(word) for word in TOTAL_WORDS for spell in (str, str.capitalize, str.title, str.upper)]
 
 
 class _Held:
@@ -62,6 +64,8 @@ class Reference:
         ids = self._load(list(piece.binding.key_types))
         self.keys = HeldKeys([column for column in ids if column.name != "cluster"], self.sizes, piece.tuning.shortcuts)
         self.clusters = ids["cluster"].rechunk() if "cluster" in ids.columns else None
+        is_called_total = ids.select(pl.any_horizontal(False, pl.col(pl.String).is_in(_TOTALS))).to_series()
+        self._is_called_total = is_called_total.fill_null(False).to_numpy() if is_called_total.any() else None
         self._is_sound = (
             self.keys.usable is None
             and not (self.clusters is not None and self.clusters.has_nulls())
@@ -106,7 +110,8 @@ class Reference:
         y = self._held["y"]
         for rows, owners, lengths in blocks(self.starts[references], self.sizes[references]):
             error = y.slack(rows) if y.is_rebuilt else np.zeros(int(lengths.sum()))
-            yield pl.DataFrame({**self._values_at(rows), "rebuilding_error": error}), owners, lengths
+            totals = {} if self._is_called_total is None else {"is_called_total": taken(self._is_called_total, rows)}
+            yield pl.DataFrame({**self._values_at(rows), "rebuilding_error": error, **totals}), owners, lengths
 
     def matched(self, *, with_ids: bool = False) -> Iterator[Matched]:
         """All rows of the task's groups. Shared fields that are the reference's byte for byte are not decoded."""
