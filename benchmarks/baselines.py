@@ -1,33 +1,36 @@
-"""What a user would write without modelrank. Usage: baselines.py NAME FOLDER [SEGMENT_COLUMN]"""
+"""What a user would write without modelrank. Usage: baselines.py NAME FOLDER [SEGMENT_COLUMN] [--leverage|--poisson]
+
+Polars has no log-gamma, so its Poisson likelihood leaves the factorial term out.
+"""
 
 import sys
 
-name, files, keys = sys.argv[1], f"{sys.argv[2]}/*.parquet", [*sys.argv[3:], "model_id"]
+name, files = sys.argv[1], f"{sys.argv[2]}/*.parquet"
+keys = [*(argument for argument in sys.argv[3:] if not argument.startswith("--")), "model_id"]
 
 if name in ("polars", "floor"):
     import polars as pl
 
-    rows = pl.scan_parquet(files)
-    rss = ((pl.col("y") - pl.col("fitted")) ** 2).sum().alias("rss")
-    query = rows.select(pl.sum("fitted")) if name == "floor" else rows.group_by(keys).agg(pl.len(), rss, pl.var("y"))
+    rows, y, fitted = pl.scan_parquet(files), pl.col("y"), pl.col("fitted")
+    sums = {"n": pl.len(), "rss": ((y - fitted) ** 2).sum(), "variance": y.var()}
+    if "--leverage" in sys.argv:
+        sums["press"] = (((y - fitted) / (1 - pl.col("leverage"))) ** 2).sum()
+    if "--poisson" in sys.argv:
+        sums["deviance"] = 2 * (pl.when(y > 0).then(y * (y / fitted).log()).otherwise(0) - y + fitted).sum()
+        sums["log_lik"] = (y * fitted.log() - fitted).sum()
+    query = rows.select(pl.sum("fitted")) if name == "floor" else rows.group_by(keys).agg(**sums)
     print(query.collect().height)
 elif name in ("duckdb", "checked"):
     import duckdb
 
-    checks = ", count(distinct row_id), sum(hash(row_id, y))" if name == "checked" else ""
-    sums = "count(*), sum((y - fitted) * (y - fitted)), var_pop(y)"
-    print(
-        len(
-            duckdb.execute(
-                f"select {', '.join(keys)}, {sums}{checks} from read_parquet(?) group by all", [files]
-            ).fetchall()
-        )
-    )
-elif name == "pandas":
-    import pandas as pd
-    from sklearn.metrics import r2_score
-
-    frame = pd.read_parquet(sys.argv[2], columns=[*keys, "y", "fitted"])
-    print(len(frame.groupby(keys).apply(lambda rows: r2_score(rows.y, rows.fitted))))
+    sums = ["count(*)", "sum((y - fitted) * (y - fitted))", "var_pop(y)"]
+    if "--leverage" in sys.argv:
+        sums.append("sum((y - fitted) * (y - fitted) / ((1 - leverage) * (1 - leverage)))")
+    if "--poisson" in sys.argv:
+        sums.append("2 * sum(case when y > 0 then y * ln(y / fitted) else 0 end - y + fitted)")
+        sums.append("sum(y * ln(fitted) - fitted - lgamma(y + 1))")
+    if name == "checked":
+        sums += ["count(distinct row_id)", "sum(hash(row_id, y))"]
+    print(len(duckdb.execute(f"select {', '.join(keys + sums)} from read_parquet(?) group by all", [files]).fetchall()))
 else:
     sys.exit(f"There is no baseline {name}.")

@@ -147,7 +147,8 @@ def test_ctrl_c_while_publishing(tmp_path):
         while job.poll() is None and not (tmp_path / "out" / ".modelrank" / "scratch" / "selection.duckdb").exists():
             time.sleep(0.001)
         job.send_signal(signal.SIGINT)
-        assert (job.stderr.read(), job.wait()) == ("Interrupted.\n", 130)
+        said = [line for line in job.stderr if " INFO " not in line]
+        assert (said, job.wait()) == (["Interrupted.\n"], 130)
     assert sizes_seen(tmp_path / "out") <= {2, 3}
 
 
@@ -162,8 +163,8 @@ def test_a_client_in_the_publishing_process_loses_nothing(tmp_path, is_copy):
         analyst.execute("create table if not exists notes as select 1 as note")
     for _ in range(3):
         NEW.publish(folder)
-    notes = []
+    found = []
     for path in (folder / ".modelrank").glob("*.duckdb"):
         with duckdb.connect(path, read_only=True) as kept, suppress(duckdb.CatalogException):
-            notes += kept.sql("from notes").fetchall()
-    assert notes == [(1,)]
+            found += kept.sql("from notes").fetchall()
+    assert found == [(1,)]

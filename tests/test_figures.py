@@ -126,7 +126,7 @@ def test_unranked_candidates_say_why():
     frame = candidates(n=6, n_models=6).with_columns(leverage=pl.when(pl.col("model_id") != "m1").then("leverage"))
     by_press, by_aicc = (rows(modelrank.rank(frame, rank_by=name)) for name in ("pred_r2", "aicc"))
     assert (by_press["m1"]["rank"], by_press["m1"]["flags"]) == (None, ["no_leverage", "not_compared"])
-    assert by_press["m5"]["flags"] == ["no_residual_df", "perfect_fit", "unit_leverage"]
+    assert by_press["m5"]["flags"] == ["no_residual_df", "not_compared", "perfect_fit", "unit_leverage"]
     assert (by_aicc["m3"]["rank"], "no_residual_df" in by_aicc["m3"]["flags"]) == (None, True)
     assert blamed(frame.drop("leverage"), rank_by="pred_r2") == {(None, "nothing_to_rank")}
 

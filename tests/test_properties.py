@@ -20,6 +20,7 @@ import modelrank
 from modelrank.api import rank_residuals
 from modelrank.model.settings import Settings
 from modelrank.model.tuning import Tuning
+from modelrank.read.bundles import BundlePart
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
 from modelrank.scan.workers import Workers
 from support import assert_same, candidates, changed, ranking, rows
@@ -62,11 +63,12 @@ SMALL = Tuning(
     rows_per_reference_row=2,
     task_bytes=150,
     worth_comparing=0,
+    small_file_rows=0,
 )
 
 
-def rank_in_pieces(source, executor=None, shortcuts=True, **settings):
-    workers = Workers(executor, tuning=replace(SMALL, shortcuts=shortcuts))
+def rank_in_pieces(source, executor=None, shortcuts=True, tuning=SMALL, **settings):
+    workers = Workers(executor, tuning=replace(tuning, shortcuts=shortcuts))
     return rank_residuals(source, None, Settings(**{"on_violation": "exclude", **settings}), workers)
 
 
@@ -159,6 +161,37 @@ def test_shortcuts_and_workers_change_no_bit(seed, write, is_broken):
         general = rank_in_pieces(folder, threads, shortcuts=False, by="area")
     assert_frame_equal(general.table, usual.table, check_exact=True)
     assert general.violations.equals(usual.violations)
+
+
+@given(seeds, writers(), st.sampled_from(["poisson", "negative_binomial(2)", "tweedie(1.5)"]))
+def test_shortcuts_and_workers_change_no_bit_of_a_deviance(seed, write, family):
+    frame = two_areas(seed).with_columns(pl.col("y").abs().round(), pl.col("fitted").abs() + 1, family=pl.lit(family))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
+        write(frame, folder)
+        usual = rank_in_pieces(folder, by="area", rank_by="loo_deviance")
+        general = rank_in_pieces(folder, threads, shortcuts=False, by="area", rank_by="loo_deviance")
+    assert usual.table["deviance"].null_count() == 0
+    assert_frame_equal(general.table, usual.table, check_exact=True)
+
+
+@given(seeds, st.sampled_from(list(KEYS)), st.none() | st.sampled_from(list(FAULTS)), st.booleans())
+def test_small_files_read_as_one_give_what_each_gives_alone(seed, key, fault, in_folders):
+    frame, at = two_areas(seed), seed % 240
+    if fault:
+        frame = pl.concat([frame[:at], FAULTS[fault](frame[at]), frame[at + 1 :]])
+    bundling = replace(SMALL, small_file_rows=100, fewest_bundled=2, part_rows=70, batch_rows=1000)
+    with tempfile.TemporaryDirectory() as folder:
+        for (area, model), part in frame.with_columns(row_id=KEYS[key]).group_by("area", "model_id"):
+            path = Path(folder, *([f"area={area}", f"model_id={model}"] if in_folders else []))
+            path.mkdir(parents=True, exist_ok=True)
+            part.drop(["area"] if in_folders else []).write_parquet(path / f"{area}{model}.parquet")
+        with mock.patch.object(BundlePart, "read", autospec=True, side_effect=BundlePart.read) as read:
+            alone = rank_in_pieces(folder, by="area", tuning=replace(bundling, small_file_rows=0))
+            assert not read.called
+            as_one = rank_in_pieces(folder, by="area", tuning=bundling)
+            assert read.called
+    assert_frame_equal(as_one.table, alone.table, check_exact=True)
+    assert as_one.violations.equals(alone.violations)
 
 
 @given(seeds, st.floats(-1e4, 1e4), st.floats(1e-3, 1e6) | st.floats(-1e6, -1e-3))

@@ -18,7 +18,7 @@ from modelrank.contract.segments import segment_violations, without_a_criterion
 from modelrank.contract.summary import checked_summaries
 from modelrank.contract.verdict import refusal, violation_table
 from modelrank.model.errors import ConfigError
-from modelrank.model.labels import is_among, segment_fields, with_segment_columns
+from modelrank.model.labels import CANDIDATE, is_among, segment_fields, with_segment_columns
 from modelrank.model.losses import Loss
 from modelrank.model.result import Source
 from modelrank.model.settings import Settings, settings_from
@@ -161,7 +161,8 @@ class Checked:
             violations=violation_table(violations),
             settings=settings,
             inputs=self.sources,
-            details=details(scores, comparison, choice, criterion, table),
+            gaps=table.join(scores.select(*CANDIDATE, comparison["gap"]), on=CANDIDATE, maintain_order="left")["gap"],
+            details=partial(details, scores, comparison, choice, criterion.name, table),
             incumbents=incumbents if settings.choose == "incumbent" else None,
             response=", ".join(scores["response"].drop_nulls().unique().sort().head(5)) or None,
             bins=self.bins_of(table.filter("selected")) if with_bins and self.bins_of else {},

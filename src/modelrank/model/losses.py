@@ -39,7 +39,7 @@ class LossKind:
     parameter: Parameter | None = None
 
 
-def _near_the_fit(relative: pl.Expr, power: pl.Expr | float, otherwise: pl.Expr) -> pl.Expr:
+def _near_the_fit(relative: pl.Expr, power: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
     """Half a Tweedie deviance at a mean of 1. Where y is close to the fit, its closed forms would cancel."""
     series = pl.lit(1.0)
     for order in range(_SERIES_TERMS, 0, -1):
@@ -48,12 +48,11 @@ def _near_the_fit(relative: pl.Expr, power: pl.Expr | float, otherwise: pl.Expr)
 
 
 def _poisson(y: pl.Expr, fitted: pl.Expr, error: pl.Expr) -> pl.Expr:
-    quotient, relative = y / fitted, error / fitted
-    return (
-        2
-        * fitted
-        * pl.when(y == 0).then(1.0).otherwise(_near_the_fit(relative, 1, quotient * quotient.log() - relative))
-    )
+    """With log1p, a short series is enough. This is the commonest deviance, and each term costs time."""
+    relative = error / fitted
+    series = error * relative * (1 - relative * (1 / 3 - relative * (1 / 6 - relative * 0.1)))
+    direct = 2 * (y * relative.clip(2**-53 - 1).log1p() - error)
+    return pl.when(error == 0).then(0.0).when(relative.abs() < 1e-3).then(series).otherwise(direct)
 
 
 def _log_quotient(row: Row) -> pl.Expr:
@@ -63,7 +62,7 @@ def _log_quotient(row: Row) -> pl.Expr:
 
 def _gamma(row: Row) -> pl.Expr:
     relative = row.error / row.fitted
-    return 2 * _near_the_fit(relative, 2, relative - (row.y / row.fitted).log())
+    return 2 * _near_the_fit(relative, pl.lit(2.0), relative - (row.y / row.fitted).log())
 
 
 def _negative_binomial(row: Row) -> pl.Expr:

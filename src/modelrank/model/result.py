@@ -1,6 +1,6 @@
 """All that a ranking gives, and all that is stored of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -61,7 +61,10 @@ class Result:
     """One row for each excluded candidate and the rule that it breaks."""
     settings: Settings = field(repr=False)
     inputs: Sequence[Source] = field(repr=False)
-    details: pl.DataFrame = field(repr=False)
+    gaps: pl.Series = field(repr=False)
+    """For each row of the table, its extra loss on unseen rows, as a share of the best in its segment."""
+    details: Callable[[], pl.DataFrame] = field(repr=False)
+    """Worked out only if the run is stored."""
     incumbents: Mapping[str, str] | None = field(repr=False)
     response: str | None = field(repr=False)
     bins: Mapping[str, pl.DataFrame] = field(repr=False)

@@ -122,6 +122,7 @@ def _undefined(loss: str, name: str, counts_if: pl.Expr) -> RowRule:
         "A deviance needs a prediction inside the range of y, which linear, link-scale or rounded predictions "
         f"may not be. {ON_THE_SCALE_OF_Y}",
         counts_if=counts_if,
+        screen=~pl.col(loss).is_finite(),
         detail=pl.format(", first {} where y is {}", "fitted", "y"),
     )
 
@@ -200,6 +201,7 @@ ROW_RULES = [
         ~pl.col("y_is_allowed") & _is_valid("y"),
         "y is outside the range of its family or of the loss on {rows}",
         _RANGES,
+        screen=~pl.col("y_is_allowed"),
         detail=pl.format(", first {}", "y"),
     ),
     RowRule(
@@ -208,6 +210,7 @@ ROW_RULES = [
         ~pl.col("fitted_is_allowed") & _is_valid("fitted"),
         "fitted is outside the range of its family on {rows}",
         ON_THE_SCALE_OF_Y,
+        screen=~pl.col("fitted_is_allowed"),
         detail=pl.format(", first {}", "fitted"),
     ),
     _undefined("loss", "finite loss", _IS_IN_RANGE),

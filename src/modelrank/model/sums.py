@@ -11,7 +11,10 @@ from modelrank.model.losses import SQUARED
 _Y, _FITTED, _ERROR, _LEVERAGE, _CENTRE = map(pl.col, ("y", "fitted", "error", "leverage", "centre"))
 _WEIGHT = pl.col("sample_weight")
 _SQUARE, _KEPT = SQUARED.kind.of_row(SQUARED.row()), 1 - _LEVERAGE
-HAS_UNIT_LEVERAGE = _KEPT < (2 * pl.col("leverage_precision")).clip(1e-10)
+HAS_UNIT_LEVERAGE = _LEVERAGE > pl.col("most_leverage")
+LEFT_OUT_SQUARE = _SQUARE / (_KEPT * _KEPT)
+LEFT_OUT_LOSS = pl.col("loss") + pl.col("pearson") * (1 / (_KEPT * _KEPT) - 1)
+"""The loss that a row would have, had it been left out of the fit. Exact for least squares."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,26 +25,22 @@ class Sum:
     is_weighted: bool = True
     is_peak: bool = False
     """The largest term stands in for the total."""
+    is_count: bool = False
 
     @cached_property
     def reads(self) -> frozenset[str]:
         return frozenset(self.term.meta.root_names())
 
 
-def leave_one_out(loss: pl.Expr, pearson: pl.Expr) -> pl.Expr:
-    """The loss that a row would have, had it been left out of the fit. Exact for least squares."""
-    return loss + pearson * (1 / (_KEPT * _KEPT) - 1)
-
-
 OF_RESPONSE = {
-    "n": Sum(_Y.is_not_null(), is_weighted=False),
-    "n_weighted": Sum(_WEIGHT != 1, is_weighted=False),
+    "n": Sum(_Y.is_not_null(), is_count=True),
+    "n_weighted": Sum(_WEIGHT != 1, is_count=True),
     "sum_w": Sum(_Y.is_not_null()),
     "sum_log_w": Sum(_WEIGHT.log(), is_weighted=False),
     "sum_exposure": Sum(pl.col("exposure")),
     "sum_y": Sum(_Y),
     "sum_y2": Sum(_Y * _Y),
-    "n_called_total": Sum(pl.col("is_called_total"), is_weighted=False),
+    "n_called_total": Sum(pl.col("is_called_total"), is_count=True),
     "y_over_totals": Sum(pl.when("is_called_total").then(-_Y).otherwise(_Y), is_weighted=False),
     "y_of_totals": Sum(_Y * pl.col("is_called_total"), is_weighted=False),
     # The response is constant if one value lies within the error of every row.
@@ -59,15 +58,15 @@ OF_CANDIDATE = {
     "sum_e": Sum(_ERROR),
     "sum_e2": Sum(_SQUARE),
     "sum_centred_fit2": Sum((_FITTED - _CENTRE) * (_FITTED - _CENTRE)),
-    "sum_loo_e2": Sum(_SQUARE / (_KEPT * _KEPT)),
+    "sum_loo_e2": Sum(LEFT_OUT_SQUARE),
     "sum_loss": Sum(pl.col("loss")),
     "sum_pearson": Sum(pl.col("pearson")),
-    "sum_loo_loss": Sum(leave_one_out(pl.col("loss"), pl.col("pearson"))),
+    "sum_loo_loss": Sum(LEFT_OUT_LOSS),
     "sum_own_loss": Sum(pl.col("own_loss")),
     "sum_own_pearson": Sum(pl.col("own_pearson")),
     "sum_h": Sum(_LEVERAGE, is_weighted=False),
-    "n_leverage": Sum(_LEVERAGE.is_not_null(), is_weighted=False),
-    "n_unit_leverage": Sum(HAS_UNIT_LEVERAGE, is_weighted=False),
+    "n_leverage": Sum(_LEVERAGE.is_not_null(), is_count=True),
+    "n_unit_leverage": Sum(HAS_UNIT_LEVERAGE, is_count=True),
     "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
 }
 SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_FAMILY, *(name for name in OF_CANDIDATE if name != "rebuilt_from"))
@@ -119,7 +118,7 @@ INVERSES = {
 OF_SCALE = {
     **{f"sum_{name}": Sum(value) for name, value in INVERSES.items()},
     **{f"sum_e2_{name}": Sum((_Y - value) ** 2) for name, value in INVERSES.items()},
-    "n_no_probability": Sum(~_FITTED.is_between(0, 1), is_weighted=False),
+    "n_no_probability": Sum(~_FITTED.is_between(0, 1), is_count=True),
 }
 """These two are summed in a second pass, for the few candidates that the first makes suspect."""
 

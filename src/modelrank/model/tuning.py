@@ -19,5 +19,8 @@ class Tuning:
     """Fewer rows are decoded sooner than their stored bytes are found."""
     spool_bytes: int = 64_000_000
     """How much of an input's text and lazy tables stays in memory, compressed."""
+    small_file_rows: int = 20_000
+    fewest_bundled: int = 8
+    """So many small files in a row, with one schema, are read as one table."""
     shortcuts: bool = True
     """Without them, every row is decoded and looked up in the hash index."""

@@ -3,6 +3,7 @@
 import json
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -11,21 +12,20 @@ from modelrank.read.table import Column
 
 
 def as_column(stored: pa.ChunkedArray | pa.Array, field: pa.Field) -> Column:
-    array = (
-        stored
-        if isinstance(stored, pa.Array)
-        else stored.chunk(0)
-        if stored.num_chunks == 1
-        else stored.combine_chunks()
+    chunks = [stored] if isinstance(stored, pa.Array) else stored.chunks or [pa.nulls(0, stored.type)]
+    if not pa.types.is_dictionary(stored.type):
+        values = _as_series(chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks))
+        return Column(as_periods(values, frequency) if (frequency := frequency_of(field)) else values)
+    # The dictionaries are laid end to end, which is quicker than merging them. A null follows, for null codes.
+    values = _as_series(
+        pa.concat_arrays([*(chunk.dictionary for chunk in chunks), pa.nulls(1, stored.type.value_type)])
     )
-    if frequency := frequency_of(field):
-        return Column(as_periods(_as_series(array), frequency))
-    if not pa.types.is_dictionary(array.type):
-        return Column(_as_series(array))
-    values, codes = _as_series(array.dictionary), array.indices
-    if codes.null_count:
-        values, codes = values.extend_constant(None, 1), codes.cast(pa.int64()).fill_null(len(values))
-    return Column(values, codes.to_numpy())
+    codes, first, at = np.empty(len(stored), dtype=np.int32), 0, 0
+    for chunk in chunks:
+        own = chunk.indices.cast(pa.int32()).fill_null(len(values) - 1 - first) if chunk.null_count else chunk.indices
+        np.add(own.to_numpy(), np.int32(first), out=codes[at : at + len(chunk)], casting="unsafe")
+        first, at = first + len(chunk.dictionary), at + len(chunk)
+    return Column(values, codes)
 
 
 def polars_type(field: pa.Field) -> pl.DataType:

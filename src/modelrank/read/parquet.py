@@ -6,6 +6,7 @@ PyArrow decodes the pages, because Polars ignores page checksums and refuses or 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -22,6 +23,7 @@ from modelrank.read.periods import frequency_of
 from modelrank.read.storage import open_file, reading
 from modelrank.read.table import Column, Handles, Table
 
+_SMALL_BYTES = 1 << 22
 _ADVICE = "It is damaged, still being written, or not Parquet (text tables must end in .csv, .tsv or .txt)."
 # These writers understate a chunk's length, so the stated bytes are not the whole chunk.
 _SHORT_CHUNK_WRITERS = re.compile(r"parquet-mr( version (0\.|1\.[0-2]\.)|$)")
@@ -37,7 +39,7 @@ class PolarsOnlyError(Exception):
 
 class ParquetTable(Table):
     def __init__(self, file: File, tuning: Tuning) -> None:
-        self.name, self._file, self._tuning = file.path, file, tuning
+        self.name, self.file, self._tuning = file.path, file, tuning
         with reading(file.path, _ADVICE), open_file(file) as stream:
             try:
                 parquet = pq.ParquetFile(stream, **_AS_STORED)
@@ -50,8 +52,29 @@ class ParquetTable(Table):
                     ) from None
                 raise
             self._footer, self._schema = parquet.metadata, parquet.schema_arrow
-            self.headers = self._schema.names
+            self.headers, self.n_rows = self._schema.names, self._footer.num_rows
         self.index_columns, self.has_range_index = pandas_indexes(self._schema)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is a local file of one row group, whose counts need no closer look."""
+        footer = self._footer
+        return (
+            not self.file.is_remote
+            and footer.num_row_groups == 1
+            and self._has_one_count()
+            and self.file.size < _SMALL_BYTES
+        )
+
+    def _has_one_count(self) -> bool:
+        group = self._footer.row_group(0)
+        return bool(self.n_rows == group.num_rows == group.column(0).num_values)
+
+    def is_like(self, other: "ParquetTable") -> bool:
+        return (
+            self._schema.equals(other._schema, check_metadata=True)
+            and self.folder_columns.keys() == other.folder_columns.keys()
+        )
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPart"]]:
         dtypes = {name: polars_type(self._schema.field(name)) for name in columns}
@@ -65,7 +88,7 @@ class ParquetTable(Table):
         for group, size in enumerate(sizes, start=1):
             n_rows += size
             if n_rows >= self._tuning.part_rows or (group == len(sizes) and n_rows):
-                parts.append(ParquetPart(self._file, range(first, group), n_rows, as_dictionary))
+                parts.append(ParquetPart(self.file, range(first, group), n_rows, as_dictionary))
                 first, n_rows = group, 0
         return dtypes, parts
 
@@ -115,11 +138,7 @@ class ParquetPart:
         with reading(self.file.path, _ADVICE):
             parquet = self._opened(handles).parquet
             table = parquet.read_row_groups(self.row_groups, columns=list(columns), use_threads=False)
-            if table.num_rows != self.n_rows:
-                raise InputError(
-                    f"{self.file.path} is damaged: its footer counts {self.n_rows:,} rows where "
-                    f"{table.num_rows:,} are stored. Write it again."
-                )
+            _refuse_other_count(self.file, self.n_rows, table)
             return {name: as_column(table.column(name), table.field(name)) for name in columns}
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
@@ -138,7 +157,9 @@ class ParquetPart:
                     if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
                         start = chunk.dictionary_page_offset
                     yield chunk.compression, chunk.num_values, size
-                    yield opened.stream.read_at(size, start) if 0 < start < start + size < self.file.size else object()
+                    is_inside = 0 < start < start + size < self.file.size
+                    opened.stream.seek(start * is_inside)
+                    yield opened.stream.read_buffer(size) if is_inside else object()
 
     def _opened(self, handles: Handles) -> "_OpenFile":
         if handles.key != self.file:
@@ -147,6 +168,25 @@ class ParquetPart:
             handles.key = self.file
         opened: _OpenFile = handles.handle
         return opened
+
+
+def read_small_file(file: File, n_rows: int, columns: list[str], as_dictionary: tuple[str, ...]) -> pa.Table:
+    with reading(file.path, _ADVICE):
+        with Path(file.path).open("rb", buffering=0) as raw:  # each system call makes threads swap the GIL
+            stream = pa.BufferReader(raw.read(file.size))
+        table = pq.ParquetFile(
+            stream, read_dictionary=as_dictionary, pre_buffer=False, page_checksum_verification=True, **_AS_STORED
+        ).read(columns, use_threads=False)
+    _refuse_other_count(file, n_rows, table)
+    return table
+
+
+def _refuse_other_count(file: File, n_rows: int, table: pa.Table) -> None:
+    if table.num_rows != n_rows:
+        raise InputError(
+            f"{file.path} is damaged: its footer counts {n_rows:,} rows where {table.num_rows:,} are stored. "
+            "Write it again."
+        )
 
 
 class _OpenFile:

@@ -9,10 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from modelrank.model.errors import ConfigError, InputError
+from modelrank.model.result import File
 from modelrank.model.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
 from modelrank.model.row_rules import ROW_NAMES
 from modelrank.model.settings import Settings
 from modelrank.model.text import listed
+from modelrank.read.bundles import bundled
 from modelrank.read.candidates import candidate_columns
 from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns
 from modelrank.read.convert import key_type, precision_of
@@ -44,7 +46,7 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
     key_widths: dict[int, str] = {}
     n_numbered = 0
     frequencies: dict[tuple[str, str], str] = {}
-    for table in source.tables(settings):
+    for table in bundled(source.tables(settings), source.tuning):
         headers, found = _assign(table, settings)
         stored = {name: role for role, names in found.items() for name in names if name in table.headers}
         stored |= dict.fromkeys(found.get("candidates", ()), "fitted")
@@ -64,7 +66,7 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
                     dtype = dtypes[binding.columns[field]] if field in binding.columns else pl.String()
                     _refuse_other_year_end(frequencies, field, table, binding)
                     seen_types.setdefault(field, set()).add(key_type(dtype))
-    _refuse_lost_candidates(empty, pieces)
+    _refuse_lost_candidates(empty, source.files)
     # A misspelt name for an optional role would otherwise pass as if the role were absent.
     for role, names in settings.columns.items():
         if names and role not in roles:
@@ -137,9 +139,10 @@ def _as_long(found: Found) -> Found:
     return {**found, "model_id": [], "fitted": found["candidates"]}
 
 
-def _refuse_lost_candidates(empty: list[Binding], pieces: list[Piece]) -> None:
+def _refuse_lost_candidates(empty: list[Binding], files: list[File]) -> None:
     """Parallel writers leave empty parts beside full ones. Any other table without rows is a lost candidate."""
-    filled = {Path(piece.binding.table).parent for piece in pieces} if empty else set()
+    hollow = {binding.table for binding in empty}
+    filled = {Path(file.path).parent for file in files if file.path not in hollow} if empty else set()
     for binding in empty:
         path = Path(binding.table)
         if not (_NUMBERED_PART.match(path.name) and path.parent in filled):

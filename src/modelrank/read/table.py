@@ -60,10 +60,13 @@ class Table(ABC):
     has_range_index = False
     """Whether pandas numbered the rows by position, which identifies nothing."""
 
-    def all_headers(self) -> Headers:
+    def header_names(self) -> list[str]:
         """The stored columns, and those in folder names. A folder is a label and never a value: `y=2024` is a year."""
         taken = {*map(folded, self.headers), *map(folded, VALUE_ROLES)}
-        return Headers(self.name, self.headers + [name for name in self.folder_columns if folded(name) not in taken])
+        return self.headers + [name for name in self.folder_columns if folded(name) not in taken]
+
+    def all_headers(self) -> Headers:
+        return Headers(self.name, self.header_names())
 
     @abstractmethod
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:

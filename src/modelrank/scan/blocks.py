@@ -4,20 +4,24 @@ Rows that share an id, or lie close in its order, may share their noise. So the 
 cut, in their natural order, into a few blocks, whose sums are all but independent.
 """
 
+from collections.abc import Collection
+from functools import cache
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from modelrank.model.limits import MOST_BLOCKS
 from modelrank.model.losses import SQUARED
-from modelrank.model.sums import HAS_UNIT_LEVERAGE, Sum, leave_one_out
+from modelrank.model.sums import HAS_UNIT_LEVERAGE, LEFT_OUT_LOSS, LEFT_OUT_SQUARE, Sum
 from modelrank.read.spelling import sort_keys
 from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
-from modelrank.scan.runs import Ints, Mask, starts_of, taken
+from modelrank.scan.runs import Ints, Mask, per_row, starts_of, taken
 from modelrank.scan.totals import Totals
 
 _FEWEST_IDS, _FEWEST_CLUSTERS = 8, 2
+_UNSEEN_LOSS = "unseen_loss"
 
 
 class BlockSums:
@@ -34,41 +38,53 @@ class BlockSums:
             self._blocks.append(blocks)
             self._n_blocks.append((np.minimum(n_distinct, MOST_BLOCKS) * enough)[task.reference_of])
         self._totals = [
-            Totals({"loss": Sum(pl.col("unseen_loss"))}, MOST_BLOCKS * len(task.groups)) for _ in self._blocks
+            Totals(_unseen_loss(task.loss == SQUARED, has_leverage), MOST_BLOCKS * len(task.groups))
+            for _ in self._blocks
         ]
-        square = SQUARED.kind.of_row(SQUARED.row())
-        self._loss, pearson = (square, square) if task.loss == SQUARED else (pl.col("loss"), pl.col("pearson"))
-        if has_leverage:
-            left_out = pl.when(HAS_UNIT_LEVERAGE).then(np.inf).otherwise(leave_one_out(self._loss, pearson))
-            self._loss = pl.when("needs_leverage").then(left_out).otherwise(self._loss)
 
-    def add(self, rows: pl.DataFrame, matched: Matched) -> None:
+    def terms(self, columns: Collection[str], matched: Matched) -> dict[str, pl.Expr]:
+        return self._totals[0].terms(columns) if self._is_compared[matched.batch.members].any() else {}
+
+    def add_terms(self, terms: pl.DataFrame, matched: Matched) -> None:
         batch = matched.batch
-        if not self._is_compared[batch.members].any():
-            return
-        losses = rows.select(*["sample_weight"] * ("sample_weight" in rows.columns), unseen_loss=self._loss)
-        firsts = MOST_BLOCKS * np.arange(len(batch.members))
-        runs = np.repeat(firsts.astype(np.min_scalar_type(firsts[-1] + MOST_BLOCKS)), batch.lengths)
         for blocks, n_blocks, totals in zip(self._blocks, self._n_blocks, self._totals, strict=True):
-            if n_blocks[batch.members].any():
-                keys, in_order = runs + taken(blocks, matched.positions), losses
+            if _UNSEEN_LOSS in terms.columns and n_blocks[batch.members].any():
+                firsts = MOST_BLOCKS * np.arange(len(batch.members))
+                keys = per_row(firsts.astype(np.min_scalar_type(firsts[-1] + MOST_BLOCKS)), batch.lengths) + taken(
+                    blocks, matched.positions
+                )
+                losses = terms[_UNSEEN_LOSS]
                 if not (keys[1:] >= keys[:-1]).all():
                     order = keys.argsort(kind="stable")
-                    keys, in_order = keys[order], losses[order]
+                    keys, losses = keys[order], losses[order]
                 starts = np.append(0, np.flatnonzero(keys[1:] != keys[:-1]) + 1)
                 run, block = np.divmod(keys[starts].astype(np.int64), MOST_BLOCKS)
-                totals.add(in_order, MOST_BLOCKS * batch.members[run] + block, np.diff(starts, append=len(keys)))
+                totals.add_terms(
+                    losses.to_frame(), MOST_BLOCKS * batch.members[run] + block, np.diff(starts, append=len(keys))
+                )
 
     def sums(self) -> pl.Series:
         """For each group, MOST_BLOCKS sums for each id column. NaN stands for no block."""
         if not self._totals:
             return pl.Series(dtype=pl.List(pl.Float64)).clear(len(self._task.groups))
         sums = (
-            np.where(np.arange(MOST_BLOCKS) < n_blocks[:, None], totals.values["loss"].reshape(-1, MOST_BLOCKS), np.nan)
+            np.where(
+                np.arange(MOST_BLOCKS) < n_blocks[:, None], totals.values[_UNSEEN_LOSS].reshape(-1, MOST_BLOCKS), np.nan
+            )
             for n_blocks, totals in zip(self._n_blocks, self._totals, strict=True)
         )
         lists = pl.DataFrame({"sums": np.hstack(list(sums)), "is_compared": self._is_compared})
         return lists.select(pl.when("is_compared").then(pl.col("sums").arr.to_list())).to_series()
+
+
+@cache
+def _unseen_loss(is_squared: bool, has_leverage: bool) -> dict[str, Sum]:
+    """A test row's loss as it is, and a training row's had it been left out."""
+    loss = SQUARED.kind.of_row(SQUARED.row()) if is_squared else pl.col("loss")
+    if has_leverage:
+        left_out = pl.when(HAS_UNIT_LEVERAGE).then(np.inf).otherwise(LEFT_OUT_SQUARE if is_squared else LEFT_OUT_LOSS)
+        loss = pl.when("needs_leverage").then(left_out).otherwise(loss)
+    return {_UNSEEN_LOSS: Sum(loss)}
 
 
 def _blocks_of(ids: pl.Series, sizes: Ints, counts: Mask | None) -> tuple[NDArray[np.uint8], Ints]:

@@ -13,6 +13,7 @@ from modelrank.model.labels import model_ids, segment_fields, segment_label
 from modelrank.model.losses import SQUARED, Loss
 from modelrank.model.roles import MODEL_ROLES, VALUE_ROLES, role_of
 from modelrank.model.settings import Settings
+from modelrank.read.bundles import folder_conflict
 from modelrank.read.convert import as_text
 from modelrank.read.labels import Spellings, label_spellings, with_spellings
 from modelrank.read.pieces import Binding, Piece
@@ -136,9 +137,10 @@ def _within_limits(counts: Iterable[_Count]) -> Iterator[_Count]:
 
 def in_tasks(pieces: Sequence[Piece]) -> list[Sequence[Piece]]:
     tasks, first, n_rows = [], 0, 0
+    most_rows = min(_TASK_ROWS, max(_TASK_ROWS // 16, sum(piece.part.n_rows for piece in pieces) // 8))
     for stop, piece in enumerate(pieces, start=1):
         n_rows += piece.part.n_rows
-        if n_rows >= _TASK_ROWS or stop - first == _TASK_PIECES or stop == len(pieces):
+        if n_rows >= most_rows or stop - first == _TASK_PIECES or stop == len(pieces):
             tasks.append(pieces[first:stop])
             first, n_rows = stop, 0
     return tasks
@@ -179,10 +181,7 @@ def _as_labels(alike: list[_Found]) -> pl.DataFrame:
             and not respelled(text[field], True).equals(respelled(constants, True))
         ):
             binding, row = alike[owner[conflicts[0]]].binding, conflicts[0]
-            raise InputError(
-                f"{binding.table}: its folder says {binding.columns[field]} is {constants[row]!r}, "
-                f"but the file says {text[field][row]!r}. Move the file, or correct the column."
-            )
+            raise folder_conflict(binding.table, binding.columns[field], constants[row], text[field][row])
         if role_of(field) not in ("row_id", "cluster"):
             text.setdefault(field, constants)
     return pl.DataFrame({"has_split": "split" in text, **text})

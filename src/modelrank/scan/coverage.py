@@ -5,7 +5,7 @@ import numpy as np
 from modelrank.scan.faults import EXAMPLES, Faults
 from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
-from modelrank.scan.runs import Ints, Mask, as_array, spanned, starts_of
+from modelrank.scan.runs import Ints, Mask, as_array, spanned, starts_of, taken
 
 
 class Coverage:
@@ -62,7 +62,7 @@ class Gaps:
         self._n_found = 0
 
     def mark(self, matched: Matched) -> None:
-        numbers = matched.batch.per_row(self._shifts) + self._places[matched.positions]
+        numbers = matched.batch.per_row(self._shifts) + taken(self._places, matched.positions)
         numbers = numbers if matched.is_matched is None else numbers[matched.is_matched]
         self._found[self._n_found : self._n_found + len(numbers)] = numbers
         self._n_found += len(numbers)

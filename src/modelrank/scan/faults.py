@@ -1,5 +1,8 @@
 """Applies the row rules: counts each group's faulty rows and, on request, keeps the first few."""
 
+from collections.abc import Collection
+from functools import lru_cache
+
 import numpy as np
 import polars as pl
 
@@ -9,6 +12,7 @@ from modelrank.scan.batches import Batch
 from modelrank.scan.runs import Ints, starts_of
 
 EXAMPLES = 5
+_MAY_BREAK = "may_break"
 
 
 class Faults:
@@ -17,16 +21,21 @@ class Faults:
         self._n_groups = n_groups
         self._examples: dict[str, pl.DataFrame] | None = {} if with_examples else None
 
-    def check(self, rows: pl.DataFrame, batch: Batch) -> None:
-        """Nearly all batches are clean, which one query shows."""
-        rules = [rule for rule in ROW_RULES if rule.reads and rule.reads.issubset(rows.columns)]
-        screens = {rule.fault: (rule.broken if rule.screen is None else rule.screen) for rule in rules}
-        may_break = rows.select(**{fault: screen.any() for fault, screen in screens.items() if screen is not None})
-        for rule in (rule for rule in rules if may_break[rule.fault][0]):
-            is_broken = rows.select(rule.broken).to_series().fill_null(False)
+    def screen(self, columns: Collection[str]) -> dict[str, pl.Expr]:
+        """A term that is true on at least every faulty row. Nearly all batches are clean, which it shows at once."""
+        return {_MAY_BREAK: _screen(frozenset(columns))}
+
+    def check(self, screened: pl.DataFrame, lazy_rows: pl.LazyFrame, batch: Batch) -> None:
+        if not screened[_MAY_BREAK].any():
+            return
+        rows = lazy_rows.collect(engine="in-memory")
+        for rule in _rules_for(rows.columns):
+            is_broken = rows.with_columns(is_broken=rule.broken)["is_broken"].fill_null(False)
+            if not is_broken.any():
+                continue
             counts = np.add.reduceat(is_broken.to_numpy(), starts_of(batch.lengths), dtype=np.int64)
             np.add.at(self.counts[rule.fault], batch.members, counts)
-            if self._examples is not None and counts.any():
+            if self._examples is not None:
                 values = rows.select(sorted(rule.reads)).filter(is_broken)
                 self.show(
                     rule.fault, np.repeat(batch.members, counts), [key.filter(is_broken) for key in batch.keys], values
@@ -49,6 +58,16 @@ class Faults:
             if (found := (self._examples or {}).get(rule.fault)) is not None:
                 frame = frame.join(_listed(rule, found), on="member", how="left", maintain_order="left")
         return frame.drop("member")
+
+
+def _rules_for(columns: Collection[str]) -> list[RowRule]:
+    return [rule for rule in ROW_RULES if rule.reads and rule.reads.issubset(columns)]
+
+
+@lru_cache(maxsize=256)
+def _screen(columns: frozenset[str]) -> pl.Expr:
+    screens = (rule.broken if rule.screen is None else rule.screen for rule in _rules_for(columns))
+    return pl.any_horizontal(screen for screen in screens if screen is not None)
 
 
 def _listed(rule: RowRule, found: pl.DataFrame) -> pl.DataFrame:

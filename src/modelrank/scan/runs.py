@@ -1,6 +1,8 @@
 """Arithmetic on runs of consecutive rows, so that no Python loop runs per candidate."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -13,31 +15,58 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Scalar = TypeVar("Scalar", bound=np.generic)
 
-BLOCK_ROWS = 1 << 19
+BLOCK_ROWS = 1 << 18
+_LONG_SPAN = 200
 
 
 def starts_of(lengths: Ints) -> Ints:
     return np.add.accumulate(lengths) - lengths
 
 
+@dataclass(frozen=True)
+class Spans:
+    """The rows of several long runs in turn. Copying them run by run is quicker than listing each row."""
+
+    starts: Ints
+    lengths: Ints
+
+    @cached_property
+    def rows(self) -> Ints:
+        rows = np.repeat(self.starts - starts_of(self.lengths), self.lengths)
+        rows += np.arange(len(rows))
+        return rows
+
+
+Positions = Rows | Spans
+
+
+def spans(starts: Ints, lengths: Ints) -> slice | Spans:
+    """A slice, which copies nothing, where each run follows the one before."""
+    if len(starts) == 1 or (starts[1:] == (starts + lengths)[:-1]).all():
+        return slice(int(starts[0]), int(starts[-1] + lengths[-1]))
+    return Spans(starts, lengths)
+
+
+def as_rows(positions: Positions) -> Rows:
+    return positions.rows if isinstance(positions, Spans) else positions
+
+
 def spanned(starts: Ints, lengths: Ints) -> Rows:
-    """The rows of all runs in turn: a slice, which copies nothing, where each run follows the one before."""
-    if len(starts) == 1:
-        return slice(int(starts[0]), int(starts[0] + lengths[0]))
-    shifts = starts - starts_of(lengths)
-    first, total = int(starts[0]), int(lengths.sum())
-    if (shifts == first).all():
-        return slice(first, first + total)
-    rows = np.repeat(shifts, lengths)
-    rows += np.arange(total)
-    return rows
+    return as_rows(spans(starts, lengths))
 
 
-def as_array(rows: Rows) -> Ints:
+def as_array(positions: Positions) -> Ints:
+    rows = as_rows(positions)
     return np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
 
 
-def taken(values: NDArray[Scalar], rows: Rows) -> NDArray[Scalar]:
+def taken(values: NDArray[Scalar], positions: Positions) -> NDArray[Scalar]:
+    if isinstance(positions, Spans) and positions.lengths.mean() > _LONG_SPAN:
+        ends = positions.starts + positions.lengths
+        return np.concatenate(
+            [values[start:end] for start, end in zip(positions.starts.tolist(), ends.tolist(), strict=True)]
+        )
+    rows = as_rows(positions)
     return values[rows] if isinstance(rows, slice) else values.take(rows)
 
 

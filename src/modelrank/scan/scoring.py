@@ -1,6 +1,9 @@
 """Adds each row's losses to a batch: the run's loss, and the deviance of its candidate's own family."""
 
+from collections.abc import Collection
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -14,31 +17,54 @@ FAMILY_NAMES = list(FAMILIES)
 _OWN = Row(*map(pl.col, ("y", "fitted", "error", "parameter")))
 
 
-def with_errors(rows: pl.DataFrame) -> pl.DataFrame:
-    """Adds `error`, and `fitted` where it is not stored. Without a stored y, the residual has the more digits."""
-    if "residual" not in rows.columns:
-        return rows.hstack([(rows["y"] - rows["fitted"]).alias("error")])
+@dataclass(frozen=True)
+class RowQuery:
+    """A batch's rows, with columns that are computed only once something is asked of them."""
+
+    rows: pl.LazyFrame
+    columns: frozenset[str]
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame) -> Self:
+        return cls(frame.lazy(), frozenset(frame.columns))
+
+    def with_columns(self, **columns: pl.Expr | pl.Series | float) -> Self:
+        return type(self)(self.rows.with_columns(**columns), self.columns.union(columns))
+
+    def select(self, **terms: pl.Expr) -> pl.DataFrame:
+        return self.rows.select(**terms).collect(engine="in-memory")
+
+
+def errors_from(columns: Collection[str]) -> dict[str, pl.Expr]:
+    """`error`, and `fitted` where it is not stored. Without a stored y, the residual has the more digits."""
     y, fitted, residual = map(pl.col, ("y", "fitted", "residual"))
-    if "fitted" not in rows.columns:
-        return rows.with_columns(error=residual, fitted=y - residual)
-    if "given_y" not in rows.columns:
-        return rows.with_columns(error=residual)
-    error = pl.when(pl.col("given_y").is_not_null()).then(y - fitted).fill_null(residual)
-    return rows.with_columns(error=error, fitted=fitted.fill_null(y - residual))
+    if "residual" not in columns:
+        return {"error": y - fitted}
+    if "fitted" not in columns:
+        return {"error": residual, "fitted": y - residual}
+    if "given_y" not in columns:
+        return {"error": residual}
+    return {
+        "error": pl.when(pl.col("given_y").is_not_null()).then(y - fitted).fill_null(residual),
+        "fitted": fitted.fill_null(y - residual),
+    }
 
 
-def with_losses(rows: pl.DataFrame, batch: Batch, task: Task) -> pl.DataFrame:
+def with_errors(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(**errors_from(rows.columns))
+
+
+def with_losses(rows: RowQuery, batch: Batch, task: Task) -> RowQuery:
     """Squared error needs no column, and a family needs none where its deviance is the run's loss."""
-    families = task.traits["family"][batch.members]
-    present = tuple(np.unique(families).tolist())
     has_own = bool(task.traits["has_own_loss"][batch.members].any())
     if task.loss == SQUARED and not has_own:
         return rows
+    present = tuple(np.unique(task.traits["family"][batch.members]).tolist())
     if has_own or len(present) > 1:
         rows = rows.with_columns(
             family=batch.of_groups(task.traits["family"]), parameter=batch.of_groups(task.traits["parameter"])
         )
-    return rows.lazy().with_columns(**_losses(task.loss, present, has_own)).collect(engine="in-memory")
+    return rows.with_columns(**_losses(task.loss, present, has_own))
 
 
 @lru_cache(maxsize=256)

@@ -15,8 +15,10 @@ from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
 from modelrank.scan.response import likelihood_constants, response_totals
 from modelrank.scan.runs import Floats
-from modelrank.scan.scoring import settled_aliases, with_errors, with_losses
+from modelrank.scan.scoring import RowQuery, errors_from, settled_aliases, with_errors, with_losses
 from modelrank.scan.totals import Totals
+
+_UNIT_LEVERAGE = 1e-10
 
 
 def tally(task: Task) -> pl.DataFrame:
@@ -27,9 +29,13 @@ def tally(task: Task) -> pl.DataFrame:
         for matched in reference.matched():
             rows = _scored(matched, task, response)
             coverage.mark(matched)
-            faults.check(rows, matched.batch)
-            totals.add(rows, matched.batch.members, matched.batch.lengths)
-            blocks.add(rows, matched)
+            # One query serves all three, since handing work to Polars' threads costs as much as a sum.
+            terms = rows.select(
+                **faults.screen(rows.columns), **totals.terms(rows.columns), **blocks.terms(rows.columns, matched)
+            )
+            faults.check(terms, rows.rows, matched.batch)
+            totals.add_terms(terms, matched.batch.members, matched.batch.lengths)
+            blocks.add_terms(terms, matched)
         sums = {**response, **likelihood_constants(task, reference), **settled_aliases(totals.values, task)}
     return pl.DataFrame(
         {"group": task.groups, **sums, "blocks": blocks.sums(), **faults.counts, "is_complete": coverage.is_complete()}
@@ -43,7 +49,8 @@ def explain(task: Task) -> pl.DataFrame:
         gaps = Gaps(task, reference)
         for matched in reference.matched(with_ids=True):
             gaps.mark(matched)
-            faults.check(_scored(matched, task, response), matched.batch)
+            rows = _scored(matched, task, response)
+            faults.check(rows.select(**faults.screen(rows.columns)), rows.rows, matched.batch)
     gaps.report(faults)
     counts = {fault: faults.counts[fault] for fault in ("missing", "repeated")}
     return pl.DataFrame({"group": task.groups, **counts, **faults.examples().to_dict()})
@@ -78,18 +85,24 @@ def _opened(task: Task) -> Iterator[tuple[Reference, dict[str, Floats]]]:
         yield reference, response_totals(task, reference)
 
 
-def _scored(matched: Matched, task: Task, response: dict[str, Floats]) -> pl.DataFrame:
+def _scored(matched: Matched, task: Task, response: dict[str, Floats]) -> RowQuery:
     """The rows with all that the rules and the sums read. docs/architecture.md lists the columns."""
-    batch, rows = matched.batch, matched.frame
-    context: dict[str, pl.Series | pl.Expr | float] = {"centre": batch.of_groups(response["centre"])}
-    if "given_y" in rows.columns:
-        context |= {"size_of_y": batch.of_groups(response["size_of_y"]), "precision": batch.binding.fit_precision}
-    if "leverage" in rows.columns:
-        is_training = ~batch.of_groups(task.traits["is_test"])
-        context["needs_leverage"] = (
-            is_training & (rows["sample_weight"] > 0) if "sample_weight" in rows.columns else is_training
-        )
-        context["leverage_precision"] = batch.binding.precision("leverage")
+    batch, rows = matched.batch, RowQuery.of(matched.frame)
+
+    def of_groups(values: np.ndarray) -> pl.Expr:
+        """Not for a divisor: Polars divides by a literal in another way than by a column."""
+        own = values[batch.members]
+        return pl.lit(own[0].item() if (own == own[0]).all() else batch.of_groups(values))
+
+    context: dict[str, pl.Expr | float] = {"centre": of_groups(response["centre"]), **errors_from(rows.columns)}
     if "fitted" in rows.columns:
-        context["given_fitted"] = rows["fitted"]
-    return with_losses(with_errors(rows.with_columns(**context)), batch, task)
+        context["given_fitted"] = pl.col("fitted")
+    if "given_y" in rows.columns:
+        context |= {"size_of_y": of_groups(response["size_of_y"]), "precision": batch.binding.fit_precision}
+    if "leverage" in rows.columns:
+        is_training = of_groups(~task.traits["is_test"])
+        context["needs_leverage"] = (
+            is_training & (pl.col("sample_weight") > 0) if "sample_weight" in rows.columns else is_training
+        )
+        context["most_leverage"] = 1 - max(_UNIT_LEVERAGE, 2 * batch.binding.precision("leverage"))
+    return with_losses(rows.with_columns(**context), batch, task)

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from modelrank.model.figures import CRITERIA, Criterion
+from modelrank.model.figures import CRITERIA
 from modelrank.model.flags import FLAGS
 from modelrank.model.labels import CANDIDATE
 from modelrank.model.tables import Choice, Comparison, DataFrame, Details, NestedTests, Published, Ranks, Scores
@@ -38,10 +38,11 @@ def details(
     scores: DataFrame[Scores],
     comparison: DataFrame[Comparison],
     choice: DataFrame[Choice],
-    criterion: Criterion,
+    ranked_by: str,
     table: pl.DataFrame,
 ) -> DataFrame[Details]:
     """Row for row with the table. Ties are settled here as in a ranking."""
+    criterion = CRITERIA[ranked_by]
     is_least_squares = scores.select(
         (
             (pl.col("loss") == "squared") & (pl.col("family_name") == "gaussian") & pl.col("declared_log_lik").is_null()

@@ -104,12 +104,13 @@ class Placing:
 def run_files(result: Result, placing: Placing) -> dict[str, bytes]:
     """The content of a run's folder, run.json last."""
     run_id, as_of, now = placing.run_id, placing.as_of, datetime.now(UTC)
+    details = result.details()
     tables = {
         "selection": (selection := stamped(result.table, run_id, as_of)),
         # History reads the winners of every run, so they are kept apart from the large table.
-        "winners": winners_table(selection, result.details, placing.previous_choices),
+        "winners": winners_table(selection, details, placing.previous_choices),
         "violations": stamped(result.violations, run_id, as_of),
-        "details": result.details,
+        "details": details,
         **{name: result.bins.get(name, pl.DataFrame(schema=schema)) for name, schema in BINS.items()},
     }
     files = {f"{name}.parquet": as_parquet(table) for name, table in tables.items()}

@@ -76,7 +76,7 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     connection.execute(f"create schema {SCHEMA}")
     for table in ("selection", "violations", "details"):
         store(f"latest_{table}", runs[-1].read(table))
-    store("latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")))
+    store("latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")["gap"]))
     store("all_winners", all_winners(runs))
     facts = [
         {**run.facts.model_dump(include=set(RunFacts.model_fields)), "settings_key": _settings_key(run)} for run in runs

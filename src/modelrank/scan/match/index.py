@@ -75,8 +75,8 @@ class NumberIndex:
         return cls(numbers, lowest, highest + 1 - lowest) if highest - lowest < 4 * len(numbers) else None
 
     def find(self, numbers: Ints) -> Ints:
-        slots = np.minimum((numbers - self._lowest).view(np.uint64), len(self._table) - 1)
-        return self._table.take(slots.view(np.int64)).astype(np.int64)
+        slots = (numbers - self._lowest).view(np.uint64)
+        return self._table.take(np.minimum(slots, len(self._table) - 1).view(np.int64)).astype(np.int64)
 
 
 class KeyIndex:

@@ -7,10 +7,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modelrank.read.convert import natural_order
-from modelrank.read.table import Column, Rows
+from modelrank.read.table import Rows
 from modelrank.scan.batches import Batch
 from modelrank.scan.match.index import KeyIndex, Keys, NumberIndex, spread, tags_of
-from modelrank.scan.runs import BLOCK_ROWS, Ints, blocks, per_row, starts_of, taken
+from modelrank.scan.runs import BLOCK_ROWS, Ints, as_array, blocks, per_row, spanned, spans, starts_of, taken
 
 
 class HeldKeys:
@@ -45,12 +45,12 @@ class HeldKeys:
         order += [] if self.usable is None else [pl.lit(pl.Series(~self.usable))]
         return ids.select(pl.arg_sort_by(*order, *natural_order(ids), nulls_last=True)).to_series().to_numpy()
 
-    def are_at(self, batch: Batch, positions: Rows) -> bool:
-        """Whether the batch's keys are exactly those at these positions."""
-        if self.usable is not None and not self.usable[positions].all():
+    def are_at(self, batch: Batch, starts: Ints) -> bool:
+        """Whether the keys of each of the batch's runs are exactly those from its start on."""
+        if self.usable is not None and not taken(self.usable, spans(starts, batch.lengths)).all():
             return False
-        held = self._columns if isinstance(positions, slice) else self._joined()
-        return all(_are_equal(batch, column, positions) for column in held)
+        held = self._columns if len(starts) == 1 else self._joined()
+        return all(_are_equal(batch, column, starts) for column in held)
 
     def _joined(self) -> Keys:
         """The columns in one block of memory each. Rows that all come in order never need that copy."""
@@ -77,20 +77,25 @@ def _rises(keys: pl.Series) -> bool:
     return all((block[1:] > block[:-1]).all() for block in overlapping)
 
 
-def _are_equal(batch: Batch, held: pl.Series, positions: Rows) -> bool:
-    stored = batch.stored[held.name]
-    if stored.codes is not None and not isinstance(positions, slice):
-        # Many candidates repeat the same few rows. If each position has one code, one comparison serves them all.
-        codes, first = taken(stored.codes, batch.rows), int(positions.min())
-        if (span := int(positions.max()) + 1 - first) < batch.n_rows // 2:
-            code_at = np.full(span, -1, dtype=np.int32)
-            offsets = positions - first
-            code_at[offsets] = codes
-            if np.array_equal(code_at.take(offsets), codes):
-                used = np.flatnonzero(code_at >= 0)
-                keys = batch.piece.canonical(held.name, Column(stored.values, code_at).at(used))
-                return bool((keys == held[used + first]).all(ignore_nulls=False))
-    keys = batch.column(held.name)
-    if keys.dtype == pl.Int64 and not (isinstance(positions, slice) or keys.has_nulls() or held.has_nulls()):
-        return np.array_equal(keys.to_numpy(), held.to_numpy().take(positions))
-    return bool((keys == held[positions]).all(ignore_nulls=False))
+def _are_equal(batch: Batch, held: pl.Series, starts: Ints) -> bool:
+    stored, lengths, firsts = batch.stored[held.name], batch.lengths, starts_of(batch.lengths)
+    is_new = np.append(True, (starts[1:] != starts[:-1]) | (lengths[1:] != lengths[:-1]))
+    numbers = stored.codes
+    if (
+        numbers is None
+        and not is_new.all()
+        and stored.values.dtype in (pl.Int64, pl.Int32)
+        and not stored.values.has_nulls()
+    ):
+        numbers = stored.values.to_numpy()
+    if numbers is None or is_new.all():
+        return bool((batch.column(held.name) == held[spanned(starts, lengths)]).all(ignore_nulls=False))
+    # Many candidates repeat the same few rows. A run that is stored as the one before it needs no look at its ids.
+    numbers = taken(numbers, batch.rows)
+    before = taken(numbers, spans(np.where(is_new, firsts, firsts - lengths), lengths))
+    is_new |= ~np.logical_and.reduceat(numbers == before, firsts)
+    rows = as_array(spans(firsts[is_new], lengths[is_new]))
+    keys = batch.piece.canonical(
+        held.name, stored.at(rows + batch.rows.start if isinstance(batch.rows, slice) else batch.rows[rows])
+    )
+    return bool((keys == held[spanned(starts[is_new], lengths[is_new])]).all(ignore_nulls=False))

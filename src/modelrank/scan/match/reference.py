@@ -14,7 +14,20 @@ from modelrank.scan.batches import Batch, Measured, read_batches
 from modelrank.scan.match.index import NOT_FOUND, has_key
 from modelrank.scan.match.keys import HeldKeys
 from modelrank.scan.plan import Task, Visit
-from modelrank.scan.runs import Floats, Ints, Mask, as_array, blocks, per_row, spanned, starts_of, taken
+from modelrank.scan.runs import (
+    Floats,
+    Ints,
+    Mask,
+    Positions,
+    as_array,
+    as_rows,
+    blocks,
+    per_row,
+    spanned,
+    spans,
+    starts_of,
+    taken,
+)
 
 _TOTALS = [spell(word) for word in TOTAL_WORDS for spell in (str, str.capitalize, str.title, str.upper)]
 
@@ -44,7 +57,7 @@ class Matched:
     batch: Batch
     frame: pl.DataFrame
     """The reference's values and the batch's own. What is proven equal and valid has no `own_` column."""
-    positions: Rows
+    positions: Positions
     """Where the rows are in the reference. Any valid position for a row that it lacks."""
     is_matched: Mask | None
     """None if the reference has them all."""
@@ -135,14 +148,14 @@ class Reference:
                 measured = batch.measured(role)
                 if not (self._is_sound and np.array_equal(measured.values, shared[role])):
                     own[f"own_{role}"] = measured.values
-                    own[f"{role}_slack"] = np.maximum(held.slack(positions), measured.slack())
+                    own[f"{role}_slack"] = np.maximum(held.slack(as_rows(positions)), measured.slack())
                 if measured.rebuilt_from is not None:
                     own["rebuilt_from"] = measured.rebuilt_from
         if self.clusters is not None and not is_copy:
-            own |= {"cluster": self.clusters[positions], "own_cluster": batch.column("cluster")}
+            own |= {"cluster": self.clusters[as_rows(positions)], "own_cluster": batch.column("cluster")}
         if is_matched is not None:
             own |= {"is_matched": is_matched, "has_id": has_key(batch.keys)}
-        elif own:
+        elif own.keys() - {"rebuilt_from"}:
             own["is_matched"] = np.ones(batch.n_rows, dtype=bool)
         fit = {role: column for role, column in batch.fit.items() if role != "y"}
         if len(fit) == 2 and batch.binding.has("y"):
@@ -154,17 +167,16 @@ class Reference:
             )
         return Matched(batch, pl.DataFrame({**shared, **fit, **own}), positions, is_matched, is_in_order)
 
-    def _values_at(self, rows: Rows) -> dict[str, Floats]:
+    def _values_at(self, rows: Positions) -> dict[str, Floats]:
         return {role: taken(held.values, rows) for role, held in self._held.items()}
 
-    def _positions(self, batch: Batch, is_copy: bool) -> tuple[Rows, bool]:
+    def _positions(self, batch: Batch, is_copy: bool) -> tuple[Positions, bool]:
         """Where the rows are, and whether that is just where the reference's own order puts them."""
         references = self._task.reference_of[batch.members]
         starts, sizes = self.starts[references], self.sizes[references]
-        if batch.piece.tuning.shortcuts and (batch.offsets + batch.lengths <= sizes).all():
-            in_order = spanned(starts + batch.offsets, batch.lengths)
-            if is_copy or self.keys.are_at(batch, in_order):
-                return in_order, True
+        may_be_in_order = batch.piece.tuning.shortcuts and (batch.offsets + batch.lengths <= sizes).all()
+        if may_be_in_order and (is_copy or self.keys.are_at(batch, starts + batch.offsets)):
+            return spans(starts + batch.offsets, batch.lengths), True
         bounds = (per_row(bound, batch.lengths) for bound in (starts, starts + sizes))
         return self.keys.find(batch.keys, *bounds), False
 

@@ -1,0 +1,123 @@
+"""Reads small Parquet files that are alike as one table, since each costs far more to handle than to decode."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from modelrank.model.errors import InputError
+from modelrank.model.result import File
+from modelrank.model.roles import folded
+from modelrank.model.tuning import Tuning
+from modelrank.read.arrow import as_column
+from modelrank.read.parquet import ParquetTable, read_small_file
+from modelrank.read.spelling import respelled
+from modelrank.read.table import ALL_ROWS, Column, Handles, Part, Table
+
+_MOST_FILES = 500
+
+
+def bundled(tables: Iterable[Table], tuning: Tuning) -> Iterator[Table]:
+    alike: list[ParquetTable] = []
+    n_rows = 0
+    for table in tables:
+        small = (
+            table
+            if isinstance(table, ParquetTable) and 0 < table.n_rows < tuning.small_file_rows and table.is_plain
+            else None
+        )
+        is_full = n_rows >= tuning.part_rows or len(alike) == _MOST_FILES
+        if alike and (is_full or small is None or not small.is_like(alike[0])):
+            yield from _as_one(alike, tuning)
+            alike, n_rows = [], 0
+        if small is None:
+            yield table
+        else:
+            alike.append(small)
+            n_rows += small.n_rows
+    yield from _as_one(alike, tuning)
+
+
+def _as_one(alike: list[ParquetTable], tuning: Tuning) -> Sequence[Table]:
+    return [Bundle(alike)] if len(alike) >= tuning.fewest_bundled else alike
+
+
+class Bundle(Table):
+    """What the files' folders say becomes columns."""
+
+    def __init__(self, tables: list[ParquetTable]) -> None:
+        first, self._tables = tables[0], tables
+        self.name = f"{first.name}, or one of the next {len(tables) - 1:,} files"
+        self.headers, self.index_columns, self.has_range_index = (
+            first.header_names(),
+            first.index_columns,
+            first.has_range_index,
+        )
+
+    def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
+        first = self._tables[0]
+        stored = {name: role for name, role in columns.items() if name in first.headers}
+        dtypes, (part, *_) = first.load(stored)
+        self.frequencies = first.frequencies
+        folders = {folded(name): name for name in first.folder_columns}
+        labels = (
+            name
+            for name, role in columns.items()
+            if name not in stored or (role in ("by", "model_id") and dtypes[name] == pl.String)
+        )
+        in_folders = {
+            name: [table.folder_columns[folders[folded(name)]] for table in self._tables]
+            for name in labels
+            if folded(name) in folders
+        }
+        files, sizes = zip(*((table.file, table.n_rows) for table in self._tables), strict=True)
+        return dict.fromkeys(columns, pl.String()) | dtypes, [
+            BundlePart(files, sizes, frozenset(stored), part.as_dictionary, in_folders)
+        ]
+
+
+@dataclass(frozen=True)
+class BundlePart:
+    files: Sequence[File]
+    sizes: Sequence[int]
+    stored: frozenset[str]
+    as_dictionary: tuple[str, ...]
+    in_folders: Mapping[str, list[str | None]]
+
+    @property
+    def n_rows(self) -> int:
+        return sum(self.sizes)
+
+    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
+        found, names = {}, [name for name in columns if name in self.stored]
+        if names:
+            table = pa.concat_tables(
+                read_small_file(*file, names, self.as_dictionary) for file in zip(self.files, self.sizes, strict=True)
+            )
+            found = {name: as_column(table.column(name), table.field(name)) for name in names}
+        owners = np.repeat(np.arange(len(self.files), dtype=np.uint32), self.sizes)
+        for name in self.in_folders.keys() & columns:
+            said = Column(pl.Series(self.in_folders[name], dtype=pl.String), owners)
+            if name in found:
+                self._refuse_conflict(name, found[name].at(ALL_ROWS), said.at(ALL_ROWS), owners)
+            found.setdefault(name, said)
+        return found
+
+    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
+        yield object()  # equal to nothing else
+
+    def _refuse_conflict(self, name: str, stored: pl.Series, said: pl.Series, owners: np.ndarray) -> None:
+        rows = (stored != said).arg_true()
+        for row in (
+            rows.filter(respelled(stored[rows], True) != respelled(said[rows], True)).head(1) if len(rows) else ()
+        ):
+            raise folder_conflict(self.files[owners[row]].path, name, said[row], stored[row])
+
+
+def folder_conflict(table: str, column: str, said: str, stored: str) -> InputError:
+    return InputError(
+        f"{table}: its folder says {column} is {said!r}, but the file says {stored!r}. "
+        "Move the file, or correct the column."
+    )
