@@ -3,15 +3,23 @@ unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 BENCH := out/benchmark
+FLOORS := .venv/floors
+PYTEST := pytest --numprocesses auto --dist worksteal
+COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml
 
-.PHONY: demo test lint package benchmark constraints
+.PHONY: demo test floors lint package benchmark constraints
 
 demo: .venv/installed
 	$(BIN)/modelrank run pipelines/randhie.toml
 	$(BIN)/modelrank sql out/randhie "select plan, model_id, runner_up, margin from winners"
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+	$(BIN)/$(PYTEST)
+
+floors: | $(BIN)/pip
+	$(PYTHON) -m venv $(FLOORS)
+	$(FLOORS)/bin/pip install --quiet --no-compile --constraint constraints-floors.txt --editable ".[test]"
+	$(FLOORS)/bin/$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -28,7 +36,9 @@ benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py --env $(BENCH)/env --data $(BENCH)/data $(SECTIONS)
 
 constraints: .venv/installed-dev
-	$(BIN)/pip list --format freeze --exclude modelrank --exclude pip --exclude setuptools > constraints.txt
+	$(COMPILE) --extra dev --output-file constraints.txt
+	grep -v '^requires' pyproject.toml | grep -oE '[a-z0-9]+(\[[a-z]+\])?>=[0-9.]+' | sed -E 's/(\[.*\])?>=/==/' \
+		| $(COMPILE) --extra test --constraint - --output-file constraints-floors.txt
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -8,7 +8,7 @@ import sys
 name, files = sys.argv[1], f"{sys.argv[2]}/*.parquet"
 keys = [*(argument for argument in sys.argv[3:] if not argument.startswith("--")), "model_id"]
 
-if name in ("polars", "floor"):
+if name == "polars":
     import polars as pl
 
     rows, y, fitted = pl.scan_parquet(files), pl.col("y"), pl.col("fitted")
@@ -18,8 +18,7 @@ if name in ("polars", "floor"):
     if "--poisson" in sys.argv:
         sums["deviance"] = 2 * (pl.when(y > 0).then(y * (y / fitted).log()).otherwise(0) - y + fitted).sum()
         sums["log_lik"] = (y * fitted.log() - fitted).sum()
-    query = rows.select(pl.sum("fitted")) if name == "floor" else rows.group_by(keys).agg(**sums)
-    print(query.collect().height)
+    print(rows.group_by(keys).agg(**sums).collect().height)
 elif name in ("duckdb", "checked"):
     import duckdb
 

@@ -14,19 +14,12 @@ import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import polars as pl
+
 import modelrank
 from workloads import MAIN, Workload
 
 HERE = Path(__file__).parent
-# The same command, with the second pass over the rows left out.
-WITHOUT_PAIRS = """
-import gc, os
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-gc.disable()
-from modelrank import __main__, stage
-stage.pairs_to_compare = lambda candidates: candidates.clear()
-__main__.main()
-"""
 # Linux counts a parent's memory in its child's peak, so a small process starts each command.
 LAUNCHER = """
 import os, subprocess, sys, time
@@ -63,14 +56,12 @@ class Bench:
         return [self.modelrank, "rank", folder / "residuals", "--models", folder / "models.csv", *by]
 
     def baseline(self, name: str, workload: Workload) -> Command:
-        python = sys.executable if name == "pandas" else self.python
-        return [
-            python,
-            HERE / "baselines.py",
-            name,
-            self.folder(workload) / "residuals",
+        options = [
             *["region"] * (workload.n_segments > 1),
+            *["--leverage"] * workload.has_leverage,
+            *["--poisson"] * workload.is_poisson,
         ]
+        return [self.python, HERE / "baselines.py", name, self.folder(workload) / "residuals", *options]
 
     def costs(self, *commands: Command, exit_code: int = 0, repeats: int | None = None) -> list[Cost]:
         """Median time and highest peak of each command. They take turns, after one round that warms the caches."""
@@ -107,19 +98,17 @@ def times(cost: Cost, other: Cost) -> str:
 
 def against_unchecked(bench: Bench) -> None:
     header("workload", "modelrank", "Polars", "DuckDB", "ratio")
-    for workload in [*MAIN.values(), Workload("10,000 files of 1,000 rows", 10_000, 1_000)]:
+    for workload in MAIN.values():
         ours, *unchecked = bench.costs(
             bench.rank(workload), *(bench.baseline(n, workload) for n in ("polars", "duckdb"))
         )
         row(workload.title, ours, *unchecked, times(ours, min(unchecked, key=lambda cost: cost.seconds)))
 
 
-def against_others(bench: Bench) -> None:
-    header("workload", "pandas and scikit-learn", "checked DuckDB", "floor")
-    for workload in MAIN.values():
-        baselines = (bench.baseline(name, workload) for name in ("pandas", "checked", "floor"))
-        ours, *others = bench.costs(bench.rank(workload), *baselines, repeats=1)
-        row(workload.title, *(f"{times(other, ours)}, {other.megabytes:,.0f} MB" for other in others))
+def against_checked(bench: Bench) -> None:
+    header("workload", "modelrank", "DuckDB with checks", "ratio")
+    ours, checked = bench.costs(bench.rank(MAIN["files"]), bench.baseline("checked", MAIN["files"]), repeats=1)
+    row(MAIN["files"].title, ours, checked, times(ours, checked))
 
 
 def scaling(bench: Bench) -> None:
@@ -133,25 +122,50 @@ def scaling(bench: Bench) -> None:
 
 def refusals(bench: Bench) -> None:
     header("workload", "one candidate lacks a row", "each lacks another row")
-    for workload in MAIN.values():
+    for workload in (MAIN["files"], MAIN["segments"]):
         broken = [replace(workload, broken=kind) for kind in ("one", "all")]
         row(workload.title, *bench.costs(*map(bench.rank, broken), exit_code=3, repeats=1))
         for each in broken:
             shutil.rmtree(bench.folder(each))
 
 
-def paired(bench: Bench) -> None:
-    header("workload, with leverage", "with the paired pass", "without", "ratio", "ratio to leverage switched off")
-    for workload in (Workload("10 files of 1M rows", 10, 10**6), MAIN["files"], MAIN["many"]):
-        command = bench.rank(replace(workload, has_leverage=True))
-        unpaired = [bench.python, "-c", WITHOUT_PAIRS, *command[1:]]
-        full, without, off = bench.costs(command, unpaired, [*command, "--column", "leverage="])
-        row(workload.title, full, without, times(full, without), times(full, off))
+def other_inputs(bench: Bench) -> None:
+    header("input", "30M rows", "a third of them")
+    folders = [bench.folder(Workload("", n_files, 10**6)) for n_files in (30, 10)]
+    for kind, source in (
+        ("LazyFrame", "polars.scan_parquet(files)"),
+        ("DuckDB relation", "duckdb.read_parquet(files)"),
+    ):
+        script = f"import sys, duckdb, polars, modelrank; files = sys.argv[1]; modelrank.rank({source}, sys.argv[2])"
+        commands = ([bench.python, "-c", script, f"{each}/residuals/*", each / "models.csv"] for each in folders)
+        row(kind, *bench.costs(*commands, repeats=1))
+    for folder in folders:
+        pl.scan_parquet(folder / "residuals").sink_csv(folder / "residuals.csv")
+    commands = ([bench.modelrank, "rank", each / "residuals.csv", "--models", each / "models.csv"] for each in folders)
+    row(f"CSV of {(folders[0] / 'residuals.csv').stat().st_size / 1e9:.1f} GB", *bench.costs(*commands, repeats=1))
+
+
+def audit(bench: Bench) -> None:
+    """A dry run takes no fingerprints and no aggregates for the report, and writes nothing."""
+    header("workload", "a job", "its dry run", "ratio")
+    folder = bench.folder(MAIN["files"])
+    with tempfile.TemporaryDirectory(dir=bench.data) as scratch:
+        command = [bench.modelrank, "run", write_job(Path(scratch, "job.toml"), folder, [])]
+        whole, dry = bench.costs(command, [*command, "--dry-run"])
+    row(MAIN["files"].title, whole, dry, times(whole, dry))
+
+
+def write_job(config: Path, folder: Path, by: list[str]) -> Path:
+    config.write_text(
+        f"[input]\nresiduals = '{folder}/residuals'\nmodels = '{folder}/models.csv'\n"
+        f"[selection]\nby = {by}\n[output]\ndir = '{config.stem}'\n"
+    )
+    return config
 
 
 def history(bench: Bench) -> None:
     header("job of 10,000 candidates", "empty folder", "after 365 runs", "ratio")
-    for workload in (Workload("one segment", 10_000, 100, 1, True), Workload("1,000 segments", 10, 100, 1_000, True)):
+    for workload in (Workload("1,000 segments", 10, 100, 1_000, True),):
         folder, by = bench.folder(workload), ["region"] * (workload.n_segments > 1)
         with tempfile.TemporaryDirectory(dir=bench.data) as scratch:
             selection = modelrank.rank(folder / "residuals", folder / "models.csv", by=by)
@@ -159,11 +173,7 @@ def history(bench: Bench) -> None:
                 selection.publish(Path(scratch, "full"), run_id=f"day{day}")
             jobs = []
             for name in ("empty", "full"):
-                config = Path(scratch, f"{name}.toml")
-                config.write_text(
-                    f"[input]\nresiduals = '{folder}/residuals'\nmodels = '{folder}/models.csv'\n"
-                    f"[selection]\nby = {by}\n[output]\ndir = '{name}'\n"
-                )
+                config = write_job(Path(scratch, f"{name}.toml"), folder, by)
                 jobs.append(
                     ["sh", "-c", 'rm -rf "$0" && exec "$@"', Path(scratch, "empty"), bench.modelrank, "run", config]
                 )
@@ -174,9 +184,7 @@ def history(bench: Bench) -> None:
 def profile(bench: Bench) -> None:
     for workload in MAIN.values():
         command = [bench.python, HERE / "stages.py", *bench.rank(workload)[1:]]
-        runs = [
-            json.loads(subprocess.run(command, capture_output=True, check=True).stderr) for _ in range(bench.repeats)
-        ]
+        runs = [json.loads(subprocess.run(command, capture_output=True, check=True).stderr) for _ in range(3)]
         medians = {step: statistics.median(run[step] for run in runs) for step in runs[0]}
         if workload is MAIN["files"]:
             header("workload", *medians)
@@ -194,7 +202,8 @@ def start_up(bench: Bench) -> None:
 
 
 SECTIONS = {
-    f.__name__: f for f in (against_unchecked, against_others, scaling, refusals, paired, history, start_up, profile)
+    f.__name__: f
+    for f in (against_unchecked, against_checked, scaling, refusals, other_inputs, audit, history, start_up, profile)
 }
 
 if __name__ == "__main__":
@@ -202,7 +211,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"some of {', '.join(SECTIONS)}")
     parser.add_argument("--env", type=Path, required=True, help="a virtual environment with modelrank alone")
     parser.add_argument("--data", type=Path, required=True, help="where the inputs are kept, about 15 GB")
-    parser.add_argument("--repeats", type=int, default=7)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     bench = Bench(arguments.env.absolute(), arguments.data.absolute(), arguments.repeats)
     for section in arguments.sections or SECTIONS:

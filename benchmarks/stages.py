@@ -11,14 +11,16 @@ started = time.perf_counter()
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 gc.disable()
 
-from modelrank import stage, summaries  # noqa: E402, F401
+import scipy.special  # noqa: E402, F401
+
+from modelrank import api  # noqa: E402
 from modelrank.cli import app, formats  # noqa: E402, F401
 
 seconds = Counter({"imports": time.perf_counter() - started})
 
 
 def timed(step: str, name: str) -> None:
-    function = getattr(stage, name)
+    function = getattr(api, name)
 
     def wrapped(*arguments: object) -> object:
         before = time.perf_counter()
@@ -26,10 +28,10 @@ def timed(step: str, name: str) -> None:
         seconds[step] += time.perf_counter() - before
         return result
 
-    setattr(stage, name, wrapped)
+    setattr(api, name, wrapped)
 
 
-for step, name in (("footers", "read_residuals"), ("census", "take_census"), ("scan", "compare_groups")):
+for step, name in (("footers", "read_residuals"), ("census", "take_census"), ("scan", "tally_groups")):
     timed(step, name)
 app.app(standalone_mode=False)
 seconds["rules, figures, output"] = time.perf_counter() - started - seconds.total()

@@ -24,7 +24,7 @@ def fit(model_id, y, x, weights=None):
     root = np.sqrt(np.ones(len(y)) if weights is None else weights)
     design = np.column_stack([np.ones(len(y)), x])
     basis = np.linalg.qr(design * root[:, None])[0]
-    fitted = design @ np.linalg.lstsq(design * root[:, None], y * root)[0]
+    fitted = design @ np.linalg.lstsq(design * root[:, None], y * root, rcond=None)[0]
     columns = {"model_id": model_id, "row_id": np.arange(len(y)), "y": y, "fitted": fitted}
     columns |= {"leverage": (basis**2).sum(axis=1), "n_predictors": design.shape[1] - 1}
     return pl.DataFrame(columns if weights is None else {**columns, "sample_weight": weights})

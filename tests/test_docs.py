@@ -1,9 +1,11 @@
 """The examples of the README and the docs, run as written.
 
 Blocks marked sh, python or sql are run. A csv or toml block is saved as the file that the next command
-reads, and an output block must be what the command before it printed.
+reads, and an output or rows block must be what the command or query before it gave.
 """
 
+import inspect
+import io
 import os
 import re
 import shutil
@@ -11,36 +13,32 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from polars.testing import assert_frame_equal
 from pytest import approx
-from sklearn.metrics import r2_score
+from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
+from utilsforecast.losses import rmse
 
 import modelrank
 from modelrank.model import limits
 from modelrank.model.flags import FLAGS
 from modelrank.model.tables import Published
-from support import FIXTURES, ROOT, candidates, query, rows
+from support import FIXTURES, ROOT, query, rows
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SAVED_AS = {"csv": "residuals.csv", "toml": "job.toml"}
-FORECASTS = candidates(n=60)
+RECIPES = FIXTURES / "recipes"
 
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
-    """The examples, and a table in the layout of each tool that a recipe names."""
+    """The examples, and what the recipes' R code wrote."""
     for name in ("data", "pipelines"):
         shutil.copytree(ROOT / name, tmp_path / name)
     shutil.copy(FIXTURES / "broom" / "augment.csv", tmp_path)
-    names = {".pred": "fitted", ".row": "row_id", "hp": "y", ".config": "model_id"}
-    FORECASTS.select(wflow_id=pl.lit("basic_lm"), id=pl.lit("Fold1"), **names).write_csv(tmp_path / "predictions.csv")
-    wide = FORECASTS.pivot("model_id", index=["row_id", "y"], values="fitted")
-    row = pl.col("row_id")
-    keys = {"unique_id": row // 6, "ds": (row % 3).cast(pl.Date), "cutoff": (row % 2).cast(pl.Date)}
-    wide.select("y", **keys, Naive="m0", AutoETS="m2").write_parquet(tmp_path / "cross_validation.parquet")
+    shutil.copytree(RECIPES, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("COLUMNS", "80")
@@ -58,6 +56,8 @@ def run_page(page):
             results.append(done.stdout or done.stderr)
         elif kind == "output":
             assert [line.rstrip() for line in results[-1].strip().splitlines()] == code.strip().splitlines()
+        elif kind == "rows":
+            assert [", ".join(map(str, row)) for row in results[-1]] == code.splitlines()
         elif kind == "python":
             exec(code, variables)
             results.append(dict(variables))
@@ -66,29 +66,48 @@ def run_page(page):
     return results
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/comparison.md", "docs/operating.md", "docs/views.md"])
+@pytest.mark.parametrize("name", ["../README", "api", "families", "operating", "report", "selection", "views"])
 def test_examples_run(checkout, name):
-    assert run_page(ROOT / name)
+    assert run_page(ROOT / "docs" / f"{name}.md")
+
+
+def test_lake_recipes_leave_the_deleted_winner_out(checkout):
+    *_, variables = run_page(ROOT / "docs" / "platforms.md")
+    assert [variables[name].winners["model_id"].item() for name in ("from_delta", "from_iceberg")] == [
+        "negbin_disease"
+    ] * 2
 
 
 def test_recipes_give_their_tools_own_figures(checkout):
-    statsmodels, sklearn, broom, tidymodels, nixtla, hive = run_page(ROOT / "docs" / "recipes.md")
-    assert statsmodels["selection"].table["adj_r2"][0] == approx(statsmodels["fits"]["wt + qsec"].rsquared_adj)
-    forest = sklearn["table"].query("model_id == 'forest'")
-    assert rows(sklearn["selection"])["forest"]["holdout_r2"] == approx(r2_score(forest.y, forest.fitted))
-    cars = pd.read_csv("data/mtcars/mtcars.csv")
-    assert (
-        f"wt_qsec wins on adjusted R² ({smf.wls('hp ~ wt + qsec', cars, weights=cars.disp).fit().rsquared_adj:.4f})"
-        in broom
+    statsmodels, sklearn, glum, glm, mixed, broom, tidymodels, nixtla = run_page(ROOT / "docs" / "recipes.md")
+    found, fits, cars = rows(statsmodels["selection"]), statsmodels["fits"], statsmodels["cars"]
+    assert found["linear"]["log_lik"] == approx(fits["linear"].llf)
+    assert found["logged"]["log_lik"] == approx(fits["logged"].llf - fits["logged"].model.endog.sum())
+    means, highs = (sklearn[name].query("model_id == 'boosted'") for name in ("means", "highs"))
+    assert [
+        rows(sklearn[name])["boosted"]["holdout_deviance"] / 32 for name in ("by_deviance", "by_pinball")
+    ] == approx(
+        [mean_tweedie_deviance(means.y, means.fitted, power=1.5), mean_pinball_loss(highs.y, highs.fitted, alpha=0.9)]
     )
-    scores = {model: r2_score(part["y"], part["fitted"]) for (model,), part in FORECASTS.group_by("model_id")}
-    assert f"basic_lm/m3 wins on hold-out R² ({scores['m3']:.4f})" in tidymodels
-    assert nixtla["selection"].table["model_id", "holdout_r2"].row(0) == ("AutoETS", approx(scores["m2"]))
-    plain = modelrank.rank("data/randhie/residuals", by="plan")
-    assert hive["selection"].table["segment", "model_id"].equals(plain.table["segment", "model_id"])
+    assert rows(glum["selection"])["wt+hp"]["aic"] == approx(glum["fit"].aic(cars[["wt", "hp"]], cars["cyl"]))
+    for name, printed in (("glm", glm), ("mixed", mixed)):
+        by_r = pl.read_csv(RECIPES / f"{name}_aic.csv").sort("aic")
+        assert_frame_equal(pl.read_csv(io.StringIO(printed))["model_id", "aic"], by_r, rel_tol=1e-8)
+    weighted = smf.wls("hp ~ wt + qsec", cars, weights=cars.disp).fit()
+    assert f"wt_qsec wins on adjusted R² ({weighted.rsquared_adj:.4f})" in broom
+    best, error = pl.read_csv(RECIPES / "predictions_rmse.csv").sort("rmse").row(0)
+    assert tidymodels.startswith(
+        f"{best}/pre0_mod0_post0 wins on hold-out R² ({1 - error**2 / cars.hp.var(ddof=0):.4f})"
+    )
+    errors = rmse(nixtla["forecasts"].drop(columns="cutoff"), ["Naive", "SeasonalNaive", "HistoricAverage"])
+    wins = errors.set_index("unique_id").idxmin(axis=1).value_counts()
+    assert dict(nixtla["selection"].overall.filter(pl.col("n_selected") > 0)["model_id", "n_selected"].rows()) == dict(
+        wins
+    )
+    assert nixtla["selection"].overall.height == 3
 
 
-@pytest.mark.parametrize("example", ["mtcars", "randhie", "airquality"])
+@pytest.mark.parametrize("example", ["mtcars", "randhie", "visits", "airquality"])
 def test_the_fit_scripts_make_the_committed_tables(checkout, example):
     subprocess.run([sys.executable, f"data/{example}/fit.py"], check=True)
     for path in Path("data", example).rglob("*.parquet"):
@@ -97,13 +116,22 @@ def test_the_fit_scripts_make_the_committed_tables(checkout, example):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)", page.read_text(encoding="utf-8")):
+        target = page.parent / path
+        assert target.exists()
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
 def test_every_column_flag_view_and_limit_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    names = [*Published.types(), *FLAGS, *(path.stem for path in (ROOT / "sql").glob("*.sql"))]
-    counts = [limits.FILES, limits.CANDIDATES, limits.CANDIDATE_ROWS, limits.STRETCHES]
+    names = [
+        *Published.types(),
+        *FLAGS,
+        *inspect.signature(modelrank.rank).parameters,
+        *(path.stem for path in (ROOT / "sql").glob("*.sql")),
+    ]
+    counts = [limits.FILES, limits.CANDIDATES, limits.CANDIDATE_ROWS, limits.STRETCHES, limits.ID_BYTES]
     expected = [*(f"`{name}`" for name in names), *(f"| {limit.most:,} |" for limit in counts)]
     assert [each for each in expected if each not in text] == []

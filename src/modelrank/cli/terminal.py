@@ -44,7 +44,7 @@ def print_ranking(selection: "Selection") -> None:
         shown = _print_winners(console, table, winners)
     else:
         shown = pl.concat(_print_segment(console, segment, winners) for segment in table.partition_by("segment"))
-    for flag in shown["flags"].explode().drop_nulls().unique().sort():
+    for flag in shown["flags"].explode(empty_as_null=False).drop_nulls().unique().sort():
         console.print(f"{flag}: {FLAGS[flag].meaning}.", style="dim")
     if is_long:
         _print_standing(console, selection.overall)
@@ -104,6 +104,7 @@ def _print_segment(console: Console, segment: pl.DataFrame, winners: pl.DataFram
             **({"contender": [_yes_no(is_in) for is_in in shown["contender"]]} if shown["contender"].count() else {}),
             **_flag_column(shown),
         },
+        spare=(*beside, "delta", *_SIZES.values()),
     )
     if segment.height > shown.height:
         unranked = segment["rank"].null_count() - shown["rank"].null_count()
@@ -156,7 +157,12 @@ def _print_standing(console: Console, overall: pl.DataFrame) -> None:
     console.print(_grid(list(columns), zip(*columns.values(), strict=True), columns.keys() - _TEXTS))
 
 
-def _print_columns(console: Console, columns: dict[str, list[str]]) -> None:
+def _print_columns(console: Console, columns: dict[str, list[str]], spare: Sequence[str] = ()) -> None:
+    """Leaves out the first few spare columns, if that keeps names from folding."""
+    widths = {name: max(map(cell_len, [name, *cells])) + 2 for name, cells in columns.items()}
+    choices = ([name for name in columns if name not in spare[:count]] for count in range(len(spare) + 1))
+    kept = next((names for names in choices if sum(map(widths.__getitem__, names)) - 2 <= console.width), columns)
+    columns = {name: columns[name] for name in kept}
     console.print("", _grid(list(columns), zip(*columns.values(), strict=True), columns.keys() - _TEXTS), "")
 
 

@@ -80,7 +80,13 @@ def segment_violations(table: DataFrame[Published], pins: pl.DataFrame, policy: 
     is_admitted, is_eligible = (~pl.col("flags").list.contains(flag) for flag in ("excluded", "ineligible"))
     segments = table.group_by("segment").agg(
         pl.first("ranked_by"),
-        flags=pl.col("flags").filter(is_admitted).explode().drop_nulls().unique().sort().str.join(", "),
+        flags=pl.col("flags")
+        .filter(is_admitted)
+        .explode(empty_as_null=False)
+        .drop_nulls()
+        .unique()
+        .sort()
+        .str.join(", "),
         n_admitted=is_admitted.sum(),
         n_ranked=pl.col("rank").count(),
         n_eligible=(is_eligible & pl.col("rank").is_not_null()).sum(),

@@ -19,7 +19,7 @@ def violation_table(found: DataFrame[Violations]) -> pl.DataFrame:
         .group_by(*CANDIDATE, "rule")
         .agg(
             n_rows=pl.when(pl.col("n_rows").count() > 0).then(pl.col("n_rows").sum()),
-            examples=pl.col("examples").explode().drop_nulls().unique(maintain_order=True).head(5),
+            examples=pl.col("examples").explode(empty_as_null=False).drop_nulls().unique(maintain_order=True).head(5),
             message=message.head(5).str.join(" "),
         )
         .sort(*CANDIDATE, "rule")

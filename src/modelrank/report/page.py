@@ -115,7 +115,10 @@ def _page(record: Record) -> str:
         violations=record.violations.head(_MOST_LINES).to_dicts(),
         inputs=record.run.audit().inputs,
         most_lines=_MOST_LINES,
-        flags={flag: FLAGS[flag].meaning for flag in table["flags"].explode().drop_nulls().unique().sort()},
+        flags={
+            flag: FLAGS[flag].meaning
+            for flag in table["flags"].explode(empty_as_null=False).drop_nulls().unique().sort()
+        },
         command=left_out and not record.is_partial and shlex.join([*command, left_out["segment"]]),
         data={
             "criterion": title_of(facts.ranked_by, table["loss"][0]),

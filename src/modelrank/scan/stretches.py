@@ -43,7 +43,7 @@ def find_stretches(piece: Piece, handles: Handles) -> Stretches:
         frame = pl.DataFrame({field: _comparable(column) for field, column in columns.items()}).with_row_index("row")
         rows = frame.group_by(list(columns), maintain_order=True).agg("row")["row"]
         if len(rows) < len(starts):
-            order = rows.explode().to_numpy().astype(np.int64)
+            order = rows.explode(empty_as_null=False).to_numpy().astype(np.int64)
             starts, lengths = (part.to_numpy().astype(np.int64) for part in (rows.list.first(), rows.list.len()))
     return Stretches({field: column.at(starts) for field, column in columns.items()}, lengths, order)
 

@@ -24,7 +24,9 @@ class PairedTest:
         self.is_testable = has_blocks.copy()
         self.loss = np.full(scores.height, np.nan)
         if width:
-            self._sums[has_blocks] = blocks.drop_nulls().explode().to_numpy().reshape(-1, *self._sums.shape[1:])
+            self._sums[has_blocks] = (
+                blocks.drop_nulls().explode(empty_as_null=False).to_numpy().reshape(-1, *self._sums.shape[1:])
+            )
             self._leave_out_blocks_with_unit_leverage()
 
     def _leave_out_blocks_with_unit_leverage(self) -> None:

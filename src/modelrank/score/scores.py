@@ -1,4 +1,4 @@
-"""Computes every figure, each after those that it _READS."""
+"""Computes every figure, each after those that it reads."""
 
 from graphlib import TopologicalSorter
 

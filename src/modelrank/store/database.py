@@ -92,14 +92,13 @@ def is_ours(output: Path) -> bool | None:
 
 
 def holds_our_views(path: Path) -> bool | None:
+    tables = "from duckdb_tables() where database_name = 'found' and schema_name = ? and table_name = 'all_runs'"
     try:
         with new_connection() as connection:
-            connection.execute(f"attach {quoted(str(path))} as found (read_only); from found.{SCHEMA}.all_runs")
-    except (duckdb.CatalogException, duckdb.BinderException):
-        return False
+            connection.execute(f"attach {quoted(str(path))} as found (read_only)")
+            return bool(connection.execute(tables, [SCHEMA]).fetchall())
     except duckdb.Error:
         return None
-    return True
 
 
 def _digest(path: Path) -> str:
