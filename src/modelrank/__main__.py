@@ -17,6 +17,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Imports create many objects and no garbage. Each command turns the collector on again after its own.
     gc.disable()
+    # Once glibc has freed a block this large, it reuses smaller ones, and each batch no longer faults its pages in.
+    bytes(30 << 20)
     signal.signal(signal.SIGINT, _stop)
     from modelrank.cli.app import app
 

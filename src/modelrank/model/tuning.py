@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Tuning:
-    part_rows: int = 200_000
-    """Enough to hide the cost of the Python calls around a part. Larger parts were no faster."""
+    part_rows: int = 480_000
+    """Enough to hide the cost of the Python calls around a part. Four usual row groups make one batch."""
     batch_rows: int = 1 << 19
     short_stretch: int = 64
     """Candidates whose stretches are shorter than this on average count as interleaved."""
