@@ -15,6 +15,8 @@ import pytest
 
 import modelrank
 from modelrank.model import limits
+from modelrank.read.arrow import as_column
+from modelrank.read.table import ALL_ROWS
 from processes import cli
 from support import assert_same, blamed, candidates, changed, ranking, violations, write_job
 
@@ -424,3 +426,42 @@ def test_a_pattern_for_candidates_takes_no_interval_unasked(pattern, expected):
     assert (
         set(ranking(modelrank.rank(wide, by="area", columns={"candidates": pattern}, out_of_sample=True))) == expected
     )
+
+
+@pytest.mark.parametrize("n_files", [4, 8])
+def test_a_folder_is_no_column_of_values_however_many_files_there_are(tmp_path, n_files):
+    wide = candidates().pivot("model_id", index=["row_id", "y"], values="fitted")
+    for fold, part in enumerate(wide.iter_slices(-(-wide.height // n_files))):
+        (folder := tmp_path / f"fold={fold}" / "weight=1").mkdir(parents=True)
+        part.write_parquet(folder / "p.parquet")
+    assert fold == n_files - 1
+    settings = {"columns": {"candidates": "*"}, "out_of_sample": True}
+    assert_same(modelrank.rank(tmp_path, **settings), modelrank.rank(wide, **settings))
+
+
+def test_narrow_dictionary_codes_in_many_chunks():
+    frame = candidates()
+    coded = frame.cast({"model_id": pl.Enum([f"m{number}" for number in range(100)])})
+    chunks = pa.concat_tables(part.to_arrow() for part in coded.partition_by("model_id"))
+    assert_same(modelrank.rank(pa.table(chunks)), modelrank.rank(frame))
+    column = as_column(chunks["model_id"], chunks.field("model_id"))
+    assert column.at(ALL_ROWS).to_list() == frame["model_id"].to_list()
+
+
+def test_text_that_is_not_utf8_in_one_of_many_small_files(tmp_path):
+    for number in range(8):
+        label = pa.array([b"\xff" if number == 5 else b"m"] * 2).view(pa.string())
+        rows = {"model_id": label, "row_id": [number, number + 8], "y": [1.0, 2.0], "fitted": [1.5, 1.5]}
+        pq.write_table(pa.table(rows), tmp_path / f"{number}.parquet")
+    with pytest.raises(modelrank.InputError, match=r"0\.parquet, or one of .*7\.parquet"):
+        modelrank.rank(tmp_path)
+
+
+@pytest.mark.parametrize("rank_by", [None, "pred_r2", "aic", "cp", "loo_deviance"])
+def test_test_rows_alone_are_not_ranked_in_sample(rank_by):
+    assert blamed(candidates().with_columns(split=pl.lit("test")), rank_by=rank_by) == {(None, "nothing_to_rank")}
+
+
+def test_summaries_without_any_model_id():
+    with pytest.raises(modelrank.ContractError, match="Name the candidate"):
+        modelrank.rank_summaries(pl.DataFrame({"model_id": None, "n": [9, 9], "n_predictors": 1, "r2": 0.5}))

@@ -247,6 +247,8 @@ def test_a_newer_format_is_refused(tmp_path):
         (('"out"', '"gs://bucket/out"'), "not gs://"),
         (('"out"', '"${NO_SUCH_VARIABLE}/out"'), "NO_SUCH_VARIABLE, which is not set"),
         (('"out"', '"out/{ds}"'), "unknown place {ds}"),
+        (('"out"', '"out/{as-of}"'), "unknown place {as-of}"),
+        (('"out"', '"$LAKE/out"'), "An environment variable is written"),
         (('"out"', '"C:\\Users"'), "single quotes"),
     ],
 )

@@ -1,5 +1,6 @@
 """The `modelrank` command."""
 
+import atexit
 import gc
 import os
 import signal
@@ -12,6 +13,14 @@ def _stop(*_: object) -> None:
     os._exit(130)
 
 
+def _leave(exit_codes: list[int]) -> None:
+    """Skips Python's teardown. After a refusal, a CSV reader's thread may outlive it and abort the process."""
+    for code in exit_codes:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+
+
 def main() -> None:
     # Nothing here multiplies matrices, and idle BLAS threads would spin on the cores that the scan needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -20,9 +29,15 @@ def main() -> None:
     # Once glibc has freed a block this large, it reuses smaller ones, and each batch no longer faults its pages in.
     bytes(30 << 20)
     signal.signal(signal.SIGINT, _stop)
+    exit_codes: list[int] = []
+    atexit.register(_leave, exit_codes)  # the first to be registered runs last
     from modelrank.cli.app import app
 
-    app(prog_name="modelrank")
+    try:
+        app(prog_name="modelrank")
+    except SystemExit as end:
+        exit_codes += [end.code] if isinstance(end.code, int) else []
+        raise
 
 
 if __name__ == "__main__":

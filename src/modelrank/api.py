@@ -108,6 +108,8 @@ def rank_summary_table(summaries: object, settings: Settings) -> Selection:
         rows, segment_types = read_summaries(source, settings)
         sources = source.sources(Workers().map, with_fingerprints=True)
     summed, found = checked_summaries(rows, settings)
+    if summed.is_empty():
+        raise refusal(Violations.of(found), 0)
     name_segments = partial(with_segment_columns, segments=rows.unique("segment"), by=settings.by, types=segment_types)
     return Checked(
         summed, found, settings, settings.loss_for(summed["family"]), name_segments, sources, started

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from modelrank.model.errors import ConfigError
 
-_PLACE = re.compile(r"\{\{|\}\}|\$\{(?P<variable>[^{}]*)\}|\{(?P<name>\s*[A-Za-z_]\w*\s*)(?::(?P<form>[^{}]*))?\}")
+_PLACE = re.compile(r"\{\{|\}\}|\$\{(?P<variable>[^{}]*)\}|\{(?P<name>\s*[A-Za-z_][\w-]*\s*)(?::(?P<form>[^{}]*))?\}")
 
 
 def filled_in(path: str, config_folder: Path, run_id: str, as_of: datetime) -> str:
@@ -31,6 +31,8 @@ def filled_in(path: str, config_folder: Path, run_id: str, as_of: datetime) -> s
             )
         return place[0][0]
 
+    if bare := re.search(r"(?:^|/)\$([A-Z_][A-Z\d_]*)(?:/|$)", path):
+        raise ConfigError(f"The path {path!r} has ${bare[1]}. An environment variable is written ${{{bare[1]}}}.")
     location = _PLACE.sub(value, path)
     return location if re.match(r"\w{2,}:/|~/", location) else str(config_folder / location)
 

@@ -35,6 +35,9 @@ FLAGS = {
         _NO_DF | ((_LACKS == "likelihood") & pl.col("aic").is_not_null()),
         "it has too many parameters for its number of rows",
     ),
+    "no_training_rows": Flag(
+        (_LACKS != "test rows") & pl.col("n").is_null(), "it has only test rows, which the criterion does not judge"
+    ),
     "not_compared": Flag(
         pl.col("is_untested"),
         "no test can tell whether it predicts worse, for want of unseen rows with enough distinct ids",

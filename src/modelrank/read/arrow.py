@@ -23,7 +23,7 @@ def as_column(stored: pa.ChunkedArray | pa.Array, field: pa.Field) -> Column:
     codes, first, at = np.empty(len(stored), dtype=np.int32), 0, 0
     for chunk in chunks:
         own = chunk.indices.cast(pa.int32()).fill_null(len(values) - 1 - first) if chunk.null_count else chunk.indices
-        np.add(own.to_numpy(), np.int32(first), out=codes[at : at + len(chunk)], casting="unsafe")
+        np.add(own.to_numpy(), first, out=codes[at : at + len(chunk)], dtype=np.int32, casting="unsafe")
         first, at = first + len(chunk.dictionary), at + len(chunk)
     return Column(values, codes)
 

@@ -14,6 +14,7 @@ from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column
 from modelrank.read.parquet import ParquetTable, read_small_file
 from modelrank.read.spelling import respelled
+from modelrank.read.storage import reading
 from modelrank.read.table import ALL_ROWS, Column, Handles, Part, Table
 
 _MOST_FILES = 500
@@ -49,12 +50,15 @@ class Bundle(Table):
 
     def __init__(self, tables: list[ParquetTable]) -> None:
         first, self._tables = tables[0], tables
-        self.name = f"{first.name}, or one of the next {len(tables) - 1:,} files"
-        self.headers, self.index_columns, self.has_range_index = (
-            first.header_names(),
-            first.index_columns,
-            first.has_range_index,
-        )
+        self.name = _name_of([table.file for table in tables])
+        self.headers, self.index_columns = first.headers, first.index_columns
+        self.has_range_index = first.has_range_index
+
+    def header_names(self) -> list[str]:
+        return self._tables[0].header_names()
+
+    def loadable(self) -> list[str]:
+        return self.header_names()
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Part]]:
         first = self._tables[0]
@@ -93,10 +97,12 @@ class BundlePart:
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         found, names = {}, [name for name in columns if name in self.stored]
         if names:
-            table = pa.concat_tables(
+            tables = [
                 read_small_file(*file, names, self.as_dictionary) for file in zip(self.files, self.sizes, strict=True)
-            )
-            found = {name: as_column(table.column(name), table.field(name)) for name in names}
+            ]
+            table = pa.concat_tables(tables)
+            with reading(_name_of(self.files), "One of them is damaged."):
+                found = {name: as_column(table.column(name), table.field(name)) for name in names}
         owners = np.repeat(np.arange(len(self.files), dtype=np.uint32), self.sizes)
         for name in self.in_folders.keys() & columns:
             said = Column(pl.Series(self.in_folders[name], dtype=pl.String), owners)
@@ -114,6 +120,10 @@ class BundlePart:
             rows.filter(respelled(stored[rows], True) != respelled(said[rows], True)).head(1) if len(rows) else ()
         ):
             raise folder_conflict(self.files[owners[row]].path, name, said[row], stored[row])
+
+
+def _name_of(files: Sequence[File]) -> str:
+    return f"{files[0].path}, or one of the {len(files) - 1:,} files from there to {files[-1].path}"
 
 
 def folder_conflict(table: str, column: str, said: str, stored: str) -> InputError:

@@ -48,7 +48,7 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
     frequencies: dict[tuple[str, str], str] = {}
     for table in bundled(source.tables(settings), source.tuning):
         headers, found = _assign(table, settings)
-        stored = {name: role for role, names in found.items() for name in names if name in table.headers}
+        stored = {name: role for role, names in found.items() for name in names if name in table.loadable()}
         stored |= dict.fromkeys(found.get("candidates", ()), "fitted")
         dtypes, parts = table.load(stored) if stored else ({}, [])
         if found.get("row_id") == [POSITION]:

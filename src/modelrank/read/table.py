@@ -65,6 +65,10 @@ class Table(ABC):
         taken = {*map(folded, self.headers), *map(folded, VALUE_ROLES)}
         return self.headers + [name for name in self.folder_columns if folded(name) not in taken]
 
+    def loadable(self) -> list[str]:
+        """The names that `load` takes. Any other is a folder's, with one value for the whole table."""
+        return self.headers
+
     def all_headers(self) -> Headers:
         return Headers(self.name, self.header_names())
 
