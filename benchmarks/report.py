@@ -33,3 +33,4 @@ if __name__ == "__main__":
             step()
             page.evaluate("new Promise(requestAnimationFrame)")
             print(f"{name}: {time.perf_counter() - started:.2f} s")
+            page.wait_for_timeout(2000)  # a reader's pause

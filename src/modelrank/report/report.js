@@ -130,6 +130,9 @@ const CHARTS = {
   },
 };
 
+// The library is large, so it is parsed while the first screen is being read, or when a chart needs it.
+const loadPlotly = () => window.Plotly || document.head.append(make("script", "", byId("plotly").textContent));
+
 let openSegment = null;
 
 function draw(width) {
@@ -139,8 +142,7 @@ function draw(width) {
     ...charts.map(([title, chart, plot]) => make("figure", "", make("h3", "", title), plot, make("figcaption", "", chart.note ?? chart))),
   );
   for (const [, { traces, note, xaxis, yaxis, ...layout }, plot] of charts.filter(([, chart]) => chart.traces)) {
-    // The library is large, so it is not parsed until a chart needs it.
-    if (!window.Plotly) document.head.append(make("script", "", byId("plotly").textContent));
+    loadPlotly();
     const axis = { automargin: true, gridcolor: colour("line"), zerolinecolor: colour("quiet") };
     Plotly.newPlot(plot, traces, {
       width: width ?? plot.clientWidth, height: 260, margin: { t: 8, r: 12, b: 30, l: 30 }, showlegend: false, legend: { orientation: "h", y: 1, yanchor: "bottom" },
@@ -215,3 +217,4 @@ let lastWidth = innerWidth;
 addEventListener("resize", () => lastWidth !== innerWidth && (lastWidth = innerWidth) && openSegment && !matchMedia("print").matches && draw());
 filterSegments();
 showDetail();
+setTimeout(loadPlotly, 1000);
