@@ -324,6 +324,24 @@ def test_summaries_take_likelihoods():
         modelrank.rank_summaries(table.drop("n_parameters").with_columns(n_predictors=1))
 
 
+@pytest.mark.parametrize("role", ["log_lik", "n_parameters", "n_predictors"])
+@pytest.mark.parametrize("value", [np.inf, -np.inf])
+@pytest.mark.parametrize("stored_in", ["residuals", "models", "models.csv"])
+def test_an_infinite_fact_is_refused_and_not_taken_for_undeclared(tmp_path, role, value, stored_in):
+    frame = table_of("mixed").with_columns(n_predictors=1)
+    frame = frame.with_columns(pl.when(model_id="slopes").then(value).otherwise(role).alias(role))
+    tables = [frame]
+    if stored_in != "residuals":
+        models = frame.select("model_id", "log_lik", "n_parameters", "n_predictors").unique()
+        models.write_csv(tmp_path / "models.csv")
+        tables = [
+            frame.select("model_id", "row_id", "y", "fitted"),
+            tmp_path / stored_in if "." in stored_in else models,
+        ]
+    with pytest.raises(modelrank.ContractError, match=f"slopes: {role} is '{value}'"):
+        modelrank.rank(*tables)
+
+
 def test_one_likelihood_cannot_serve_several_segments():
     frame = pl.read_csv(CASES / "mixed" / "residuals.csv").join(pl.DataFrame({"area": ["a", "b"]}), how="cross")
     with pytest.raises(modelrank.InputError, match="one log_lik for several segments"):

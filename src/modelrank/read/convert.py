@@ -47,6 +47,12 @@ def as_text(values: pl.Series) -> pl.Series:
     return values.to_frame().select(spelled(pl.first(), dtype)).to_series()
 
 
+def as_fact(values: pl.Series) -> pl.Series:
+    """What is declared of a model, as text. NaN declares nothing, but infinity is a value, which is refused later."""
+    text = as_text(values)
+    return text.fill_null(values.fill_nan(None).cast(pl.String)) if values.dtype.is_float() else text
+
+
 def natural_order(ids: pl.DataFrame) -> list[pl.Expr]:
     """What to sort ids by. Text ids that are numbers sort as numbers: 6, 11, 96."""
     return [

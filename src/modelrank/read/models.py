@@ -8,7 +8,7 @@ from modelrank.model.labels import model_ids, segment_fields, segment_label
 from modelrank.model.roles import MODEL_ROLES, SUMMARY_ROLES, field_names
 from modelrank.model.settings import Settings
 from modelrank.read.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns
-from modelrank.read.convert import as_text, key_type, precision_of
+from modelrank.read.convert import as_fact, as_text, key_type, precision_of
 from modelrank.read.inputs import Input
 from modelrank.read.labels import label_spellings, with_spellings
 from modelrank.read.pieces import as_number, refuse_long_ids
@@ -74,7 +74,7 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
         if role in SUMMARY_ROLES:
             fields[role] = as_number(cells[name], table.name, name)
         elif role in MODEL_ROLES:
-            fields[role] = as_text(cells[name])
+            fields[role] = as_fact(cells[name])
     if is_summary:
         fields["precision"] = pl.Series([precision_of(dtypes.get(found.get("tss", [""])[0], pl.Float64()))] * n_rows)
     return pl.DataFrame(fields), [key_type(cells[name].dtype) for name in segment_columns.values()]

@@ -14,7 +14,7 @@ from modelrank.model.losses import SQUARED, Loss
 from modelrank.model.roles import MODEL_ROLES, VALUE_ROLES, role_of
 from modelrank.model.settings import Settings
 from modelrank.read.bundles import folder_conflict
-from modelrank.read.convert import as_text
+from modelrank.read.convert import as_fact, as_text
 from modelrank.read.labels import Spellings, label_spellings, with_spellings
 from modelrank.read.pieces import Binding, Piece
 from modelrank.read.residuals import Residuals
@@ -172,7 +172,8 @@ def _count(pieces: Sequence[Piece]) -> _Count:
 def _as_labels(alike: list[_Found]) -> pl.DataFrame:
     """A row of text for each stretch."""
     owner = np.repeat(np.arange(len(alike)), [len(each.lengths) for each in alike])
-    text = {field: as_text(pl.concat([each.labels[field] for each in alike])) for field in alike[0].labels}
+    stored = {field: pl.concat([each.labels[field] for each in alike]) for field in alike[0].labels}
+    text = {field: as_fact(values) if field in MODEL_ROLES else as_text(values) for field, values in stored.items()}
     for field in alike[0].binding.constants:
         constants = pl.Series([each.binding.constants[field] for each in alike], dtype=pl.String)[owner]
         if (
