@@ -193,10 +193,9 @@ def check_residuals(
         if census.groups.drop_nulls().is_empty():
             raise refusal(Violations.of(found), declared.height)
         sources = [source for each in inputs for source in each.sources(workers.map, with_fingerprints)]
-    name_segments = partial(with_segment_columns, segments=segments, by=settings.by, types=read.segment_types)
+        name_segments = partial(with_segment_columns, segments=segments, by=settings.by, types=read.segment_types)
 
-    def scanned(loss: Loss, earlier: pl.DataFrame) -> Checked:
-        with _unchanged(inputs):
+        def scanned(loss: Loss, earlier: pl.DataFrame) -> Checked:
             as_read, tallied = tally_groups(with_families(census, declared, loss), workers)
             tallies = Tallies.of(tallied)
             found = pl.concat(
@@ -208,16 +207,15 @@ def check_residuals(
             if (evidence := second_look(as_read, sound, workers)) is not None:
                 found = pl.concat([found, fit_violations(sound, evidence)])
 
-        def bins_of(winners: pl.DataFrame) -> Mapping[str, pl.DataFrame]:
-            groups = tallies.filter(is_among(winners), split="train" if settings.in_sample else "test")
-            with _unchanged(inputs):
+            @_unchanged(inputs)
+            def bins_of(winners: pl.DataFrame) -> Mapping[str, pl.DataFrame]:
+                groups = tallies.filter(is_among(winners), split="train" if settings.in_sample else "test")
                 return winners_bins(as_read, groups, workers)
 
-        return Checked(
-            summed, found.unique(maintain_order=True), settings, loss, name_segments, sources, started, bins_of, scanned
-        )
+            found, again = found.unique(maintain_order=True), _unchanged(inputs)(scanned)
+            return Checked(summed, found, settings, loss, name_segments, sources, started, bins_of, again)
 
-    return scanned(settings.loss_for(declared.filter(~is_among(found), is_among(census.groups))["family"]), found)
+        return scanned(settings.loss_for(declared.filter(~is_among(found), is_among(census.groups))["family"]), found)
 
 
 @contextmanager

@@ -48,10 +48,11 @@ def _near_the_fit(relative: pl.Expr, power: pl.Expr, otherwise: pl.Expr) -> pl.E
 
 
 def _poisson(y: pl.Expr, fitted: pl.Expr, error: pl.Expr) -> pl.Expr:
-    """With log1p, a short series is enough. This is the commonest deviance, and each term costs time."""
+    """The direct form peaks at the true quotient, so the rounding of that costs no digits: a short series is enough."""
     relative = error / fitted
     series = error * relative * (1 - relative * (1 / 3 - relative * (1 / 6 - relative * 0.1)))
-    direct = 2 * (y * relative.clip(2**-53 - 1).log1p() - error)
+    quotient = pl.max_horizontal(1 + relative, 2**-53)
+    direct = 2 * (y * quotient.log() - fitted * (quotient - 1))
     return pl.when(error == 0).then(0.0).when(relative.abs() < 1e-3).then(series).otherwise(direct)
 
 

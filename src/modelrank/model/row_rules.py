@@ -122,7 +122,7 @@ def _undefined(loss: str, name: str, counts_if: pl.Expr) -> RowRule:
         "A deviance needs a prediction inside the range of y, which linear, link-scale or rounded predictions "
         f"may not be. {ON_THE_SCALE_OF_Y}",
         counts_if=counts_if,
-        screen=~pl.col(loss).is_finite(),
+        screen=~_is_valid(loss),
         detail=pl.format(", first {} where y is {}", "fitted", "y"),
     )
 

@@ -2,6 +2,7 @@
 
 import json
 from functools import lru_cache
+from types import SimpleNamespace
 
 import numpy as np
 import polars as pl
@@ -53,7 +54,12 @@ def _as_series(array: pa.Array) -> pl.Series:
         array = array.cast(pa.timestamp(array.type.unit, "UTC"))  # Polars knows no fixed offsets
     elif pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         array.validate(full=True)  # Polars trusts that text is UTF-8
-    return pl.Series(array)
+    return imported(array)
+
+
+def imported(array: pa.Array) -> pl.Series:
+    """Through Arrow's C interface. Given the array itself, Polars would load pyarrow.compute, which is slow."""
+    return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
 
 
 @lru_cache(maxsize=256)

@@ -5,19 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from modelrank.model.errors import InputError
 from modelrank.model.result import File
 from modelrank.model.roles import folded
 from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column
-from modelrank.read.parquet import ParquetTable, read_small_file
+from modelrank.read.parquet import ParquetTable, read_small_files
 from modelrank.read.spelling import respelled
 from modelrank.read.storage import reading
 from modelrank.read.table import ALL_ROWS, Column, Handles, Part, Table
 
-_MOST_FILES = 500
+_MOST_FILES = 250
 
 
 def bundled(tables: Iterable[Table], tuning: Tuning) -> Iterator[Table]:
@@ -97,10 +96,7 @@ class BundlePart:
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         found, names = {}, [name for name in columns if name in self.stored]
         if names:
-            tables = [
-                read_small_file(*file, names, self.as_dictionary) for file in zip(self.files, self.sizes, strict=True)
-            ]
-            table = pa.concat_tables(tables)
+            table = read_small_files(self.files, self.sizes, names, self.as_dictionary)
             with reading(_name_of(self.files), "One of them is damaged."):
                 found = {name: as_column(table.column(name), table.field(name)) for name in names}
         owners = np.repeat(np.arange(len(self.files), dtype=np.uint32), self.sizes)

@@ -1,6 +1,6 @@
 """Tells file formats apart: those that are read by their names, and the others by their first bytes."""
 
-from pathlib import PurePosixPath
+from posixpath import splitext
 
 _COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 _FORMATS = {
@@ -26,13 +26,17 @@ _SIGNATURES = {
 
 
 def compression_of(name: str) -> str | None:
-    return _COMPRESSIONS.get(PurePosixPath(name.lower()).suffix)
+    return _COMPRESSIONS.get(_split(name)[1])
 
 
 def format_of(name: str) -> str | None:
     """None for a name that does not say. Such a file is taken for Parquet, as Hive and Trino write it."""
-    path = PurePosixPath(name.lower())
-    return _FORMATS.get((PurePosixPath(path.stem) if compression_of(name) else path).suffix)
+    stem, suffix = _split(name)
+    return _FORMATS.get(_split(stem)[1] if suffix in _COMPRESSIONS else suffix)
+
+
+def _split(name: str) -> tuple[str, str]:
+    return splitext(name.lower())  # pathlib would take most of the time of listing a folder
 
 
 def foreign_format(start: bytes) -> str | None:

@@ -3,10 +3,10 @@
 PyArrow decodes the pages, because Polars ignores page checksums and refuses or misreads some valid files.
 """
 
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
@@ -42,7 +42,8 @@ class ParquetTable(Table):
         self.name, self.file, self._tuning = file.path, file, tuning
         with reading(file.path, _ADVICE), open_file(file) as stream:
             try:
-                parquet = pq.ParquetFile(stream, **_AS_STORED)
+                parquet = pq.ParquetReader()
+                parquet.open(stream, **_AS_STORED)
             except pa.ArrowNotImplementedError as error:
                 raise PolarsOnlyError from error
             except (pa.ArrowInvalid, OSError):
@@ -170,15 +171,28 @@ class ParquetPart:
         return opened
 
 
-def read_small_file(file: File, n_rows: int, columns: list[str], as_dictionary: tuple[str, ...]) -> pa.Table:
-    with reading(file.path, _ADVICE):
-        with Path(file.path).open("rb", buffering=0) as raw:  # each system call makes threads swap the GIL
-            stream = pa.BufferReader(raw.read(file.size))
-        table = pq.ParquetFile(
-            stream, read_dictionary=as_dictionary, pre_buffer=False, page_checksum_verification=True, **_AS_STORED
-        ).read(columns, use_threads=False)
-    _refuse_other_count(file, n_rows, table)
-    return table
+def read_small_files(
+    files: Sequence[File], sizes: Sequence[int], columns: list[str], as_dictionary: tuple[str, ...]
+) -> pa.Table:
+    """Local files of one schema. Each call into PyArrow or the system makes threads swap the GIL, so there are few."""
+    tables: list[pa.Table] = []
+    for file, n_rows in zip(files, sizes, strict=True):
+        with reading(file.path, _ADVICE):
+            reader = pq.ParquetReader()
+            reader.open(_contents(file), read_dictionary=as_dictionary, page_checksum_verification=True, **_AS_STORED)
+            if not tables:
+                leaves = [index for index, path in enumerate(reader.column_paths) if path[0] in columns]
+            tables.append(reader.read_all(leaves, use_threads=False))
+        _refuse_other_count(file, n_rows, tables[-1])
+    return pa.concat_tables(tables)
+
+
+def _contents(file: File) -> pa.BufferReader:
+    descriptor = os.open(file.path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+    try:
+        return pa.BufferReader(os.read(descriptor, file.size))
+    finally:
+        os.close(descriptor)
 
 
 def _refuse_other_count(file: File, n_rows: int, table: pa.Table) -> None:

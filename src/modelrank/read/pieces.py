@@ -98,7 +98,8 @@ class Piece:
 
 
 def refuse_long_ids(values: pl.Series, table: str, column: str) -> None:
-    if values.dtype in (pl.String, pl.Binary, pl.Categorical, pl.Enum):
+    is_short = values.dtype == pl.String and values.estimated_size() <= limits.ID_BYTES.most  # needs no query
+    if not is_short and values.dtype in (pl.String, pl.Binary, pl.Categorical, pl.Enum):
         sizes = values.bin.size() if values.dtype == pl.Binary else values.cast(pl.String).str.len_bytes()
         limits.ID_BYTES.enforce(cast(int, sizes.max() or 0), f"{table}: {column!r}")
 

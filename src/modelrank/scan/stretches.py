@@ -10,6 +10,8 @@ from modelrank.read.pieces import Piece
 from modelrank.read.table import Column, Handles
 from modelrank.scan.runs import Ints, Mask
 
+_FEW_STRETCHES = 16  # each row group of a piece has its own dictionary, and so starts a stretch
+
 
 @dataclass(frozen=True)
 class Stretches:
@@ -26,7 +28,8 @@ def stretches_of(pieces: Iterable[Piece], handles: Handles) -> Iterator[Stretche
     for piece in pieces:
         if stretches is None or not piece.is_stored_as(form, piece.binding.labels, handles):
             stretches = find_stretches(piece, handles)
-            form = list(piece.stored_form(piece.binding.labels, handles)) if len(stretches.lengths) == 1 else None
+            may_repeat = len(stretches.lengths) <= _FEW_STRETCHES
+            form = list(piece.stored_form(piece.binding.labels, handles)) if may_repeat else None
         yield stretches
 
 

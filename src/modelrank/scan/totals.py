@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from modelrank.model.sums import Sum
+from modelrank.read.arrow import imported
 from modelrank.scan.runs import Floats, Ints, starts_of
 
 _LONG_RUN = 4096
@@ -47,7 +48,7 @@ class Totals:
         if not is_long.all():
             offsets = pa.array(np.append(starts, lengths.sum()))
             lists = pl.DataFrame(
-                {each.name: pl.Series(pa.LargeListArray.from_arrays(offsets, each.to_arrow())) for each in columns}
+                {each.name: imported(pa.LargeListArray.from_arrays(offsets, each.to_arrow())) for each in columns}
             )
             reduced = lists.select(
                 pl.col(name).list.max() if peak else pl.col(name).list.sum() for name, peak in is_peak.items()
