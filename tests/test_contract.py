@@ -6,8 +6,10 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+from pandera.errors import SchemaError
 
 import modelrank
+from modelrank.model.tables import Published
 from support import (
     FIXTURES,
     ROOT,
@@ -277,3 +279,20 @@ def test_a_summary_total_may_be_a_float32_in_one_table():
 def test_choices_match_in_any_letter_case():
     found = modelrank.rank(CLEAN.rename({"y": "cost"}), rank_by="AICc", on_violation="Exclude", columns={"Y": "cost"})
     assert found.table.equals(modelrank.rank(CLEAN, rank_by="aicc").table)
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        pl.lit("m0").alias("model_id"),
+        pl.lit(None, pl.String).alias("segment"),
+        pl.lit(float("nan")).alias("aic"),
+        pl.lit(True).alias("selected"),
+    ],
+    ids=["repeated", "unnamed", "NaN", "two choices"],
+)
+def test_an_incoherent_table_cannot_leave_the_stage(fault):
+    table = modelrank.rank(candidates()).table
+    assert Published.of(table).height == table.height
+    with pytest.raises(SchemaError):
+        Published.of(table.with_columns(fault))

@@ -37,7 +37,7 @@ class Rulebook:
         # Each check costs several queries, so all rules are one check.
         any_broken = pl.any_horizontal(rule.broken.fill_null(True) for rule in self.rules).any()
         every_rule = pa.Check(lambda data: not data.lazyframe.select(any_broken).collect().item(), name="every rule")
-        return pa.DataFrameSchema(self.table.to_schema().columns, checks=[every_rule], strict=True)
+        return self.table.constraints(every_rule)
 
     def violations(self, frame: pl.DataFrame) -> pl.DataFrame:
         frame = self.table.narrowed(frame)

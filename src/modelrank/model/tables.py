@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from threading import Lock
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import pandera.polars as pa
 import polars as pl
@@ -48,10 +49,22 @@ class Table(pa.DataFrameModel):
         return frame.lazy().select(*cls.types()).cast(pl.Schema(cls.types())).collect(engine="in-memory")
 
     @classmethod
+    def constraints(cls, *checks: pa.Check) -> pa.DataFrameSchema:
+        """What is left to check of a narrowed frame. Pandera is slow on each column, and most have only a type."""
+        schema = cls.to_schema()
+        constrained = {name: column for name, column in schema.columns.items() if column.checks or not column.nullable}
+        return pa.DataFrameSchema(constrained, checks=[*schema.checks, *checks], unique=schema.unique, name=schema.name)
+
+    @classmethod
     def of(cls, frame: pl.DataFrame | pl.LazyFrame) -> DataFrame[Self]:
         """The declared columns of a frame, validated. No other column reaches the next step."""
         with always_validating():
-            return cls.validate(cls.narrowed(frame))
+            return cast("DataFrame[Self]", _constraints(cls).validate(cls.narrowed(frame)))
+
+
+@cache
+def _constraints(table: type[Table]) -> pa.DataFrameSchema:
+    return table.constraints()
 
 
 def columns(types: Mapping[str, Any]) -> Any:
