@@ -3,7 +3,7 @@
 import io
 import logging
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -121,25 +121,30 @@ class History:
             log.warning("Run %s is left out: %s %s", run_id_of(run.folder), run.problem, _REPAIR)
 
 
-def read_history(place: Place, *, with_selections: bool = False) -> History:
-    """Every run's winners are read, and all of the latest run. Other files need only have their size."""
+def read_history(place: Place, *, with_selections: bool = False, known: Iterable[StoredRun] = ()) -> History:
+    """Every run's winners are read, and all of the latest run. Other files need only have their size.
+
+    What was read of a `known` run is not read again, unless the run has been replaced.
+    """
+    by_folder = {run.folder: run for run in known}
     suspected: list[DamagedRun] = []
     # A run that is replaced while it is read looks damaged, but not twice in the same way.
     try:
-        while (history := _read_once(place, with_selections)).damaged not in ([], suspected):
+        while (history := _read_once(place, with_selections, by_folder)).damaged not in ([], suspected):
             suspected = history.damaged
     except OSError as error:
         raise InputError(f"Cannot read {place}: {error}.") from None
     return history
 
 
-def _read_once(place: Place, with_selections: bool) -> History:
+def _read_once(place: Place, with_selections: bool, known: Mapping[str, StoredRun]) -> History:
     runs, damaged, folders = [], [], place.run_folders()
     for folder, sizes in sorted(folders.items()):
         facts = None
         try:
             if sizes and (facts := _manifest(place, folder)) and folder in (facts.run_id, folder_of(facts.run_id)):
-                _check_sizes(run := StoredRun(place, folder, facts), sizes)
+                run = StoredRun(place, folder, facts)
+                _check_sizes(run := known[folder] if known.get(folder) == run else run, sizes)
                 run.read("winners")
                 if with_selections:
                     run.verify("selection", sizes[SELECTION])

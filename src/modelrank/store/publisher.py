@@ -49,7 +49,7 @@ def publish(result: Result, request: PublishRequest, *, follows_history: bool = 
                 with place.turn():
                     history = read_history(place)
                     if not is_new and _committed(result, request, history, follows_history):
-                        is_new, history = True, read_history(place)
+                        is_new, history = True, read_history(place, known=history.runs)
                     with _as_publish_error(place, f"Run {request.run_id} is stored, and a retry will finish the rest."):
                         _refresh(place, history)
                 _say_where_it_stands(history, request.run_id)
