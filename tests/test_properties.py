@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import modelrank
-from modelrank.api import rank_residuals
+from modelrank.api import check_residuals, rank_residuals
 from modelrank.model.settings import Settings
 from modelrank.model.tuning import Tuning
 from modelrank.read.bundles import BundlePart
@@ -192,6 +192,32 @@ def test_small_files_read_as_one_give_what_each_gives_alone(seed, key, fault, in
             assert read.called
     assert_frame_equal(as_one.table, alone.table, check_exact=True)
     assert as_one.violations.equals(alone.violations)
+
+
+@given(seeds, writers())
+def test_bins_and_bands_are_those_of_the_rows_that_count(seed, write):
+    weight = pl.when((pl.col("row_id") + seed % 7) % 24 > 9).then("sample_weight").otherwise(0.0)
+    frame = two_areas(seed).with_columns(weight, pl.col("fitted").round(), family=pl.lit("gaussian")).drop("leverage")
+    settings = Settings(by="area", pin="m3", out_of_sample=True)
+    with tempfile.TemporaryDirectory() as folder:
+        write(frame, folder)
+        bins = check_residuals(folder, None, settings, Workers(tuning=SMALL), False).selection({}, with_bins=True).bins
+    for area in "ab":
+        own = frame.filter(pl.col("sample_weight") > 0, area=area, model_id="m3")
+        y, fitted, weights = own["y", "fitted", "sample_weight"].to_numpy().T
+        band = np.array([(fitted < value).sum() * 10 // len(y) for value in fitted])
+        expected = [
+            (number, is_in.sum(), *(np.average(values[is_in], weights=weights[is_in]) for values in (fitted, y)))
+            for number in np.unique(band)
+            for is_in in [band == number]
+        ]
+        found = bins["bands"].filter(segment=f"area={area}")["band", "n_rows", "expected", "actual"]
+        np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-12)
+        cells = bins["residual_bins"].filter(segment=f"area={area}").drop("segment")
+        assert cells["n_rows"].sum() == len(y)
+        for left, right, low, high, n_rows in cells.rows():
+            inside = (left - 1e-12 <= fitted) & (fitted <= right + 1e-12) & (low <= y - fitted) & (y - fitted <= high)
+            assert inside.sum() == n_rows
 
 
 @given(seeds, st.floats(-1e4, 1e4), st.floats(1e-3, 1e6) | st.floats(-1e6, -1e-3))
