@@ -82,12 +82,16 @@ DAY = pl.date(2025, 12, 1) + pl.duration(days=ROW)
         (ROW - 50) / 8,
         ((ROW - 50) / 8).cast(pl.String),
         pl.format("t{}", ROW),
+        pl.format("t{}", ROW).cast(pl.Binary),
+        pl.format("week {} of the trial", ROW),
+        pl.format("2026/{}/x", ROW.cast(pl.String).str.zfill(4)),
+        pl.format("ff{}", ROW.cast(pl.String).str.zfill(30)).str.decode("hex"),
         DAY,
         DAY.dt.to_string("%d/%m/%Y"),
         DAY.dt.to_string("%-m/%-d/%Y"),
         (pl.datetime(2026, 1, 1) + pl.duration(milliseconds=250 * ROW)).dt.to_string("%FT%T%.f"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_the_comparison_follows_the_natural_order_of_any_ids(ids):
     shuffled = TEST.with_columns(row_id=ids).sample(fraction=1, shuffle=True, seed=0)

@@ -21,6 +21,7 @@ from modelrank.api import check_residuals, rank_residuals
 from modelrank.model.settings import Settings
 from modelrank.model.tuning import Tuning
 from modelrank.read.bundles import BundlePart
+from modelrank.read.spelling import sort_keys
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
 from modelrank.scan.workers import Workers
 from support import assert_same, candidates, changed, ranking, rows
@@ -228,6 +229,18 @@ def test_shifting_and_scaling_y_keeps_the_ranking(seed, shift, scale):
     for name in ("adj_r2", "pred_r2", "p_worse"):
         assert after.table[name].to_list() == pytest.approx(before.table[name].to_list(), abs=1e-8)
     assert rows(after)["m1"]["rss"] == pytest.approx(rows(before)["m1"]["rss"] * scale**2)
+
+
+@given(
+    st.sampled_from(["", "e", "E-", "inf", "POL-", "May ", "a.", "-"]),
+    st.lists(st.none() | st.text("0159", min_size=1, max_size=19), min_size=1, max_size=30),
+)
+def test_serial_numbers_are_ordered_as_any_text_is(word, numbers):
+    def in_order(frame):
+        return frame.sort(sort_keys(frame["id"], "owner"), nulls_last=True).filter(owner=0)["id"].to_list()
+
+    serial = pl.DataFrame({"owner": 0, "id": word + pl.Series(numbers, dtype=pl.String)})
+    assert in_order(serial) == in_order(serial.vstack(serial[0].with_columns(owner=1, id=pl.lit("no number"))))
 
 
 def test_equal_statistics_prove_nothing(tmp_path):

@@ -1,7 +1,9 @@
 """One spelling for each number, date and time that was written as text, whichever tool wrote it."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from string import digits
 from typing import Self
 
 import polars as pl
@@ -18,6 +20,7 @@ _NAMED_MONTH = r"\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{4}|\d\d?-[A-Za-z]{3}-\d\d|[A-Za-
 _CLOCK = r"(?<hour>\d\d?):(?<minute>\d\d)(:(?<second>\d\d)([.,](?<fraction>\d*?)0*)?)?( ?(?<half>[AaPp])[Mm])?"
 _ZONE = r"( ?(Z|UTC|GMT|(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?))?(\[[\w/+-]+\])?"
 _MOMENT = rf"^((?<year_first>{_YEAR_FIRST})|(?<year_last>{_YEAR_LAST})|(?<named>{_NAMED_MONTH}))([T ]{_CLOCK}{_ZONE})?$"
+_WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
 ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:|$)"
 
 
@@ -100,8 +103,14 @@ def sort_keys(ids: pl.Series, within: str) -> list[pl.Expr]:
     text = pl.col(ids.name)
     if ids.dtype != pl.String:
         return [text]
-    value = text
-    if ids.str.contains(_MOMENT).any():
+    # Serial numbers behind one word are the commonest ids, and this gives their order far sooner.
+    word = "".join(ids.head(1).drop_nulls()).rstrip(digits)
+    if re.fullmatch(_WORD, word) and ids.str.contains(f"^{pl.escape_regex(word)}[0-9]{{1,18}}$").all():
+        return [text.str.strip_prefix(word).cast(pl.Int64), text]
+    value, has_moments = text, ids.str.contains(_MOMENT).any()
+    if not has_moments and ids.str.len_bytes().n_unique() == 1 and not ids.cast(pl.Float64, strict=False).count():
+        return [text]
+    if has_moments:
         parts = text.str.extract_groups(_MOMENT).struct
         by_day, by_month = (
             parts.with_fields(moment=_moment(order, pl.field)).struct["moment"] for order in (True, False)
@@ -110,11 +119,13 @@ def sort_keys(ids: pl.Series, within: str) -> list[pl.Expr]:
             parts.with_fields(date=_year_last(order, pl.field)).struct["date"].count() for order in (True, False)
         )
         value = pl.when((months > days).over(within)).then(by_month).otherwise(by_day).fill_null(text)
-    # The digits of a fraction are already in order.
-    padded = value.str.replace_all(r"(^|[^.\d])(\d+)", "${1}" + "0" * 19 + "${2}").str.replace_all(
+    # Ids of one length, such as hashes, are in order as they are. So are the digits of a fraction.
+    length = text.str.len_bytes()
+    uneven = pl.when((length.min() != length.max()).over(within)).then(value)
+    padded = uneven.str.replace_all(r"(^|[^.\d])(\d+)", "${1}" + "0" * 19 + "${2}").str.replace_all(
         r"0*(\d{20})", "${1}"
     )
-    return [text.cast(pl.Float64, strict=False), padded, text]
+    return [text.cast(pl.Float64, strict=False), padded.fill_null(value), text]
 
 
 def _date(text: pl.Expr, *formats: str) -> pl.Expr:

@@ -5,6 +5,7 @@ cut, in their natural order, into a few blocks, whose sums are all but independe
 """
 
 from collections.abc import Collection
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -15,9 +16,10 @@ from modelrank.model.limits import MOST_BLOCKS
 from modelrank.model.losses import SQUARED
 from modelrank.model.sums import HAS_UNIT_LEVERAGE, LEFT_OUT_LOSS, LEFT_OUT_SQUARE, Sum
 from modelrank.read.spelling import sort_keys
+from modelrank.read.table import ALL_ROWS
 from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
-from modelrank.scan.runs import Ints, Mask, per_row, starts_of, taken
+from modelrank.scan.runs import Ints, Mask, per_row, taken
 from modelrank.scan.totals import Totals
 
 _FEWEST_IDS, _FEWEST_CLUSTERS = 8, 2
@@ -31,7 +33,7 @@ class BlockSums:
         self._is_compared: Mask = task.traits["is_test"] | (has_leverage & ~task.traits["has_test_rows"])
         self._blocks, self._n_blocks = [], []
         for ids in reference.ids if self._is_compared.any() else ():
-            blocks, n_distinct = _blocks_of(ids, reference.sizes, reference.counts)
+            blocks, n_distinct = _blocks_of(ids, reference.sizes, reference.counts, reference.keys.is_whole_key(ids))
             enough = n_distinct >= (_FEWEST_CLUSTERS if ids.name == "cluster" else _FEWEST_IDS)
             # One cluster rules a test out. An id column with few values merely adds none.
             self._is_compared &= enough[task.reference_of] | (ids.name != "cluster")
@@ -87,25 +89,31 @@ def _unseen_loss(is_squared: bool, has_leverage: bool) -> dict[str, Sum]:
     return {_UNSEEN_LOSS: Sum(loss)}
 
 
-def _blocks_of(ids: pl.Series, sizes: Ints, counts: Mask | None) -> tuple[NDArray[np.uint8], Ints]:
+def _blocks_of(ids: pl.Series, sizes: Ints, counts: Mask | None, is_distinct: bool) -> tuple[NDArray[np.uint8], Ints]:
     """Each row's block, and each reference's number of distinct values. Rows of weight 0 add no value."""
-    if (
-        len(sizes) == 1
-        and counts is None
-        and ids.dtype == pl.Int64
-        and not ids.has_nulls()
-        and (ids[1:] > ids[:-1]).all()
-    ):
-        n_blocks = min(len(ids), MOST_BLOCKS)
-        return np.repeat(
-            np.arange(n_blocks, dtype=np.uint8), np.diff(-(-np.arange(n_blocks + 1) * len(ids) // n_blocks))
-        ), sizes
+    if ids.dtype == pl.Binary:
+        with suppress(pl.exceptions.PolarsError):  # bytes that are no text, such as UUIDs, keep their own order
+            ids = ids.cast(pl.String)
+    if is_distinct and len(sizes) == 1 and counts is None and ids.dtype != pl.String and ids.is_sorted():
+        return _in_order(sizes), sizes
     rows = pl.DataFrame({"owner": np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes), "id": ids})
-    values = (rows if counts is None else rows.filter(counts)).unique()
-    values = values.sort("owner", *sort_keys(values["id"], "owner"), nulls_last=True)
-    n_distinct = np.bincount(owners := values["owner"].to_numpy(), minlength=len(sizes))
-    place, among = np.arange(values.height) - starts_of(n_distinct)[owners], n_distinct[owners]
-    values = values.with_columns(block=(place * np.minimum(among, MOST_BLOCKS) // among).astype(np.uint8))
-    return rows.join(values, ["owner", "id"], "left", maintain_order="left")["block"].fill_null(
-        0
-    ).to_numpy(), n_distinct
+    values = rows if counts is None else rows.filter(counts)
+    values = values if is_distinct else values.unique()
+    n_distinct = np.bincount(values["owner"].to_numpy(), minlength=len(sizes))
+    keys = [*[pl.col("owner")] * (len(sizes) > 1), *sort_keys(values["id"], "owner")]
+    order = values.lazy().with_row_index().sort(keys, nulls_last=True).select("index").collect().to_series()
+    of_values = np.empty(values.height, dtype=np.uint8)
+    of_values[order.to_numpy()] = _in_order(n_distinct)
+    if is_distinct:
+        blocks = np.zeros(rows.height, dtype=np.uint8)
+        blocks[ALL_ROWS if counts is None else counts] = of_values
+        return blocks, n_distinct
+    found = rows.join(values.with_columns(block=of_values), ["owner", "id"], "left", maintain_order="left")
+    return found["block"].fill_null(0).to_numpy(), n_distinct
+
+
+def _in_order(n_values: Ints) -> NDArray[np.uint8]:
+    """The blocks of sorted values, for one reference after another."""
+    among = n_values[:, None]
+    ends = np.minimum(-(-np.arange(MOST_BLOCKS + 1) * among // among.clip(1, MOST_BLOCKS)), among)
+    return np.repeat(np.tile(np.arange(MOST_BLOCKS, dtype=np.uint8), len(n_values)), np.diff(ends).ravel())

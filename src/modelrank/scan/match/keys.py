@@ -35,6 +35,10 @@ class HeldKeys:
             return NumberIndex.if_dense(self._joined()[0].to_numpy())
         return None
 
+    def is_whole_key(self, column: pl.Series) -> bool:
+        """Whether this column is known to tell all rows of a reference apart."""
+        return self.usable is None and [own.name for own in self._columns] == [column.name]
+
     def at(self, positions: Rows) -> list[pl.Series]:
         return [column[positions] for column in (self._columns if isinstance(positions, slice) else self._joined())]
 
