@@ -1,6 +1,6 @@
 """Arithmetic that Polars lacks, or does not repeat bit for bit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -16,19 +16,22 @@ def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
     Where Polars happens to hold a divisor as one constant, its `/` multiplies by the reciprocal, which rounds
     differently. How a column of figures is held depends on how the work was cut.
     """
-    return _elementwise("divide", numerator, denominator)
+    return _elementwise(np.divide, numerator, denominator)
 
 
 def special(function: str, *arguments: pl.Expr) -> pl.Expr:
     """A function of scipy.special, null where it is undefined."""
-    return _elementwise(function, *arguments)
 
-
-def _elementwise(name: str, *arguments: pl.Expr) -> pl.Expr:
-    def applied(operands: Sequence[pl.Series]) -> pl.Series:
+    def applied(*operands: np.ndarray) -> np.ndarray:
         import scipy.special
 
-        function = np.divide if name == "divide" else getattr(scipy.special, name)
+        return np.asarray(getattr(scipy.special, function)(*operands))
+
+    return _elementwise(applied, *arguments)
+
+
+def _elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl.Expr:
+    def applied(operands: Sequence[pl.Series]) -> pl.Series:
         with np.errstate(all="ignore"):
             return pl.Series(function(*(operand.to_numpy() for operand in operands)), nan_to_null=True)
 
@@ -42,12 +45,15 @@ def ordered_sum(values: pl.Expr) -> pl.Expr:
 
 def rounding_error(value: pl.Expr, precision: pl.Expr) -> pl.Expr:
     """Half a unit of the last digit that a value shows, for exports as coarse as one decimal or four digits."""
-    coarsest = (value.abs().log10().floor() - 3).clip(-1)
-    units = [pl.lit(10.0).pow(coarsest - finer) for finer in range(9)]
-    return pl.coalesce(
-        *(
-            pl.when(((value / unit).round() * unit - value).abs() <= precision * value.abs()).then(unit / 2)
-            for unit in units
-        ),
-        0.0,
-    )
+    return _elementwise(_half_a_unit, value, precision)
+
+
+def _half_a_unit(values: np.ndarray, precision: np.ndarray) -> np.ndarray:
+    """In NumPy, since as one expression Polars would work out the logarithm again at each use."""
+    sizes = np.abs(values)
+    coarsest, allowed = 10.0 ** np.maximum(np.floor(np.log10(sizes)) - 3, -1), precision * sizes
+    found = np.zeros(len(values))
+    for finer in reversed(range(9)):
+        unit = coarsest / 10**finer
+        np.copyto(found, unit, where=np.abs(np.rint(values / unit) * unit - values) <= allowed)
+    return found / 2

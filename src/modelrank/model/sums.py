@@ -85,23 +85,29 @@ TEST_SUMS = (
 """Those that the figures also read for test rows, with the prefix `test_`."""
 
 
-def _export_error(value: pl.Expr) -> pl.Expr:
-    """How far an export moved each value of a run, which was rounded to so many decimals or digits throughout."""
-    is_single = (value.cast(pl.Float32) == value).all().over("run")
-    shown = rounding_error(value, pl.when(is_single).then(2e-7).otherwise(FLOAT_NOISE))
-    decade = pl.lit(10.0).pow(value.abs().log10().floor())
+def with_export_error(rows: pl.DataFrame) -> pl.DataFrame:
+    """How far an export moved each value of a `run`, which was rounded to so many decimals or digits throughout."""
+    y_is_single = (_is_single(_Y).all() & (_Y != _Y.round(4)).any()).over("run")
+    errors = [_export_error(rows, value) for value in (_FITTED, _ERROR)]
+    return rows.with_columns(export_error=pl.max_horizontal(*errors, pl.when(y_is_single).then(1.2e-7 * _Y.abs())))
+
+
+def _is_single(value: pl.Expr) -> pl.Expr:
+    return value.cast(pl.Float32) == value
+
+
+def _export_error(rows: pl.DataFrame, value: pl.Expr) -> pl.Series:
+    is_single, shown, decade = map(pl.col, ("is_single", "shown", "decade"))
+    rows = rows.with_columns(is_single=_is_single(value).all().over("run")).with_columns(
+        shown=rounding_error(value, pl.when(is_single).then(2e-7).otherwise(FLOAT_NOISE)),
+        decade=pl.lit(10.0).pow(value.abs().log10().floor()),
+    )
     by_digits = decade * pl.when(value != 0).then(shown / decade).min().over("run")
     # Single precision also loses digits while it fits.
-    return pl.max_horizontal(
-        shown.min().over("run"), by_digits, pl.when(is_single).then(4e-6 * (_FITTED.abs() + _Y.abs()))
-    )
+    while_fitting = pl.when(is_single).then(4e-6 * (_FITTED.abs() + _Y.abs()))
+    return rows.select(pl.max_horizontal(shown.min().over("run"), by_digits, while_fitting)).to_series()
 
 
-EXPORT_ERROR = pl.max_horizontal(
-    _export_error(_FITTED),
-    _export_error(_ERROR),
-    pl.when(((_Y.cast(pl.Float32) == _Y).all() & (_Y != _Y.round(4)).any()).over("run")).then(1.2e-7 * _Y.abs()),
-)
 _MOVED, _LEVER = pl.col("export_error"), _ERROR.abs() + (_FITTED - _CENTRE).abs()
 # Rows with one fitted value are all moved alike.
 OF_ROUNDING = {

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from modelrank.model.sums import EXPORT_ERROR, OF_CANDIDATE, OF_ROUNDING, OF_SCALE
+from modelrank.model.sums import OF_CANDIDATE, OF_ROUNDING, OF_SCALE, with_export_error
 from modelrank.read.table import Handles
 from modelrank.scan.blocks import BlockSums
 from modelrank.scan.coverage import Coverage, Gaps
@@ -72,7 +72,7 @@ def scrutinise(task: Task) -> pl.DataFrame:
                 # The group's other runs are taken to repeat each fitted value as often as this one does.
                 n_alike = pl.len().over("run", "fitted") * batch.of_groups(task.sizes) / pl.len().over("run")
                 weight = pl.col("sample_weight") if "sample_weight" in rows.columns else 1.0
-                rows = rows.with_columns(export_error=EXPORT_ERROR, weight_moved_alike=n_alike * weight)
+                rows = with_export_error(rows).with_columns(weight_moved_alike=n_alike * weight)
                 rounding.add(rows, batch.members, batch.lengths)
     return pl.DataFrame({"group": task.groups, **rounding.values, **scale.values})
 
