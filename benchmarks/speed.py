@@ -145,14 +145,32 @@ def other_inputs(bench: Bench) -> None:
     row(f"CSV of {(folders[0] / 'residuals.csv').stat().st_size / 1e9:.1f} GB", *bench.costs(*commands, repeats=1))
 
 
+def other_tables(bench: Bench) -> None:
+    header("4 candidates of 5M rows, with leverage", "modelrank", "ratio")
+    folder, row_id = bench.folder(Workload("", 4, 5 * 10**6, has_leverage=True)), pl.col("row_id")
+    changes = {
+        "row numbers": row_id,
+        "text ids with a serial number": pl.format("POL-{}", row_id).alias("row_id"),
+        "hashes as ids": pl.format("{}h", row_id.hash().cast(pl.String).str.zfill(20)).alias("row_id"),
+        "`fitted` rounded to 2 decimals": pl.col("fitted").round(2),
+    }
+    with tempfile.TemporaryDirectory(dir=bench.data) as scratch:
+        paths = [Path(scratch, f"{number}.parquet") for number in range(len(changes))]
+        for path, change in zip(paths, changes.values(), strict=True):
+            pl.read_parquet(folder / "residuals").with_columns(change).write_parquet(path)
+        costs = bench.costs(*([bench.modelrank, "rank", path] for path in paths), repeats=3)
+    for title, cost in zip(changes, costs, strict=True):
+        row(title, cost, times(cost, costs[0]))
+
+
 def audit(bench: Bench) -> None:
     """A dry run takes no fingerprints and no aggregates for the report, and writes nothing."""
     header("workload", "a job", "its dry run", "ratio")
-    folder = bench.folder(MAIN["files"])
-    with tempfile.TemporaryDirectory(dir=bench.data) as scratch:
-        command = [bench.modelrank, "run", write_job(Path(scratch, "job.toml"), folder, [])]
-        whole, dry = bench.costs(command, [*command, "--dry-run"])
-    row(MAIN["files"].title, whole, dry, times(whole, dry))
+    for workload in (MAIN["files"], MAIN["tall"]):
+        with tempfile.TemporaryDirectory(dir=bench.data) as scratch:
+            command = [bench.modelrank, "run", write_job(Path(scratch, "job.toml"), bench.folder(workload), [])]
+            whole, dry = bench.costs(command, [*command, "--dry-run"])
+        row(workload.title, whole, dry, times(whole, dry))
 
 
 def write_job(config: Path, folder: Path, by: list[str]) -> Path:
@@ -203,7 +221,18 @@ def start_up(bench: Bench) -> None:
 
 SECTIONS = {
     f.__name__: f
-    for f in (against_unchecked, against_checked, scaling, refusals, other_inputs, audit, history, start_up, profile)
+    for f in (
+        against_unchecked,
+        against_checked,
+        scaling,
+        refusals,
+        other_inputs,
+        other_tables,
+        audit,
+        history,
+        start_up,
+        profile,
+    )
 }
 
 if __name__ == "__main__":
