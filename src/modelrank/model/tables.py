@@ -49,6 +49,7 @@ class Table(pa.DataFrameModel):
         return frame.lazy().select(*cls.types()).cast(pl.Schema(cls.types())).collect(engine="in-memory")
 
     @classmethod
+    @cache
     def constraints(cls, *checks: pa.Check) -> pa.DataFrameSchema:
         """What is left to check of a narrowed frame. Pandera is slow on each column, and most have only a type."""
         schema = cls.to_schema()
@@ -59,12 +60,7 @@ class Table(pa.DataFrameModel):
     def of(cls, frame: pl.DataFrame | pl.LazyFrame) -> DataFrame[Self]:
         """The declared columns of a frame, validated. No other column reaches the next step."""
         with always_validating():
-            return cast("DataFrame[Self]", _constraints(cls).validate(cls.narrowed(frame)))
-
-
-@cache
-def _constraints(table: type[Table]) -> pa.DataFrameSchema:
-    return table.constraints()
+            return cast("DataFrame[Self]", cls.constraints().validate(cls.narrowed(frame)))
 
 
 def columns(types: Mapping[str, Any]) -> Any:

@@ -71,7 +71,7 @@ class Batch:
     def measured(self, role: str) -> Measured:
         """A value that candidates share. Nulls arrive as NaN, and a table without weights has weights of 1."""
         if role != "y":
-            values = self.column(role).to_numpy() if self.binding.has(role) else np.ones(self.n_rows)
+            values = self.column(role).to_numpy() if self.binding.has(role) else np.broadcast_to(1.0, self.n_rows)
             return Measured(values, self.binding.precision(role))
         y = self.fit.get("y")
         if y is not None and not y.has_nulls():

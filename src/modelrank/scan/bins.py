@@ -61,10 +61,7 @@ def _counted_rows(task: Task) -> Iterator[_Runs]:
                 y = batch.measured("y").values
                 rows = with_errors(pl.DataFrame({**batch.fit, "y": y, "given_y": y}))
                 values = {"fitted": rows["fitted"].to_numpy(), "residual": rows["error"].to_numpy()}
-                for role in ("sample_weight", "exposure"):
-                    values[role] = (
-                        batch.measured(role).values if batch.binding.has(role) else np.broadcast_to(1.0, len(y))
-                    )
+                values |= {role: batch.measured(role).values for role in ("sample_weight", "exposure")}
                 counts = values["sample_weight"] > 0
                 if counts.all():
                     yield _Runs(batch.members, batch.lengths, values)
