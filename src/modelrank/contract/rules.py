@@ -8,7 +8,7 @@ import pandera.polars as pa
 import polars as pl
 from pandera.errors import SchemaError
 
-from modelrank.model.tables import Table, Violations, always_validating
+from modelrank.model.tables import Table, Violations, validate
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,28 +34,21 @@ class Rulebook:
 
     @cached_property
     def _schema(self) -> pa.DataFrameSchema:
-        # Each check costs several queries, so all rules are one check.
-        any_broken = pl.any_horizontal(rule.broken.fill_null(True) for rule in self.rules).any()
-        every_rule = pa.Check(lambda data: not data.lazyframe.select(any_broken).collect().item(), name="every rule")
-        return self.table.constraints(every_rule)
+        return self.table.constraints(*(~rule.broken for rule in self.rules))
 
     def violations(self, frame: pl.DataFrame) -> pl.DataFrame:
         frame = self.table.narrowed(frame)
         try:
-            with always_validating():
-                self._schema.validate(frame)
+            validate(self._schema, frame)
         except SchemaError:
-            found = pl.concat(_worded(rule, frame) for rule in self.rules)
-            if found.is_empty():
+            offenders = [(rule, frame.filter(rule.broken.fill_null(True))) for rule in self.rules]
+            if not (found := [_worded(rule, rows) for rule, rows in offenders if rows.height]):
                 raise
-            return found
-        return pl.DataFrame(schema=Violations.types())
+            return pl.concat(found)
+        return Violations.types().to_frame()
 
 
-def _worded(rule: Rule, frame: pl.DataFrame) -> pl.DataFrame:
-    offenders = frame.filter(rule.broken.fill_null(True))
-    if offenders.is_empty():
-        return pl.DataFrame(schema=Violations.types())
+def _worded(rule: Rule, offenders: pl.DataFrame) -> pl.DataFrame:
     words = {"rule": rule.name, "problem": rule.problem, "remedy": rule.remedy}
     return Violations.narrowed(
         offenders.with_columns(

@@ -1,8 +1,7 @@
 """What each step takes and gives, as strict Pandera models. Tables with a row for each candidate share one order."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Mapping
+from functools import cache, partial
 from threading import Lock
 from typing import Any, Self, cast
 
@@ -24,16 +23,25 @@ def optional(item: type[pl.DataType] | None = None) -> Any:
     return pa.Field(nullable=True, dtype_kwargs=None if item is None else {"inner": item})
 
 
-@contextmanager
-def always_validating() -> Iterator[None]:
+def validate(schema: pa.DataFrameSchema, frame: pl.DataFrame) -> None:
     """Pandera's environment variables cannot switch this off, nor to the Narwhals backend, which rejects lists."""
     with _BACKEND, config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
         uses_narwhals = CONFIG.use_narwhals_backend
         set_config(use_narwhals_backend=False)  # only the global setting is read
         try:
-            yield
+            schema.validate(frame.lazy())
         finally:
             set_config(use_narwhals_backend=uses_narwhals)
+
+
+def _collected(query: pl.LazyFrame) -> pl.DataFrame:
+    """On a row for each candidate, Polars' optimiser and its default engine cost more than the work."""
+    return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
+
+
+def _always(holds: pl.Expr, data: pa.PolarsData) -> bool:
+    """A null does not hold."""
+    return bool(_collected(data.lazyframe.select(holds.all(ignore_nulls=False))).item())
 
 
 class Table(pa.DataFrameModel):
@@ -41,26 +49,39 @@ class Table(pa.DataFrameModel):
         strict = True
 
     @classmethod
-    def types(cls) -> dict[str, pl.DataType]:
-        return {name: column.dtype.type for name, column in cls.to_schema().columns.items()}
+    @cache
+    def types(cls) -> pl.Schema:
+        return pl.Schema({name: column.dtype.type for name, column in cls.to_schema().columns.items()})
 
     @classmethod
     def narrowed(cls, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
-        return frame.lazy().select(*cls.types()).cast(pl.Schema(cls.types())).collect(engine="in-memory")
-
-    @classmethod
-    @cache
-    def constraints(cls, *checks: pa.Check) -> pa.DataFrameSchema:
-        """What is left to check of a narrowed frame. Pandera is slow on each column, and most have only a type."""
-        schema = cls.to_schema()
-        constrained = {name: column for name, column in schema.columns.items() if column.checks or not column.nullable}
-        return pa.DataFrameSchema(constrained, checks=[*schema.checks, *checks], unique=schema.unique, name=schema.name)
+        return _collected(frame.lazy().select(cls._casts()))
 
     @classmethod
     def of(cls, frame: pl.DataFrame | pl.LazyFrame) -> DataFrame[Self]:
         """The declared columns of a frame, validated. No other column reaches the next step."""
-        with always_validating():
-            return cast("DataFrame[Self]", cls.constraints().validate(cls.narrowed(frame)))
+        validate(cls._own_constraints(), found := cls.narrowed(frame))
+        return cast("DataFrame[Self]", found)
+
+    @classmethod
+    def constraints(cls, *on_every_row: pl.Expr) -> pa.DataFrameSchema:
+        """What is left to check of a narrowed frame. Pandera is slow on each column and check, so most are one."""
+        schema = cls.to_schema()
+        required = (pl.col(name).is_not_null() for name, column in schema.columns.items() if not column.nullable)
+        holds = pl.all_horizontal(True, *required, *on_every_row)
+        checks = [*schema.checks, pa.Check(partial(_always, holds), name="no value missing, no rule broken")]
+        constrained = {name: column for name, column in schema.columns.items() if column.checks}
+        return pa.DataFrameSchema(constrained, checks=checks, unique=schema.unique, name=schema.name)
+
+    @classmethod
+    @cache
+    def _own_constraints(cls) -> pa.DataFrameSchema:
+        return cls.constraints()
+
+    @classmethod
+    @cache
+    def _casts(cls) -> list[pl.Expr]:
+        return [pl.col(name).cast(dtype) for name, dtype in cls.types().items()]
 
 
 def columns(types: Mapping[str, Any]) -> Any:
@@ -219,18 +240,15 @@ _Published: Any = columns(
 class Published(_Published, PerCandidate):  # type: ignore[misc]
     """The selection table, by segment and rank. Nothing that breaks it leaves the stage."""
 
-    class Config:
-        strict = True
-        unique = ("segment", "model_id")
-
     @pa.dataframe_check
     @classmethod
     def is_coherent(cls, data: pa.PolarsData) -> bool:
         rank = pl.col("rank")
         holds = pl.all_horizontal(
-            ~pl.any_horizontal(pl.col(pl.Float64).is_nan().fill_null(False)),
+            pl.struct("segment", "model_id").is_first_distinct(),
+            ~pl.any_horizontal(pl.col(pl.Float64).is_nan()).fill_null(False),
             rank.is_null() | ((pl.int_range(1, pl.len() + 1).over("segment") == rank) & pl.col("delta").is_not_null()),
             rank.is_not_null() | (pl.col("flags").list.len() > 0),
             (pl.col("selected").sum().over("segment") <= 1) & (pl.col("selected") == pl.col("reason").is_not_null()),
         )
-        return bool(data.lazyframe.select(holds.all(ignore_nulls=False)).collect().item())
+        return _always(holds, data)

@@ -79,8 +79,8 @@ class FrameTable(Table):
 
     def _from_polars(self, data: pl.DataFrame | pl.LazyFrame) -> None:
         def select(names: list[str]) -> Iterable[pl.DataFrame]:
-            query = data.lazy().select(pl.selectors.by_index([*map(self.headers.index, names)]))
-            return [query.collect()] if self._is_in_memory else query.collect_batches()
+            chosen = data.select(pl.selectors.by_index([*map(self.headers.index, names)]))
+            return [chosen] if isinstance(chosen, pl.DataFrame) else chosen.collect_batches()
 
         self.headers, self._select = data.collect_schema().names(), select
 

@@ -56,7 +56,7 @@ def details(
         if each in (criterion, size_criterion)
         or (scores[each.name].count() and (is_least_squares or not each.judges_squares))
     ]
-    places = pl.collect_all(placed(scores, each).select("place") for each in verdicts)
+    places = [placed(scores, each).select("place").collect(engine="in-memory") for each in verdicts]
     wins = (
         pl.when(
             pl.col(each.name).is_not_null()
