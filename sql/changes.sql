@@ -14,7 +14,8 @@ successions as (
         this.segment is not null as has_segment,
         this.reason = 'pinned' or earlier.reason = 'pinned' as was_pinned,
         this.previous_may_stay,
-        this.previous_p_behind
+        this.previous_p_behind,
+        this.previous_p_ahead
     from choices as this
     full join choices as earlier on this.run_number = earlier.run_number + 1 and this.segment = earlier.segment
     where this.model_id is distinct from earlier.model_id
@@ -46,6 +47,7 @@ select
         when not previous_may_stay then 'candidate_gone'
         when previous_p_behind is null or model_id is null then 'not_compared'
         when previous_p_behind < 0.05 then 'better'
+        when previous_p_ahead < 0.05 then 'worse'
         else 'within_noise'
     end as cause
 from successions

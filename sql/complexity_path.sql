@@ -10,7 +10,7 @@ with fits as (
         fit.adj_r2,
         fit.pred_r2,
         fit.d2,
-        1 - fit.loo_deviance / fit.null_deviance as loo_d2,
+        1 - fit.loo_deviance / nullif(fit.null_deviance, 0) as loo_d2,
         fit.holdout_d2,
         details.size_criterion as criterion,
         details.size_score as score,

@@ -9,17 +9,9 @@ import tempfile
 from pathlib import Path
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(
-    [
-        "modelrank.api",
-        "modelrank.cli.app",
-        "modelrank.cli.formats",
-        "modelrank.job.run",
-        "botocore.session",
-        "pandas",
-        "scipy.special",
-    ]
-)
+FORKS.set_forkserver_preload(["preloaded"])
+# The server does not inherit sys.path.
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
 CHANGES = {"os.rename", "os.symlink", "os.remove", "os.rmdir", "os.mkdir", "open"}
 
 
@@ -65,20 +57,24 @@ def _command(arguments, cwd, environment, streams):
 
 
 def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
-    """Is killed at its n-th change to the output folder."""
-    from modelrank.store import durable
+    """Is killed before its n-th write to S3, or once the folder is in its n-th state."""
+    seen = None
+
+    def is_new_state():
+        nonlocal seen
+        before, seen = seen, {(path, path.lstat().st_ino, path.lstat().st_size) for path in folder.rglob("*")}
+        return seen != before
 
     def die_on_cue(event, arguments):
         nonlocal steps_left
-        # Flushes open their file too, so this also stops between writing a file and the next step.
-        is_read = event == "open" and arguments[1] in ("r", "rb")
+        if event == "ctypes.dlsym" and arguments[1] == "renameat2" and not can_exchange:
+            raise AttributeError(arguments[1])  # as on a system without it
         is_put = event == "http.client.send" and bytes(arguments[1][:4]) == b"PUT "
-        if is_put or (event in CHANGES and not is_read and str(arguments[0]).startswith(str(folder))):
+        # Flushes open their file too, so this also stops between writing a file and the next step.
+        if is_put or (event in CHANGES and str(arguments[0]).startswith(str(folder)) and is_new_state()):
             steps_left -= 1
             if steps_left == 0:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    if not can_exchange:
-        durable.exchange = lambda *_: False  # as on a system without renameat2
     sys.addaudithook(die_on_cue)
     selection.publish(folder, run_id=run_id, replace=True)

@@ -9,7 +9,7 @@ import pytest
 
 import modelrank
 from modelrank.model.layout import RUN_FILES
-from support import FIXTURES, candidates, query
+from support import FIXTURES, candidates, query, write_job
 
 OLD, NEW = modelrank.rank(candidates(n_models=2)), modelrank.rank(candidates(n_models=3))
 DAMAGES = {
@@ -106,3 +106,14 @@ def test_an_old_run_whose_time_is_lost_does_not_become_the_latest_by_a_repair(fo
         DAMAGES["emptied"](folder / "runs" / "r1" / name)
     with pytest.raises(modelrank.PublishError, match="as_of is lost"):
         NEW.publish(folder, run_id="r1", replace=True)
+
+
+@pytest.mark.parametrize("name", ["run.json", "details.parquet"])
+def test_a_repair_reads_the_day_of_its_run(tmp_path, name):
+    for day, n_models in (("2026-01-02", 2), (dt.datetime.now(dt.UTC).date(), 3)):
+        candidates(n_models=n_models).write_parquet(tmp_path / f"{day}.parquet")
+    config = write_job(tmp_path, residuals="{as_of}.parquet")
+    modelrank.run(config, run_id="r", as_of="2026-01-02")
+    (tmp_path / "out" / "runs" / "r" / name).unlink()
+    modelrank.run(config, run_id="r", replace=True)
+    assert query(tmp_path / "out", "select as_of::date, n_candidates from runs") == [(dt.date(2026, 1, 2), 2)]

@@ -426,3 +426,77 @@ def test_a_declared_likelihood_is_not_set_against_a_computed_one_of_weighted_cou
         .with_columns(sample_weight=2, log_lik=pl.when(model_id="poisson").then(-2337.3))
     )
     assert blamed(frame) == {("poisson_all", "families_differ")}
+
+
+def test_an_honest_quantile_is_no_link_scale_but_its_logarithm_is():
+    rng = np.random.default_rng(0)
+    scale = rng.uniform(0.5, 3, 2000)
+    wide = pl.DataFrame({"row_id": range(2000), "y": rng.gamma(1, scale), "low": -np.log(0.75) * scale, "mean": scale})
+    options = {"columns": {"candidates": "*"}, "out_of_sample": True}
+    assert ranking(modelrank.rank(wide, loss="quantile(0.25)", **options)) == ["low", "mean"]
+    logged = wide.drop("low").with_columns(logged=np.log(np.log(2) * scale))
+    assert blamed(logged, loss="absolute", **options) == {("logged", "wrong_scale")}
+
+
+def test_a_lognormal_fit_explains_what_least_squares_explains_of_the_logarithm(tmp_path):
+    logs = candidates(weighted=True)
+    found = modelrank.rank(logs.with_columns(pl.col("y", "fitted").exp()), family="lognormal")
+    found.publish(tmp_path)
+    p_values = dict(query(tmp_path, "select model_id, p_value from anova where source = 'regression'"))
+    for model, row in rows(modelrank.rank(logs)).items():
+        assert (rows(found)[model]["d2"], p_values[model]) == approx((row["r2"], row["f_pvalue"]))
+
+
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_rare_events_on_uneven_rows_are_seldom_called_overdispersed(family):
+    rng, shape = np.random.default_rng(0), (300, 500)
+    trials = np.exp(rng.normal(2, 2, shape)) if family == "poisson" else rng.integers(1, 21, shape)
+    rate = 0.1 if family == "poisson" else 0.01
+    spread = np.where(np.arange(300)[:, None] < 280, 1, 9 * rng.beta(0.2, 1.6, shape))
+    events = rng.poisson(rate * trials * spread) if family == "poisson" else rng.binomial(trials, rate * spread**1.8)
+    area, row_id = np.indices(shape).reshape(2, -1)
+    frame = pl.DataFrame({"area": area, "row_id": row_id, "sample_weight": trials.ravel()})
+    frame = frame.with_columns(y=(events / trials).ravel())
+    frame = frame.with_columns(fitted=np.repeat(events.sum(1) / trials.sum(1), 500), model_id=0, n_predictors=0)
+    flags = modelrank.rank(frame, by="area", family=family).table.sort("area")["flags"].list.contains("overdispersed")
+    assert (flags[:280].mean() < 0.03, flags[280:].mean() > 0.9) == (True, True)
+
+
+def test_a_fit_that_declares_another_likelihood_is_not_judged_as_its_family():
+    frame = table_of("quine").filter(pl.col("family") == "poisson").drop("leverage", "terms", strict=False)
+    frame = frame.filter(model_id=frame["model_id"][0]).with_columns(terms=pl.lit("a + b"))
+    plain = modelrank.rank(frame).table.row(0, named=True)
+    found = [
+        modelrank.rank(frame.with_columns(log_lik=value)).table["flags"].list.contains("overdispersed").item()
+        for value in (round(plain["log_lik"], 1), plain["log_lik"] + 300)
+    ]
+    assert found == [True, False]
+
+
+def test_likelihoods_that_treat_weights_differently_give_no_verdict(tmp_path):
+    frame = candidates(weighted=True).with_columns(pl.col("y").abs().round(), FITTED.abs(), sample_weight=2.0)
+    frame = frame.with_columns(log_lik=pl.when(model_id="m2").then(-150.0))
+    (found := modelrank.rank(frame, family="poisson", rank_by="loo_deviance")).publish(tmp_path)
+    assert found.table["akaike_weight"].count() == 0
+    assert query(tmp_path, "from criteria_winners where criterion in ('aic', 'bic')") == []
+
+
+@pytest.mark.parametrize("weight", [1.0, 50.0])
+def test_summaries_with_and_without_log_lik_mix_only_if_unweighted(weight):
+    table = modelrank.rank(candidates().with_columns(sample_weight=weight)).table
+    declared = pl.when(model_id="m0").then(pl.col("log_lik", "n_parameters")).name.keep()
+    summaries = table.select("model_id", "n", "n_predictors", "rss", "tss", declared)
+    if weight == 1:
+        assert ranking(modelrank.rank_summaries(summaries)) == table.sort("aic")["model_id"].to_list()
+    else:
+        with pytest.raises(modelrank.ContractError, match="families_differ: m1, m2, m3"):
+            modelrank.rank_summaries(summaries)
+    assert ranking(modelrank.rank_summaries(summaries, columns={"log_lik": None})) == table["model_id"].to_list()
+
+
+def test_an_excluded_candidate_does_not_make_a_constant_response_a_fault():
+    base = pl.DataFrame({"area": ["idle"] * 9 + ["busy"] * 9, "row_id": range(18), "y": [0] * 9 + [*range(9)]})
+    good = [base.with_columns(model_id=n, fitted=pl.col("y") + n, family=pl.lit("poisson")) for n in (1, 2)]
+    broken = base.with_columns(model_id=3, fitted=1).filter(pl.col("row_id") % 9 > 0)
+    found = modelrank.rank([*good, broken], by="area", out_of_sample=True, on_violation="exclude")
+    assert (found.winners["model_id"].to_list(), set(found.violations["model_id"])) == (["1", "1"], {"3"})

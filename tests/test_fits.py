@@ -6,9 +6,10 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from pytest import approx
+from scipy import stats
 
 import modelrank
-from support import blamed, rows
+from support import blamed, query, rows
 
 RNG = np.random.default_rng(0)
 DATA = pd.DataFrame(RNG.normal(size=(30, 3)), columns=["y", "a", "b"], index=[f"r{i}" for i in range(30)]).assign(
@@ -144,3 +145,51 @@ def test_a_scaled_poisson_is_quasi_and_frequency_weights_are_refused():
     assert modelrank.residual_table({"m": model.fit(scale="X2")})["family"][0] == "quasipoisson"
     with pytest.raises(modelrank.InputError, match="freq_weights"):
         modelrank.residual_table({"m": smf.glm("claims ~ a", COUNTS, freq_weights=COUNTS.trials).fit()})
+
+
+def glms(response, family, **fits):
+    return {
+        name: smf.glm(f"{response} ~ {terms}", OFFSETS, **{"family": family, **more}).fit()
+        for name, (terms, more) in fits.items()
+    }
+
+
+OFFSETS = pd.DataFrame({"t": RNG.uniform(0.05, 3, 300), "x": RNG.uniform(0, 2, 300), "noise": RNG.normal(size=300)})
+OFFSETS = OFFSETS.assign(claims=RNG.poisson(2 * OFFSETS.t), size=RNG.gamma(3, np.exp(OFFSETS.x)))
+REGRESSION_P = "select model_id, p_value from anova where source = 'regression'"
+
+
+@pytest.mark.parametrize("given", [{"offset": np.log(OFFSETS.t)}, {"exposure": OFFSETS.t}], ids=["offset", "exposure"])
+def test_the_null_model_has_the_offset_that_all_fits_share(tmp_path, given):
+    fits = glms("claims", sm.families.Poisson(), noise=("noise", given), flat=("1", {"exposure": OFFSETS.t}))
+    (selection := modelrank.rank(modelrank.residual_table(fits))).publish(tmp_path)
+    p = stats.chi2.sf(fits["noise"].null_deviance - fits["noise"].deviance, 1)
+    assert rows(selection)["noise"]["null_deviance"] == approx(fits["noise"].null_deviance)
+    assert (dict(query(tmp_path, REGRESSION_P))["noise"], selection.table["nested_pvalue"].max()) == approx((p, p))
+
+
+def test_a_fit_with_an_offset_is_not_tested_against_a_mean_without_it(tmp_path):
+    given = {"exposure": OFFSETS.t}
+    fits = glms("claims", sm.families.Poisson(), noise=("noise", given), flat=("1", given), free=("t", {}))
+    modelrank.rank(table := modelrank.residual_table(fits)).publish(tmp_path)
+    assert [model for model, p in query(tmp_path, REGRESSION_P) if p is not None] == ["free"]
+    modelrank.rank(table.drop("model_form")).publish(tmp_path)
+    assert dict(query(tmp_path, REGRESSION_P))["noise"] is None
+
+
+@pytest.mark.filterwarnings("ignore:.*does not respect the domain")
+@pytest.mark.parametrize(
+    ("response", "family", "other"),
+    [
+        ("size", sm.families.Gamma(sm.families.links.Log()), {"family": sm.families.Gamma()}),
+        ("claims", sm.families.Poisson(), {"exposure": OFFSETS.t}),
+        ("claims", sm.families.NegativeBinomial(alpha=2), {"family": sm.families.NegativeBinomial(alpha=0.3)}),
+    ],
+    ids=["link", "offset", "fixed alpha"],
+)
+def test_fits_that_differ_in_more_than_their_terms_are_not_nested(response, family, other):
+    def n_tests(small, large):
+        fits = glms(response, family, small=("x", small), large=("x + noise", large))
+        return modelrank.rank(modelrank.residual_table(fits)).table["nested_pvalue"].count()
+
+    assert (n_tests({}, {}), n_tests(other, other), n_tests({}, other), n_tests(other, {})) == (1, 1, 0, 0)

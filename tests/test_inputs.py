@@ -3,6 +3,7 @@
 import datetime as dt
 import logging
 import uuid
+from dataclasses import replace
 
 import duckdb
 import numpy as np
@@ -14,9 +15,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import modelrank
-from modelrank.model import limits
+from modelrank.api import rank_residuals
+from modelrank.model.settings import Settings
+from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column
 from modelrank.read.table import ALL_ROWS
+from modelrank.scan.workers import Workers
 from processes import cli
 from support import assert_same, blamed, candidates, changed, ranking, violations, write_job
 
@@ -51,6 +55,38 @@ def test_a_folder_that_contradicts_its_file(tmp_path):
     CLEAN.write_parquet(tmp_path / "model_id=m9" / "part.parquet")
     with pytest.raises(modelrank.InputError, match="folder says model_id is 'm9'"):
         modelrank.rank(tmp_path)
+
+
+@pytest.mark.parametrize("n_models", [2, 9], ids=["few files", "many small files"])
+@pytest.mark.parametrize(
+    ("stored", "alike", "other"),
+    [
+        (pl.lit(1), "01", "2"),
+        (pl.lit(2024), "FY24", "2025"),
+        (pl.lit(0.1, pl.Float32), "0.10", "0.2"),
+        (pl.lit(True), "True", "False"),
+        (pl.date(2026, 1, 2), "2026-01-02", "2026-02-01"),
+    ],
+    ids=["month", "year", "level", "truth", "date"],
+)
+def test_a_folder_is_held_to_a_typed_label_in_its_file(tmp_path, n_models, stored, alike, other):
+    frame = candidates(n_models=n_models).with_columns(area=stored)
+    (folder := tmp_path / f"area={alike}").mkdir()
+    for (model,), part in frame.group_by("model_id"):
+        part.write_parquet(folder / f"{model}.parquet")
+    assert modelrank.rank(tmp_path, by="area").winners.height == 1
+    (tmp_path / f"area={other}").mkdir()
+    (folder / "m1.parquet").rename(tmp_path / f"area={other}" / "m1.parquet")
+    with pytest.raises(modelrank.InputError, match=f"m1.parquet: its folder says area is '{other}'"):
+        modelrank.rank(tmp_path, by="area")
+
+
+def test_a_folder_that_contradicts_its_models_table(tmp_path):
+    frame = CLEAN.with_columns(area=1)
+    (tmp_path / "area=2").mkdir()
+    frame["area", "model_id", "n_predictors"].unique().write_parquet(tmp_path / "area=2" / "models.parquet")
+    with pytest.raises(modelrank.InputError, match="folder says area is '2', but the file says '1'"):
+        modelrank.rank(frame, tmp_path, by="area")
 
 
 @pytest.mark.parametrize(
@@ -283,12 +319,31 @@ def test_an_input_that_changes_while_it_is_read(tmp_path, meddle):
         modelrank.run(write_job(tmp_path, residuals=write_each(folder).name), progress=before_the_scan)
 
 
-@pytest.mark.parametrize("name", ["FILES", "CANDIDATES", "CANDIDATE_ROWS", "ROW_GROUP_ROWS", "STRETCHES"])
-def test_limits_are_enforced(tmp_path, name, monkeypatch):
-    limit = getattr(limits, name)
-    monkeypatch.setattr(limits, name, limits.Limit(3, limit.of, limit.remedy))
+@pytest.mark.parametrize("name", ["files", "stretches"])
+def test_the_limits_on_files_and_stretches(tmp_path, name):
+    limit = replace(getattr(Tuning(), name), most=3)
     with pytest.raises(modelrank.InputError, match=f"more than 3 {limit.of}"):
-        modelrank.rank(write_each(tmp_path))
+        rank_residuals(write_each(tmp_path), None, Settings(), Workers(tuning=Tuning(**{name: limit})))
+
+
+def test_the_limit_on_candidates():
+    frame = pl.select(model_id=pl.int_range(2_000_001))
+    with pytest.raises(modelrank.InputError, match="more than 2,000,000 candidates"):
+        modelrank.rank(CLEAN, frame)
+    with pytest.raises(modelrank.InputError, match="more than 2,000,000 candidates"):
+        modelrank.rank(frame.with_columns(row_id=0, y=0.0, fitted=0.0))
+
+
+def test_the_limit_on_the_rows_of_a_candidate():
+    zeros = pl.DataFrame(dict.fromkeys(("model_id", "row_id", "y", "fitted"), np.zeros(480_000, dtype=np.int8)))
+    with pytest.raises(modelrank.InputError, match="more than 250,000,000 rows for one candidate"):
+        modelrank.rank(pl.concat([zeros] * 521, rechunk=False))
+
+
+def test_the_limit_on_the_rows_of_a_row_group(tmp_path):
+    duckdb.sql("select true as y from range(250_000_001)").write_parquet(f"{tmp_path}/r.parquet", row_group_size=2**28)
+    with pytest.raises(modelrank.InputError, match="more than 250,000,000 rows in one row group"):
+        modelrank.rank(tmp_path)
 
 
 def test_a_partitioned_models_table_declares_only_its_own_segments(tmp_path):
@@ -465,3 +520,18 @@ def test_test_rows_alone_are_not_ranked_in_sample(rank_by):
 def test_summaries_without_any_model_id():
     with pytest.raises(modelrank.ContractError, match="Name the candidate"):
         modelrank.rank_summaries(pl.DataFrame({"model_id": None, "n": [9, 9], "n_predictors": 1, "r2": 0.5}))
+
+
+def test_weights_in_folder_names_are_not_passed_over(tmp_path):
+    weighted = CLEAN.with_columns(sample_weight=pl.col("row_id") % 2)
+    pq.write_to_dataset(weighted.to_arrow(), tmp_path, partition_cols=["sample_weight"])
+    with pytest.raises(modelrank.InputError, match="sample_weight in a folder's name"):
+        modelrank.rank(tmp_path)
+    assert_same(modelrank.rank(tmp_path, columns={"sample_weight": None}), modelrank.rank(CLEAN))
+
+
+def test_a_pattern_takes_a_column_called_fitted_and_no_index_without_a_header(tmp_path):
+    wide = CLEAN.pivot("model_id", index=["row_id", "y"], values="fitted").rename({"m2": "fitted"})
+    wide.to_pandas().to_csv(tmp_path / "wide.csv")
+    found = modelrank.rank(tmp_path, columns={"candidates": "*"}, out_of_sample=True)
+    assert sorted(found.table["model_id"]) == ["fitted", "m0", "m1", "m3"]

@@ -104,3 +104,10 @@ def test_a_plain_folder_called_metadata_is_no_table(tmp_path):
     put_file(f"{tmp_path}/metadata/notes.md", b"notes")
     put_file(f"{tmp_path}/data/r.csv", LIVE.write_csv().encode())
     assert_same(modelrank.rank(tmp_path), EXPECTED)
+
+
+@pytest.mark.parametrize("zone", [None, dt.UTC])
+def test_a_delta_partition_by_time(tmp_path, zone):
+    hours = [frame.with_columns(at=dt.datetime(2026, 1, 2, n, tzinfo=zone)) for n, frame in enumerate((LIVE, LEAKY))]
+    deltalake.write_deltalake(tmp_path, pl.concat(hours).to_arrow(), partition_by=["at"])
+    assert_same(modelrank.rank(min(tmp_path.glob("at=*"))), EXPECTED)

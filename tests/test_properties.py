@@ -20,7 +20,8 @@ import modelrank
 from modelrank.api import check_residuals, rank_residuals
 from modelrank.model.settings import Settings
 from modelrank.model.tuning import Tuning
-from modelrank.read.bundles import BundlePart
+from modelrank.read.inputs import Input
+from modelrank.read.residuals import read_residuals
 from modelrank.read.spelling import sort_keys
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
 from modelrank.scan.workers import Workers
@@ -181,16 +182,15 @@ def test_small_files_read_as_one_give_what_each_gives_alone(seed, key, fault, in
     if fault:
         frame = pl.concat([frame[:at], FAULTS[fault](frame[at]), frame[at + 1 :]])
     bundling = replace(SMALL, small_file_rows=100, fewest_bundled=2, part_rows=70, batch_rows=1000)
+    tunings = replace(bundling, small_file_rows=0), bundling
     with tempfile.TemporaryDirectory() as folder:
         for (area, model), part in frame.with_columns(row_id=KEYS[key]).group_by("area", "model_id"):
             path = Path(folder, *([f"area={area}", f"model_id={model}"] if in_folders else []))
             path.mkdir(parents=True, exist_ok=True)
             part.drop(["area"] if in_folders else []).write_parquet(path / f"{area}{model}.parquet")
-        with mock.patch.object(BundlePart, "read", autospec=True, side_effect=BundlePart.read) as read:
-            alone = rank_in_pieces(folder, by="area", tuning=replace(bundling, small_file_rows=0))
-            assert not read.called
-            as_one = rank_in_pieces(folder, by="area", tuning=bundling)
-            assert read.called
+        alone, as_one = (rank_in_pieces(folder, by="area", tuning=tuning) for tuning in tunings)
+        read = [read_residuals(Input("table", folder, tuning), Settings(by="area"), ()) for tuning in tunings]
+    assert len(read[0].pieces) == 10 > len(read[1].pieces)
     assert_frame_equal(as_one.table, alone.table, check_exact=True)
     assert as_one.violations.equals(alone.violations)
 

@@ -277,3 +277,16 @@ def test_one_config_serves_daily_partitions_backfills_and_late_corrections(tmp_p
     config = write_job(tmp_path, residuals="day={as_of}/{run_id}.parquet", output="${OUT}/{{2026}}")
     modelrank.run(config, run_id="r01", replace=True)
     assert query(tmp_path / "{as_of}" / "{2026}", "select run_id, n_candidates from runs") == [("r01", 4), ("r02", 1)]
+
+
+def test_a_correction_keeps_its_place_among_runs_of_one_time(tmp_path):
+    for run_id, n_models in (("z", 1), ("a", 2), ("z", 3), ("z", 4)):
+        modelrank.rank(candidates(n_models=n_models)).publish(tmp_path, run_id=run_id, as_of="2026-01-01", replace=True)
+    assert query(tmp_path, "select run_id, n_candidates, is_latest from runs") == [("z", 4, False), ("a", 2, True)]
+
+
+def test_history_holds_a_segment_column_whose_type_has_changed(tmp_path):
+    for value in (20260101, True, pl.date(2026, 1, 3)):
+        modelrank.rank(candidates(n_models=1).with_columns(**{'a "day"': value}), by='a "day"').publish(tmp_path)
+    found = query(tmp_path, 'select "a ""day""" from selection_history order by as_of')
+    assert found == [("20260101",), ("true",), ("2026-01-03",)]

@@ -307,3 +307,53 @@ def test_one_huge_series_does_not_save_a_model_that_loses_in_every_series():
     size = pl.when(pl.col("row_id") < 15).then(1000).otherwise(1)
     frame = night(a=1, c=3).with_columns(pl.col("y", "fitted") * size)
     assert modelrank.rank(frame, out_of_sample=True).table["contender"].to_list() == [True, False]
+
+
+def trained_and_tested(training, test):
+    return pl.concat([training.with_columns(split=pl.lit("train")), test.with_columns(split=pl.lit("test"))])
+
+
+def test_a_change_to_a_clearly_worse_predictor_is_no_noise(tmp_path):
+    fits_well = trained_and_tested(night(a=1, b=0.5), night(a=1, b=2))
+    for frame in (fits_well.filter(model_id="a"), fits_well):
+        modelrank.rank(frame, family="gaussian", rank_by="aic").publish(tmp_path)
+    assert query(tmp_path, "select previous_model_id, model_id, cause from changes") == [("a", "b", "worse")]
+
+
+def test_a_new_column_of_a_wide_table_is_no_change_of_settings(tmp_path):
+    wide = C_IS_BETTER.pivot("model_id", index=["row_id", "y"], values="fitted")
+    for names in (["a", "b"], ["a", "b", "c"]):
+        modelrank.rank(wide, columns={"candidates": names}, out_of_sample=True).publish(tmp_path)
+    assert query(tmp_path, "select model_id, cause from changes") == [("c", "better")]
+
+
+def test_the_sentence_names_the_candidate_that_was_passed_over(tmp_path):
+    trained_and_tested(night(a=0.5, b=0.8, c=1), night(a=0.99, b=2, c=1)).write_parquet(tmp_path / "r.parquet")
+    said = cli("rank", tmp_path, "--family", "gaussian", "--require", "n_predictors < 3", check=True).stdout
+    assert "b ranks higher, but predicts unseen rows clearly worse" in " ".join(said.split())
+
+
+def test_the_simplest_may_declare_its_size_by_n_parameters():
+    small = pl.when(model_id="b")
+    frame = A_LEADS.with_columns(
+        n_predictors=small.then(None).otherwise(20), log_lik=small.then(-1), n_parameters=small.then(3)
+    )
+    assert chosen(frame, choose="simplest") == ("b", "simplest")
+
+
+def test_terms_have_no_importance_where_a_likely_candidate_names_none(tmp_path):
+    for unnamed, expected in (("m0", 3), ("m2", 0)):
+        terms = pl.col("model_id").replace({"m0": "1", "m1": "a", "m2": "a+b", "m3": "a+b+c", unnamed: None})
+        modelrank.rank(candidates().with_columns(terms=terms)).publish(tmp_path)
+        assert query(tmp_path, "select count(importance) from term_importance") == [(expected,)]
+
+
+@pytest.mark.parametrize("label", ["level=1/open=true", "OPEN=True/level=1.0"])
+def test_an_incumbent_is_found_in_any_order_and_spelling_of_its_segment(label):
+    frame, held = B_LEADS.with_columns(level=1, open=True), HOLDS_A.with_columns(segment=pl.lit(label))
+    assert chosen(frame, by=["open", "level"], choose="incumbent", incumbents=held) == ("a", "incumbent")
+
+
+def test_incumbents_for_other_segments_are_reported(caplog):
+    assert chosen(B_LEADS, by="area", choose="incumbent", incumbents=HOLDS_A) == ("b", "best")
+    assert "No incumbent is for a segment of this run" in caplog.text

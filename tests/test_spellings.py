@@ -214,3 +214,29 @@ def test_a_totals_row_in_a_frame_is_named():
     wide = pd.DataFrame({"y": LINE["y"], "m": LINE["fitted"]}, index=[f"shop {n}" for n in range(N)])
     wide.loc["All"] = wide.sum()
     assert "totals row" in violations(wide, columns={"candidates": "m"}, out_of_sample=True)["message"][0]
+
+
+def test_versions_are_not_renamed_to_the_number_that_they_look_like():
+    frame = pl.concat(LINE.with_columns(land=pl.lit(land), v=pl.lit(v)) for land, v in (("de", "1.1"), ("fr", "1.10")))
+    assert modelrank.rank(frame, by=["land", "v"]).winners["v"].to_list() == ["1.1", "1.10"]
+    assert ranking(modelrank.rank(frame, by="land", columns={"model_id": "v"})) == ["1.1", "1.10"]
+
+
+@pytest.mark.parametrize("ids", [("1.1", "1.10"), ("0.001", "1e-3"), ("true", "True"), ("01:10", "1:10")])
+def test_models_whose_ids_spell_one_value_stay_two(ids):
+    frames = [part.with_columns(model_id=pl.lit(name)) for part, name in zip((LINE, MEAN), ids, strict=True)]
+    assert ranking(modelrank.rank(frames)) == list(ids)
+    assert blamed(frames[1], pl.DataFrame({"model_id": ids})) == {(ids[0], "missing_model")}
+
+
+def test_an_id_of_several_columns_matches_its_models_table_in_another_format(tmp_path):
+    frame = pl.concat(part.with_columns(alpha=alpha, scaled=True) for part, alpha in ((LINE, 1.0), (MEAN, 0.5)))
+    frame["model_id", "alpha", "scaled", "n_predictors"].unique().to_pandas().to_csv(tmp_path / "m.csv", index=False)
+    found = modelrank.rank(frame, tmp_path / "m.csv", columns={"model_id": ["model_id", "alpha", "scaled"]})
+    assert ranking(found) == ["m1/1/true", "m0/0.5/true"]
+
+
+def test_a_time_slot_is_no_time_with_a_zone():
+    slots = ["2026-01-01 22:00-23:00", "2026-01-02 10:00-11:00"]
+    frame = LINE.with_columns(slot=pl.Series(slots * (N // 2)), family=pl.lit("gaussian")).drop("leverage")
+    assert modelrank.rank(frame, by="slot").winners["slot"].to_list() == slots

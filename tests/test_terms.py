@@ -1,5 +1,9 @@
 """Formulas in `terms`."""
 
+import json
+
+import duckdb
+import numpy as np
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
@@ -40,3 +44,10 @@ def test_a_formula_keeps_its_nested_test():
     found = rows(modelrank.rank(modelrank.residual_table(fits).with_columns(terms="model_id")))
     for smaller in ("mpg ~ wt + hp", "mpg ~ wt:hp"):
         assert found[smaller]["nested_pvalue"] == approx(fits["mpg ~ hp*wt"].compare_f_test(fits[smaller])[1])
+
+
+@pytest.mark.parametrize("terms", [["a", "poly(b, 2)", "a:c"], ["a"], []])
+def test_a_list_as_tools_print_it_into_a_text_file(terms):
+    in_duckdb = duckdb.connect().execute("select ?::varchar[]::varchar", [terms]).fetchone()[0]
+    texts = [str(terms), str(np.array(terms)), in_duckdb, *[f"c({json.dumps(terms)[1:-1]})"] * bool(terms)]
+    assert read_terms(texts) == dict.fromkeys(texts, terms)

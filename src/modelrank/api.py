@@ -81,12 +81,14 @@ def rank_summaries(
     *,
     by: str | Sequence[str] = (),
     rank_by: str | None = None,
+    columns: Mapping[str, str | Sequence[str] | None] | None = None,
     family: str | None = None,
     require: str | Sequence[str] = (),
     pin: str | Mapping[str, str] | None = None,
 ) -> Selection:
     """Rank from one row for each model: `n`, its size, and `rss` with `tss`, or `r2`, or `log_lik`."""
-    return rank_summary_table(summaries, settings_from(by=by, rank_by=rank_by, family=family, require=require, pin=pin))
+    settings = settings_from(by=by, rank_by=rank_by, columns=columns, family=family, require=require, pin=pin)
+    return rank_summary_table(summaries, settings)
 
 
 def rank_residuals(
@@ -133,19 +135,16 @@ class Checked:
     def selection(self, incumbents: Mapping[str, str], *, with_bins: bool = False) -> Selection:
         settings, found = self.settings, self.found
         candidates = admitted(self.summed, found, self.loss)
-        families = candidates.filter(~pl.col("excluded"))["family"]
-        # An excluded candidate must not decide the loss on which the rest are judged.
-        if (
-            settings.on_violation == "exclude"
-            and self.scanned
-            and len(families)
-            and settings.loss_for(families) != self.loss
-        ):
-            return self.scanned(settings.loss_for(families), found).selection(incumbents, with_bins=with_bins)
+        # An excluded candidate must not decide the loss on which the rest are judged, nor whether y has to vary.
+        if settings.on_violation == "exclude" and self.scanned:
+            lasting = found.filter(pl.col("rule") != "constant_response")
+            families = candidates.filter(~is_among(lasting))["family"]
+            if len(families) and (loss := settings.loss_for(families)) != self.loss:
+                return self.scanned(loss, lasting).selection(incumbents, with_bins=with_bins)
         scores = score(candidates, settings)
         if (criterion := criterion_for(scores, settings)) is None:
             raise refusal(Violations.of(pl.concat([found, without_a_criterion(scores)])), scores.height)
-        if criterion.needs == "likelihood" and len(unlike := family_violations(candidates)):
+        if criterion.needs == "likelihood" and len(unlike := family_violations(scores)):
             return replace(self, found=pl.concat([found, unlike])).selection(incumbents, with_bins=with_bins)
         ranks, test = rank_on(scores, criterion), PairedTest(scores, candidates["blocks"])
         comparison = compare(scores, ranks, test)

@@ -8,7 +8,7 @@ from modelrank.model.families import family_is, family_name
 from modelrank.model.labels import CANDIDATE, is_among
 from modelrank.model.losses import Loss
 from modelrank.model.sums import SUMS, TEST_SUMS
-from modelrank.model.tables import Candidates, DataFrame, Declared, PerCandidate, Tallies, optional
+from modelrank.model.tables import Candidates, DataFrame, Declared, PerCandidate, Scores, Tallies, optional
 
 _WHOLE_NUMBER_SLACK = 1e-4
 
@@ -72,7 +72,7 @@ class _Kinds(PerCandidate):
     family_name: pl.String
     is_discrete: pl.Boolean
     usual_kind: pl.Boolean
-    is_unmatched: pl.Boolean
+    is_unlike_the_declared: pl.Boolean
 
 
 _KINDS = Rulebook(
@@ -89,10 +89,10 @@ _KINDS = Rulebook(
         ),
         Rule(
             "families_differ",
-            pl.col("is_unmatched"),
-            "is a weighted Poisson fit without log_lik, beside others that declare one",
-            "Its computed likelihood takes weights for exposure, and R's takes them for repeated rows. "
-            "Declare log_lik for all candidates, or for none.",
+            pl.col("is_unlike_the_declared"),
+            "has no log_lik, beside weighted fits that declare one",
+            "A computed likelihood takes a Poisson fit's weights for exposure, where R's takes them for repeated rows, "
+            "and a summary's knows of no weights. Declare log_lik for all candidates, or for none.",
         ),
     ],
 )
@@ -152,16 +152,9 @@ def candidate_violations(
     )
 
 
-def family_violations(candidates: DataFrame[Candidates]) -> pl.DataFrame:
+def family_violations(scores: DataFrame[Scores]) -> pl.DataFrame:
     """For a ranking by likelihood. The rarer kind of family is blamed."""
-    name, declared = family_name(pl.col("family")), pl.col("declared_log_lik")
-    is_unmatched = (
-        (name == "poisson") & (pl.col("n_weighted") > 0) & declared.is_null() & (declared.count().over("segment") > 0)
-    )
-    named = candidates.with_columns(
-        family_name=name, usual_kind="is_discrete", is_unmatched=is_unmatched.fill_null(False)
-    )
-    named = named.filter(~pl.col("excluded")).drop_nulls("is_discrete")
+    named = scores.filter(~pl.col("excluded")).drop_nulls("is_discrete").with_columns(usual_kind="is_discrete")
     return _KINDS.violations(with_usual(named, "usual_kind"))
 
 

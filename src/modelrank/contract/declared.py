@@ -14,7 +14,17 @@ from modelrank.model.terms import LIST_SEPARATOR, read_terms
 
 _MOST_PREDICTORS = 10**9
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
-_FACTS = ("p", "intercept", "response", "term_set", "law", "likelihood", "size")
+# Each parsed fact, and the role that states it.
+_FACTS = {
+    "p": "n_predictors",
+    "intercept": "has_intercept",
+    "response": "response",
+    "term_set": "terms",
+    "model_form": "model_form",
+    "law": "family",
+    "likelihood": "log_lik",
+    "size": "n_parameters",
+}
 
 
 def _count(text: pl.Expr, least: int = 0) -> pl.Expr:
@@ -130,16 +140,15 @@ _SETTLED = Rulebook(
         | {f"n_{fact}": pl.Int64 for fact in _FACTS}
     ),
     [
-        *map(
-            _varies, _FACTS, ("n_predictors", "has_intercept", "response", "terms", "family", "log_lik", "n_parameters")
-        ),
+        *map(_varies, _FACTS, _FACTS.values()),
         Rule(
             "parameter_count",
             pl.col("declared_log_lik").is_not_null()
             & pl.col("declared_n_parameters").is_null()
             & pl.col("family").is_null(),
             "declares log_lik without n_parameters",
-            "Give the count of all estimated parameters, variances included: attr(logLik(fit), 'df') in R.",
+            "Give the count of all estimated parameters, variances included: attr(logLik(fit), 'df') in R. "
+            "Least squares needs no log_lik, so there the role can be switched off.",
         ),
         Rule(
             "response_differs",
@@ -176,6 +185,7 @@ def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Decl
         n_predictors=pl.col("p").max(),
         has_intercept=pl.col("intercept").min().fill_null(True),
         response=pl.col("response").min(),
+        model_form=pl.col("model_form").min(),
         family=pl.col("law").min().fill_null(pl.lit(family, pl.String)),
         declared_log_lik=pl.col("likelihood").min(),
         declared_n_parameters=pl.col("size").min(),

@@ -39,7 +39,9 @@ def _is_undone_by(inverse: str) -> pl.Expr:
 
     A weak model can do neither, so it is judged by the company it keeps.
     """
-    is_possible = pl.col("check_scale") & (inverse != "logistic" or pl.col("floor") <= 1)
+    # An honest quantile may lie far from the mean, but then undoing a link does not help it on its own loss.
+    helps = pl.col(f"sum_loss_{inverse}").fill_nan(None) < 0.8 * pl.col("sum_loss")
+    is_possible = pl.col("check_scale") & helps & (inverse != "logistic" or pl.col("floor") <= 1)
     undone, total = pl.when(is_possible).then(f"sum_e2_{inverse}").fill_nan(None), pl.col("sum_y")
     is_wild = ~(total - _SUM_E).is_between(total / 3, total * 3)
     noise = 2 * (_TSS * _SUM_W / _N).sqrt()

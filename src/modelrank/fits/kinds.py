@@ -28,7 +28,9 @@ class Fit:
     """Orthonormal columns that span the weighted design. They give both its rank and its hat values."""
     family: Family
     weights: Floats | None = None
-    exposure: Floats | None = None
+    offset: Floats | None = None
+    """On the scale of the link, with the logarithm of any exposure."""
+    link: str = "Identity"
     declares: Mapping[str, float] = field(default_factory=dict)
     """The fitter's own `log_lik` and `n_parameters`, where the family would give others."""
 
@@ -82,9 +84,18 @@ def _weighted_basis(name: str, fit: Any, working_weights: Floats) -> Floats:
     return _basis(_floats(fit.model.exog) * np.sqrt(np.nan_to_num(working_weights))[:, None])
 
 
-def _exposure(model: Any) -> Floats | None:
-    """statsmodels keeps its logarithm."""
-    return None if getattr(model, "exposure", None) is None else np.exp(_floats(model.exposure))
+def _offset(model: Any) -> Floats | None:
+    """statsmodels keeps the logarithm of an exposure."""
+    parts = [_floats(part) for name in ("offset", "exposure") if (part := getattr(model, name, None)) is not None]
+    return np.sum(parts, axis=0) if parts else None
+
+
+def _link_name(link: Any) -> str:
+    """statsmodels has several classes for one link."""
+    kinds = {each.__name__ for each in type(link).__mro__}
+    if "Power" in kinds and link.power != 1:
+        return f"Power({link.power:g})"
+    return "Identity" if "Power" in kinds else type(link).__name__.capitalize()
 
 
 def _glm(name: str, fit: Any) -> Fit:
@@ -108,13 +119,14 @@ def _glm(name: str, fit: Any) -> Fit:
         basis = _weighted_basis(name, fit, weights / (model.family.link.deriv(mean) ** 2 * variance))
     y = np.where(weights > 0, _floats(model.endog), 0) if kind == "Binomial" else _floats(model.endog)
     declares = {"n_parameters": float(basis.shape[1])} if kind == "NegativeBinomial" else {}  # alpha was given
-    return Fit(y, mean, basis, family, weights if np.any(weights != 1) else None, _exposure(model), declares)
+    given = weights if np.any(weights != 1) else None
+    return Fit(y, mean, basis, family, given, _offset(model), _link_name(model.family.link), declares)
 
 
 def _binary(name: str, fit: Any) -> Fit:
-    mean, slope = _floats(fit.predict()), _floats(fit.model.pdf(fit.predict(which="linear")))
+    model, mean, slope = fit.model, _floats(fit.predict()), _floats(fit.model.pdf(fit.predict(which="linear")))
     basis = _weighted_basis(name, fit, slope**2 / (mean * (1 - mean)).clip(1e-300))
-    return Fit(_floats(fit.model.endog), mean, basis, Family("binomial"))
+    return Fit(_floats(model.endog), mean, basis, Family("binomial"), None, _offset(model), type(model).__name__)
 
 
 def _counts(name: str, fit: Any) -> Fit:
@@ -124,11 +136,11 @@ def _counts(name: str, fit: Any) -> Fit:
     basis = _weighted_basis(name, fit, mean / (1 + alpha * mean) if method != "nb1" else mean)
     if method == "nb" or (method == "nb2" and alpha > 0):
         family = Family("negative_binomial", 1 / alpha) if alpha else Family("poisson")
-        return Fit(_floats(model.endog), mean, basis, family, exposure=_exposure(model))
+        return Fit(_floats(model.endog), mean, basis, family, None, _offset(model), "Log")
     # NB1 has the variance function, and so the deviance, of a quasi-Poisson fit.
     family = Family("negative_binomial", 1.0) if method == "geometric" else Family("quasipoisson")
     declares = {"log_lik": float(fit.llf), "n_parameters": float(basis.shape[1] + model.k_extra)}
-    return Fit(_floats(model.endog), mean, basis, family, exposure=_exposure(model), declares=declares)
+    return Fit(_floats(model.endog), mean, basis, family, None, _offset(model), "Log", declares)
 
 
 _READERS: dict[str, Callable[[str, Any], Fit]] = {

@@ -61,8 +61,7 @@ def _inputs(config: Config, request: PublishRequest) -> tuple[list[str], str | N
     """A retry or a correction reads the day that its run is stored under, and not today."""
     as_of = request.as_of
     if not request.is_as_of_given and any(map(follows_the_date, [*config.residuals, config.models or ""])):
-        stored = (run.facts.as_of for run in read_history(request.place).runs if run.facts.run_id == request.run_id)
-        as_of = request.as_of_given(next(stored, None))
+        as_of = request.as_of_given(read_history(request.place).stored_as_of(request.run_id))
     located = partial(filled_in, config_folder=config.folder, run_id=request.run_id, as_of=as_of)
     return list(map(located, config.residuals)), config.models and located(config.models)
 

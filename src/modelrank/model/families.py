@@ -24,6 +24,8 @@ class FamilyKind:
     """From a candidate's sums."""
     constant: Callable[[pl.Expr, pl.Expr, pl.Expr], pl.Expr] | None = None
     """A row's term in the likelihood that no fitted value changes, from y, the weight and the parameter."""
+    kurtosis: Callable[[pl.Expr], pl.Expr] | None = None
+    """The excess kurtosis at a mean, for a weight of 1. It tells how much Pearson's statistic varies by chance."""
     is_discrete: bool = False
     estimates_spread: bool = True
     """Whether a variance, a shape or θ counts as one more parameter."""
@@ -74,6 +76,7 @@ FAMILIES = {
         "poisson",
         log_lik=_COUNTS,
         constant=lambda y, weight, _: _saturated(y * weight),
+        kurtosis=lambda mean: 1 / mean,
         is_discrete=True,
         estimates_spread=False,
         nested_test="deviance",
@@ -90,6 +93,7 @@ FAMILIES = {
         "binomial",
         log_lik=_COUNTS,
         constant=_saturated_binomial,
+        kurtosis=lambda mean: 1 / (mean * (1 - mean)) - 6,
         is_discrete=True,
         estimates_spread=False,
         nested_test="deviance",

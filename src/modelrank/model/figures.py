@@ -21,6 +21,8 @@ _N, _P, _K, _RSS, _TSS, _R2 = map(pl.col, ("n", "n_predictors", "edf", "rss", "t
 _HAS_INTERCEPT, _ESTIMATED, _DEVIANCE = map(pl.col, ("has_intercept", "n_parameters", "deviance"))
 _EXPLAINED, _TOTAL, _VARIANCE, _ODDS = map(pl.col, ("explained", "total", "variance", "akaike_odds"))
 _DF, _SPARE_ROWS, _IS_PERFECT = _N - _K, _N - _ESTIMATED - 1, pl.col("is_perfect")
+_IS_ADMITTED = ~pl.col("excluded")
+_DECLARES_ANOTHER = (pl.col("declared_log_lik") - pl.col("family_log_lik")).abs() > 0.06 + 1e-4 * _N  # past rounding
 _IS_SQUARED = pl.col("loss") == "squared"
 _IS_DEVIANCE = pl.col("loss").str.replace(r"\(.*", "").is_in([name for name, kind in LOSSES.items() if kind.pearson])
 
@@ -137,7 +139,23 @@ def _log_likelihood() -> pl.Expr:
         pl.when(family_name=name).then(kind.log_lik) for name, kind in FAMILIES.items() if kind.log_lik is not None
     )
     is_estimable = (_DF > 0) | ~family_is(lambda kind: kind.estimates_spread)
-    return pl.coalesce("declared_log_lik", pl.when(is_estimable).then(pl.coalesce(computed).fill_nan(None)))
+    return pl.when(is_estimable).then(pl.coalesce(computed).fill_nan(None))
+
+
+def _is_of_its_family() -> pl.Expr:
+    """False for a mixed or zero-inflated fit. Tools differ on a spread, and on the weights of a Poisson fit."""
+    is_settled = ~_SPREAD & ((pl.col("n_weighted") == 0) | (pl.col("family_name") == "binomial"))
+    return pl.col("has_plain_count") & ~(is_settled & _DECLARES_ANOTHER).fill_null(False)
+
+
+def _is_unlike_the_declared() -> pl.Expr:
+    """Whether a computed likelihood treats weights otherwise than the declared ones beside it."""
+    declared = pl.when(_IS_ADMITTED).then("declared_log_lik")
+    is_weighted_poisson = (pl.col("family_name") == "poisson") & (pl.col("n_weighted") > 0)
+    # A summary has no weights, but they show where a least-squares fit gives both its rss and its likelihood.
+    shows_weights = pl.col("is_summary") & _IS_GAUSSIAN & pl.col("has_plain_count") & _DECLARES_ANOTHER
+    is_in_doubt = (is_weighted_poisson & (declared.count().over("segment") > 0)) | shows_weights.any().over("segment")
+    return (_IS_ADMITTED & declared.is_null() & is_in_doubt).fill_null(False)
 
 
 def _akaike_odds() -> pl.Expr:
@@ -154,17 +172,24 @@ def _is_overdispersed() -> pl.Expr:
     """Pearson's statistic is three standard errors and a tenth too large. Small counts make it vary more."""
     is_poisson = pl.col("family_name") == "poisson"
     is_grouped = (pl.col("family_name") == "binomial") & (pl.col("sum_w") > _N)
-    variance = _N * (2 + pl.when(is_poisson).then(ratio(_N, pl.col("sum_y"))).otherwise(0))
-    excess = pl.col("own_pearson") - _DF
-    return (is_poisson | is_grouped) & (_DF > 0) & (excess > 3 * variance.sqrt()) & (excess > 0.1 * _DF)
+    excess, error = pl.col("own_pearson") - _DF, (2 * _N + pl.col("sum_kurtosis")).sqrt()
+    return (
+        (is_poisson | is_grouped) & pl.col("is_of_its_family") & (_DF > 0) & (excess > 3 * error) & (excess > 0.1 * _DF)
+    )
 
 
 def _against_the_null_model() -> pl.Expr:
     """R's anova of a GLM against the mean. With exposure, that mean is the fitted one for Poisson counts alone."""
-    gain, name = (pl.col("null_deviance") - _DEVIANCE).clip(0), pl.col("family_name")
-    is_null_fitted = (pl.col("loss") == "poisson") | (~pl.col("has_exposure") & (name != "lognormal") & ~_IS_SQUARED)
-    is_testable = (
-        is_null_fitted & (pl.col("own_deviance") == _DEVIANCE) & _HAS_INTERCEPT & (_P > 0) & pl.col("has_plain_count")
+    gain, form = (pl.col("null_deviance") - _DEVIANCE).clip(0), pl.col("model_form")
+    # A fit of the mean alone that misses the null deviance gives away an offset that nobody declared.
+    misses_the_null = (_P == 0) & _HAS_INTERCEPT & (pl.col("d2").abs() > 1e-3) & form.is_null()
+    is_the_exposure = pl.col("has_exposure") & (form.n_unique().over("segment") == 1)
+    has_offset = (form.str.contains("(?i)offset") & ~is_the_exposure).fill_null(False)
+    has_offset |= form.is_null() & misses_the_null.any().over("segment")
+    is_testable = pl.all_horizontal(
+        (pl.col("loss") == "poisson") | (~pl.col("has_exposure") & ~_IS_SQUARED),
+        pl.col("own_deviance") == _DEVIANCE,
+        _HAS_INTERCEPT & (_P > 0) & pl.col("is_of_its_family") & ~has_offset,
     )
     by_f = special("fdtrc", _P, _DF, ratio(gain, _P * pl.col("dispersion")))
     return pl.when(is_testable).then(
@@ -214,7 +239,10 @@ _DEFINED = [
     Figure("effect_size", _effect_size(), pl.String, is_scale_free=True),
     _working("own_deviance", _zero_if(_IS_PERFECT, pl.col("sum_own_loss"))),
     _working("own_pearson", _zero_if(_IS_PERFECT, pl.col("sum_own_pearson"))),
-    Figure("log_lik", _log_likelihood()),
+    _working("family_log_lik", _log_likelihood(), is_scale_free=False),
+    Figure("log_lik", pl.coalesce("declared_log_lik", "family_log_lik")),
+    _working("is_of_its_family", _is_of_its_family(), pl.Boolean),
+    _working("is_unlike_the_declared", _is_unlike_the_declared(), pl.Boolean),
     _information("aic", "AIC", 2 * _ESTIMATED),
     _information("bic", "BIC", _N.log() * _ESTIMATED),
     _information("aicc", "AICc", pl.when(_SPARE_ROWS > 0).then(ratio(2 * _ESTIMATED * _N, _SPARE_ROWS))),
@@ -282,7 +310,8 @@ _DEFINED = [
     _working("is_worse_than_mean", pl.when("on_test_rows").then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
     _working(
         "likelihoods_compare",
-        pl.when(~pl.col("excluded")).then("is_discrete").drop_nulls().n_unique().over("segment") < 2,
+        (pl.when(_IS_ADMITTED).then("is_discrete").drop_nulls().n_unique().over("segment") < 2)
+        & ~pl.col("is_unlike_the_declared").any().over("segment"),
         pl.Boolean,
     ),
 ]

@@ -44,7 +44,7 @@ def with_segment_columns(
 ) -> pl.DataFrame:
     """Puts each `by` column after `segment`, in the type that it had."""
     values = [
-        _restored(pl.col(field), dtype).alias(field) for field, dtype in zip(segment_fields(by), types, strict=True)
+        in_type(pl.col(field), dtype).alias(field) for field, dtype in zip(segment_fields(by), types, strict=True)
     ]
     by_columns = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").select(values)
     named = (column.alias(free_name(name, by, table.columns)) for column, name in zip(by_columns, by, strict=True))
@@ -64,7 +64,7 @@ def free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
     return name
 
 
-def _restored(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def in_type(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     """A segment's value in the type that its column had, where that is a number, a date or a truth value."""
     if dtype == pl.Boolean:
         return text.replace_strict({"true": True, "false": False}, default=None)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple
 
 import polars as pl
@@ -37,6 +37,8 @@ class LossKind:
     allows_y: Callable[[Row], pl.Expr] = _anything
     allows_fitted: Callable[[Row], pl.Expr] = _anything
     parameter: Parameter | None = None
+    is_on_logarithms: bool = False
+    """Then the best constant, which is the null model, is the geometric mean."""
 
 
 def _near_the_fit(relative: pl.Expr, power: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
@@ -127,7 +129,9 @@ LOSSES = {
         lambda row: pl.max_horizontal(row.parameter * row.error, (row.parameter - 1) * row.error),
         parameter=Parameter(lambda level: 0 < level < 1, "a level between 0 and 1, as in quantile(0.9)"),
     ),
-    "lognormal": _deviance("lognormal", _squared_log, _squared_log, lambda value, _: value > 0),
+    "lognormal": replace(
+        _deviance("lognormal", _squared_log, _squared_log, lambda value, _: value > 0), is_on_logarithms=True
+    ),
     "gamma": _deviance("gamma", _gamma, _over(lambda row: row.fitted**2), lambda value, _: value > 0),
     "inverse_gaussian": _deviance(
         "inverse Gaussian",

@@ -11,7 +11,7 @@ class Pick:
 
     reason: str
     among: pl.Expr
-    order: tuple[str, ...] = ()
+    order: tuple[pl.Expr, ...] = ()
 
 
 _MAY, _CONTENDER = pl.col("may_be_chosen"), pl.col("contender")
@@ -32,7 +32,7 @@ POLICIES = {
         Pick(
             "simplest",
             _MAY & _CONTENDER & (_IS_TOP & _CONTENDER.is_not_null()).any().over("segment"),
-            ("edf", "n_parameters"),
+            (pl.coalesce("edf", "n_parameters"), pl.col("n_parameters")),
         )
     ],
     "incumbent": [
@@ -45,6 +45,6 @@ REASONS = {
     "best": "{top} ranks higher, but fails a requirement",
     "best_contender": "{top} ranks higher, but predicts unseen rows clearly worse",
     "simplest": "it is the smallest candidate that cannot be told from the best predictor, though {top} ranks higher",
-    "incumbent": "it was the choice before and nothing eligible predicts clearly better, though {top} ranks higher",
+    "incumbent": "it was the choice before and its challenger is not clearly better, though {top} ranks higher",
     "pinned": "it is pinned, though {top} ranks higher",
 }

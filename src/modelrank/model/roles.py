@@ -13,6 +13,7 @@ MODEL_ROLES = (
     "has_intercept",
     "response",
     "terms",
+    "model_form",
     "family",
     "log_lik",
     "n_parameters",

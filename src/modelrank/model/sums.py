@@ -53,6 +53,7 @@ ABOUT_THE_MEAN = {
     "sum_centred_y2": Sum((_Y - _CENTRE) * (_Y - _CENTRE)),
     "sum_null_loss": Sum(pl.col("null_loss")),
 }
+OF_LOGARITHMS = {"sum_log_rate": Sum(pl.col("rate").log())}
 OF_FAMILY = {"sum_constant": Sum(pl.col("constant"), is_weighted=False)}
 OF_CANDIDATE = {
     "sum_e": Sum(_ERROR),
@@ -64,6 +65,7 @@ OF_CANDIDATE = {
     "sum_loo_loss": Sum(LEFT_OUT_LOSS),
     "sum_own_loss": Sum(pl.col("own_loss")),
     "sum_own_pearson": Sum(pl.col("own_pearson")),
+    "sum_kurtosis": Sum(pl.col("kurtosis"), is_weighted=False),
     "sum_h": Sum(_LEVERAGE, is_weighted=False),
     "n_leverage": Sum(_LEVERAGE.is_not_null(), is_count=True),
     "n_unit_leverage": Sum(HAS_UNIT_LEVERAGE, is_count=True),
@@ -124,6 +126,7 @@ INVERSES = {
 OF_SCALE = {
     **{f"sum_{name}": Sum(value) for name, value in INVERSES.items()},
     **{f"sum_e2_{name}": Sum((_Y - value) ** 2) for name, value in INVERSES.items()},
+    **{f"sum_loss_{name}": Sum(pl.col(f"loss_{name}")) for name in INVERSES},
     "n_no_probability": Sum(~_FITTED.is_between(0, 1), is_count=True),
 }
 """These two are summed in a second pass, for the few candidates that the first makes suspect."""

@@ -102,6 +102,7 @@ class Declared(PerCandidate):
     n_predictors: pl.Int64 = optional()
     has_intercept: pl.Boolean
     terms: pl.List = optional(pl.String)
+    model_form: pl.String = optional()
     response: pl.String = optional()
     family: pl.String = optional()
     declared_log_lik: pl.Float64 = optional()
@@ -148,6 +149,7 @@ class Standing(Declared):
     excluded: pl.Boolean
     is_summary: pl.Boolean
     has_exposure: pl.Boolean
+    is_discrete: pl.Boolean = optional()
     has_plain_count: pl.Boolean
     """False where n_parameters counts more than coefficients and a variance."""
 
@@ -159,7 +161,6 @@ class Candidates(Standing, _Sums):  # type: ignore[misc]
     """From the contract. An excluded candidate has no sums."""
 
     blocks: pl.List = optional(pl.Float64)
-    is_discrete: pl.Boolean = optional()
     has_scale: pl.Boolean
     """False where the sums are known only up to a factor."""
 
@@ -195,6 +196,7 @@ class Choice(Table):
     reason: pl.String = optional()
     pin: pl.String = optional()
     p_behind_selected: pl.Float64 = optional()
+    p_ahead_of_selected: pl.Float64 = optional()
 
 
 class NestedTests(Table):
@@ -211,6 +213,7 @@ class Details(PerCandidate):
     gap_margin: pl.Float64 = optional()
     best_on: pl.List = optional(pl.String)
     p_behind_selected: pl.Float64 = optional()
+    p_ahead_of_selected: pl.Float64 = optional()
     null_pvalue: pl.Float64 = optional()
     is_about_zero: pl.Boolean
     size_criterion: pl.String

@@ -34,6 +34,12 @@ def _identity(term: tuple[str, ...]) -> frozenset[str]:
 
 
 def _terms(text: str) -> list[tuple[str, ...]] | None:
+    # A list as pandas, NumPy, DuckDB or R prints it into a text file.
+    if printed := re.fullmatch(r"(?s)\[(.*)\]|c\((\".*)\)", text):
+        items = re.findall(
+            rf"""'([^']*)'|"([^"]*)"|((?:[^\s,'"(]|{_CALL})(?:[^,(]|{_CALL})*)""", printed[1] or printed[2] or ""
+        )
+        text = LIST_SEPARATOR + LIST_SEPARATOR.join(map("".join, items))
     is_list = text.startswith(LIST_SEPARATOR)
     # In a plain sum, km/h and income-2020 are names.
     if is_list or not ("~" in text or re.search(r"\*|%in%|\)\s*[:^]|:\s*\(", re.sub(rf"(?<=[\w\]]){_CALL}", "", text))):

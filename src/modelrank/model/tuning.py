@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from modelrank.model.limits import FILES, STRETCHES, Limit
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -24,3 +26,6 @@ class Tuning:
     """So many small files in a row, with one schema, are read as one table."""
     shortcuts: bool = True
     """Without them, every row is decoded and looked up in the hash index."""
+    files: Limit = FILES
+    stretches: Limit = STRETCHES
+    """The two limits that no quick test could reach."""

@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from modelrank.model.errors import InputError
 from modelrank.model.result import File
 from modelrank.model.roles import folded
 from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column
 from modelrank.read.parquet import ParquetTable, read_small_files
-from modelrank.read.spelling import respelled
+from modelrank.read.partitions import LABEL_ROLES, refuse_conflict
 from modelrank.read.storage import reading
-from modelrank.read.table import ALL_ROWS, Column, Handles, Part, Table
+from modelrank.read.table import Column, Handles, Part, Table
 
 _MOST_FILES = 250
 
@@ -65,33 +64,24 @@ class Bundle(Table):
         dtypes, (part, *_) = first.load(stored)
         self.frequencies = first.frequencies
         folders = {folded(name): name for name in first.folder_columns}
-        labels = (
-            name
-            for name, role in columns.items()
-            if name not in stored or (role in ("by", "model_id") and dtypes[name] == pl.String)
-        )
         in_folders = {
             name: [table.folder_columns[folders[folded(name)]] for table in self._tables]
-            for name in labels
-            if folded(name) in folders
+            for name, role in columns.items()
+            if folded(name) in folders and (name not in stored or role in LABEL_ROLES)
         }
         files, sizes = zip(*((table.file, table.n_rows) for table in self._tables), strict=True)
         return dict.fromkeys(columns, pl.String()) | dtypes, [
-            BundlePart(files, sizes, frozenset(stored), part.as_dictionary, in_folders)
+            BundlePart(sum(sizes), files, sizes, frozenset(stored), part.as_dictionary, in_folders)
         ]
 
 
 @dataclass(frozen=True)
-class BundlePart:
+class BundlePart(Part):
     files: Sequence[File]
     sizes: Sequence[int]
     stored: frozenset[str]
     as_dictionary: tuple[str, ...]
     in_folders: Mapping[str, list[str | None]]
-
-    @property
-    def n_rows(self) -> int:
-        return sum(self.sizes)
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         found, names = {}, [name for name in columns if name in self.stored]
@@ -103,27 +93,14 @@ class BundlePart:
         for name in self.in_folders.keys() & columns:
             said = Column(pl.Series(self.in_folders[name], dtype=pl.String), owners)
             if name in found:
-                self._refuse_conflict(name, found[name].at(ALL_ROWS), said.at(ALL_ROWS), owners)
+                self._refuse_conflict(name, found[name], said, owners)
             found.setdefault(name, said)
         return found
 
-    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
-        yield object()  # equal to nothing else
-
-    def _refuse_conflict(self, name: str, stored: pl.Series, said: pl.Series, owners: np.ndarray) -> None:
-        rows = (stored != said).arg_true()
-        for row in (
-            rows.filter(respelled(stored[rows], True) != respelled(said[rows], True)).head(1) if len(rows) else ()
-        ):
-            raise folder_conflict(self.files[owners[row]].path, name, said[row], stored[row])
+    def _refuse_conflict(self, name: str, stored: Column, said: Column, owners: np.ndarray) -> None:
+        rows = np.flatnonzero(np.append(True, stored.changes() | said.changes()))
+        refuse_conflict(stored.at(rows), said.at(rows), name, lambda row: self.files[owners[rows[row]]].path)
 
 
 def _name_of(files: Sequence[File]) -> str:
     return f"{files[0].path}, or one of the {len(files) - 1:,} files from there to {files[-1].path}"
-
-
-def folder_conflict(table: str, column: str, said: str, stored: str) -> InputError:
-    return InputError(
-        f"{table}: its folder says {column} is {said!r}, but the file says {stored!r}. "
-        "Move the file, or correct the column."
-    )

@@ -9,7 +9,9 @@ from modelrank.model.roles import ROLES, folded, usual_names
 from modelrank.read.headers import Headers
 
 _INTERVAL = re.compile(r"-(lo|hi)-\d")
-_NEVER = {"uniqueid", "ds", "cutoff", "weight", "weights", *(name for role in ROLES for name in usual_names(role))}
+_NEVER = {"uniqueid", "ds", "cutoff", "weight", "weights", "unnamed:0", "...1"}.union(
+    *(usual_names(role) for role in ROLES if role != "fitted")
+)
 
 
 def candidate_columns(
@@ -20,6 +22,8 @@ def candidate_columns(
     It also passes over the bounds of Nixtla's intervals, such as AutoETS-lo-80, unless it asks for them.
     """
     spoken_for = _NEVER.union(map(folded, taken))
+    if "column2" not in stored:
+        spoken_for.add("column1")  # a text file's index, which has no header
     columns: list[str] = []
     for name in names:
         if headers.named(name) is not None or not re.search(r"[*?\[]|^\^.*\$$", name):

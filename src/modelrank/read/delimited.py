@@ -2,9 +2,8 @@
 
 import csv
 import io
-import re
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from functools import cache
 from itertools import chain, islice, product
 
 import polars as pl
@@ -21,16 +20,14 @@ from modelrank.read.storage import open_file, reading
 _LINES_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
 _BLOCK_BYTES = 1 << 22
-_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 
 
 class Delimited:
     def __init__(self, file: File, id_headers: Collection[str]) -> None:
         self._file = file
         limits.TEXT_BYTES.enforce(file.size, file.path)
-        with self._lines() as every_line:
-            head = enumerate(islice(every_line, _LINES_ABOVE_HEADER + 3), start=1)
-            lines = {number: line for number, line in head if line.strip()}
+        head = enumerate(islice(self._lines(), _LINES_ABOVE_HEADER + 3), start=1)
+        lines = {number: line for number, line in head if line.strip()}
         if not lines:
             raise InputError(f"{file.path} is empty.")
         # The header is the first line that names an id column, which passes over titles and notes.
@@ -61,7 +58,7 @@ class Delimited:
         return f"{self._file.path}, line {next(islice(self._row_lines(), row, None))}"
 
     def _decoded(self) -> Iterator[pl.DataFrame]:
-        names, padding = [str(position) for position in range(len(self.headers))], f' \t\r"{self.separator}'
+        names = [str(position) for position in range(len(self.headers))]
         # PyArrow refuses a header with nothing below it, so the header is read as a row where it has a row's width.
         skipped = self._header_line - 1 + self._has_row_names
         with reading(self._file.path), self._opened() as stream:
@@ -71,11 +68,7 @@ class Delimited:
                     pyarrow.csv.ReadOptions(
                         column_names=names, skip_rows=skipped, block_size=_BLOCK_BYTES, use_threads=False
                     ),
-                    pyarrow.csv.ParseOptions(
-                        delimiter=self.separator,
-                        newlines_in_values=True,
-                        invalid_row_handler=lambda row: "error" if row.text.strip(padding) else "skip",
-                    ),
+                    _parse_options(self.separator),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
                 for number, batch in enumerate(batches):
@@ -86,17 +79,16 @@ class Delimited:
 
     def _row_lines(self) -> Iterator[int]:
         """The line on which each row starts, from a slow reader that says where and how a row is malformed."""
-        with self._lines() as lines:
-            rows = csv.reader(islice(lines, self._header_line, None), delimiter=self.separator, strict=True)
-            line = self._header_line + 1
-            try:
-                for cells in rows:
-                    if any(map(str.strip, cells)):
-                        self._refuse_ragged(cells, line)
-                        yield line
-                    line = self._header_line + rows.line_num + 1
-            except csv.Error as error:
-                raise InputError(f"{self._file.path}, line {line}: a quote is never closed ({error}).") from None
+        rows = csv.reader(islice(self._lines(), self._header_line, None), delimiter=self.separator, strict=True)
+        line = self._header_line + 1
+        try:
+            for cells in rows:
+                if any(map(str.strip, cells)):
+                    self._refuse_ragged(cells, line)
+                    yield line
+                line = self._header_line + rows.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{self._file.path}, line {line}: a quote is never closed ({error}).") from None
 
     def _refuse_ragged(self, cells: list[str], line: int) -> None:
         if len(cells) != len(self.headers):
@@ -106,19 +98,30 @@ class Delimited:
                 "value that holds the separator, and remove notes, totals and R's row names (row.names = FALSE)."
             )
 
-    @contextmanager
-    def _lines(self) -> Iterator[Iterator[str]]:
-        def checked(text: io.TextIOWrapper) -> Iterator[str]:
-            for number, line in enumerate(iter(lambda: text.readline(_BLOCK_BYTES), ""), start=1):
-                if not line.isascii() and _NOT_UTF8.search(line):
-                    raise InputError(f"{self._file.path}, line {number}: not UTF-8 text. Save it as 'CSV UTF-8'.")
-                yield line
-
+    def _lines(self) -> Iterator[str]:
         with reading(self._file.path), self._opened() as stream:
-            yield checked(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline=""))
+            text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
+            for number, line in enumerate(iter(lambda: text.readline(_BLOCK_BYTES), ""), start=1):
+                try:
+                    line.encode()
+                except UnicodeError:
+                    raise InputError(
+                        f"{self._file.path}, line {number}: not UTF-8 text. Save it as 'CSV UTF-8'."
+                    ) from None
+                yield line
 
     def _opened(self) -> pa.NativeFile:
         return pa.input_stream(open_file(self._file), compression_of(self._file.name))
+
+
+@cache
+def _parse_options(separator: str) -> pyarrow.csv.ParseOptions:
+    """Kept for good. A reader's thread that let go of the handler last could abort a Python that is exiting."""
+    return pyarrow.csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip(f' \t\r"{separator}') else "skip",
+    )
 
 
 def _split(line: str, separator: str) -> list[str]:

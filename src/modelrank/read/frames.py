@@ -68,7 +68,7 @@ class FrameTable(Table):
                     yield frame
 
         n_rows = self._spool.tuning.part_rows
-        in_memory = (FramePart(part) for frame in frames() for part in frame.iter_slices(n_rows))
+        in_memory = (FramePart(part.height, part) for frame in frames() for part in frame.iter_slices(n_rows))
         parts: list[Part] = list(in_memory) if self._is_in_memory else self._spool.parts(frames())
         self.loaded = parts, list(columns)
         return dtypes, parts

@@ -9,7 +9,6 @@ from itertools import chain, islice
 import polars as pl
 import pyarrow as pa
 
-from modelrank.model import limits
 from modelrank.model.errors import InputError
 from modelrank.model.locations import ICEBERG, S3, plain_location
 from modelrank.model.result import File, Source
@@ -20,9 +19,10 @@ from modelrank.read.fingerprints import of_files, of_rows
 from modelrank.read.formats import format_of
 from modelrank.read.frames import FrameTable
 from modelrank.read.lakes import Lake, Lakes, lake_of
-from modelrank.read.locate import folder_columns, list_files
+from modelrank.read.locate import list_files
 from modelrank.read.managed import Surroundings
 from modelrank.read.parquet import ParquetTable, PolarsOnlyError
+from modelrank.read.partitions import folder_columns
 from modelrank.read.spool import Spool
 from modelrank.read.storage import REQUESTS_AT_ONCE, open_file, reading
 from modelrank.read.table import Table
@@ -53,7 +53,7 @@ class Input:
         ]
         self._read_frames: list[FrameTable] = []
         self._listed = self._list(around, quiet=False)
-        limits.FILES.enforce(len(self._listed))
+        tuning.files.enforce(len(self._listed))
         # The models table may lie in the residuals' folder.
         other_paths = {os.path.realpath(file.path) for file in apart_from}
         other_sizes = {file.size for file in apart_from}
@@ -124,7 +124,8 @@ class Input:
 
     def _list(self, around: Surroundings, quiet: bool) -> list[File]:
         """A file that two of the locations share counts once."""
-        files = (file for location in self._locations for file in list_files(location, around, quiet=quiet))
+        limit = self.tuning.files
+        files = (file for location in self._locations for file in list_files(location, around, limit, quiet=quiet))
         return list({os.path.normpath(file.path): file for file in files}.values())
 
 

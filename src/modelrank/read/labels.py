@@ -1,17 +1,21 @@
 """Makes each segment and model one label, however its tables spell it, or says why it cannot."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping
+from urllib.parse import unquote
 
 import polars as pl
 
 from modelrank.model.errors import InputError
+from modelrank.model.roles import folded
 from modelrank.model.text import as_seen
 from modelrank.read.spelling import ISO_MOMENT, DateHabits, respelled
 
 Spellings = Mapping[str, Mapping[str, str]]
 _ALWAYS = rf"{ISO_MOMENT}|[eE][+-]\d\d$"
 _MAY_BE_A_CODE = r"^[\d.,]+$"
+_VERSION = r"(^|/)\d+\.\d*[1-9]0+(/|$)"
 _TYPED_AS: dict[object, str] = {
     **dict.fromkeys((pl.Date, pl.Datetime), r"^\d{4}-\d\d-\d\d( [\d:.]+)?$"),
     pl.Time: r"^\d\d:\d\d:\d\d",
@@ -31,9 +35,9 @@ def label_spellings(
         tables = [table for table in (labels, others) if table is not None and field in table.columns]
         given, kinds = pl.concat(table[field] for table in tables).drop_nulls().unique().sort(), types.get(field, ())
         is_partly_numeric = len(kinds) > 1 and any(kind.is_numeric() for kind in kinds)
-        spellings[field] = _spellings(
-            given, None if is_partly_numeric else labels.select("model_id", *by), name, field in by
-        )
+        spellings[field] = changes = _spellings(given, name, field in by)
+        if changes and not is_partly_numeric:
+            spellings[field] = _but_for_codes(changes, field, labels.select("model_id", *by), others)
         values = given.replace(spellings[field])
         if pair := lookalikes(values, any_case=field in by):
             raise InputError(f"{name} is {pair[0]!a} in one place and {pair[1]!a} in another. {ALIKE}")
@@ -46,15 +50,20 @@ def label_spellings(
     return spellings
 
 
-def as_labelled_today(choices: Mapping[str, str]) -> dict[str, str]:
-    """Segments' labels with their times and exponents in the one spelling that they always get."""
-    values = pl.Series(list({value for label in choices for value in re.findall("=([^/]*)", label)}), dtype=pl.String)
-    values = values.filter(values.str.contains(_ALWAYS))
-    new = dict(zip(values, respelled(values, True), strict=True)) if len(values) else {}
-    return {
-        re.sub("(?<==)[^/]*", lambda value: new.get(value[0], value[0]), label): model
-        for label, model in choices.items()
-    }
+def segments_named(names: Collection[str], labels: Collection[str]) -> dict[str, str]:
+    """The segment that each name means: its own, or else the one with the same values in any order or spelling."""
+    known = set(labels)
+    found, loose = {name: name for name in names if name in known}, [name for name in names if name not in known]
+    if loose and (free := list(known - found.keys())):
+        parts = [[part.partition("=") for part in label.split("/")] for label in (*loose, *free)]
+        given = pl.Series(list({unquote(value) for label in parts for _, _, value in label}))
+        values = dict(zip(given, respelled(given, True).zip_with(~given.str.contains(_VERSION), given), strict=True))
+        keys = [frozenset((folded(name), values[unquote(value)]) for name, _, value in label) for label in parts]
+        counts, by_key = Counter(keys), dict(zip(keys[len(loose) :], free, strict=True))
+        found |= {
+            name: by_key[key] for name, key in zip(loose, keys, strict=False) if key in by_key and counts[key] == 2
+        }
+    return found
 
 
 def with_spellings(table: pl.DataFrame, spellings: Spellings) -> pl.DataFrame:
@@ -74,13 +83,14 @@ def lookalikes(labels: pl.Series, *, any_case: bool) -> tuple[str, str] | None:
     return next(pairs.filter(pl.col("label") != pl.col("other")).iter_rows(), None)
 
 
-def _spellings(given: pl.Series, labels: pl.DataFrame | None, name: str, is_segment: bool) -> dict[str, str]:
+def _spellings(given: pl.Series, name: str, is_segment: bool) -> dict[str, str]:
     """A label stays as typed, unless another spelling of its value stands beside it or is sure to turn up one day."""
-    if not given.str.contains(r"\d[-/.,:eE ]|^\d{8}$|\d[A-Za-z]{3}\d|^(?i:true|false)$").any():
+    if not given.str.contains(r"\d[-/.,:eE ]|^\d{8}$|\d[A-Za-z]{3}\d|(^|/)(?i:true|false)(/|$)").any():
         return {}
     habits = DateHabits.of(given) if is_segment else DateHabits()
     old, new = pl.col("given"), pl.col("value")
-    frame = pl.DataFrame({"given": given, "value": respelled(given, habits.is_day_first(habits, name))})
+    values = respelled(given, habits.is_day_first(habits, name))
+    frame = pl.DataFrame({"given": given, "value": values if is_segment else _part_by_part(values)})
     # 1,125 and 20261231 have a second reading, which holds where another table has that value.
     second = old.str.replace(r"^(\d+),(\d*[1-9])0*$", "${1}.${2}").str.replace(
         r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}"
@@ -91,9 +101,33 @@ def _spellings(given: pl.Series, labels: pl.DataFrame | None, name: str, is_segm
         | (new.str.contains(ISO_MOMENT) & habits.is_mixed)
         | (old.str.contains(_ALWAYS) & is_segment)
     )
-    changes = dict(frame.filter(is_due & (old != new)).iter_rows())
-    # Where a candidate has rows under 1.1 and again under 1.10, those are codes or versions, and not one number.
-    codes = {label: value for label, value in changes.items() if re.match(_MAY_BE_A_CODE, label)}
-    if codes and labels is not None and with_spellings(labels, {given.name: codes}).n_unique() < labels.n_unique():
-        return {label: value for label, value in changes.items() if label not in codes}
-    return changes
+    return dict(frame.filter(is_due & (old != new)).iter_rows())
+
+
+def _part_by_part(ids: pl.Series) -> pl.Series:
+    """A model's id may be joined from several columns."""
+    parts = ids.str.split("/").to_frame("part").with_row_index().explode("part", empty_as_null=False)
+    parts = parts.with_columns(respelled(parts["part"], True))
+    return parts.group_by("index", maintain_order=True).agg(pl.col("part").str.join("/"))["part"]
+
+
+def _but_for_codes(
+    changes: dict[str, str], field: str, labels: pl.DataFrame, others: pl.DataFrame | None
+) -> dict[str, str]:
+    """Leaves out the labels that only look like another's value, as version 1.10 looks like 1.1."""
+
+    def without(pattern: str) -> dict[str, str]:
+        return {label: value for label, value in changes.items() if not re.search(pattern, label)}
+
+    def unites(table: pl.DataFrame, pattern: str) -> bool:
+        tried = {label: value for label, value in changes.items() if re.search(pattern, label)}
+        return bool(tried) and with_spellings(table, {field: tried}).n_unique() < table.n_unique()
+
+    if field == "model_id":
+        tables = [labels] if others is None else [labels, others.select("model_id", r"^by:\d+$")]
+        return {} if any(unites(table, "") for table in tables) else without(_VERSION)
+    # Where a candidate has rows under both spellings, they are not one number.
+    if unites(labels, _MAY_BE_A_CODE):
+        return without(_MAY_BE_A_CODE)
+    is_listed_alike = others is None or field not in others.columns or set(others[field]) <= set(labels[field])
+    return without(_VERSION) if is_listed_alike and not unites(labels.drop("model_id"), _VERSION) else changes

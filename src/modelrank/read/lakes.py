@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
+from datetime import datetime
 from importlib import import_module
 from typing import Any
 from urllib.parse import unquote
@@ -86,10 +87,8 @@ def _delta(table: Any, name: str, partition: list[str]) -> Lake:
         if column not in table.metadata().partition_columns:
             raise InputError(f"{name} is no partition of its Delta table, which is not partitioned by {column!r}.")
         value = pl.lit(None if text == "__HIVE_DEFAULT_PARTITION__" else text, pl.String)
-        if isinstance(dtype := schema[column], pl.Datetime):
-            value = value.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit=dtype.time_unit, time_zone=dtype.time_zone)
-        elif dtype == pl.Date:
-            value = value.str.to_date("%Y-%m-%d")
+        if (dtype := schema[column]).is_temporal() and text != "__HIVE_DEFAULT_PARTITION__":
+            value = pl.lit(datetime.fromisoformat(text))
         rows = rows.filter(pl.col(column).eq_missing(value == "true" if dtype == pl.Boolean else value.cast(dtype)))
     return Lake(name, rows, str(table.version()))
 

@@ -1,13 +1,11 @@
 """Lists the data files behind a path, folder, glob or S3 prefix. One set of rules serves disk and S3."""
 
 import logging
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from urllib.parse import unquote
+from collections.abc import Callable, Iterator
 
-from modelrank.model import limits
 from modelrank.model.errors import ConfigError, InputError
+from modelrank.model.limits import Limit
 from modelrank.model.locations import S3
 from modelrank.model.result import File
 from modelrank.read.formats import format_of
@@ -21,7 +19,7 @@ _SCRIPT_SUFFIXES = (".py", ".r", ".sql", ".sh", ".ipynb")
 _WILDCARD = re.compile(r"[*?\[]")
 
 
-def list_files(location: str, around: Surroundings, *, quiet: bool = False) -> list[File]:
+def list_files(location: str, around: Surroundings, limit: Limit, *, quiet: bool = False) -> list[File]:
     """The data files at a plain location, sorted. What a folder holds besides is either a known marker or reported."""
     if around.is_own_output(location):
         raise ConfigError(f"{location} is modelrank's own output, not a residual table.")
@@ -30,27 +28,10 @@ def list_files(location: str, around: Surroundings, *, quiet: bool = False) -> l
         for file in _data_files(location, around, quiet):
             refuse_ducklake(file.path)
             files.append(file)
-            limits.FILES.enforce(len(files), location)
+            limit.enforce(len(files), location)
     if not files:
         raise InputError(f"{location} holds no data files: it is empty, or nothing matches it.")
     return sorted(with_etags(files) if location.startswith(S3) else files, key=lambda file: file.path)
-
-
-def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
-    """The columns that hive-partitioned paths keep in their folder names, as text.
-
-    Folders above the data set say nothing about its rows: those that all files share, up to the last plain one.
-    """
-    paths = [os.path.normpath(file.path).split("/")[:-1] for file in files]
-    shared = os.path.commonprefix(paths)  # noqa: RUF071 - on lists it compares whole folders
-    above = max((depth for depth, folder in enumerate(shared) if "=" not in folder), default=0)
-    return {
-        file: {
-            unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-            for name, value in (folder.split("=", 1) for folder in folders[above:] if "=" in folder)
-        }
-        for file, folders in zip(files, paths, strict=True)
-    }
 
 
 def _data_files(location: str, around: Surroundings, quiet: bool) -> Iterator[File]:

@@ -5,12 +5,13 @@ import polars as pl
 from modelrank.model import limits
 from modelrank.model.errors import InputError
 from modelrank.model.labels import model_ids, segment_fields, segment_label
-from modelrank.model.roles import MODEL_ROLES, SUMMARY_ROLES, field_names
+from modelrank.model.roles import MODEL_ROLES, SUMMARY_ROLES, folded
 from modelrank.model.settings import Settings
 from modelrank.read.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns
 from modelrank.read.convert import as_fact, as_text, key_type, precision_of
 from modelrank.read.inputs import Input
 from modelrank.read.labels import label_spellings, with_spellings
+from modelrank.read.partitions import refuse_conflict
 from modelrank.read.pieces import as_number, refuse_long_ids
 from modelrank.read.table import ALL_ROWS, Handles, Table
 
@@ -44,11 +45,8 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
     headers = table.all_headers()
     if is_summary:
         headers.require(settings.by, "by")
-    segment_columns = {
-        field: column
-        for field, name in zip(field_names("by", len(settings.by)), settings.by, strict=True)
-        if (column := headers.named(name))
-    }
+    named = {field: headers.named(name) for field, name in segment_fields(settings.by).items()}
+    segment_columns = {field: column for field, column in named.items() if column}
     mapped = {**settings.columns, "by": tuple(segment_columns.values())}
     # The models table may spell out an id that the residuals keep in other columns.
     if not all(map(headers.named, mapped.get("model_id", ()))):
@@ -65,9 +63,11 @@ def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl
     cells = {name: pl.concat([columns[name].at(ALL_ROWS) for columns in decoded]) for name in stored}
     n_rows = sum(part.n_rows for part in parts)
     in_folders = {name: pl.Series([text] * n_rows, dtype=pl.String) for name, text in table.folder_columns.items()}
-    cells = in_folders | cells
+    cells, said = in_folders | cells, {folded(name): values for name, values in in_folders.items()}
     for name in (*found["model_id"], *segment_columns.values()):
         refuse_long_ids(cells[name], table.name, name)
+        if name in stored and folded(name) in said:
+            refuse_conflict(cells[name], said[folded(name)], name, lambda _: table.name)
     ids = pl.DataFrame({f"part {place}": as_text(cells[name]) for place, name in enumerate(found["model_id"])})
     fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in segment_columns.items()}
     for role, (name, *_) in found.items():

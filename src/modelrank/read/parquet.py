@@ -21,7 +21,7 @@ from modelrank.read.arrow import as_column, pandas_indexes, polars_type
 from modelrank.read.formats import foreign_format
 from modelrank.read.periods import frequency_of
 from modelrank.read.storage import open_file, reading
-from modelrank.read.table import Column, Handles, Table
+from modelrank.read.table import Column, Handles, Part, Table
 
 _SMALL_BYTES = 1 << 22
 _ADVICE = "It is damaged, still being written, or not Parquet (text tables must end in .csv, .tsv or .txt)."
@@ -89,7 +89,7 @@ class ParquetTable(Table):
         for group, size in enumerate(sizes, start=1):
             n_rows += size
             if n_rows >= self._tuning.part_rows or (group == len(sizes) and n_rows):
-                parts.append(ParquetPart(self.file, range(first, group), n_rows, as_dictionary))
+                parts.append(ParquetPart(n_rows, self.file, range(first, group), as_dictionary))
                 first, n_rows = group, 0
         return dtypes, parts
 
@@ -127,10 +127,9 @@ class ParquetTable(Table):
 
 
 @dataclass(frozen=True, slots=True)
-class ParquetPart:
+class ParquetPart(Part):
     file: File
     row_groups: range
-    n_rows: int
     as_dictionary: tuple[str, ...]
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:

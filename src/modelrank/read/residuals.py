@@ -20,6 +20,7 @@ from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns
 from modelrank.read.convert import key_type, precision_of
 from modelrank.read.headers import Found, Headers
 from modelrank.read.inputs import Input
+from modelrank.read.partitions import LABEL_ROLES
 from modelrank.read.pieces import Binding, Piece
 from modelrank.read.table import POSITION, NumberedPart, Table
 
@@ -52,8 +53,9 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
         stored |= dict.fromkeys(found.get("candidates", ()), "fitted")
         dtypes, parts = table.load(stored) if stored else ({}, [])
         if found.get("row_id") == [POSITION]:
-            firsts = list(accumulate((part.n_rows for part in parts), initial=n_numbered))
-            parts, n_numbered = list(map(NumberedPart, parts, firsts)), firsts[-1]
+            sizes = [part.n_rows for part in parts]
+            parts = list(map(NumberedPart, sizes, parts, accumulate(sizes, initial=n_numbered)))
+            n_numbered += sum(sizes)
             dtypes[POSITION] = pl.Int64()
         check_columns(RESIDUAL_COLUMNS, _as_long(found), dtypes, headers, table.name)
         roles |= found.keys()
@@ -107,6 +109,11 @@ def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:
                 "Position does not identify a row: store the ids in a column, or save with to_parquet(index=True).",
             )
     if "sample_weight" not in found and "sample_weight" not in mapped:
+        if folded("sample_weight") in map(folded, table.folder_columns):
+            raise InputError(
+                f"{table.name} has its sample_weight in a folder's name, which gives only labels. "
+                "Write the table with another partitioning, or switch sample_weight off."
+            )
         for name in table.headers:
             if folded(name) in ("weight", "weights") and name not in used:
                 raise ConfigError(
@@ -168,7 +175,7 @@ def _bindings(
     constants |= {
         field: in_folders[folded(name)]
         for field, name in columns.items()
-        if role_of(field) in ("by", "model_id") and folded(name) in in_folders and dtypes[name] == pl.String
+        if role_of(field) in LABEL_ROLES and folded(name) in in_folders
     }
     precisions = {role: precision_of(dtypes[columns[role]]) for role in VALUE_ROLES if role in columns}
     if "candidates" not in found:

@@ -20,6 +20,8 @@ _NAMED_MONTH = r"\d\d?[- ]?[A-Za-z]{3,9}[- ]?\d{4}|\d\d?-[A-Za-z]{3}-\d\d|[A-Za-
 _CLOCK = r"(?<hour>\d\d?):(?<minute>\d\d)(:(?<second>\d\d)([.,](?<fraction>\d*?)0*)?)?( ?(?<half>[AaPp])[Mm])?"
 _ZONE = r"( ?(Z|UTC|GMT|(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?))?(\[[\w/+-]+\])?"
 _MOMENT = rf"^((?<year_first>{_YEAR_FIRST})|(?<year_last>{_YEAR_LAST})|(?<named>{_NAMED_MONTH}))([T ]{_CLOCK}{_ZONE})?$"
+# No tool that writes a zone's offset leaves out both the T and the seconds.
+_TIME_SLOT = r" \d\d?:\d\d ?-\d\d:\d\d$"
 _WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
 ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:|$)"
 
@@ -37,7 +39,7 @@ class DateHabits:
 
     @classmethod
     def of(cls, text: pl.Series) -> Self:
-        parts = text.str.extract_groups(_MOMENT).struct.unnest().with_columns(text=text)
+        parts = _with_parts(text)
         by_day, by_month = _year_last(day_first=True), _year_last(day_first=False)
         return cls(
             *parts.select(
@@ -79,9 +81,7 @@ def respelled(text: pl.Series, day_first: bool) -> pl.Series:
     number = value.str.replace(",", ".").cast(pl.Float64, strict=False)
     number = pl.when(number == number.floor()).then(number).otherwise(number.round_sig_figs(15))  # R writes no more
     return (
-        text.str.extract_groups(_MOMENT)
-        .struct.unnest()
-        .with_columns(text=text)
+        _with_parts(text)
         .select(
             pl.coalesce(
                 pl.when(value.str.contains(_THOUSANDS)).then(value.str.replace_all(",", "")),
@@ -111,7 +111,7 @@ def sort_keys(ids: pl.Series, within: str) -> list[pl.Expr]:
     if not has_moments and ids.str.len_bytes().n_unique() == 1 and not ids.cast(pl.Float64, strict=False).count():
         return [text]
     if has_moments:
-        parts = text.str.extract_groups(_MOMENT).struct
+        parts = _parts(text).struct
         by_day, by_month = (
             parts.with_fields(moment=_moment(order, pl.field)).struct["moment"] for order in (True, False)
         )
@@ -126,6 +126,14 @@ def sort_keys(ids: pl.Series, within: str) -> list[pl.Expr]:
         r"0*(\d{20})", "${1}"
     )
     return [text.cast(pl.Float64, strict=False), padded.fill_null(value), text]
+
+
+def _parts(text: pl.Expr) -> pl.Expr:
+    return pl.when(~text.str.contains(_TIME_SLOT)).then(text).str.extract_groups(_MOMENT)
+
+
+def _with_parts(text: pl.Series) -> pl.DataFrame:
+    return text.to_frame("text").with_columns(parts=_parts(pl.col("text"))).unnest("parts")
 
 
 def _date(text: pl.Expr, *formats: str) -> pl.Expr:

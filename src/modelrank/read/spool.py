@@ -44,7 +44,7 @@ class Spool:
         with self._lock:
             if size <= self._room:
                 self._room -= size
-                return SpooledPart(names, frame.height, content.getvalue())
+                return SpooledPart(frame.height, names, content.getvalue())
             try:
                 with open(self._descriptor, "wb", closefd=False) as file:
                     file.write(content.getbuffer())
@@ -53,30 +53,26 @@ class Spool:
                     f"Cannot keep rows in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
                 ) from None
             self._end += size
-            return SpooledPart(names, frame.height, (self, self._end - size, size))
+            return SpooledPart(frame.height, names, (self, self._end - size, size))
 
 
 @dataclass(frozen=True)
-class SpooledPart:
+class SpooledPart(Part):
     names: Sequence[str]
-    n_rows: int
     stored: bytes | tuple[Spool, int, int]
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         if not columns:
             return {}
         frame = pl.read_ipc(self._content(), columns=sorted(map(self.names.index, columns)))
-        return FramePart(frame).read(columns, handles)
-
-    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
-        yield object()  # equal to nothing else
+        return FramePart(self.n_rows, frame).read(columns, handles)
 
     def _content(self) -> bytes:
         return self.stored if isinstance(self.stored, bytes) else self.stored[0].read(*self.stored[1:])
 
-    def __reduce__(self) -> tuple[type["SpooledPart"], tuple[Sequence[str], int, bytes]]:
+    def __reduce__(self) -> tuple[type["SpooledPart"], tuple[int, Sequence[str], bytes]]:
         """Another process cannot see the file, so it gets the rows."""
-        return SpooledPart, (self.names, self.n_rows, self._content())
+        return SpooledPart, (self.n_rows, self.names, self._content())
 
 
 def _evenly(frames: Iterable[pl.DataFrame], n_rows: int) -> Iterator[pl.DataFrame]:

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,14 @@ class Column:
         # Indexing calls Rust directly. Most Series methods, gather among them, run a query, which is slow per batch.
         return self.values[rows if self.codes is None else self.codes[rows].astype(np.uint32)]
 
+    def changes(self) -> NDArray[np.bool_]:
+        """For each row but the first, whether it is stored otherwise than the one before."""
+        values = self.values
+        if self.codes is None and (values.has_nulls() or not values.dtype.is_integer() or values.dtype == pl.Int128):
+            return values[1:].ne_missing(values[:-1]).to_numpy()
+        numbers = values.to_numpy() if self.codes is None else self.codes
+        return np.asarray(numbers[1:] != numbers[:-1])
+
 
 class Handles(ExitStack):
     """Keeps the file that was read last open, since the next part is usually in it."""
@@ -37,16 +45,18 @@ class Handles(ExitStack):
     handle: Any = None
 
 
-class Part(Protocol):
+@dataclass(frozen=True, slots=True)
+class Part(ABC):
     """Some rows of a table. Parts of files are small to pickle."""
 
-    @property
-    def n_rows(self) -> int: ...
+    n_rows: int
 
+    @abstractmethod
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]: ...
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         """Items, the cheap ones first, that are all equal for two parts only if those columns are."""
+        yield object()
 
 
 class Table(ABC):
@@ -78,31 +88,20 @@ class Table(ABC):
 
 
 @dataclass(frozen=True)
-class FramePart:
+class FramePart(Part):
     frame: pl.DataFrame
-
-    @property
-    def n_rows(self) -> int:
-        return self.frame.height
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         # Polars takes a name such as ^a$ for a pattern, even in a method of a Series.
         return {name: Column(self.frame.get_column(name).alias("values")) for name in columns}
 
-    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
-        yield object()  # equal to nothing else
-
 
 @dataclass(frozen=True)
-class NumberedPart:
+class NumberedPart(Part):
     """Adds the column POSITION. In a wide table, a row's place aligns its candidates."""
 
     part: Part
     first: int
-
-    @property
-    def n_rows(self) -> int:
-        return self.part.n_rows
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         numbers = Column(pl.Series(np.arange(self.first, self.first + self.n_rows)))

@@ -12,6 +12,7 @@ from modelrank.report.wording import Row, doubts, fit_figures, outcomes, title_o
 
 CAUSES = {
     "better": "predicts clearly better",
+    "worse": "predicts clearly worse",
     "within_noise": "within noise",
     "not_compared": "no test was possible",
     "candidate_gone": "the old choice is gone, excluded or ineligible",

@@ -41,6 +41,8 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
     is_best = pl.col("contender") & (pl.col("p_worse") == 1).fill_null(False)
     of_segments = table.group_by("segment").agg(
         top=pl.col("model_id").filter(rank == 1).first(),
+        top_eligible=pl.col("model_id").filter(~pl.col("flags").list.contains("ineligible")).first(),
+        n_untested=pl.col("flags").list.contains("not_compared").sum(),
         runner_up=pl.col("model_id").filter(is_other).first(),
         margin=pl.col("delta").filter(is_other).first(),
         best_predictor=pl.col("model_id").sort_by(~is_best, unseen, rank, nulls_last=True).first(),
@@ -62,7 +64,8 @@ def verdict(winner: Row, name: Callable[[str], str] = str) -> list[str]:
         figure(winner[winner["ranked_by"]]),
     )
     if winner["rank"] != 1:
-        why = REASONS[winner["reason"]].format(top=name(winner["top"])) if winner["top"] else "it is pinned"
+        top = winner["top_eligible" if winner["reason"] == "best_contender" else "top"]
+        why = REASONS[winner["reason"]].format(top=name(top)) if top else "it is pinned"
         sentence = f"{chosen} is selected on {title} ({score}): {why}."
     elif winner["runner_up"] is None:
         sentence = f"{chosen} wins on {title} ({score}), as the only ranked candidate."
@@ -75,7 +78,7 @@ def verdict(winner: Row, name: Callable[[str], str] = str) -> list[str]:
     loss = "error" if winner["loss"] == "squared" else read_loss(winner["loss"]).title
     rest = f"{n_contenders - 1:,} of the other {n_compared - 1:,} cannot be told from it"
     if n_contenders == 1 or n_compared == 2:
-        subject = "the other candidate" if n_compared == 2 else "every other candidate"
+        subject = f"{'the' if n_compared == 2 else 'every'} other {'tested ' * bool(winner['n_untested'])}candidate"
         rest = f"{subject} {'is clearly worse' if n_contenders == 1 else 'cannot be told from it'}"
     rows = "hold-out" if winner["on_test_rows"] else "leave-one-out"
     return [sentence, f"{name(winner['best_predictor'])} has the lowest {rows} {loss}; {rest}."]

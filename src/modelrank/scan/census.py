@@ -13,12 +13,11 @@ from modelrank.model.labels import model_ids, segment_fields, segment_label
 from modelrank.model.losses import SQUARED, Loss
 from modelrank.model.roles import MODEL_ROLES, VALUE_ROLES, role_of
 from modelrank.model.settings import Settings
-from modelrank.read.bundles import folder_conflict
 from modelrank.read.convert import as_fact, as_text
 from modelrank.read.labels import Spellings, label_spellings, with_spellings
+from modelrank.read.partitions import refuse_conflict
 from modelrank.read.pieces import Binding, Piece
 from modelrank.read.residuals import Residuals
-from modelrank.read.spelling import respelled
 from modelrank.read.table import Handles
 from modelrank.scan.runs import Ints, Mask, starts_of
 from modelrank.scan.stretches import stretches_of
@@ -81,7 +80,7 @@ class _Count:
 
 def take_census(residuals: Residuals, models: pl.DataFrame | None, settings: Settings, workers: Workers) -> Census:
     tasks = in_tasks(pieces := residuals.pieces)
-    counts = list(_within_limits(workers.map("Finding candidates", _count, tasks)))
+    counts = list(_within_limits(workers.map("Finding candidates", _count, tasks), workers.tuning.stretches))
     labels = _named(pl.concat([count.labels for count in counts], how="diagonal"), settings)
     segments = segment_fields(settings.by)
     spellings = label_spellings(labels, models, segments, residuals.stored_types)
@@ -121,13 +120,13 @@ def take_census(residuals: Residuals, models: pl.DataFrame | None, settings: Set
     )
 
 
-def _within_limits(counts: Iterable[_Count]) -> Iterator[_Count]:
+def _within_limits(counts: Iterable[_Count], stretches: limits.Limit) -> Iterator[_Count]:
     """Refuses as soon as the counts so far pass a limit."""
     seen, n_labels, n_stretches = [], 0, 0
     for count in counts:
         seen.append(count.labels)
         n_labels, n_stretches = n_labels + count.labels.height, n_stretches + count.stretches.height
-        limits.STRETCHES.enforce(n_stretches)
+        stretches.enforce(n_stretches)
         if n_labels > 2 * limits.CANDIDATES.most:  # each may have training and test rows
             seen = [pl.concat(seen, how="diagonal").unique()]
             n_labels = seen[0].height
@@ -176,15 +175,11 @@ def _as_labels(alike: list[_Found]) -> pl.DataFrame:
     text = {field: as_fact(values) if field in MODEL_ROLES else as_text(values) for field, values in stored.items()}
     for field in alike[0].binding.constants:
         constants = pl.Series([each.binding.constants[field] for each in alike], dtype=pl.String)[owner]
-        if (
-            field in text
-            and len(conflicts := (text[field] != constants).arg_true())
-            and not respelled(text[field], True).equals(respelled(constants, True))
-        ):
-            binding, row = alike[owner[conflicts[0]]].binding, conflicts[0]
-            raise folder_conflict(binding.table, binding.columns[field], constants[row], text[field][row])
-        if role_of(field) not in ("row_id", "cluster"):
-            text.setdefault(field, constants)
+        if field in stored:
+            column = alike[0].binding.columns[field]
+            refuse_conflict(stored[field], constants, column, lambda row: alike[owner[row]].binding.table)
+        elif role_of(field) not in ("row_id", "cluster"):
+            text[field] = constants
     return pl.DataFrame({"has_split": "split" in text, **text})
 
 

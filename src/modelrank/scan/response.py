@@ -5,7 +5,7 @@ import polars as pl
 
 from modelrank.model.families import FAMILIES
 from modelrank.model.losses import SQUARED
-from modelrank.model.sums import ABOUT_THE_MEAN, OF_FAMILY, OF_RESPONSE
+from modelrank.model.sums import ABOUT_THE_MEAN, OF_FAMILY, OF_LOGARITHMS, OF_RESPONSE
 from modelrank.scan.match.reference import Reference
 from modelrank.scan.plan import Task
 from modelrank.scan.runs import Floats
@@ -17,13 +17,16 @@ def response_totals(task: Task, reference: Reference) -> dict[str, Floats]:
     """For each group. The null model is the weighted mean, or with exposure the mean rate."""
     each, has_exposure = np.arange(len(reference.sizes)), "exposure" in task.roles
     plain, centred = Totals(OF_RESPONSE, len(each)), Totals(ABOUT_THE_MEAN, len(each))
+    logarithms, exposure = Totals(OF_LOGARITHMS, len(each)), pl.col("exposure") if has_exposure else pl.lit(1.0)
     for rows, owners, lengths in reference.responses(each):
         plain.add(rows, owners, lengths)
+        if task.loss.kind.is_on_logarithms:
+            logarithms.add(rows.with_columns(rate=pl.col("y") / exposure), owners, lengths)
     centre = plain.values["sum_y"] / plain.values["sum_w"]
     rate = plain.values["sum_y"] / plain.values["sum_exposure"] if has_exposure else centre
-    null_loss = task.loss.kind.of_row(
-        task.loss.row(pl.col("rate") * pl.col("exposure") if has_exposure else pl.col("centre"))
-    )
+    if task.loss.kind.is_on_logarithms:
+        rate = np.exp(logarithms.values["sum_log_rate"] / plain.values["sum_w"])
+    null_loss = task.loss.kind.of_row(task.loss.row(pl.col("rate") * exposure))
     for rows, owners, lengths in reference.responses(each):
         rows = rows.with_columns(centre=np.repeat(centre[owners], lengths))
         if has_exposure or task.loss != SQUARED:

@@ -64,11 +64,11 @@ def with_losses(rows: RowQuery, batch: Batch, task: Task) -> RowQuery:
         rows = rows.with_columns(
             family=batch.of_groups(task.traits["family"]), parameter=batch.of_groups(task.traits["parameter"])
         )
-    return rows.with_columns(**_losses(task.loss, present, has_own))
+    return rows.with_columns(**_losses(task.loss, present, has_own, "sample_weight" in rows.columns))
 
 
 @lru_cache(maxsize=256)
-def _losses(loss: Loss, families: tuple[int, ...], has_own: bool) -> dict[str, pl.Expr]:
+def _losses(loss: Loss, families: tuple[int, ...], has_own: bool, has_weights: bool) -> dict[str, pl.Expr]:
     columns = {}
     kinds = {number: LOSSES[FAMILIES[FAMILY_NAMES[number]].loss] for number in families}
 
@@ -87,6 +87,13 @@ def _losses(loss: Loss, families: tuple[int, ...], has_own: bool) -> dict[str, p
         y_is_allowed &= loss.kind.allows_y(loss.row())
     if has_own:
         columns |= {"own_loss": by_family("of_row"), "own_pearson": by_family("pearson")}
+    kurtoses = {number: of for number in families if (of := FAMILIES[FAMILY_NAMES[number]].kurtosis)}
+    if kurtoses:
+        of_each = (
+            pl.when(len(families) == 1 or pl.col("family") == n).then(of(_OWN.fitted)) for n, of in kurtoses.items()
+        )
+        kurtosis = pl.coalesce(of_each) / pl.col("sample_weight") if has_weights else pl.coalesce(of_each)
+        columns["kurtosis"] = pl.when(_OWN.error != 0).then(kurtosis)  # a certain row does not vary
     return {**columns, "y_is_allowed": y_is_allowed, "fitted_is_allowed": fitted_is_allowed}
 
 

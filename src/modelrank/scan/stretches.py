@@ -8,7 +8,7 @@ import polars as pl
 
 from modelrank.read.pieces import Piece
 from modelrank.read.table import Column, Handles
-from modelrank.scan.runs import Ints, Mask
+from modelrank.scan.runs import Ints
 
 _FEW_STRETCHES = 16  # each row group of a piece has its own dictionary, and so starts a stretch
 
@@ -39,7 +39,7 @@ def find_stretches(piece: Piece, handles: Handles) -> Stretches:
     changes = np.zeros(n_rows, dtype=bool)
     changes[0] = True
     for column in columns.values():
-        changes[1:] |= _changes(column)
+        changes[1:] |= column.changes()
     starts = np.flatnonzero(changes)
     lengths, order = np.diff(starts, append=n_rows), None
     if len(starts) > max(1, n_rows // piece.tuning.short_stretch):
@@ -49,15 +49,6 @@ def find_stretches(piece: Piece, handles: Handles) -> Stretches:
             order = rows.explode(empty_as_null=False).to_numpy().astype(np.int64)
             starts, lengths = (part.to_numpy().astype(np.int64) for part in (rows.list.first(), rows.list.len()))
     return Stretches({field: column.at(starts) for field, column in columns.items()}, lengths, order)
-
-
-def _changes(column: Column) -> Mask:
-    values = column.values
-    if column.codes is None and (values.has_nulls() or not values.dtype.is_integer() or values.dtype == pl.Int128):
-        return values[1:].ne_missing(values[:-1]).to_numpy()
-    numbers = values.to_numpy() if column.codes is None else column.codes
-    differs: Mask = numbers[1:] != numbers[:-1]
-    return differs
 
 
 def _comparable(column: Column) -> pl.Series:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from modelrank.model.sums import OF_CANDIDATE, OF_ROUNDING, OF_SCALE, with_export_error
+from modelrank.model.sums import INVERSES, OF_CANDIDATE, OF_ROUNDING, OF_SCALE, with_export_error
 from modelrank.read.table import Handles
 from modelrank.scan.blocks import BlockSums
 from modelrank.scan.coverage import Coverage, Gaps
@@ -59,11 +59,13 @@ def explain(task: Task) -> pl.DataFrame:
 def scrutinise(task: Task) -> pl.DataFrame:
     """A row for each group, with the sums that show its rounding or its scale. Run for suspects only."""
     rounding, scale = Totals(OF_ROUNDING, len(task.groups)), Totals(OF_SCALE, len(task.groups))
+    inverses = {} if task.loss.kind.pearson else INVERSES  # a deviance, like squared error, aims at the mean
+    undone = {f"loss_{name}": task.loss.kind.of_row(task.loss.row(value)) for name, value in inverses.items()}
     with _opened(task) as (reference, response):
         for matched in reference.matched():
             batch, rows = matched.batch, with_errors(matched.frame)
             if task.traits["check_scale"][batch.members].any():
-                scale.add(rows, batch.members, batch.lengths)
+                scale.add(rows.with_columns(**undone), batch.members, batch.lengths)
             if task.traits["check_rounding"][batch.members].any():
                 rows = rows.with_columns(
                     centre=batch.of_groups(response["centre"]),

@@ -1,5 +1,6 @@
 """Chooses each segment's candidate. A policy is one entry, and every later step reads `selected`, not the rank."""
 
+import logging
 from collections.abc import Mapping
 from urllib.parse import unquote
 
@@ -11,9 +12,11 @@ from modelrank.model.policies import POLICIES, Pick
 from modelrank.model.settings import Settings
 from modelrank.model.tables import Choice, Comparison, DataFrame, Ranks, Scores
 from modelrank.model.text import listed
-from modelrank.read.labels import as_labelled_today
+from modelrank.read.labels import segments_named
 from modelrank.score.blocks import PairedTest
 from modelrank.score.contenders import row_of
+
+log = logging.getLogger(__name__)
 
 
 def choose(
@@ -25,8 +28,11 @@ def choose(
     settings: Settings,
     incumbents: Mapping[str, str],
 ) -> DataFrame[Choice]:
-    segment, model = pl.col("segment"), pl.col("model_id")
-    pin = _pins(settings.pin, scores["segment"])
+    segment, model, each = pl.col("segment"), pl.col("model_id"), np.arange(scores.height)
+    labels = scores["segment"].unique(maintain_order=True).to_list()
+    held = {label: incumbents[name] for name, label in segments_named(incumbents, labels).items()}
+    if incumbents and not held and settings.choose == "incumbent":
+        log.warning("No incumbent is for a segment of this run. Theirs are %s.", listed(incumbents, 5))
     is_judged_by_another_loss = (
         (pl.col("loss") == "squared") & (pl.col("family_name") != "gaussian") & pl.col("n_holdout").is_null()
     )
@@ -39,29 +45,26 @@ def choose(
         ranks["rank"],
         comparison["contender"],
         may_be_chosen=is_eligible & ranks["rank"].is_not_null(),
-        is_incumbent=model.eq_missing(
-            segment.replace_strict(
-                {**as_labelled_today(incumbents), **incumbents}, default=None, return_dtype=pl.String
-            )
-        ),
+        is_incumbent=model.eq_missing(segment.replace_strict(held, default=None, return_dtype=pl.String)),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
-        pin=pin,
+        pin=_pins(settings.pin, labels),
     )
 
-    def p_behind(marked: pl.Series) -> pl.Series:
-        rivals = row_of(marked, test.segment)
-        p = pl.Series(test.p_worse(np.arange(frame.height), rivals[:, None]), nan_to_null=True)
+    def p_worse(these: np.ndarray, rivals: np.ndarray) -> pl.Series:
+        p = pl.Series(test.p_worse(these, rivals[:, None]), nan_to_null=True)
         return p.set(comparison["contender"].is_null(), None)
 
     if settings.choose != "best":
         best = _picked(frame, POLICIES["best"])["selected"]
-        frame = frame.with_columns(is_best=best, p_behind_best=p_behind(best))
+        frame = frame.with_columns(is_best=best, p_behind_best=p_worse(each, row_of(best, test.segment)))
     pinned = Pick("pinned", (model == pl.col("pin")) & ~pl.col("excluded"))
     unpinned = [
         Pick(pick.reason, pick.among & pl.col("pin").is_null(), pick.order) for pick in POLICIES[settings.choose]
     ]
     chosen = _picked(frame, [pinned, *unpinned])
-    return Choice.of(chosen.with_columns(frame["pin"], p_behind_selected=p_behind(chosen["selected"])))
+    selected = row_of(chosen["selected"], test.segment)
+    tests = {"p_behind_selected": p_worse(each, selected), "p_ahead_of_selected": p_worse(selected, each)}
+    return Choice.of(chosen.with_columns(frame["pin"], **tests))
 
 
 def _picked(frame: pl.DataFrame, picks: list[Pick]) -> pl.DataFrame:
@@ -77,16 +80,10 @@ def _picked(frame: pl.DataFrame, picks: list[Pick]) -> pl.DataFrame:
     return reasons.select("reason", selected=pl.col("reason").is_not_null())
 
 
-def _pins(pin: str | Mapping[str, str] | None, segments: pl.Series) -> pl.Expr:
+def _pins(pin: str | Mapping[str, str] | None, labels: list[str]) -> pl.Expr:
     if pin is None or isinstance(pin, str):
         return pl.lit(pin, pl.String)
-    labels = segments.unique(maintain_order=True)
-    known = {unquote(label): label for label in labels} | {label: label for label in labels}
-    pin = (
-        pin
-        if pin.keys() <= known.keys()
-        else as_labelled_today(pin) | {name: pin[name] for name in pin if name in known}
-    )
+    known = {unquote(label): label for label in labels} | segments_named(pin, labels)
     if unknown := [name for name in pin if name not in known]:
         raise ConfigError(f"pin names {listed(unknown)}, which is no segment. The segments are {listed(labels, 5)}.")
     return pl.col("segment").replace_strict(

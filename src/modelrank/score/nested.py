@@ -6,7 +6,7 @@ from modelrank.model.arithmetic import ratio, special
 from modelrank.model.families import family_is
 from modelrank.model.tables import Choice, DataFrame, NestedTests, Scores
 
-_COMPARED = ("terms", "edf", "has_intercept", "own_deviance", "own_pearson", "log_lik", "is_plain", "law")
+_COMPARED = ("terms", "edf", "has_intercept", "own_deviance", "own_pearson", "log_lik", "is_plain", "law", "model_form")
 _FLOAT_NOISE = 1e-9
 
 
@@ -21,12 +21,13 @@ def _large(name: str) -> pl.Expr:
 def nested_tests(scores: DataFrame[Scores], choice: DataFrame[Choice]) -> DataFrame[NestedTests]:
     by_likelihood = family_is(lambda kind: kind.nested_test == "likelihood ratio")
     by_f = family_is(lambda kind: kind.nested_test == "F")
+    estimates_theta = by_likelihood & (pl.col("n_parameters") > pl.col("edf"))
     fits = scores.lazy().with_columns(
-        # Terms do not describe a mixed or penalised fit. Two negative binomial fits may differ in θ.
+        # Terms do not describe a mixed or penalised fit. Two negative binomial fits may differ in an estimated θ.
         is_plain=pl.col("squares_add_up").fill_null(pl.col("family_name") != "gaussian")
         & pl.col("df_resid").is_not_null()
-        & pl.col("has_plain_count"),
-        law=pl.when(by_likelihood | pl.col("family").is_null()).then("family_name").otherwise("family"),
+        & pl.col("is_of_its_family"),
+        law=pl.when(estimates_theta | pl.col("family").is_null()).then("family_name").otherwise("family"),
     )
     selected = fits.filter(choice["selected"]).select("segment", pl.col(_COMPARED).name.prefix("selected_"))
     is_smaller = pl.col("edf") < pl.col("selected_edf")
@@ -45,6 +46,7 @@ def nested_tests(scores: DataFrame[Scores], choice: DataFrame[Choice]) -> DataFr
         _small("terms").list.set_difference(_large("terms")).list.len() == 0,
         _small("has_intercept") <= _large("has_intercept"),
         _small("is_plain") & _large("is_plain") & (_small("law") == _large("law")),
+        _small("model_form").eq_missing(_large("model_form")),
         (extra > 0) & ((df > 0) | ~by_f) & (_small("own_deviance") > 0),
         # A larger model that fits worse cannot contain the smaller, whatever its terms say.
         gain >= -_FLOAT_NOISE * _small("own_deviance"),

@@ -13,3 +13,7 @@ def new_connection() -> duckdb.DuckDBPyConnection:
 
 def quoted(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import cast
 
 import polars as pl
@@ -110,7 +110,22 @@ class History:
 
     def before(self, run_id: str, as_of: datetime) -> StoredRun | None:
         """The run that one of this id and time would follow, were it published now."""
-        return next((run for run in self.runs[::-1] if run.facts.run_id != run_id and run.facts.as_of <= as_of), None)
+        place = (as_of, self.first_published_at(run_id) or datetime.max.replace(tzinfo=UTC), run_id)
+        others = (run for run in self.runs[::-1] if run.facts.run_id != run_id)
+        return next((run for run in others if run.facts.place_in_history < place), None)
+
+    def run(self, run_id: str) -> StoredRun | None:
+        return next((run for run in self.runs if run.facts.run_id == run_id), None)
+
+    def damaged_run(self, run_id: str) -> DamagedRun | None:
+        return next((run for run in self.damaged if run_id_of(run.folder) == run_id), None)
+
+    def stored_as_of(self, run_id: str) -> datetime | None:
+        whole, damaged = self.run(run_id), self.damaged_run(run_id)
+        return whole.facts.as_of if whole else damaged.as_of if damaged else None
+
+    def first_published_at(self, run_id: str) -> datetime | None:
+        return run.facts.place_in_history[1] if (run := self.run(run_id)) else None
 
     def damaged_latest(self) -> DamagedRun | None:
         newer = (run for run in self.damaged if not self.runs or (run.as_of and run.as_of >= self.runs[-1].facts.as_of))
@@ -155,7 +170,7 @@ def _read_once(place: Place, with_selections: bool, known: Mapping[str, StoredRu
                 log.warning("%s/%s/%s is not counted as a run: it was renamed or copied.", place, RUNS, folder)
         except DamageError as error:
             damaged.append(DamagedRun(folder, facts.as_of if facts else _as_of_in_tables(place, folder), str(error)))
-    runs.sort(key=lambda run: (run.facts.as_of, run.facts.published_at, run.facts.run_id))
+    runs.sort(key=lambda run: run.facts.place_in_history)
     while runs:
         try:
             for table in RUN_TABLES:

@@ -35,8 +35,8 @@ def latest_choices(source: object) -> dict[str, str] | None:
 def job_incumbents(request: PublishRequest, history: History | None = None) -> dict[str, str]:
     """The choices of the last run before this one's as_of. A retry sees what the stored run saw."""
     history = history or read_history(request.place)
-    own = next((run for run in history.runs if run.facts.run_id == request.run_id), None)
+    own = history.run(request.run_id)
     if own and not request.replace and (seen := own.audit().incumbents) is not None:
         return seen
-    earlier = history.before(request.run_id, request.as_of_given(own.facts.as_of if own else None))
+    earlier = history.before(request.run_id, request.as_of_given(history.stored_as_of(request.run_id)))
     return earlier.choices() if earlier else {}

@@ -4,6 +4,7 @@ import errno
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from modelrank.model.errors import ConfigError
@@ -33,9 +34,9 @@ class Objects:
         self._prefix = f"{prefix}/" if prefix else ""
         config = botocore.config.Config(max_pool_connections=16, retries={"mode": "standard"})
         try:
-            self._client: Any = botocore.session.get_session().create_client(
-                "s3", s3_region(), endpoint_url=s3_endpoint(), config=config
-            )
+            session = botocore.session.get_session()  # a new one reads today's credentials
+            session.register_component("data_loader", _descriptions())
+            self._client: Any = session.create_client("s3", s3_region(), endpoint_url=s3_endpoint(), config=config)
         except (botocore.exceptions.BotoCoreError, ValueError) as error:
             raise ConfigError(f"The AWS settings cannot be used: {error}") from None
 
@@ -76,6 +77,14 @@ class Objects:
         except FileNotFoundError:
             raise ConflictError from None
         return Stored(answer["ETag"], len(content), metadata or {})
+
+
+@cache
+def _descriptions() -> Any:
+    """botocore's account of the services, which is slow to load."""
+    from botocore.loaders import create_loader
+
+    return create_loader()
 
 
 def _stored(answer: Mapping[str, Any]) -> Stored:

@@ -66,9 +66,9 @@ def _committed(result: Result, request: PublishRequest, history: History, follow
     folder, as_of = where
     before = history.before(request.run_id, as_of)
     follows, choices = (before.identity, before.choices()) if before else (None, {})
-    request.place.commit(
-        folder, run_files(result, Placing(request.run_id, as_of, folder in history.taken, follows, choices))
-    )
+    first = history.first_published_at(request.run_id)
+    placing = Placing(request.run_id, as_of, folder in history.taken, first, follows, choices)
+    request.place.commit(folder, run_files(result, placing))
     _log_changes(result, choices)
     return True
 
@@ -113,15 +113,14 @@ def _as_publish_error(place: Place, state: str = "") -> Iterator[None]:
 
 def _where_to_write(result: Result, request: PublishRequest, history: History) -> tuple[str, datetime] | None:
     """The folder and the time to store the run under, or None if it is stored already."""
-    earlier = next((run for run in history.runs if run.facts.run_id == request.run_id), None)
-    damaged = next((run for run in history.damaged if run_id_of(run.folder) == request.run_id), None)
+    earlier, damaged = history.run(request.run_id), history.damaged_run(request.run_id)
     if (stored := earlier or damaged) is None:
         if (folder := folder_of(request.run_id)) in history.taken:
             raise PublishError(
                 f"{request.place}/{RUNS}/{folder} exists, and is not this run. Move it, or choose another run id."
             )
         return folder, request.as_of
-    kept = earlier.facts.as_of if earlier else damaged.as_of if damaged else None
+    kept = history.stored_as_of(request.run_id)
     as_of, problem = request.as_of_given(kept), damaged.problem if damaged else None
     try:
         if earlier and not _holds(earlier, result, as_of, exactly=request.replace):

@@ -56,6 +56,12 @@ class Manifest(RunFacts):
     files: dict[str, Checksum] = {}
     follows: str | None = None
     """The run whose choices stand beside the winners."""
+    first_published_at: AwareDatetime | None = None
+    """Of the result that this one replaced."""
+
+    @property
+    def place_in_history(self) -> tuple[datetime, datetime, str]:
+        return self.as_of, self.first_published_at or self.published_at, self.run_id
 
 
 class Audit(BaseModel):
@@ -76,7 +82,7 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Mapp
     rows = selection.select(
         "run_id", "segment", "model_id", "reason", "selected", "rank", "delta", "flags"
     ).with_columns(
-        details["p_behind_selected"],
+        *details["p_behind_selected", "p_ahead_of_selected"],
         previous_model_id=pl.col("segment").replace_strict(previous, default=None, return_dtype=pl.String),
     )
     return rows.group_by("run_id", "segment", maintain_order=True).agg(
@@ -87,6 +93,7 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Mapp
             pl.col("delta").filter(is_previous).first() - pl.col("delta").filter("selected").first()
         ).fill_nan(None),
         previous_p_behind=pl.col("p_behind_selected").filter(is_previous).first(),
+        previous_p_ahead=pl.col("p_ahead_of_selected").filter(is_previous).first(),
     )
 
 
@@ -97,6 +104,7 @@ class Placing:
     run_id: str
     as_of: datetime
     is_replacement: bool
+    first_published_at: datetime | None
     follows: str | None
     previous_choices: Mapping[str, str]
 
@@ -122,6 +130,7 @@ def run_files(result: Result, placing: Placing) -> dict[str, bytes]:
         published_at=now,
         seconds=round(result.seconds, 3),
         replaced_at=now if placing.is_replacement else None,
+        first_published_at=placing.first_published_at,
         follows=placing.follows,
         response=result.response,
         modelrank_version=VERSION,

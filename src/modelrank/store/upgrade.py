@@ -31,6 +31,7 @@ WINNERS = {
     "previous_may_stay": pl.Boolean,
     "previous_margin": pl.Float64,
     "previous_p_behind": pl.Float64,
+    "previous_p_ahead": pl.Float64,
 }
 
 
@@ -52,7 +53,7 @@ def upgraded(table: str, read: Callable[[str], pl.DataFrame], by: Sequence[str])
             [pl.DataFrame(schema=WINNERS), read(table).with_columns(reason=pl.lit("best"))], how="diagonal"
         )
     if table == "details":
-        unknown = dict.fromkeys(("p_behind_selected", "null_pvalue"), pl.lit(None, pl.Float64))
+        unknown = dict.fromkeys(("p_behind_selected", "p_ahead_of_selected", "null_pvalue"), pl.lit(None, pl.Float64))
         return (
             read(table)
             .rename({"adj_r2_order": "size_order"})

@@ -1,10 +1,10 @@
 """Loads an output folder's runs into DuckDB, and defines the views of sql/ on them."""
 
-import glob
 import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -13,9 +13,9 @@ from modelrank.model.standing import overall
 from modelrank.store.connection import SCHEMA, new_connection, quoted
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.request import output_place
+from modelrank.store.selections import every_selection
 from modelrank.store.stored import RunFacts
 from modelrank.store.succession import all_winners
-from modelrank.store.upgrade import ADDED_COLUMNS, renamed_segment_columns
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the views inside the package, and a checkout at its top level.
@@ -89,31 +89,17 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     )
     if with_history:
         kind = "view" if runs[-1].place.is_local else "table"
-        connection.execute(f"create {kind} {SCHEMA}.all_selections as {_every_selection(runs)}")
+        connection.execute(f"create {kind} {SCHEMA}.all_selections as {every_selection(runs)}")
     for path in sorted(_SQL.glob("*.sql")):
         if with_history or path.stem != _READS_EVERY_RUN:
             connection.execute(f"create view {path.stem} as\n{path.read_text(encoding='utf-8')}")
 
 
 def _settings_key(run: StoredRun) -> str:
-    return json.dumps(
-        {name: run.facts.settings.get(name, default) for name, default in _CHOOSING.items()}, sort_keys=True
-    )
-
-
-def _every_selection(runs: Sequence[StoredRun]) -> str:
-    paths: dict[str, list[str]] = {}
-    for run in runs[::-1]:
-        columns = "*"
-        if run.facts.format_version == 1:
-            renamed = [f'"{old}" as "{new}"' for old, new in renamed_segment_columns(run.by).items()]
-            kept = f"* rename ({', '.join(renamed)})" if renamed else "*"
-            columns = ", ".join([kept, *(f"{sql} as {name}" for name, sql in ADDED_COLUMNS.items())])
-        paths.setdefault(columns, []).append(quoted(glob.escape(str(run.place.local_path(run.name_of("selection"))))))
-    return " union all by name ".join(
-        f"select {columns} from read_parquet([{', '.join(alike)}], hive_partitioning = false, union_by_name = true)"
-        for columns, alike in paths.items()
-    )
+    settings: dict[str, Any] = {name: run.facts.settings.get(name, default) for name, default in _CHOOSING.items()}
+    # Which columns of a wide table compete is a matter of candidates, and not of settings.
+    roles = {role: names for role, names in settings["columns"].items() if role != "candidates"}
+    return json.dumps(settings | {"columns": roles}, sort_keys=True)
 
 
 def view_names() -> list[str]:
