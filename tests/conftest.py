@@ -1,10 +1,16 @@
+import gc
 import os
 import secrets
+import threading
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from support import KEY, SECRET
+CORES = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+# On tiny tables, waking a thread on another core costs more than its work. So each test process keeps to one core.
+if CORES and (worker := os.environ.get("PYTEST_XDIST_WORKER")):
+    os.environ.setdefault("POLARS_MAX_THREADS", "2")
+    os.sched_setaffinity(0, [CORES[int(worker.removeprefix("gw")) % len(CORES)]])
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=30, suppress_health_check=list(HealthCheck)
@@ -13,24 +19,31 @@ settings.register_profile("long", settings.get_profile("seeded"), derandomize=Fa
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    gc.freeze()  # the libraries' objects last to the end
+
+
 @pytest.fixture(scope="session")
 def s3_server():
     """A client of a moto server on loopback. The dummy keys keep every library from looking elsewhere for some."""
     import boto3
-    from moto.server import ThreadedMotoServer
+    from moto.server import create_backend_app
+    from werkzeug.serving import make_server
 
-    server = ThreadedMotoServer(ip_address="127.0.0.1", port=0, verbose=False)
-    server.start()
+    from support import KEY, SECRET
+
+    server = make_server("127.0.0.1", 0, create_backend_app("s3"), threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in os.environ if name.startswith("AWS_")]:
             patch.delenv(name)
-        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.get_host_and_port()[1]}")
+        patch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{server.port}")
         patch.setenv("AWS_ACCESS_KEY_ID", KEY)
         patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
         patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         yield boto3.client("s3")
-    server.stop()
+    server.shutdown()
 
 
 @pytest.fixture
