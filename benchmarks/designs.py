@@ -12,6 +12,7 @@ from scipy.special import expit
 
 N = 200
 ROWS = np.arange(N)
+DAYS = np.datetime64("2026-01-01") + ROWS % 5
 Noise = Callable[[Generator, int], np.ndarray]
 
 
@@ -107,4 +108,5 @@ DESIGNS = [
     subsets("… medium effects", 0.5, 0.35, 0.25, 0, 0),
     subsets("… strong effects", 1, 0.8, 0.6, 0, 0),
     subsets("… strong effects, on 100 test rows", 1, 0.8, 0.6, 0, 0, n_test=100),
+    equal("2 equal models, 40 series with shocks on 5 dates", shared_by(ROWS % 5), 2, series=ROWS // 5, day=DAYS),
 ]

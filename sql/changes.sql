@@ -1,4 +1,4 @@
--- one row per run and segment whose choice differs from the run before; p_value tests that the old one predicts worse
+-- one row per run and segment whose choice differs from the run before; p_value tests that one of the two is worse
 with choices as (
     select run.run_number, winner.*
     from modelrank_data.all_winners as winner
@@ -29,6 +29,24 @@ runs_in_turn as (
         run_number = max(run_number) over () as is_latest,
         settings_key <> lag(settings_key) over (order by run_number) as has_other_settings
     from modelrank_data.all_runs
+),
+
+causes as (
+    select
+        *,
+        case
+            when previous_model_id is null then 'new_segment'
+            when not has_segment then 'segment_gone'
+            when previous_may_stay is null then 'candidate_gone'
+            when has_other_settings or was_pinned then 'settings_changed'
+            when not previous_may_stay then 'candidate_gone'
+            when previous_p_behind is null or model_id is null then 'not_compared'
+            when previous_p_behind < 0.05 then 'better'
+            when previous_p_ahead < 0.05 then 'worse'
+            else 'within_noise'
+        end as cause
+    from successions
+    inner join runs_in_turn using (run_number)
 )
 
 select
@@ -38,19 +56,12 @@ select
     segment,
     previous_model_id,
     model_id,
-    case when previous_model_id is not null and model_id is not null then previous_p_behind end as p_value,
     case
-        when previous_model_id is null then 'new_segment'
-        when not has_segment then 'segment_gone'
-        when previous_may_stay is null then 'candidate_gone'
-        when has_other_settings or was_pinned then 'settings_changed'
-        when not previous_may_stay then 'candidate_gone'
-        when previous_p_behind is null or model_id is null then 'not_compared'
-        when previous_p_behind < 0.05 then 'better'
-        when previous_p_ahead < 0.05 then 'worse'
-        else 'within_noise'
-    end as cause
-from successions
-inner join runs_in_turn using (run_number)
+        when previous_model_id is null or model_id is null then null
+        when cause = 'worse' then previous_p_ahead
+        else previous_p_behind
+    end as p_value,
+    cause
+from causes
 where run_number > 1
 order by run_number, segment

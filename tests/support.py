@@ -95,6 +95,11 @@ def files_at(location):
     return fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"], region="us-east-1"), location[5:]
 
 
+def content(location):
+    system, path = files_at(location)
+    return system.open_input_file(path).read()
+
+
 def contents(location):
     """Each file below a path or an S3 URL, by its relative name."""
     system, path = files_at(location)

@@ -177,3 +177,26 @@ def test_the_nested_test_is_the_same_whichever_model_is_selected():
     tests = [modelrank.rank(frame, rank_by=name).table["model_id", "nested_f"].row(1) for name in ("adj_r2", "bic")]
     assert [model for model, _ in tests] == ["m2", "m3"]
     assert tests[0][1] == tests[1][1] > 1
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_few_dates_are_blocks_beside_a_longer_id_but_not_alone(as_text):
+    day = (pl.col("row_id") % 5).cast(pl.Date)
+    frame = TEST.with_columns(day=day.dt.to_string("%d/%m/%Y") if as_text else day)
+    frame = frame.with_columns(loss=pl.col("sample_weight") * (pl.col("y") - pl.col("fitted")) ** 2)
+    found = modelrank.rank(frame, columns={"row_id": ["row_id", "day"]}, out_of_sample=True)
+    by_row, by_day = (block_test(frame, column, "m0", ranking(found)[0]) for column in ("row_id", "day"))
+    assert rows(found)["m0"]["p_behind"] == approx(by_day)
+    assert by_day > by_row
+    alone = modelrank.rank(frame.filter(pl.col("row_id") < 5), columns={"row_id": "day"}, out_of_sample=True)
+    assert alone.table["contender"].count() == 0
+
+
+@pytest.mark.parametrize("out_of_sample", [False, True])
+def test_perfect_fits_are_not_told_apart_by_float_noise(out_of_sample):
+    tables = []
+    for seed in range(20):
+        x = np.random.default_rng(seed).normal(size=(100, 3))
+        tables += [fit(f"m{p}", 3 + 2 * x[:, 0], x[:, :p]).with_columns(seed=seed) for p in (1, 2, 3)]
+    found = modelrank.rank(pl.concat(tables), by="seed", out_of_sample=out_of_sample)
+    assert (found.table["contender"].sum(), set(found.winners["model_id"])) == (60, {"m1"})

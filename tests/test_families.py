@@ -500,3 +500,19 @@ def test_an_excluded_candidate_does_not_make_a_constant_response_a_fault():
     broken = base.with_columns(model_id=3, fitted=1).filter(pl.col("row_id") % 9 > 0)
     found = modelrank.rank([*good, broken], by="area", out_of_sample=True, on_violation="exclude")
     assert (found.winners["model_id"].to_list(), set(found.violations["model_id"])) == (["1", "1"], {"3"})
+
+
+def test_a_segment_that_is_excluded_as_constant_does_not_decide_the_loss():
+    counts = pl.DataFrame(
+        {"area": "a", "model_id": "m", "row_id": range(9), "y": range(9), "fitted": 4, "family": "poisson"}
+    )
+    idle = counts.with_columns(area=pl.lit("b"), y=1, family=pl.lit("gaussian"))
+    found = modelrank.rank([counts, idle], by="area", out_of_sample=True, on_violation="exclude")
+    assert found.winners["area", "loss"].rows() == [("a", "poisson")]
+
+
+def test_a_misspelt_column_of_a_summary_is_no_absent_one():
+    with pytest.raises(modelrank.InputError, match="No table has the column 'nope'"):
+        modelrank.rank_summaries(
+            modelrank.rank(candidates()).table["model_id", "n", "n_predictors", "r2"], columns={"log_lik": "nope"}
+        )

@@ -193,3 +193,18 @@ def test_fits_that_differ_in_more_than_their_terms_are_not_nested(response, fami
         return modelrank.rank(modelrank.residual_table(fits)).table["nested_pvalue"].count()
 
     assert (n_tests({}, {}), n_tests(other, other), n_tests({}, other), n_tests(other, {})) == (1, 1, 0, 0)
+
+
+def test_offsets_are_compared_row_by_row():
+    fits = glms(
+        "claims",
+        sm.families.Poisson(),
+        a=("x", {"exposure": OFFSETS.t}),
+        b=("1", {"offset": np.log(OFFSETS.t).round(10)}),
+    )
+    fewer = smf.glm("claims ~ noise", OFFSETS[3:], family=sm.families.Poisson(), exposure=OFFSETS.t[3:]).fit()
+    found = modelrank.rank(modelrank.residual_table({"fewer": fewer, **fits}), on_violation="exclude")
+    assert rows(found)["a"]["null_deviance"] == approx(fits["a"].null_deviance)
+    offset = OFFSETS.x.to_numpy()
+    fits = glms("claims", sm.families.Poisson(), a=("1", {"offset": offset}), b=("x", {"offset": offset[::-1]}))
+    assert modelrank.rank(modelrank.residual_table(fits)).table["nested_pvalue"].count() == 0

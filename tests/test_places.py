@@ -11,13 +11,13 @@ import pytest
 
 import modelrank
 from processes import cli, exit_code, publish_until_killed, started
-from support import FIXTURES, KEY, SECRET, candidates, contents, put_file, query, write_job
+from support import FIXTURES, KEY, SECRET, candidates, content, contents, put_file, query, write_job
 
 OLD, NEW = modelrank.rank(candidates(n_models=2)), modelrank.rank(candidates(n_models=3))
 
 
 def in_database(place, sql, tmp_path):
-    (tmp_path / "copy.duckdb").write_bytes(contents(place)["selection.duckdb"])
+    (tmp_path / "copy.duckdb").write_bytes(content(f"{place}/selection.duckdb"))
     with duckdb.connect(tmp_path / "copy.duckdb", read_only=True) as database:
         return database.sql(sql).fetchall()
 
@@ -66,8 +66,8 @@ def test_a_job_never_reads_its_own_output(anywhere, tmp_path):
 
 
 def test_an_uploaded_folder_of_format_1_with_a_damaged_run(anywhere, tmp_path, caplog):
-    for name, content in contents(str(FIXTURES / "format_1")).items():
-        put_file(f"{anywhere}/{name}", b"" if name == "runs/first/winners.parquet" else content)
+    for name, stored in contents(str(FIXTURES / "format_1")).items():
+        put_file(f"{anywhere}/{name}", b"" if name == "runs/first/winners.parquet" else stored)
     NEW.publish(anywhere, run_id="third")
     assert in_database(anywhere, "select run_id from runs", tmp_path) == [("second",), ("third",)]
     assert "Run first is left out" in caplog.text
@@ -88,26 +88,23 @@ def test_racing_jobs_all_land(anywhere, tmp_path):
 
 
 @pytest.mark.parametrize("run_id", ["new", "old"])
-def test_a_kill_at_each_write_to_s3_leaves_a_whole_run_and_any_job_finishes(bucket, tmp_path, run_id):
+def test_a_kill_at_each_write_to_s3_leaves_a_whole_run_and_any_job_finishes(s3_server, bucket, tmp_path, run_id):
     whole = "select count(*) from selection having count(*) = (select n_candidates from runs where is_latest)"
-    sizes = []
+    sizes, name = [], bucket.removeprefix("s3://")
+    OLD.publish(f"{bucket}/start", run_id="old")
+    start = [each["Key"] for each in s3_server.list_objects_v2(Bucket=name)["Contents"]]
     for step in itertools.count(1):
-        OLD.publish(place := f"{bucket}/{step}", run_id="old")
+        place = f"{bucket}/{step}"
+        for key in start:
+            s3_server.copy_object(Bucket=name, Key=key.replace("start", str(step)), CopySource=f"{name}/{key}")
         if (code := exit_code(publish_until_killed, NEW, place, run_id, step, True)) == 0:
             break
         assert code == -signal.SIGKILL
         sizes += query(place, whole)[0]
         OLD.publish(place, run_id="backfill", as_of="2020-01-01")
-        files = contents(place)
-        assert (
-            in_database(place, whole, tmp_path)
-            == [(sizes[-1],)]
-            == [(pl.read_parquet(files["selection.parquet"]).height,)]
-        )
-        assert (files.get(f"runs/{run_id}/selection.parquet") == files["selection.parquet"]) or (step, run_id) == (
-            1,
-            "new",
-        )
+        latest = content(f"{place}/selection.parquet")
+        assert in_database(place, whole, tmp_path) == [(sizes[-1],)] == [(pl.read_parquet(latest).height,)]
+        assert (step, run_id) == (1, "new") or content(f"{place}/runs/{run_id}/selection.parquet") == latest
     assert (sizes[0], set(sizes[1:]), len(sizes) > 9) == (2, {3}, True)
 
 

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import modelrank
-from modelrank.api import check_residuals, rank_residuals
+from modelrank.api import rank_residuals
 from modelrank.model.settings import Settings
 from modelrank.model.tuning import Tuning
 from modelrank.read.inputs import Input
@@ -25,6 +25,7 @@ from modelrank.read.residuals import read_residuals
 from modelrank.read.spelling import sort_keys
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
 from modelrank.scan.workers import Workers
+from modelrank.steps import check_residuals
 from support import assert_same, candidates, changed, ranking, rows
 
 seeds = st.integers(0, 2**32)

@@ -261,3 +261,11 @@ def test_runs_of_format_1_get_a_report(tmp_path, visit):
         cells(page, "#changes", 2),
         "not recorded" in page.inner_text("#inputs") or not cells(page, "#inputs", 1),
     ) == (["m3"], True)
+
+
+def test_a_quantile_is_not_held_to_the_mean_and_a_pin_past_a_requirement_is_doubtful(tmp_path):
+    settings = 'out_of_sample = true\nloss = "quantile(0.9)"\npin = "m0"\nrequire = "rank = 1"'
+    modelrank.run(write_job(tmp_path, candidates(), settings))
+    page = report(tmp_path / "out").read_text(encoding="utf-8")
+    assert ('"bands":null' in page, '"actual_to_expected":' in page) == (True, False)
+    assert "with a doubtful choice" in page

@@ -317,7 +317,7 @@ def test_a_change_to_a_clearly_worse_predictor_is_no_noise(tmp_path):
     fits_well = trained_and_tested(night(a=1, b=0.5), night(a=1, b=2))
     for frame in (fits_well.filter(model_id="a"), fits_well):
         modelrank.rank(frame, family="gaussian", rank_by="aic").publish(tmp_path)
-    assert query(tmp_path, "select previous_model_id, model_id, cause from changes") == [("a", "b", "worse")]
+    assert query(tmp_path, "select model_id, cause, p_value < 0.05 from changes") == [("b", "worse", True)]
 
 
 def test_a_new_column_of_a_wide_table_is_no_change_of_settings(tmp_path):
@@ -356,4 +356,13 @@ def test_an_incumbent_is_found_in_any_order_and_spelling_of_its_segment(label):
 
 def test_incumbents_for_other_segments_are_reported(caplog):
     assert chosen(B_LEADS, by="area", choose="incumbent", incumbents=HOLDS_A) == ("b", "best")
-    assert "No incumbent is for a segment of this run" in caplog.text
+    assert "The incumbents of '' fit no segment" in caplog.text
+
+
+def test_a_pin_reads_dates_as_the_segments_write_them():
+    days = ["01/02/2026", "02/01/2026", "01/13/2026"]
+    frame, options = pl.concat(night(day, a=1, b=2) for day in days), {"by": "area", "out_of_sample": True}
+    winners = modelrank.rank(frame, pin={"area=2026-01-02": "b"}, **options).winners
+    assert winners.filter(reason="pinned")["area"].to_list() == ["01/02/2026"]
+    with pytest.raises(modelrank.ConfigError, match="no segment"):
+        modelrank.rank(frame.filter(pl.col("area") != days[2]), pin={"area=2026-01-02": "b"}, **options)

@@ -240,3 +240,8 @@ def test_a_time_slot_is_no_time_with_a_zone():
     slots = ["2026-01-01 22:00-23:00", "2026-01-02 10:00-11:00"]
     frame = LINE.with_columns(slot=pl.Series(slots * (N // 2)), family=pl.lit("gaussian")).drop("leverage")
     assert modelrank.rank(frame, by="slot").winners["slot"].to_list() == slots
+
+
+def test_versions_of_one_table_stay_two_segments_whatever_their_candidates():
+    frame = pl.concat(part.with_columns(v=pl.lit(v)) for part, v in ((LINE, "1.1"), (MEAN, "1.10")))
+    assert modelrank.rank(frame, by="v").winners["v"].to_list() == ["1.1", "1.10"]

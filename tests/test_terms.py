@@ -51,3 +51,8 @@ def test_a_list_as_tools_print_it_into_a_text_file(terms):
     in_duckdb = duckdb.connect().execute("select ?::varchar[]::varchar", [terms]).fetchone()[0]
     texts = [str(terms), str(np.array(terms)), in_duckdb, *[f"c({json.dumps(terms)[1:-1]})"] * bool(terms)]
     assert read_terms(texts) == dict.fromkeys(texts, terms)
+
+
+def test_names_in_brackets_are_no_list():
+    small, large = read_terms(["[x 1]", "[x 1]+[x 2]"]).values()
+    assert (len(large), set(small) < set(large)) == (2, True)

@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from functools import cache
 
 import polars as pl
 import pyarrow as pa
@@ -70,7 +71,13 @@ FORMS = {
 def test_same_result_as_a_clean_table(tmp_path, name, form):
     table, rank = TABLES[name]
     (tmp_path / "t.csv").write_bytes(FORMS[form](table).encode())
-    assert_same(rank(tmp_path / "t.csv"), rank(table))
+    assert_same(rank(tmp_path / "t.csv"), when_clean(name))
+
+
+@cache
+def when_clean(name):
+    table, rank = TABLES[name]
+    return rank(table)
 
 
 def summaries(tmp_path, text):

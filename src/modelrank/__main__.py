@@ -14,7 +14,7 @@ def _stop(*_: object) -> None:
 
 
 def _leave(exit_codes: list[int]) -> None:
-    """Skips Python's teardown. After a refusal, a CSV reader's thread may outlive it and abort the process."""
+    """Skips Python's teardown, which would only free memory, and which a library's thread could outlive."""
     for code in exit_codes:
         sys.stdout.flush()
         sys.stderr.flush()

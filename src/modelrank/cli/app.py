@@ -86,10 +86,11 @@ def rank(
     violations: ViolationsOption = None,
 ) -> None:
     """Rank candidates and print the result."""
-    from modelrank.api import rank_residuals, rank_summary_table
+    from modelrank.api import rank_residuals
     from modelrank.cli.formats import saving_violations
     from modelrank.model.settings import settings_from
     from modelrank.scan.workers import Workers
+    from modelrank.steps import check_summaries
 
     with reporting(), saving_violations(violations) as save:
         settings = settings_from(
@@ -108,7 +109,7 @@ def rank(
             raise ConfigError("--summaries takes one table of training sums: no --models, and no --out-of-sample.")
         with progress_bar() as progress:
             if summaries:
-                selection = rank_summary_table(residuals, settings)
+                selection = check_summaries(residuals, settings).selection({})
             else:
                 selection = rank_residuals(residuals, models, settings, Workers(progress=progress), incumbents)
         save(selection.violations)

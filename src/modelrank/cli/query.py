@@ -40,21 +40,20 @@ def answer(output_dir: str, query: str) -> pl.DataFrame | None:
 def _as_frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
     """DuckDB can spell every value that it has, and Arrow and Python cannot hold them all. So odd ones come as text."""
     kinds = list(relation.types)
-    fetched = (
-        f"#{place}"
-        if _is_plain(kind)
-        else f"to_json(#{place})::varchar"
-        if kind.id in _NESTED
-        else f"#{place}::varchar"
-        for place, kind in enumerate(kinds, start=1)
-    )
-    frame: pl.DataFrame = relation.project(", ".join(f"{value} as c{n}" for n, value in enumerate(fetched))).pl()
+    fetched = (f"{_fetched(f'#{place}', kind)} as c{place}" for place, kind in enumerate(kinds, start=1))
+    frame: pl.DataFrame = relation.project(", ".join(fetched)).pl()
     columns: dict[str, pl.Series] = {}
     for name, kind, column in zip(relation.columns, kinds, frame, strict=True):
         while name in columns:
             name += "_1"
         columns[name] = column if _is_plain(kind) or kind.id not in _READERS else _read(column, _READERS[kind.id])
     return pl.DataFrame(columns)
+
+
+def _fetched(column: str, kind: DuckDBPyType) -> str:
+    if _is_plain(kind):
+        return column
+    return f"to_json({column})::varchar" if kind.id in _NESTED else f"{column}::varchar"
 
 
 def _is_plain(kind: DuckDBPyType) -> bool:

@@ -34,10 +34,7 @@ _SEE_ALL = "use --format csv, or SQL, for all"
 
 
 def print_ranking(selection: "Selection") -> None:
-    console, table = (
-        Console(markup=False, highlight=False, emoji=False),
-        without_segment_columns(selection.table, len(selection.settings.by)),
-    )
+    console, table = _console(), without_segment_columns(selection.table, len(selection.settings.by))
     winners = outcomes(table).with_columns(doubts=doubts())
     is_long = table["segment"].n_unique() > _SEGMENTS_IN_FULL
     if is_long:
@@ -60,17 +57,23 @@ def log_exclusions(violations: pl.DataFrame) -> None:
 
 def print_rows(frame: pl.DataFrame) -> None:
     """A query's answer. One that is too wide for the terminal is shown row by row."""
-    console = Console(markup=False, highlight=False, emoji=False)
+    console = _console()
     rows = [[_cell(value) for value in row] for row in frame.head(_ROWS_SHOWN).iter_rows()]
     widths = [max(map(cell_len, cells)) + 2 for cells in zip(frame.columns, *rows, strict=True)]
-    if sum(widths) - 2 <= console.width or not rows:
+    if sum(widths) - 2 <= console.width:
         numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric() or dtype == pl.Object]
         console.print(_grid(frame.columns, rows, numbers))
     else:
         for number, row in enumerate(rows, start=1):
             console.print(_grid([f"row {number}", ""], zip(frame.columns, row, strict=True), ()), "")
+    if not rows:
+        console.print("No rows.")
     if frame.height > _ROWS_SHOWN:
         console.print(f"{frame.height - _ROWS_SHOWN:,} more rows; use --format csv or json for all.")
+
+
+def _console() -> Console:
+    return Console(markup=False, highlight=False, emoji=False)
 
 
 def _print_segment(console: Console, segment: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
@@ -84,14 +87,7 @@ def _print_segment(console: Console, segment: pl.DataFrame, winners: pl.DataFram
     shown = segment.filter((pl.int_range(pl.len()) < _CANDIDATES_SHOWN) | pl.col("selected"))
     criterion = segment["ranked_by"][0]
     beside = [name for name in fit_figures(shown) if name != criterion][:1]
-    size = next(
-        (
-            name
-            for name in ("n_predictors", "edf", "n_parameters")
-            if shown[name].count() == shown["n_parameters"].count() > 0
-        ),
-        None,
-    )
+    size = next((name for name in _SIZES if shown[name].count() == shown["n_parameters"].count() > 0), None)
     families = shown["family"].str.replace(r"\(.*", "").fill_null("-")
     _print_columns(
         console,

@@ -4,10 +4,10 @@ import polars as pl
 
 from modelrank.contract.declared import with_usual
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model.families import family_is, family_name
+from modelrank.model.families import ESTIMATES_SPREAD, family_is, family_name
 from modelrank.model.labels import CANDIDATE, is_among
 from modelrank.model.losses import Loss
-from modelrank.model.sums import SUMS, TEST_SUMS
+from modelrank.model.sums import SUMS
 from modelrank.model.tables import Candidates, DataFrame, Declared, PerCandidate, Scores, Tallies, optional
 
 _WHOLE_NUMBER_SLACK = 1e-4
@@ -101,7 +101,7 @@ _KINDS = Rulebook(
 def with_sums(declared: DataFrame[Declared], tallies: DataFrame[Tallies]) -> pl.DataFrame:
     """A row for each candidate."""
     training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks")
-    held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*TEST_SUMS, "blocks").name.prefix("test_"))
+    held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*SUMS, "blocks").name.prefix("test_"))
     summed = declared.join(training, on=CANDIDATE, how="left").join(held_out, on=CANDIDATE, how="left")
     return with_size(
         summed.with_columns(
@@ -116,9 +116,9 @@ def with_sums(declared: DataFrame[Declared], tallies: DataFrame[Tallies]) -> pl.
 def with_size(summed: pl.DataFrame) -> pl.DataFrame:
     """Adds `edf`: the declared coefficients, or the sum of the hat values, or what n_parameters implies."""
     from_leverage = pl.when(_IS_WHOLE).then(_HAT.round()).otherwise(_HAT)
-    spread = family_is(lambda kind: kind.estimates_spread)
     is_known = pl.col("family").is_not_null() | pl.col("declared_log_lik").is_null()
-    sizes = (from_leverage, pl.when(is_known).then(_DECLARED_K - spread))
+    sizes = (from_leverage, pl.when(is_known).then(_DECLARED_K - ESTIMATES_SPREAD))
+    is_plain = _DECLARED_K <= pl.col("edf") + ESTIMATES_SPREAD
     return (
         summed.with_columns(
             family_name=family_name(pl.col("family")), leverage_sum=pl.when(pl.col("n_leverage") > 0).then("sum_h")
@@ -127,7 +127,7 @@ def with_size(summed: pl.DataFrame) -> pl.DataFrame:
             edf=pl.coalesce(_K, *(pl.when(size >= pl.col("has_intercept")).then(size) for size in sizes)),
             is_discrete=pl.when(is_known).then(family_is(lambda kind: kind.is_discrete)),
         )
-        .with_columns(has_plain_count=(_DECLARED_K <= pl.col("edf") + spread).fill_null(_DECLARED_K.is_null()))
+        .with_columns(has_plain_count=is_plain.fill_null(_DECLARED_K.is_null()))
     )
 
 

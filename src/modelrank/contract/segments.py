@@ -7,6 +7,7 @@ from modelrank.model.tables import DataFrame, Published, Scores, Table, optional
 
 _LACKS_A_CHOICE, _PIN = pl.col("n_selected") == 0, pl.col("pin")
 _IS_OPEN = _LACKS_A_CHOICE & _PIN.is_null() & (pl.col("n_ranked") > 0)
+_HAS_NO_CONTENDER = pl.col("is_compared") & (pl.col("policy") == "simplest")
 
 
 class _Outcome(Table):
@@ -48,10 +49,12 @@ _SEGMENTS = Rulebook(
         Rule(
             "nothing_to_select",
             _IS_OPEN & (pl.col("n_eligible") > 0),
-            pl.when(pl.col("is_compared") & (pl.col("policy") == "simplest"))
+            pl.when(_HAS_NO_CONTENDER)
             .then(pl.lit("no contender is both ranked and eligible"))
             .otherwise(pl.format("choose = {} needs a comparison on unseen rows, and none is possible", "policy")),
-            "Give every candidate test rows or leverage, with at least 8 distinct ids, or choose best.",
+            pl.when(_HAS_NO_CONTENDER)
+            .then(pl.lit("Those that may be chosen predict clearly worse than another. Relax require, or choose best."))
+            .otherwise(pl.lit("Give all candidates test rows or leverage, and 8 distinct ids, or choose best.")),
         ),
     ],
 )

@@ -42,18 +42,8 @@ def _other_n(name: str, surplus: pl.Expr, word: str) -> Rule:
 _SUMMARIES = Rulebook(
     columns(
         dict.fromkeys(CANDIDATE, pl.String)
-        | dict.fromkeys(
-            (
-                *SUMMARY_ROLES,
-                "usual_n",
-                "usual_tss",
-                "precision",
-                "n_predictors",
-                "declared_log_lik",
-                "declared_n_parameters",
-            ),
-            pl.Float64,
-        )
+        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "precision"), pl.Float64)
+        | dict.fromkeys(("n_predictors", "declared_log_lik", "declared_n_parameters"), pl.Float64)
         | dict.fromkeys(("has_intercept", "needs_count"), pl.Boolean)
     ),
     [

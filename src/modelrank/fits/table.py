@@ -7,48 +7,31 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from modelrank.fits.kinds import Fit, read_fit
+from modelrank.fits.forms import with_forms
+from modelrank.fits.kinds import read_fit
 from modelrank.model.errors import InputError
 from modelrank.read.arrow import as_column
 from modelrank.read.convert import as_text
 from modelrank.read.table import ALL_ROWS
-
-_EXPOSURE = "(exposure)"  # this name needs no mapping
 
 
 def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:
     """One table, ready for `rank`, from fitted statsmodels results by their model ids."""
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('residual_table takes fitted models by name, as in {"small": fit1, "big": fit2}.')
-    read = {name: read_fit(str(name), result) for name, result in fits.items()}
-    # An exposure scales the null model, which all share. Any other offset is part of one fit's form.
-    has_exposure = len(set(map(_offset_in_words, read.values()))) == 1 and all(
-        fit.link == "Log" and fit.offset is not None for fit in read.values()
-    )
-    frames = [_rows_of(str(name), fit, fits[name].model, has_exposure) for name, fit in read.items()]
+    frames = [_rows_of(str(name), fit) for name, fit in fits.items()]
     if len({frame.schema["row_id"] for frame in frames}) > 1:
         frames = [frame.with_columns(as_text(frame["row_id"])) for frame in frames]
-    table = pl.concat([_unlogged(frame, frames) for frame in frames], how="diagonal")
+    table = pl.concat([_unlogged(frame, frames) for frame in with_forms(frames)], how="diagonal")
     return table.with_columns(pl.col("^sample_weight$").fill_null(1.0))
 
 
-def _offset_in_words(fit: Fit) -> str | None:
-    """The same in any order of the rows."""
-    return None if fit.offset is None else f"offset of size {np.abs(fit.offset - 1).sum():.9g}"
-
-
-def _form(fit: Fit, has_exposure: bool) -> str | None:
-    usual_link = {"squared": "Identity", "binomial": "Logit"}.get(fit.family.loss.name, "Log")
-    parts = (f"{fit.link} link" * (fit.link != usual_link), None if has_exposure else _offset_in_words(fit))
-    return ", ".join(filter(None, parts)) or None
-
-
-def _rows_of(name: str, fit: Fit, model: Any, has_exposure: bool) -> pl.DataFrame:
+def _rows_of(name: str, result: Any) -> pl.DataFrame:
+    fit, model = read_fit(name, result), result.model
     has_intercept = bool(model.k_constant)
     is_named = getattr(model, "formula", None) is not None or getattr(model.data.orig_endog, "name", None) is not None
     is_named = (is_named or hasattr(model.data.orig_endog, "columns")) and isinstance(model.endog_names, str)
-    exposure = np.exp(fit.offset) if has_exposure and fit.offset is not None else None
-    optional = {"sample_weight": fit.weights, _EXPOSURE: exposure}
+    optional = {"sample_weight": fit.weights, "offset": fit.offset}
     frame = pl.DataFrame(
         {
             "model_id": name,
@@ -65,7 +48,7 @@ def _rows_of(name: str, fit: Fit, model: Any, has_exposure: bool) -> pl.DataFram
         response=pl.lit(model.endog_names if is_named else None, pl.String),
         terms=pl.lit(_terms(model), pl.List(pl.String)),
         family=pl.lit(str(fit.family)),
-        **({"model_form": pl.lit(form)} if (form := _form(fit, has_exposure)) else {}),
+        link=pl.lit(fit.link),
         **fit.declares,
     )
 

@@ -7,12 +7,12 @@ from contextlib import nullcontext, suppress
 from datetime import date, datetime
 from functools import partial
 
-from modelrank.api import Checked, check_residuals
 from modelrank.job.cluster import dask_workers
 from modelrank.job.config import Config, read_config
 from modelrank.job.paths import filled_in, follows_the_date
 from modelrank.scan.workers import Progress, Workers
 from modelrank.selection import Selection
+from modelrank.steps import Checked, check_residuals
 from modelrank.store.history import read_history
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.publisher import OvertakenError, publish, rehearse
@@ -67,7 +67,7 @@ def _inputs(config: Config, request: PublishRequest) -> tuple[list[str], str | N
 
 
 def _chosen_and_published(checked: Checked, request: PublishRequest, dry_run: bool) -> tuple[Selection, str]:
-    follows_history = checked.settings.choose == "incumbent"
+    follows_history = checked.settings.needs_incumbents
     while True:
         selection = checked.selection(job_incumbents(request) if follows_history else {}, with_bins=not dry_run)
         if dry_run:

@@ -142,3 +142,7 @@ def family_name(family: pl.Expr) -> pl.Expr:
 
 def family_is(holds: Callable[[FamilyKind], bool]) -> pl.Expr:
     return pl.col("family_name").is_in([name for name, kind in FAMILIES.items() if holds(kind)])
+
+
+IS_GAUSSIAN = pl.col("family_name") == "gaussian"
+ESTIMATES_SPREAD = family_is(lambda kind: kind.estimates_spread)

@@ -8,8 +8,9 @@ from typing import Literal
 
 import polars as pl
 
+from modelrank.model import likelihoods
 from modelrank.model.arithmetic import FLOAT_NOISE, ordered_sum, ratio, special
-from modelrank.model.families import FAMILIES, family_is, family_name
+from modelrank.model.families import ESTIMATES_SPREAD, IS_GAUSSIAN, family_is, family_name
 from modelrank.model.losses import LOSSES
 from modelrank.model.sums import total_squares, varies
 
@@ -18,11 +19,9 @@ _LAST_BITS = 4e-15
 _SQUARES_ADD_UP = 1e-3
 
 _N, _P, _K, _RSS, _TSS, _R2 = map(pl.col, ("n", "n_predictors", "edf", "rss", "tss", "r2"))
-_HAS_INTERCEPT, _ESTIMATED, _DEVIANCE = map(pl.col, ("has_intercept", "n_parameters", "deviance"))
+_HAS_INTERCEPT, _N_PARAMETERS, _DEVIANCE = map(pl.col, ("has_intercept", "n_parameters", "deviance"))
 _EXPLAINED, _TOTAL, _VARIANCE, _ODDS = map(pl.col, ("explained", "total", "variance", "akaike_odds"))
-_DF, _SPARE_ROWS, _IS_PERFECT = _N - _K, _N - _ESTIMATED - 1, pl.col("is_perfect")
-_IS_ADMITTED = ~pl.col("excluded")
-_DECLARES_ANOTHER = (pl.col("declared_log_lik") - pl.col("family_log_lik")).abs() > 0.06 + 1e-4 * _N  # past rounding
+_DF, _SPARE_ROWS, _IS_PERFECT = _N - _K, _N - _N_PARAMETERS - 1, pl.col("is_perfect")
 _IS_SQUARED = pl.col("loss") == "squared"
 _IS_DEVIANCE = pl.col("loss").str.replace(r"\(.*", "").is_in([name for name, kind in LOSSES.items() if kind.pearson])
 
@@ -134,77 +133,12 @@ def _effect_size() -> pl.Expr:
     return pl.when(_P == 1).then(size(_R2.clip(0).sqrt(), 0.1, 0.3, 0.5)).otherwise(by_f2)
 
 
-def _log_likelihood() -> pl.Expr:
-    computed = (
-        pl.when(family_name=name).then(kind.log_lik) for name, kind in FAMILIES.items() if kind.log_lik is not None
-    )
-    is_estimable = (_DF > 0) | ~family_is(lambda kind: kind.estimates_spread)
-    return pl.when(is_estimable).then(pl.coalesce(computed).fill_nan(None))
-
-
-def _is_of_its_family() -> pl.Expr:
-    """False for a mixed or zero-inflated fit. Tools differ on a spread, and on the weights of a Poisson fit."""
-    is_settled = ~_SPREAD & ((pl.col("n_weighted") == 0) | (pl.col("family_name") == "binomial"))
-    return pl.col("has_plain_count") & ~(is_settled & _DECLARES_ANOTHER).fill_null(False)
-
-
-def _is_unlike_the_declared() -> pl.Expr:
-    """Whether a computed likelihood treats weights otherwise than the declared ones beside it."""
-    declared = pl.when(_IS_ADMITTED).then("declared_log_lik")
-    is_weighted_poisson = (pl.col("family_name") == "poisson") & (pl.col("n_weighted") > 0)
-    # A summary has no weights, but they show where a least-squares fit gives both its rss and its likelihood.
-    shows_weights = pl.col("is_summary") & _IS_GAUSSIAN & pl.col("has_plain_count") & _DECLARES_ANOTHER
-    is_in_doubt = (is_weighted_poisson & (declared.count().over("segment") > 0)) | shows_weights.any().over("segment")
-    return (_IS_ADMITTED & declared.is_null() & is_in_doubt).fill_null(False)
-
-
-def _akaike_odds() -> pl.Expr:
-    value = pl.when(rank_by="aicc").then("aicc").otherwise("aic")
-    lowest = value.min().over("segment")
-    # Perfect fits all have a likelihood of infinity, so only their numbers of parameters tell them apart.
-    extra = _K - pl.when(value == lowest).then(_K).min().over("segment")
-    among_perfect = pl.when(value == lowest).then((-extra).exp()).when(value.is_not_null()).then(0.0)
-    odds = pl.when(lowest.is_infinite()).then(among_perfect).otherwise((0.5 * (lowest - value)).exp())
-    return pl.when("likelihoods_compare").then(odds)
-
-
-def _is_overdispersed() -> pl.Expr:
-    """Pearson's statistic is three standard errors and a tenth too large. Small counts make it vary more."""
-    is_poisson = pl.col("family_name") == "poisson"
-    is_grouped = (pl.col("family_name") == "binomial") & (pl.col("sum_w") > _N)
-    excess, error = pl.col("own_pearson") - _DF, (2 * _N + pl.col("sum_kurtosis")).sqrt()
-    return (
-        (is_poisson | is_grouped) & pl.col("is_of_its_family") & (_DF > 0) & (excess > 3 * error) & (excess > 0.1 * _DF)
-    )
-
-
-def _against_the_null_model() -> pl.Expr:
-    """R's anova of a GLM against the mean. With exposure, that mean is the fitted one for Poisson counts alone."""
-    gain, form = (pl.col("null_deviance") - _DEVIANCE).clip(0), pl.col("model_form")
-    # A fit of the mean alone that misses the null deviance gives away an offset that nobody declared.
-    misses_the_null = (_P == 0) & _HAS_INTERCEPT & (pl.col("d2").abs() > 1e-3) & form.is_null()
-    is_the_exposure = pl.col("has_exposure") & (form.n_unique().over("segment") == 1)
-    has_offset = (form.str.contains("(?i)offset") & ~is_the_exposure).fill_null(False)
-    has_offset |= form.is_null() & misses_the_null.any().over("segment")
-    is_testable = pl.all_horizontal(
-        (pl.col("loss") == "poisson") | (~pl.col("has_exposure") & ~_IS_SQUARED),
-        pl.col("own_deviance") == _DEVIANCE,
-        _HAS_INTERCEPT & (_P > 0) & pl.col("is_of_its_family") & ~has_offset,
-    )
-    by_f = special("fdtrc", _P, _DF, ratio(gain, _P * pl.col("dispersion")))
-    return pl.when(is_testable).then(
-        pl.when(family_is(lambda kind: kind.nested_test == "F")).then(by_f).otherwise(special("chdtrc", _P, gain))
-    )
-
-
 def _actual_to_expected(prefix: str) -> pl.Expr:
     return ratio(pl.col(f"{prefix}sum_y"), pl.col(f"{prefix}sum_y") - pl.col(f"{prefix}sum_e"))
 
 
 _CAN_LEAVE_OUT = (pl.col("n_leverage") > 0) & (pl.col("n_unit_leverage") == 0) & (_DF > 0).fill_null(True)
 _IS_PERFECT_ON_TEST = pl.col("test_sum_e2") <= _PERFECT * pl.col("test_sum_y2")
-_IS_GAUSSIAN = pl.col("family_name") == "gaussian"
-_SPREAD = family_is(lambda kind: kind.estimates_spread)
 
 _DEFINED = [
     Figure("n", _N, pl.Int64, is_scale_free=True),
@@ -230,7 +164,7 @@ _DEFINED = [
     _working("total", pl.when(_HAS_INTERCEPT).then(_TSS).otherwise("sum_y2"), is_scale_free=False),
     _working(
         "squares_add_up",
-        pl.when(_IS_GAUSSIAN).then((_TOTAL - _RSS - _EXPLAINED).abs() <= _SQUARES_ADD_UP * _TOTAL),
+        pl.when(IS_GAUSSIAN).then((_TOTAL - _RSS - _EXPLAINED).abs() <= _SQUARES_ADD_UP * _TOTAL),
         pl.Boolean,
     ),
     Figure("f_stat", pl.when(_P > 0, "squares_add_up").then(ratio(_EXPLAINED, _P * _VARIANCE)), is_scale_free=True),
@@ -239,15 +173,15 @@ _DEFINED = [
     Figure("effect_size", _effect_size(), pl.String, is_scale_free=True),
     _working("own_deviance", _zero_if(_IS_PERFECT, pl.col("sum_own_loss"))),
     _working("own_pearson", _zero_if(_IS_PERFECT, pl.col("sum_own_pearson"))),
-    _working("family_log_lik", _log_likelihood(), is_scale_free=False),
+    _working("family_log_lik", likelihoods.log_likelihood(), is_scale_free=False),
     Figure("log_lik", pl.coalesce("declared_log_lik", "family_log_lik")),
-    _working("is_of_its_family", _is_of_its_family(), pl.Boolean),
-    _working("is_unlike_the_declared", _is_unlike_the_declared(), pl.Boolean),
-    _information("aic", "AIC", 2 * _ESTIMATED),
-    _information("bic", "BIC", _N.log() * _ESTIMATED),
-    _information("aicc", "AICc", pl.when(_SPARE_ROWS > 0).then(ratio(2 * _ESTIMATED * _N, _SPARE_ROWS))),
-    _information("hqic", "Hannan–Quinn", 2 * _N.log().log() * _ESTIMATED),
-    _working("akaike_odds", _akaike_odds()),
+    _working("is_of_its_family", likelihoods.is_of_its_family(), pl.Boolean),
+    _working("is_unlike_the_declared", likelihoods.is_unlike_the_declared(), pl.Boolean),
+    _information("aic", "AIC", 2 * _N_PARAMETERS),
+    _information("bic", "BIC", _N.log() * _N_PARAMETERS),
+    _information("aicc", "AICc", pl.when(_SPARE_ROWS > 0).then(ratio(2 * _N_PARAMETERS * _N, _SPARE_ROWS))),
+    _information("hqic", "Hannan–Quinn", 2 * _N.log().log() * _N_PARAMETERS),
+    _working("akaike_odds", likelihoods.akaike_odds()),
     Figure("akaike_weight", ratio(_ODDS, ordered_sum(_ODDS).over("segment")), is_scale_free=True),
     _working(
         "scaled_deviance",
@@ -279,7 +213,7 @@ _DEFINED = [
         "holdout_sse",
     ),
     Figure("edf", _K, is_scale_free=True),
-    Figure("n_parameters", pl.coalesce("declared_n_parameters", _K + _SPREAD), is_scale_free=True),
+    Figure("n_parameters", pl.coalesce("declared_n_parameters", _K + ESTIMATES_SPREAD), is_scale_free=True),
     Figure("deviance", _zero_if(_IS_PERFECT, pl.col("sum_loss"))),
     Figure("null_deviance", _null_deviance()),
     Figure("d2", _share_explained(_DEVIANCE, pl.col("null_deviance")), is_scale_free=True),
@@ -303,17 +237,12 @@ _DEFINED = [
         "actual_to_expected",
         pl.when("on_test_rows").then(_actual_to_expected("test_")).otherwise(_actual_to_expected("")),
     ),
-    _working("null_pvalue", _against_the_null_model()),
+    _working("null_pvalue", likelihoods.against_the_null_model()),
     _working("has_leverage", pl.col("n_leverage") > 0, pl.Boolean),
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
-    _working("is_overdispersed", _is_overdispersed(), pl.Boolean),
+    _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean),
     _working("is_worse_than_mean", pl.when("on_test_rows").then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
-    _working(
-        "likelihoods_compare",
-        (pl.when(_IS_ADMITTED).then("is_discrete").drop_nulls().n_unique().over("segment") < 2)
-        & ~pl.col("is_unlike_the_declared").any().over("segment"),
-        pl.Boolean,
-    ),
+    _working("likelihoods_compare", likelihoods.all_compare(), pl.Boolean),
 ]
 FIGURES = {figure.name: figure for figure in _DEFINED}
 CRITERIA = {figure.name: figure for figure in _DEFINED if isinstance(figure, Criterion)}

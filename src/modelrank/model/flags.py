@@ -21,11 +21,17 @@ class Flag:
     holds: pl.Expr
     """Reads the candidate's row of Scores, Ranks and Comparison, and `is_eligible`."""
     meaning: str
+    doubt: str | None = None
+    """What a winner with this flag is, where that needs attention."""
 
 
 FLAGS = {
     "excluded": Flag(pl.col("excluded"), "it breaks the contract, so it is not ranked"),
-    "ineligible": Flag(~pl.col("is_eligible") & ~pl.col("excluded"), "it fails a requirement, so it is not chosen"),
+    "ineligible": Flag(
+        ~pl.col("is_eligible") & ~pl.col("excluded"),
+        "it fails a requirement, so only a pin can choose it",
+        "ineligible: it fails a requirement",
+    ),
     "no_count": Flag(_NO_COUNT, "its number of coefficients is unknown, which the criterion needs"),
     "no_deviance": Flag(_NO_DEVIANCE, "the criterion needs a deviance, which this loss or table does not give"),
     "no_holdout": Flag(_LACKS == "test rows", "it has no test rows, which the criterion needs"),
@@ -47,13 +53,20 @@ FLAGS = {
         "its sums of squares do not add up, so it gets no F test",
     ),
     "overdispersed": Flag(
-        pl.col("is_overdispersed"), "y varies more than its family allows, which favours large models"
+        pl.col("is_overdispersed"),
+        "y varies more than its family allows, which favours large models",
+        "overdispersed: fit a negative binomial or a quasi family",
     ),
     "overfit": Flag(
         _ADJUSTED - pl.min_horizontal(1 - pl.col("loo_deviance") / pl.col("null_deviance"), "holdout_d2") > 0.2,
         "the share that it explains on unseen rows is more than 0.2 below its adjusted share in the fit",
+        "overfit: it does much worse on unseen rows",
     ),
-    "perfect_fit": Flag(pl.col("is_perfect"), "it has no error at all; check that no predictor leaks the response"),
+    "perfect_fit": Flag(
+        pl.col("is_perfect"),
+        "it has no error at all; check that no predictor leaks the response",
+        "a perfect fit: check that no predictor leaks the response",
+    ),
     "rows_unverified": Flag(pl.col("is_summary"), "it is ranked from a summary, so its rows could not be compared"),
     "tied": Flag(pl.col("is_tied"), "another has the same score; fewer parameters, then the id, decide"),
     "unit_leverage": Flag(

@@ -11,7 +11,7 @@ from modelrank.model.errors import ConfigError
 from modelrank.model.families import read_family, read_loss, shared_loss
 from modelrank.model.figures import CRITERIA
 from modelrank.model.losses import SQUARED, Loss
-from modelrank.model.policies import POLICIES
+from modelrank.model.policies import POLICIES, columns_read_by
 from modelrank.model.roles import COMPOSITE_ROLES, ROLES, folded
 
 _PLAINER = {"extra_forbidden": "unknown key", "model_type": "must be a section in [brackets], with keys below it"}
@@ -40,6 +40,10 @@ class Settings(BaseModel):
     def in_sample(self) -> bool:
         """Whether the criterion judges training rows."""
         return CRITERIA[self.rank_by].in_sample if self.rank_by else not self.out_of_sample
+
+    @property
+    def needs_incumbents(self) -> bool:
+        return "is_incumbent" in columns_read_by(self.choose)
 
     def loss_for(self, families: pl.Series) -> Loss:
         return read_loss(self.loss) if self.loss else shared_loss(families.unique())

@@ -72,19 +72,7 @@ OF_CANDIDATE = {
     "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
 }
 SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_FAMILY, *(name for name in OF_CANDIDATE if name != "rebuilt_from"))
-TEST_SUMS = (
-    "n",
-    "sum_w",
-    "sum_y",
-    "sum_y2",
-    "floor",
-    "negated_ceiling",
-    *ABOUT_THE_MEAN,
-    "sum_e",
-    "sum_e2",
-    "sum_loss",
-)
-"""Those that the figures also read for test rows, with the prefix `test_`."""
+"""Figures read those of test rows with the prefix `test_`."""
 
 
 def with_export_error(rows: pl.DataFrame) -> pl.DataFrame:

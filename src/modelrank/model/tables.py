@@ -12,7 +12,7 @@ from pandera.typing.polars import DataFrame
 
 from modelrank.model.figures import FIGURES
 from modelrank.model.row_rules import DESCRIPTIONS, FAULTS
-from modelrank.model.sums import SUMS, TEST_SUMS
+from modelrank.model.sums import SUMS
 
 __all__ = ["DataFrame"]
 _BACKEND = Lock()
@@ -154,7 +154,7 @@ class Standing(Declared):
     """False where n_parameters counts more than coefficients and a variance."""
 
 
-_Sums: Any = columns(dict.fromkeys((*SUMS, *(f"test_{name}" for name in TEST_SUMS)), pl.Float64))
+_Sums: Any = columns(dict.fromkeys((*SUMS, *(f"test_{name}" for name in SUMS)), pl.Float64))
 
 
 class Candidates(Standing, _Sums):  # type: ignore[misc]

@@ -14,6 +14,9 @@ _WORD = r"[^\s+*/:^~()%`-]+"
 _FACTOR = re.compile(
     rf"`[^`]*`|\([^()]*\|[^()]*\)|{_WORD}(?:(?:::|\^| +|-(?=[^\W\d])){_WORD})*(?:{_CALL}(?:\[[^]]*\])?)*"
 )
+# A list as pandas, NumPy, DuckDB or R prints it into a text file.
+_ITEM = re.compile(rf"""'[^']*'|"[^"]*"|(?:[^\s,'"(\[\]]|{_CALL})(?:[^,'"(\[\]]|{_CALL})*+""")
+_PRINTED_LIST = re.compile(rf'\[(?:{_ITEM.pattern}|[\s,])*+\]|c\((?:"[^"]*"|[\s,])++\)')
 _MOST_CROSSED = 12
 
 
@@ -30,16 +33,13 @@ def read_terms(texts: Iterable[str]) -> dict[str, list[str] | None]:
 
 
 def _identity(term: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(factor.replace(" ", "").strip("`") for factor in term)
+    return frozenset(factor.replace(" ", "").strip("`[]") for factor in term)
 
 
 def _terms(text: str) -> list[tuple[str, ...]] | None:
-    # A list as pandas, NumPy, DuckDB or R prints it into a text file.
-    if printed := re.fullmatch(r"(?s)\[(.*)\]|c\((\".*)\)", text):
-        items = re.findall(
-            rf"""'([^']*)'|"([^"]*)"|((?:[^\s,'"(]|{_CALL})(?:[^,(]|{_CALL})*)""", printed[1] or printed[2] or ""
-        )
-        text = LIST_SEPARATOR + LIST_SEPARATOR.join(map("".join, items))
+    if _PRINTED_LIST.fullmatch(text):
+        items = _ITEM.findall(text.removeprefix("c")[1:-1])
+        text = LIST_SEPARATOR + LIST_SEPARATOR.join(item[1:-1] if item[0] in "'\"" else item for item in items)
     is_list = text.startswith(LIST_SEPARATOR)
     # In a plain sum, km/h and income-2020 are names.
     if is_list or not ("~" in text or re.search(r"\*|%in%|\)\s*[:^]|:\s*\(", re.sub(rf"(?<=[\w\]]){_CALL}", "", text))):

@@ -1,13 +1,14 @@
 """Which columns each table needs, and of which types."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
 from modelrank.model.errors import InputError
 from modelrank.model.roles import SUMMARY_ROLES, VALUE_ROLES
-from modelrank.read.headers import Found, Headers
+from modelrank.model.text import listed
+from modelrank.read.headers import Found, Headers, Mapped
 
 _MAP_IT = "If a column has another name, map it: columns={'role': 'name'}, or --column role=name."
 
@@ -43,6 +44,13 @@ def check_columns(
         for name in names:
             if name in dtypes and (due := _unless_fit(role, dtypes[name])):
                 raise InputError(f"{table}: column {name!r} has the type {dtypes[name]}, but {role} must be {due}.")
+
+
+def refuse_unfound(mapped: Mapped, found: Collection[str]) -> None:
+    """A misspelt name for an optional role would otherwise pass as if the role were absent."""
+    for role, names in mapped.items():
+        if names and role not in found:
+            raise InputError(f"No table has the column {listed(names)}, which is named for {role}. Correct the name.")
 
 
 def _unless_fit(role: str, dtype: pl.DataType) -> str | None:

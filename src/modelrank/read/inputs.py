@@ -59,6 +59,7 @@ class Input:
         other_sizes = {file.size for file in apart_from}
         rest = [f for f in self._listed if f.size not in other_sizes or os.path.realpath(f.path) not in other_paths]
         self.files = rest if rest or self._frames else self._listed
+        self.n_tables = len(self.files) + len(self._frames)
 
     def tables(self, settings: Settings) -> Iterator[Table]:
         ids = {name for role in COMPOSITE_ROLES for name in usual_names(role)}
@@ -95,10 +96,8 @@ class Input:
             *(
                 Source(
                     table.name,
-                    None,
-                    None,
-                    of_rows(*table.loaded) if with_fingerprints else None,
-                    frame.snapshot if isinstance(frame, Lake) else None,
+                    fingerprint=of_rows(*table.loaded) if with_fingerprints else None,
+                    snapshot=frame.snapshot if isinstance(frame, Lake) else None,
                 )
                 for table, frame in zip(self._read_frames, self._frames, strict=True)
             ),

@@ -1,21 +1,17 @@
 """Makes each segment and model one label, however its tables spell it, or says why it cannot."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Mapping
-from urllib.parse import unquote
 
 import polars as pl
 
 from modelrank.model.errors import InputError
-from modelrank.model.roles import folded
 from modelrank.model.text import as_seen
-from modelrank.read.spelling import ISO_MOMENT, DateHabits, respelled
+from modelrank.read.spelling import ISO_MOMENT, VERSION_NUMBER, DateHabits, respelled
 
 Spellings = Mapping[str, Mapping[str, str]]
 _ALWAYS = rf"{ISO_MOMENT}|[eE][+-]\d\d$"
 _MAY_BE_A_CODE = r"^[\d.,]+$"
-_VERSION = r"(^|/)\d+\.\d*[1-9]0+(/|$)"
 _TYPED_AS: dict[object, str] = {
     **dict.fromkeys((pl.Date, pl.Datetime), r"^\d{4}-\d\d-\d\d( [\d:.]+)?$"),
     pl.Time: r"^\d\d:\d\d:\d\d",
@@ -28,6 +24,7 @@ def label_spellings(
     others: pl.DataFrame | None,
     by: Mapping[str, str],
     types: Mapping[str, Collection[pl.DataType]],
+    is_one_table: bool,
 ) -> Spellings:
     """For `model_id` and each segment field, the labels to replace. `others` is the models table."""
     spellings = {}
@@ -37,7 +34,7 @@ def label_spellings(
         is_partly_numeric = len(kinds) > 1 and any(kind.is_numeric() for kind in kinds)
         spellings[field] = changes = _spellings(given, name, field in by)
         if changes and not is_partly_numeric:
-            spellings[field] = _but_for_codes(changes, field, labels.select("model_id", *by), others)
+            spellings[field] = _but_for_codes(changes, field, labels.select("model_id", *by), others, is_one_table)
         values = given.replace(spellings[field])
         if pair := lookalikes(values, any_case=field in by):
             raise InputError(f"{name} is {pair[0]!a} in one place and {pair[1]!a} in another. {ALIKE}")
@@ -48,22 +45,6 @@ def label_spellings(
                     f"{name} is typed in one table, as {example!r}, and {unread[0]!r} in another. Save both alike."
                 )
     return spellings
-
-
-def segments_named(names: Collection[str], labels: Collection[str]) -> dict[str, str]:
-    """The segment that each name means: its own, or else the one with the same values in any order or spelling."""
-    known = set(labels)
-    found, loose = {name: name for name in names if name in known}, [name for name in names if name not in known]
-    if loose and (free := list(known - found.keys())):
-        parts = [[part.partition("=") for part in label.split("/")] for label in (*loose, *free)]
-        given = pl.Series(list({unquote(value) for label in parts for _, _, value in label}))
-        values = dict(zip(given, respelled(given, True).zip_with(~given.str.contains(_VERSION), given), strict=True))
-        keys = [frozenset((folded(name), values[unquote(value)]) for name, _, value in label) for label in parts]
-        counts, by_key = Counter(keys), dict(zip(keys[len(loose) :], free, strict=True))
-        found |= {
-            name: by_key[key] for name, key in zip(loose, keys, strict=False) if key in by_key and counts[key] == 2
-        }
-    return found
 
 
 def with_spellings(table: pl.DataFrame, spellings: Spellings) -> pl.DataFrame:
@@ -112,7 +93,7 @@ def _part_by_part(ids: pl.Series) -> pl.Series:
 
 
 def _but_for_codes(
-    changes: dict[str, str], field: str, labels: pl.DataFrame, others: pl.DataFrame | None
+    changes: dict[str, str], field: str, labels: pl.DataFrame, others: pl.DataFrame | None, is_one_table: bool
 ) -> dict[str, str]:
     """Leaves out the labels that only look like another's value, as version 1.10 looks like 1.1."""
 
@@ -125,9 +106,10 @@ def _but_for_codes(
 
     if field == "model_id":
         tables = [labels] if others is None else [labels, others.select("model_id", r"^by:\d+$")]
-        return {} if any(unites(table, "") for table in tables) else without(_VERSION)
+        return {} if any(unites(table, "") for table in tables) else without(VERSION_NUMBER)
     # Where a candidate has rows under both spellings, they are not one number.
     if unites(labels, _MAY_BE_A_CODE):
         return without(_MAY_BE_A_CODE)
     is_listed_alike = others is None or field not in others.columns or set(others[field]) <= set(labels[field])
-    return without(_VERSION) if is_listed_alike and not unites(labels.drop("model_id"), _VERSION) else changes
+    may_be_one = not is_one_table and unites(labels.drop("model_id"), VERSION_NUMBER)  # one table has one habit
+    return changes if may_be_one or not is_listed_alike else without(VERSION_NUMBER)

@@ -7,7 +7,7 @@ from modelrank.model.errors import InputError
 from modelrank.model.labels import model_ids, segment_fields, segment_label
 from modelrank.model.roles import MODEL_ROLES, SUMMARY_ROLES, folded
 from modelrank.model.settings import Settings
-from modelrank.read.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns
+from modelrank.read.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns, refuse_unfound
 from modelrank.read.convert import as_fact, as_text, key_type, precision_of
 from modelrank.read.inputs import Input
 from modelrank.read.labels import label_spellings, with_spellings
@@ -24,7 +24,8 @@ def read_models(source: Input, settings: Settings) -> pl.DataFrame:
 def read_summaries(source: Input, settings: Settings) -> tuple[pl.DataFrame, list[pl.DataType]]:
     """Like a models table, with the sums as numbers. Also the types of the segment columns."""
     rows, segment_types = _read(source, settings, SUMMARY_COLUMNS)
-    rows = with_spellings(rows, label_spellings(rows, None, segment_fields(settings.by), {}))
+    refuse_unfound({role: names for role, names in settings.columns.items() if role in MODEL_ROLES}, rows.columns)
+    rows = with_spellings(rows, label_spellings(rows, None, segment_fields(settings.by), {}, source.n_tables == 1))
     absent = (pl.lit(None, pl.Float64).alias(role) for role in SUMMARY_ROLES if role not in rows.columns)
     return rows.with_columns(segment_label(segment_fields(settings.by)), *absent), segment_types
 

@@ -32,7 +32,8 @@ def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
 def refuse_conflict(stored: pl.Series, said: pl.Series, column: str, file_of: Callable[[int], str]) -> None:
     """Where a file and its folder both hold a label. `month=01` is a stored 1, and `year=FY24` is no number at all."""
     if stored.dtype.is_numeric() or stored.dtype in (pl.Boolean, pl.Date):
-        meant = said.to_frame("said").select(in_type(pl.col("said").str.to_lowercase(), stored.dtype)).to_series()
+        plain = pl.col("said").str.to_lowercase().str.replace(r"\.0+$", "")
+        meant = said.to_frame("said").select(in_type(plain, stored.dtype)).to_series()
     elif stored.dtype.is_temporal():
         return  # a folder need not give a time's zone
     else:

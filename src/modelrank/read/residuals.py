@@ -13,10 +13,9 @@ from modelrank.model.result import File
 from modelrank.model.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
 from modelrank.model.row_rules import ROW_NAMES
 from modelrank.model.settings import Settings
-from modelrank.model.text import listed
 from modelrank.read.bundles import bundled
 from modelrank.read.candidates import candidate_columns
-from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns
+from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns, refuse_unfound
 from modelrank.read.convert import key_type, precision_of
 from modelrank.read.headers import Found, Headers
 from modelrank.read.inputs import Input
@@ -36,6 +35,7 @@ class Residuals:
     segment_types: list[pl.DataType]
     stored_types: Mapping[str, set[pl.DataType]]
     """Of each id and segment field, over all tables."""
+    is_one_table: bool
 
 
 def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]) -> Residuals:
@@ -69,15 +69,13 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
                     _refuse_other_year_end(frequencies, field, table, binding)
                     seen_types.setdefault(field, set()).add(key_type(dtype))
     _refuse_lost_candidates(empty, source.files)
-    # A misspelt name for an optional role would otherwise pass as if the role were absent.
-    for role, names in settings.columns.items():
-        if names and role not in roles:
-            raise InputError(f"No table has the column {listed(names)}, which is named for {role}. Correct the name.")
+    refuse_unfound(settings.columns, roles)
     if len(key_widths) > 1:
         raise InputError(f"{' and '.join(key_widths.values())} differ in the levels of their index. Map row_id.")
     shared = {field: types.pop() if len(types) == 1 else pl.String() for field, types in sorted(seen_types.items())}
     key_types |= {field: dtype for field, dtype in shared.items() if role_of(field) != "by"}
-    return Residuals(pieces, [shared[field] for field in field_names("by", len(settings.by))], seen_types)
+    segment_types = [shared[field] for field in field_names("by", len(settings.by))]
+    return Residuals(pieces, segment_types, seen_types, source.n_tables == 1)
 
 
 def _assign(table: Table, settings: Settings) -> tuple[Headers, Found]:

@@ -23,6 +23,8 @@ _MOMENT = rf"^((?<year_first>{_YEAR_FIRST})|(?<year_last>{_YEAR_LAST})|(?<named>
 # No tool that writes a zone's offset leaves out both the T and the seconds.
 _TIME_SLOT = r" \d\d?:\d\d ?-\d\d:\d\d$"
 _WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
+VERSION_NUMBER = r"(^|/)\d+\.\d*[1-9]0+(/|$)"
+"""Such as 1.10, which need not be the number 1.1."""
 ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:|$)"
 
 
@@ -126,6 +128,13 @@ def sort_keys(ids: pl.Series, within: str) -> list[pl.Expr]:
         r"0*(\d{20})", "${1}"
     )
     return [text.cast(pl.Float64, strict=False), padded.fill_null(value), text]
+
+
+def are_times(ids: pl.Series) -> pl.Series:
+    """For each id, whether it is a date or a moment, typed or as text."""
+    if ids.dtype == pl.String:
+        return ids.str.contains(_MOMENT).fill_null(False)
+    return ids.is_not_null() & (ids.dtype in (pl.Date, pl.Datetime))
 
 
 def _parts(text: pl.Expr) -> pl.Expr:

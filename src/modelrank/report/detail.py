@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from modelrank.model.families import read_loss
 from modelrank.model.text import plural, printable
 from modelrank.report.overview import CAUSES
 from modelrank.report.record import Record
@@ -12,6 +13,7 @@ from modelrank.report.wording import Row, figure, fit_figures, title_of, verdict
 
 _ROWS = 60_000  # for all segments together
 _FEWEST, _MOST_CANDIDATES, _MOST_SIZES, _MOST_TERMS, _MOST_CHANGES = 3, 2_000, 60, 15, 12
+_BANDS = ("expected", "actual", "standard_error")
 _MARK = "\0"  # around a name; no printable text holds it
 _STANDING = (
     pl.when(pl.col("contender").is_null())
@@ -31,6 +33,7 @@ def shown_per_segment(record: Record, n_segments: int) -> int:
 
 def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
     table, criterion, loss = record.table, record.run.facts.ranked_by, record.table["loss"][0]
+    of_means = _predicts_means(loss)
     is_shown = (pl.int_range(pl.len()).over("segment") < shown_per_segment(record, len(segments))) | pl.col("selected")
     beside = [name for name in (*fit_figures(table), "actual_to_expected") if name != criterion and table[name].count()]
     candidates = _by_segment(
@@ -40,7 +43,7 @@ def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
         size=pl.coalesce("n_predictors", pl.col("edf") - pl.col("has_intercept"), "n_parameters"),
         score=pl.col(criterion),
         delta=pl.col("delta"),
-        **{name: pl.col(name) for name in beside if name != "actual_to_expected" or loss != "squared"},
+        **{name: pl.col(name) for name in beside if name != "actual_to_expected" or (of_means and loss != "squared")},
         standing=_STANDING,
         gap=pl.col("gap"),
         margin=pl.col("gap_margin"),
@@ -59,12 +62,13 @@ def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
         term=pl.col("term").head(_MOST_TERMS),
         importance=pl.col("importance").head(_MOST_TERMS),
     )
-    bands = _by_segment(record.bands, **{name: pl.col(name) for name in ("expected", "actual", "standard_error")})
+    medians = table.filter("selected", (pl.col("family") == "lognormal") | (not of_means))["segment"]
+    is_of_a_mean = ~pl.col("segment").is_in(medians.implode())
     tables: dict[str, dict[str, Any]] = {
         "candidates": candidates,
         "path": paths,
         "terms": terms,
-        "bands": bands,
+        "bands": _by_segment(record.bands.filter(is_of_a_mean), **{name: pl.col(name) for name in _BANDS}),
         "grid": _grids(record.bins),
     }
     sentences = _Sentences(record)
@@ -82,6 +86,12 @@ def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
         }
         for row in segments
     ]
+
+
+def _predicts_means(loss: str) -> bool:
+    """A quantile or a median is not meant to match the average of its rows."""
+    kind = read_loss(loss).kind
+    return kind.pearson is not None and not kind.is_on_logarithms
 
 
 def _named(model_id: str) -> str:
@@ -138,6 +148,8 @@ class _Sentences:
         if p is not None:
             caveat = ", but not by enough to rule it out" if is_contender else ""
             return f"{who} predicts worse than the choice ({_p(p)}){caveat}."
+        if is_contender and row["runner_up"] == row["best_predictor"]:
+            return f"{who} is the best predictor."
         if is_contender is not None:
             return f"{who} {'cannot be told from' if is_contender else 'is clearly worse than'} the best predictor."
         return f"{who} could not be tested against the choice. That takes test rows or leverage, and 8 distinct ids."
@@ -159,7 +171,7 @@ def _by_segment(frame: pl.DataFrame, **columns: pl.Expr) -> dict[str, dict[str, 
     lists = frame.group_by("segment", maintain_order=True).agg(**columns)
     return {
         row.pop("segment"): {
-            name: [_plain(value, 8 if name in ("score", "expected", "actual") else 4) for value in values]
+            name: [_plain(value, 4 if name in ("gap", "margin", "standard_error") else 8) for value in values]
             for name, values in row.items()
         }
         for row in lists.iter_rows(named=True)
@@ -169,13 +181,9 @@ def _by_segment(frame: pl.DataFrame, **columns: pl.Expr) -> dict[str, dict[str, 
 def _plain(value: object, digits: int) -> object:
     """Few digits keep the page small, and JSON has no infinity."""
     if isinstance(value, float):
-        return (
-            int(value)
-            if value.is_integer() and abs(value) < 1e9
-            else float(f"{value:.{digits}g}")
-            if abs(value) < 1e300
-            else str(value)
-        )
+        if value.is_integer() and abs(value) < 1e9:
+            return int(value)
+        return float(f"{value:.{digits}g}") if abs(value) < 1e300 else str(value)
     return printable(value) if isinstance(value, str) else value
 
 

@@ -64,12 +64,7 @@ def _values_of(label: str) -> str:
 def _labels_named(names: Sequence[str], labels: list[str]) -> list[str]:
     """A segment goes by its label, with or without escapes, by its name on the page, or by its values alone."""
     known: dict[str, str] = {}
-    for spelled in (
-        _values_of,
-        segment_name,
-        unquote,
-        str,
-    ):
+    for spelled in (_values_of, segment_name, unquote, str):
         known |= {spelled(label): label for label in labels}
     if unknown := [name for name in names if name not in known]:
         raise ConfigError(f"The run has no segment {listed(unknown)}. It has {listed(map(unquote, labels), 5)}.")

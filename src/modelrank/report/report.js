@@ -98,7 +98,7 @@ const CHARTS = {
     xaxis: { range: [0, 1] }, yaxis: named(terms.term),
   },
   "Residuals of the choice": ({ grid }, colour) => {
-    if (!grid) return "Stored by modelrank run, for a segment with a choice.";
+    if (!grid) return "Needs a job (modelrank run), and a choice with rows that the criterion judges.";
     const rows = [...Array(Math.max(...grid.y) + 1).keys()], columns = [...Array(Math.max(...grid.x) + 1).keys()];
     const counts = rows.map(() => columns.map(() => 0)), residuals = rows.map(row => grid.y0 + row * grid.dy);
     grid.n.forEach((count, bin) => (counts[grid.y[bin]][grid.x[bin]] += count));
@@ -116,7 +116,7 @@ const CHARTS = {
       xaxis: { title: { text: "fitted" } }, yaxis: { title: { text: "residual" } },
     };
   },
-  "Actual against expected": ({ bands }, colour) => !bands ? "Stored by modelrank run, for a segment with a choice." : {
+  "Actual against expected": ({ bands }, colour) => !bands ? "Needs a job (modelrank run), and a choice that predicts means." : {
     note: "The choice's rows in tenths of its prediction, with two standard errors. A calibrated model keeps to the line.",
     traces: [
       { x: bands.expected, y: bands.expected, mode: "lines", line: { color: colour("quiet"), width: 1 }, hoverinfo: "skip" },

@@ -7,6 +7,7 @@ import polars as pl
 
 from modelrank.model.families import read_loss
 from modelrank.model.figures import CRITERIA
+from modelrank.model.flags import FLAGS
 from modelrank.model.policies import REASONS
 
 Row = dict[str, Any]
@@ -48,6 +49,7 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
         best_predictor=pl.col("model_id").sort_by(~is_best, unseen, rank, nulls_last=True).first(),
         on_test_rows=on_test_rows,
         n_compared=pl.col("contender").count(),
+        n_negligible=(pl.col("contender") & (pl.col("p_worse") < 0.05)).sum(),
         n_contenders=pl.col("contender").sum(),
     )
     winners = table.filter(selected)
@@ -72,14 +74,16 @@ def verdict(winner: Row, name: Callable[[str], str] = str) -> list[str]:
     else:
         lead = "tied with" if "tied" in winner["flags"] else f"{figure(winner['margin'])} ahead of"
         sentence = f"{chosen} wins on {title} ({score}), {lead} {name(winner['runner_up'])}."
+    sentence += " It is pinned." * (winner["rank"] == 1 and winner["reason"] == "pinned")
     n_compared, n_contenders = winner["n_compared"], winner["n_contenders"]
     if n_compared < 2:
         return [sentence]
     loss = "error" if winner["loss"] == "squared" else read_loss(winner["loss"]).title
-    rest = f"{n_contenders - 1:,} of the other {n_compared - 1:,} cannot be told from it"
+    is_close = "cannot be told from it" + ", or only by a negligible amount" * bool(winner["n_negligible"])
+    rest = f"{n_contenders - 1:,} of the other {n_compared - 1:,} {is_close}"
     if n_contenders == 1 or n_compared == 2:
         subject = f"{'the' if n_compared == 2 else 'every'} other {'tested ' * bool(winner['n_untested'])}candidate"
-        rest = f"{subject} {'is clearly worse' if n_contenders == 1 else 'cannot be told from it'}"
+        rest = f"{subject} {'is clearly worse' if n_contenders == 1 else is_close}"
     rows = "hold-out" if winner["on_test_rows"] else "leave-one-out"
     return [sentence, f"{name(winner['best_predictor'])} has the lowest {rows} {loss}; {rest}."]
 
@@ -87,9 +91,7 @@ def verdict(winner: Row, name: Callable[[str], str] = str) -> list[str]:
 # What makes a choice doubtful: when, and in which words.
 DOUBTS = {
     "ruled out: another candidate predicts clearly better": pl.col("contender").eq_missing(False),
-    "overfit: it does much worse on unseen rows": pl.col("flags").list.contains("overfit"),
-    "overdispersed: fit a negative binomial or a quasi family": pl.col("flags").list.contains("overdispersed"),
-    "a perfect fit: check that no predictor leaks the response": pl.col("flags").list.contains("perfect_fit"),
+    **{flag.doubt: pl.col("flags").list.contains(name) for name, flag in FLAGS.items() if flag.doubt},
 }
 
 

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 from modelrank.model.limits import MOST_BLOCKS
 from modelrank.model.losses import SQUARED
 from modelrank.model.sums import HAS_UNIT_LEVERAGE, LEFT_OUT_LOSS, LEFT_OUT_SQUARE, Sum
-from modelrank.read.spelling import sort_keys
+from modelrank.read.spelling import are_times, sort_keys
 from modelrank.read.table import ALL_ROWS
 from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
 from modelrank.scan.runs import Ints, Mask, per_row, taken
 from modelrank.scan.totals import Totals
 
-_FEWEST_IDS, _FEWEST_CLUSTERS = 8, 2
+_FEWEST_IDS, _FEWEST_TIMES, _FEWEST_CLUSTERS = 8, 4, 2
 _UNSEEN_LOSS = "unseen_loss"
 
 
@@ -31,14 +31,20 @@ class BlockSums:
         self._task = task
         has_leverage = "leverage" in task.roles and task.loss.kind.pearson is not None
         self._is_compared: Mask = task.traits["is_test"] | (has_leverage & ~task.traits["has_test_rows"])
-        self._blocks, self._n_blocks = [], []
+        self._blocks, has_enough = [], np.zeros(len(task.groups), dtype=bool)
+        self._n_blocks: list[Ints] = []
         for ids in reference.ids if self._is_compared.any() else ():
             blocks, n_distinct = _blocks_of(ids, reference.sizes, reference.counts, reference.keys.is_whole_key(ids))
             enough = n_distinct >= (_FEWEST_CLUSTERS if ids.name == "cluster" else _FEWEST_IDS)
             # One cluster rules a test out. An id column with few values merely adds none.
             self._is_compared &= enough[task.reference_of] | (ids.name != "cluster")
+            has_enough |= enough[task.reference_of]
+            # Shocks are shared by date, so even a few dates or cutoffs have a say beside another column.
+            if (is_short := ~enough & (n_distinct >= _FEWEST_TIMES)).any():
+                enough |= is_short & np.logical_and.reduceat(are_times(ids).to_numpy(), reference.starts)
             self._blocks.append(blocks)
             self._n_blocks.append((np.minimum(n_distinct, MOST_BLOCKS) * enough)[task.reference_of])
+        self._n_blocks = [n_blocks * has_enough for n_blocks in self._n_blocks]
         self._totals = [
             Totals(_unseen_loss(task.loss == SQUARED, has_leverage), MOST_BLOCKS * len(task.groups))
             for _ in self._blocks

@@ -83,7 +83,7 @@ def take_census(residuals: Residuals, models: pl.DataFrame | None, settings: Set
     counts = list(_within_limits(workers.map("Finding candidates", _count, tasks), workers.tuning.stretches))
     labels = _named(pl.concat([count.labels for count in counts], how="diagonal"), settings)
     segments = segment_fields(settings.by)
-    spellings = label_spellings(labels, models, segments, residuals.stored_types)
+    spellings = label_spellings(labels, models, segments, residuals.stored_types, residuals.is_one_table)
     labels = with_spellings(labels, spellings).with_columns(segment_label(segments))
     labels = labels.with_columns(
         group=_numbered(labels["segment", "model_id", "split"]), cell=_numbered(labels["segment", "split"])

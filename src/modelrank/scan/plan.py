@@ -62,7 +62,6 @@ def scan(
     groups, n_rows = pairs["group"].to_numpy(), census.groups["n_rows"].to_numpy()
     has_references = "reference" in pairs.columns
     references = pairs["reference"].to_numpy() if has_references else np.full(len(groups), n_rows.argmin())
-    traits = {trait.name: trait.to_numpy() for trait in census.traits}
     costs, largest = n_rows[groups], int(n_rows[references].max())
 
     def cut(order: Ints, reference_rows: int) -> list[Ints]:
@@ -78,25 +77,15 @@ def scan(
     if (references[1:] < references[:-1]).any():
         as_stored = cut(np.arange(len(groups)), int(n_rows[np.unique(references)].sum()))
         shares = min(shares, as_stored, key=lambda plan: _rows_read(census, groups, references, plan, costs))
-    tasks = []
-    for share in shares:
-        distinct, reference_of = np.unique(references[share], return_inverse=True)
-        own = groups[share]
-        visits, reference_visits = _visits(census, own), _visits(census, distinct)
-        tasks.append(
-            Task(
-                own,
-                n_rows[own],
-                visits,
-                {name: values[own] for name, values in traits.items()},
-                reference_of,
-                reference_visits,
-                n_rows[distinct],
-                census.roles,
-                census.loss,
-            )
-        )
+    tasks = [_task(census, groups[share], references[share]) for share in shares]
     return pl.concat(workers.map(step, work, tasks, largest), how="diagonal")
+
+
+def _task(census: Census, groups: Ints, references: Ints) -> Task:
+    distinct, reference_of = np.unique(references, return_inverse=True)
+    n_rows, traits = census.groups["n_rows"].to_numpy(), {each.name: each[groups].to_numpy() for each in census.traits}
+    held = (reference_of, _visits(census, distinct), n_rows[distinct])
+    return Task(groups, n_rows[groups], _visits(census, groups), traits, *held, census.roles, census.loss)
 
 
 def _stretches(census: Census, groups: Ints) -> tuple[pl.DataFrame, Ints]:

@@ -27,6 +27,8 @@ class PairedTest:
             self._sums[has_blocks] = (
                 blocks.drop_nulls().explode(empty_as_null=False).to_numpy().reshape(-1, *self._sums.shape[1:])
             )
+            is_perfect = scores.select((pl.col("holdout_deviance") == 0).fill_null(pl.col("is_perfect"))).to_series()
+            self._sums[is_perfect.fill_null(False).to_numpy()[:, None, None] & np.isfinite(self._sums)] = 0  # not noise
             self._leave_out_blocks_with_unit_leverage()
 
     def _leave_out_blocks_with_unit_leverage(self) -> None:

@@ -2,17 +2,18 @@
 
 import logging
 from collections.abc import Mapping
+from dataclasses import replace
 from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
 from modelrank.model.errors import ConfigError
-from modelrank.model.policies import POLICIES, Pick
+from modelrank.model.policies import PINNED, POLICIES, Pick, columns_read_by
 from modelrank.model.settings import Settings
 from modelrank.model.tables import Choice, Comparison, DataFrame, Ranks, Scores
 from modelrank.model.text import listed
-from modelrank.read.labels import segments_named
+from modelrank.read.segments import segments_named
 from modelrank.score.blocks import PairedTest
 from modelrank.score.contenders import row_of
 
@@ -30,20 +31,14 @@ def choose(
 ) -> DataFrame[Choice]:
     segment, model, each = pl.col("segment"), pl.col("model_id"), np.arange(scores.height)
     labels = scores["segment"].unique(maintain_order=True).to_list()
-    held = {label: incumbents[name] for name, label in segments_named(incumbents, labels).items()}
-    if incumbents and not held and settings.choose == "incumbent":
-        log.warning("No incumbent is for a segment of this run. Theirs are %s.", listed(incumbents, 5))
+    meant = segments_named(incumbents, labels)
+    held = {label: incumbents[name] for name, label in meant.items()}
+    if len(held) < min(len(incumbents), len(labels)) and settings.needs_incumbents:
+        log.warning("The incumbents of %s fit no segment of this run.", listed(sorted(incumbents.keys() - meant), 5))
     is_judged_by_another_loss = (
         (pl.col("loss") == "squared") & (pl.col("family_name") != "gaussian") & pl.col("n_holdout").is_null()
     )
-    frame = scores.select(
-        "segment",
-        "model_id",
-        "edf",
-        "n_parameters",
-        "excluded",
-        ranks["rank"],
-        comparison["contender"],
+    frame = scores.hstack([*ranks, *comparison]).with_columns(
         may_be_chosen=is_eligible & ranks["rank"].is_not_null(),
         is_incumbent=model.eq_missing(segment.replace_strict(held, default=None, return_dtype=pl.String)),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
@@ -54,14 +49,11 @@ def choose(
         p = pl.Series(test.p_worse(these, rivals[:, None]), nan_to_null=True)
         return p.set(comparison["contender"].is_null(), None)
 
-    if settings.choose != "best":
+    if columns_read_by(settings.choose) & {"is_best", "p_behind_best"}:
         best = _picked(frame, POLICIES["best"])["selected"]
         frame = frame.with_columns(is_best=best, p_behind_best=p_worse(each, row_of(best, test.segment)))
-    pinned = Pick("pinned", (model == pl.col("pin")) & ~pl.col("excluded"))
-    unpinned = [
-        Pick(pick.reason, pick.among & pl.col("pin").is_null(), pick.order) for pick in POLICIES[settings.choose]
-    ]
-    chosen = _picked(frame, [pinned, *unpinned])
+    unpinned = (replace(pick, among=pick.among & pl.col("pin").is_null()) for pick in POLICIES[settings.choose])
+    chosen = _picked(frame, [PINNED, *unpinned])
     selected = row_of(chosen["selected"], test.segment)
     tests = {"p_behind_selected": p_worse(each, selected), "p_ahead_of_selected": p_worse(selected, each)}
     return Choice.of(chosen.with_columns(frame["pin"], **tests))
@@ -69,15 +61,15 @@ def choose(
 
 def _picked(frame: pl.DataFrame, picks: list[Pick]) -> pl.DataFrame:
     """The first pick that finds a candidate in a segment decides there."""
-    rows, reason = frame.with_row_index("row"), pl.lit(None, pl.String)
+    rows = frame.lazy().with_row_index("row")
     found = pl.concat(
         rows.filter(pick.among)
         .sort(*pick.order, "rank", nulls_last=True)
-        .select("segment", "row", reason=reason.fill_null(pick.reason))
+        .select("segment", "row", reason=pl.lit(pick.reason))
         for pick in picks
-    ).unique("segment", keep="first")
+    ).unique("segment", keep="first", maintain_order=True)
     reasons = rows.select("row").join(found, on="row", how="left", maintain_order="left")
-    return reasons.select("reason", selected=pl.col("reason").is_not_null())
+    return reasons.select("reason", selected=pl.col("reason").is_not_null()).collect(engine="in-memory")
 
 
 def _pins(pin: str | Mapping[str, str] | None, labels: list[str]) -> pl.Expr:

@@ -12,12 +12,8 @@ _READS = {name: set(figure.value.meta.root_names()) & FIGURES.keys() - {name} fo
 
 
 def score(candidates: DataFrame[Candidates], settings: Settings) -> DataFrame[Scores]:
-    frame, order = (
-        candidates.lazy().with_columns(
-            rank_by=pl.lit(settings.rank_by, pl.String), on_test_rows=not settings.in_sample
-        ),
-        TopologicalSorter(_READS),
-    )
+    asked = {"rank_by": pl.lit(settings.rank_by, pl.String), "on_test_rows": pl.lit(not settings.in_sample)}
+    frame, order = candidates.lazy().with_columns(**asked), TopologicalSorter(_READS)
     order.prepare()
     while ready := order.get_ready():
         frame = frame.with_columns(FIGURES[name].value.alias(name) for name in ready)

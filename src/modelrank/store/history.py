@@ -18,8 +18,8 @@ from modelrank.model.errors import InputError
 from modelrank.model.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
 from modelrank.model.version import VERSION
 from modelrank.store.place import Place
-from modelrank.store.stored import FORMAT_VERSION, Audit, Manifest, Versioned
-from modelrank.store.upgrade import upgraded
+from modelrank.store.stored import Audit, Manifest, Versioned
+from modelrank.store.upgrade import FORMAT_VERSION, upgraded
 
 log = logging.getLogger(__name__)
 
@@ -54,9 +54,7 @@ class StoredRun:
     def read(self, table: str, *, keep: bool = True) -> pl.DataFrame:
         """In today's format."""
         if (frame := self._tables.get(table)) is None:
-            frame = (
-                self._as_stored(table) if self.facts.format_version > 1 else upgraded(table, self._as_stored, self.by)
-            )
+            frame = upgraded(table, self.facts.format_version, self._as_stored, self.by)
         if keep:
             self._tables[table] = frame
         return frame
@@ -98,6 +96,7 @@ class DamagedRun:
     folder: str
     as_of: datetime | None
     problem: str
+    facts: Manifest | None
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,8 @@ class History:
         return whole.facts.as_of if whole else damaged.as_of if damaged else None
 
     def first_published_at(self, run_id: str) -> datetime | None:
-        return run.facts.place_in_history[1] if (run := self.run(run_id)) else None
+        run = self.run(run_id) or self.damaged_run(run_id)
+        return run.facts.place_in_history[1] if run and run.facts else None
 
     def damaged_latest(self) -> DamagedRun | None:
         newer = (run for run in self.damaged if not self.runs or (run.as_of and run.as_of >= self.runs[-1].facts.as_of))
@@ -169,7 +169,8 @@ def _read_once(place: Place, with_selections: bool, known: Mapping[str, StoredRu
             elif sizes:
                 log.warning("%s/%s/%s is not counted as a run: it was renamed or copied.", place, RUNS, folder)
         except DamageError as error:
-            damaged.append(DamagedRun(folder, facts.as_of if facts else _as_of_in_tables(place, folder), str(error)))
+            as_of = facts.as_of if facts else _as_of_in_tables(place, folder)
+            damaged.append(DamagedRun(folder, as_of, str(error), facts))
     runs.sort(key=lambda run: run.facts.place_in_history)
     while runs:
         try:
@@ -177,7 +178,8 @@ def _read_once(place: Place, with_selections: bool, known: Mapping[str, StoredRu
                 runs[-1].read(table)
             break
         except DamageError as error:
-            damaged.append(DamagedRun(runs[-1].folder, runs.pop().facts.as_of, str(error)))
+            run = runs.pop()
+            damaged.append(DamagedRun(run.folder, run.facts.as_of, str(error), run.facts))
     return History(runs, damaged, frozenset(folders))
 
 

@@ -10,7 +10,7 @@ from modelrank.model.layout import RUNS, SELECTION
 from modelrank.read.formats import format_of
 from modelrank.store.history import History, published_runs, read_history
 from modelrank.store.request import PublishRequest, output_place
-from modelrank.store.stored import is_our_table
+from modelrank.store.stored import choices_in, is_our_table
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ def latest_choices(source: object) -> dict[str, str] | None:
     if name == SELECTION:
         with suppress(OSError):
             if is_our_table(content := output_place(folder or ".").read(name)):
-                return dict(pl.read_parquet(content).filter("selected")["segment", "model_id"].iter_rows())
+                return choices_in(pl.read_parquet(content))
     if format_of(name):
         return None
     if not (place := output_place(source)).run_folders():

@@ -27,12 +27,13 @@ from modelrank.store.history import DamageError, History, StoredRun, read_histor
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.place import ConflictError, Place
 from modelrank.store.request import PublishRequest
-from modelrank.store.stored import Placing, run_files, stamped
+from modelrank.store.stored import Placing, choices_in, run_files, stamped
 from modelrank.store.views import build_database
 
 log = logging.getLogger(__name__)
 
 _MOST_TURNS = 200
+_SAME_IN_EVERY_VERSION = ("segment", "model_id", "rank", "selected", "ranked_by", "n", "rss", "holdout_rmse")
 
 
 class OvertakenError(Exception):
@@ -74,10 +75,7 @@ def _committed(result: Result, request: PublishRequest, history: History, follow
 
 
 def _log_changes(result: Result, previous: Mapping[str, str]) -> None:
-    chosen, segments = (
-        dict(result.table.filter("selected")["segment", "model_id"].iter_rows()),
-        set(result.table["segment"]),
-    )
+    chosen, segments = choices_in(result.table), set(result.table["segment"])
     lost = {segment: model for segment, model in previous.items() if segment not in chosen}
     for what, is_there in (("gone since the run before", False), ("without a winner, unlike the run before", True)):
         if names := [unquote(segment) or "all rows" for segment in lost if (segment in segments) == is_there]:
@@ -140,18 +138,7 @@ def _holds(run: StoredRun, result: Result, as_of: datetime, *, exactly: bool) ->
     """A retry may meet the same rows in another order, as after a compaction, or run in a later version."""
     stored, new = run.read("selection"), stamped(result.table, run.facts.run_id, as_of)
     if run.facts.modelrank_version != VERSION and not exactly:
-        columns = [
-            "segment",
-            "model_id",
-            "rank",
-            "selected",
-            "ranked_by",
-            "n",
-            "rss",
-            "holdout_rmse",
-            run.facts.ranked_by,
-        ]
-        stored, new = (table[list(dict.fromkeys(columns))] for table in (stored, new))
+        stored, new = (table[sorted({*_SAME_IN_EVERY_VERSION, run.facts.ranked_by})] for table in (stored, new))
     elif not run.read("violations").equals(stamped(result.violations, run.facts.run_id, as_of)):
         return False
     return (

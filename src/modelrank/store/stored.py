@@ -15,8 +15,8 @@ from pydantic import AwareDatetime, BaseModel
 from modelrank.model.layout import MANIFEST
 from modelrank.model.result import BINS, Result, Source
 from modelrank.model.version import VERSION
+from modelrank.store.upgrade import FORMAT_VERSION
 
-FORMAT_VERSION = 2
 MARK = "modelrank_format_version"
 
 
@@ -73,6 +73,10 @@ class Audit(BaseModel):
 
 def stamped(table: pl.DataFrame, run_id: str, as_of: datetime) -> pl.DataFrame:
     return table.with_columns(run_id=pl.lit(run_id), as_of=pl.lit(as_of, pl.Datetime("us", "UTC")))
+
+
+def choices_in(selection: pl.DataFrame) -> dict[str, str]:
+    return dict(selection.filter("selected")["segment", "model_id"].iter_rows())
 
 
 def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Mapping[str, str]) -> pl.DataFrame:

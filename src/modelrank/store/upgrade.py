@@ -1,4 +1,4 @@
-"""Reads the tables of stored format 1 as format 2. Format 1 knew least squares alone, and always chose rank 1."""
+"""Reads the tables of earlier stored formats as today's."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,8 +7,8 @@ import polars as pl
 from modelrank.model.labels import free_name
 from modelrank.model.result import BINS
 
-# In SQL, since DuckDB reads the history of selections by itself.
-ADDED_COLUMNS = {
+# Format 1 knew least squares alone, and always chose rank 1.
+_ADDED_IN_2 = {
     "hqic": "cast(null as double)",
     "edf": "cast(n_predictors + cast(has_intercept as bigint) as double)",
     "n_parameters": "cast(n_predictors + cast(has_intercept as bigint) + 1 as double)",
@@ -26,7 +26,10 @@ ADDED_COLUMNS = {
     "loss": "'squared'",
     "terms": "cast(null as varchar[])",
 }
-WINNERS = {
+# What each format added to the selection table. In SQL, since DuckDB reads the history of selections by itself.
+_ADDED = {2: _ADDED_IN_2}
+FORMAT_VERSION = max(_ADDED)
+_WINNERS = {
     **dict.fromkeys(("run_id", "segment", "model_id", "reason", "previous_model_id"), pl.String),
     "previous_may_stay": pl.Boolean,
     "previous_margin": pl.Float64,
@@ -35,22 +38,26 @@ WINNERS = {
 }
 
 
-def renamed_segment_columns(by: Sequence[str]) -> dict[str, str]:
+def added_since(version: int) -> dict[str, str]:
+    return {name: sql for later, columns in _ADDED.items() if later > version for name, sql in columns.items()}
+
+
+def renamed_segment_columns(version: int, by: Sequence[str]) -> dict[str, str]:
     """Those whose names the table now uses itself."""
-    return {name: free_name(name, by, list(ADDED_COLUMNS)) for name in by if name.lower() in ADDED_COLUMNS}
+    added = list(added_since(version))
+    return {name: free_name(name, by, added) for name in by if name.lower() in added}
 
 
-def upgraded(table: str, read: Callable[[str], pl.DataFrame], by: Sequence[str]) -> pl.DataFrame:
-    if table == "selection":
-        added = (
-            read(table)
-            .rename(renamed_segment_columns(by))
-            .with_columns(pl.sql_expr(sql).alias(name) for name, sql in ADDED_COLUMNS.items())
-        )
+def upgraded(table: str, version: int, read: Callable[[str], pl.DataFrame], by: Sequence[str]) -> pl.DataFrame:
+    if table == "selection" and version < FORMAT_VERSION:
+        stored = read(table).rename(renamed_segment_columns(version, by))
+        added = stored.with_columns(pl.sql_expr(sql).alias(name) for name, sql in added_since(version).items())
         return added.drop("run_id", "as_of").hstack(added["run_id", "as_of"])
+    if version > 1:
+        return read(table)
     if table == "winners":
         return pl.concat(
-            [pl.DataFrame(schema=WINNERS), read(table).with_columns(reason=pl.lit("best"))], how="diagonal"
+            [pl.DataFrame(schema=_WINNERS), read(table).with_columns(reason=pl.lit("best"))], how="diagonal"
         )
     if table == "details":
         unknown = dict.fromkeys(("p_behind_selected", "p_ahead_of_selected", "null_pvalue"), pl.lit(None, pl.Float64))
