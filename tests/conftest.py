@@ -19,6 +19,17 @@ settings.register_profile("long", settings.get_profile("seeded"), derandomize=Fa
 settings.load_profile("seeded")
 
 
+@pytest.fixture
+def every_core():
+    """For jobs that must race. Processes that are started inherit the cores, and forked ones are given them."""
+    own = os.sched_getaffinity(0) if CORES else None
+    if own:
+        os.sched_setaffinity(0, CORES)
+    yield
+    if own:
+        os.sched_setaffinity(0, own)
+
+
 def pytest_collection_finish():
     gc.freeze()  # the libraries' objects last to the end
 

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 FORKS = multiprocessing.get_context("forkserver")
@@ -18,6 +19,9 @@ CHANGES = {"os.rename", "os.symlink", "os.remove", "os.rmdir", "os.mkdir", "open
 def started(target, *arguments):
     child = FORKS.Process(target=_in_environment, args=(dict(os.environ), target, arguments))
     child.start()
+    if hasattr(os, "sched_setaffinity"):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(child.pid, os.sched_getaffinity(0))
     return child
 
 

@@ -131,7 +131,7 @@ def test_progress_shows_on_a_terminal(tmp_path):
     os.close(screen), os.close(terminal)
 
 
-def test_any_number_of_threads_gives_the_same_bytes(tmp_path):
+def test_any_number_of_threads_gives_the_same_bytes(tmp_path, every_core):
     candidates(n=400_000, weighted=True, n_models=6).write_parquet(tmp_path / "r.parquet")
     answers = {
         installed_cli(

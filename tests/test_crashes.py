@@ -111,7 +111,7 @@ def test_a_full_or_unwritable_disk(small_disk, room):
     assert_tidy(folder)
 
 
-def test_concurrent_jobs_all_land(tmp_path):
+def test_concurrent_jobs_all_land(tmp_path, every_core):
     config = write_job(tmp_path, candidates())
     days = ["03", "01", "05", "02", "04", "05"]
     jobs = [subprocess.Popen([MODELRANK, "run", config, "--run-id", day, "--as-of", f"2026-01-{day}"]) for day in days]

@@ -77,7 +77,7 @@ def publish_as_of(place, day):
     NEW.publish(place, run_id=day, as_of=f"2026-01-{day}")
 
 
-def test_racing_jobs_all_land(anywhere, tmp_path):
+def test_racing_jobs_all_land(anywhere, tmp_path, every_core):
     days = ["03", "01", "05", "02", "04", "05"]
     jobs = [started(publish_as_of, anywhere, day) for day in days]
     for job in jobs:
