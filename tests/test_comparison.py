@@ -179,10 +179,10 @@ def test_the_nested_test_is_the_same_whichever_model_is_selected():
     assert tests[0][1] == tests[1][1] > 1
 
 
-@pytest.mark.parametrize("as_text", [False, True])
-def test_a_few_dates_are_blocks_beside_a_longer_id_but_not_alone(as_text):
-    day = (pl.col("row_id") % 5).cast(pl.Date)
-    frame = TEST.with_columns(day=day.dt.to_string("%d/%m/%Y") if as_text else day)
+@pytest.mark.parametrize("form", [None, "%d/%m/%Y", "%Y-%m", "%Y%m%d"])
+def test_a_few_dates_are_blocks_beside_a_longer_id_but_not_alone(form):
+    day = pl.date(2026, 1 + pl.col("row_id") % 5, 20)
+    frame = TEST.with_columns(day=day.dt.to_string(form) if form else day)
     frame = frame.with_columns(loss=pl.col("sample_weight") * (pl.col("y") - pl.col("fitted")) ** 2)
     found = modelrank.rank(frame, columns={"row_id": ["row_id", "day"]}, out_of_sample=True)
     by_row, by_day = (block_test(frame, column, "m0", ranking(found)[0]) for column in ("row_id", "day"))

@@ -494,12 +494,15 @@ def test_summaries_with_and_without_log_lik_mix_only_if_unweighted(weight):
     assert ranking(modelrank.rank_summaries(summaries, columns={"log_lik": None})) == table["model_id"].to_list()
 
 
-def test_an_excluded_candidate_does_not_make_a_constant_response_a_fault():
+@pytest.mark.parametrize("n_rows", [9, 18], ids=["alone", "beside another segment"])
+def test_an_excluded_candidate_does_not_make_a_constant_response_a_fault(n_rows):
     base = pl.DataFrame({"area": ["idle"] * 9 + ["busy"] * 9, "row_id": range(18), "y": [0] * 9 + [*range(9)]})
-    good = [base.with_columns(model_id=n, fitted=pl.col("y") + n, family=pl.lit("poisson")) for n in (1, 2)]
+    base = base.head(n_rows)
+    good = [base.with_columns(model_id=n, fitted=pl.col("y") + n, family=pl.lit("poisson")) for n in (2, 4)]
+    good.append(base.head(9).with_columns(model_id=1, fitted=1, family=pl.lit("quasipoisson")))
     broken = base.with_columns(model_id=3, fitted=1).filter(pl.col("row_id") % 9 > 0)
     found = modelrank.rank([*good, broken], by="area", out_of_sample=True, on_violation="exclude")
-    assert (found.winners["model_id"].to_list(), set(found.violations["model_id"])) == (["1", "1"], {"3"})
+    assert (found.winners["model_id"][-1], set(found.violations["model_id"])) == ("1", {"3"})
 
 
 def test_a_segment_that_is_excluded_as_constant_does_not_decide_the_loss():

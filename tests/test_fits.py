@@ -208,3 +208,14 @@ def test_offsets_are_compared_row_by_row():
     offset = OFFSETS.x.to_numpy()
     fits = glms("claims", sm.families.Poisson(), a=("1", {"offset": offset}), b=("x", {"offset": offset[::-1]}))
     assert modelrank.rank(modelrank.residual_table(fits)).table["nested_pvalue"].count() == 0
+
+
+@pytest.mark.parametrize(("power", "has_exposure"), [(1, True), (2, False)])
+def test_fits_of_other_rows_have_no_say_on_an_offset(power, has_exposure):
+    def fitted(terms, part, power=1):
+        return smf.glm(f"claims ~ {terms}", part, family=sm.families.Poisson(), exposure=part.t**power).fit()
+
+    north, south = OFFSETS[:100], OFFSETS[100:]
+    table = modelrank.residual_table({"n": fitted("x", north), "a": fitted("1", south), "b": fitted("x", south, power)})
+    found = modelrank.rank(table.with_columns(is_south=table["row_id"] >= 100), by="is_south").table
+    assert ("(exposure)" in table.columns, found["nested_pvalue"].count()) == (has_exposure, has_exposure)

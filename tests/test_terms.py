@@ -46,7 +46,9 @@ def test_a_formula_keeps_its_nested_test():
         assert found[smaller]["nested_pvalue"] == approx(fits["mpg ~ hp*wt"].compare_f_test(fits[smaller])[1])
 
 
-@pytest.mark.parametrize("terms", [["a", "poly(b, 2)", "a:c"], ["a"], []])
+@pytest.mark.parametrize(
+    "terms", [["a", "poly(b, 2)", "a:c"], ["a"], [], ["wt", "C(g)[T.b]", "driver's age", 'relevel(g, "a")']]
+)
 def test_a_list_as_tools_print_it_into_a_text_file(terms):
     in_duckdb = duckdb.connect().execute("select ?::varchar[]::varchar", [terms]).fetchone()[0]
     texts = [str(terms), str(np.array(terms)), in_duckdb, *[f"c({json.dumps(terms)[1:-1]})"] * bool(terms)]

@@ -15,6 +15,7 @@ from modelrank.contract.rows import label_violations, row_violations
 from modelrank.contract.segments import segment_violations, without_a_criterion
 from modelrank.contract.summary import checked_summaries
 from modelrank.contract.verdict import refusal, violation_table
+from modelrank.model.families import read_family
 from modelrank.model.labels import CANDIDATE, is_among, segment_fields, with_segment_columns
 from modelrank.model.losses import Loss
 from modelrank.model.result import Source
@@ -91,12 +92,15 @@ class Checked:
 
     def _other_loss(self, candidates: pl.DataFrame) -> tuple[Loss, pl.DataFrame] | None:
         """An excluded candidate must not decide the loss. Gives the right one, and the violations that stand."""
-        families = candidates.filter(~pl.col("excluded"))["family"]
+        # Whether y has to vary depends on the loss, so that is judged again for those who share the new one.
+        is_lasting, family = pl.col("rule") != "constant_response", pl.col("family").fill_null("gaussian")
+        for offences in (self.found, self.found.filter(is_lasting)):
+            if len(families := candidates.filter(~is_among(offences))["family"]):
+                break
         if families.is_empty() or (loss := self.settings.loss_for(families)) == self.loss:
             return None
-        # Whether y has to vary depends on the loss, so that is judged again for those who share the new one.
-        sharing = candidates.filter(pl.col("family").is_in(families.implode()))
-        return loss, self.found.filter((pl.col("rule") != "constant_response") | ~is_among(sharing))
+        alike = [name for name in candidates.select(family.unique()).to_series() if read_family(name).loss == loss]
+        return loss, self.found.filter(is_lasting | ~is_among(candidates.filter(family.is_in(alike))))
 
 
 def check_residuals(

@@ -1,6 +1,8 @@
 """Turns each fit's link and offset into the table's `model_form` and exposure."""
 
 import zlib
+from collections.abc import Iterator
+from functools import partial
 
 import polars as pl
 
@@ -12,9 +14,9 @@ _USUAL_LINKS = {"squared": "Identity", "binomial": "Logit"}
 
 def with_forms(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """An offset that all fits share under a log link scales the null model. Any other is part of one fit's form."""
-    offsets = [_first_alike(frame, frames) for frame in frames]
+    offsets = [next(filter(partial(_is_alike, frame), _rivals(frame, frames)), None) for frame in frames]
     is_exposure = all(
-        offset is offsets[0] is not None and frame["link"][0] == "Log"
+        offset is not None and offset is next(_rivals(frame, frames)) and frame["link"][0] == "Log"
         for frame, offset in zip(frames, offsets, strict=True)
     )
     found = []
@@ -30,12 +32,16 @@ def with_forms(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     return found
 
 
-def _first_alike(frame: pl.DataFrame, frames: list[pl.DataFrame]) -> pl.DataFrame | None:
-    """The first fit with this one's offset on the rows that they share."""
+def _rivals(frame: pl.DataFrame, frames: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The fits with an offset on some of this one's rows, if it has one. Others belong to another segment."""
     others = (other for other in frames if "offset" in other.columns and "offset" in frame.columns)
-    alike = (each for each in others if _on_rows(frame, each).is_close(frame["offset"], abs_tol=1e-8).all())
-    return next(alike, None)
+    return (other for other in others if _on_rows(frame, other).count())
+
+
+def _is_alike(frame: pl.DataFrame, other: pl.DataFrame) -> bool:
+    return _on_rows(frame, other).is_close(frame["offset"], abs_tol=1e-8).all()
 
 
 def _on_rows(frame: pl.DataFrame, other: pl.DataFrame) -> pl.Series:
-    return frame.select("row_id").join(other["row_id", "offset"], "row_id", "left", maintain_order="left")["offset"]
+    offsets = other["row_id", "offset"].unique("row_id", keep="first")
+    return frame.select("row_id").join(offsets, "row_id", "left", maintain_order="left")["offset"]

@@ -15,8 +15,9 @@ _FACTOR = re.compile(
     rf"`[^`]*`|\([^()]*\|[^()]*\)|{_WORD}(?:(?:::|\^| +|-(?=[^\W\d])){_WORD})*(?:{_CALL}(?:\[[^]]*\])?)*"
 )
 # A list as pandas, NumPy, DuckDB or R prints it into a text file.
-_ITEM = re.compile(rf"""'[^']*'|"[^"]*"|(?:[^\s,'"(\[\]]|{_CALL})(?:[^,'"(\[\]]|{_CALL})*+""")
-_PRINTED_LIST = re.compile(rf'\[(?:{_ITEM.pattern}|[\s,])*+\]|c\((?:"[^"]*"|[\s,])++\)')
+_QUOTED = "|".join(rf"{quote}(?:[^{quote}\\]|\\.)*+{quote}" for quote in "'\"")
+_ITEM = re.compile(rf"{_QUOTED}|(?![\s,])(?:[^,(\[\]]|{_CALL}|\[[^]]*\])++")
+_PRINTED_LIST = re.compile(rf"\[(?:{_ITEM.pattern}|[\s,])*+\]|c\((?:{_QUOTED}|[\s,])++\)")
 _MOST_CROSSED = 12
 
 
@@ -39,7 +40,8 @@ def _identity(term: tuple[str, ...]) -> frozenset[str]:
 def _terms(text: str) -> list[tuple[str, ...]] | None:
     if _PRINTED_LIST.fullmatch(text):
         items = _ITEM.findall(text.removeprefix("c")[1:-1])
-        text = LIST_SEPARATOR + LIST_SEPARATOR.join(item[1:-1] if item[0] in "'\"" else item for item in items)
+        plain = (re.sub(r"\\(.)", r"\1", item[1:-1]) if re.fullmatch(_QUOTED, item) else item for item in items)
+        text = LIST_SEPARATOR + LIST_SEPARATOR.join(plain)
     is_list = text.startswith(LIST_SEPARATOR)
     # In a plain sum, km/h and income-2020 are names.
     if is_list or not ("~" in text or re.search(r"\*|%in%|\)\s*[:^]|:\s*\(", re.sub(rf"(?<=[\w\]]){_CALL}", "", text))):

@@ -9,7 +9,7 @@ from typing import Self
 import polars as pl
 
 from modelrank.model.errors import InputError
-from modelrank.read.convert import spelled
+from modelrank.read.convert import as_text, spelled
 
 # No leading zeros: 007 is a code, and not the number 7.
 _NUMBER = r"^[+-]?(0|[1-9]\d*)([.,]\d+([eE][+-]?\d+)?|[eE][+-]\d+|e\d\d?)$"
@@ -22,6 +22,7 @@ _ZONE = r"( ?(Z|UTC|GMT|(?<sign>[+-])(?<east>\d\d):?(?<east_minutes>\d\d)?))?(\[
 _MOMENT = rf"^((?<year_first>{_YEAR_FIRST})|(?<year_last>{_YEAR_LAST})|(?<named>{_NAMED_MONTH}))([T ]{_CLOCK}{_ZONE})?$"
 # No tool that writes a zone's offset leaves out both the T and the seconds.
 _TIME_SLOT = r" \d\d?:\d\d ?-\d\d:\d\d$"
+_PERIOD = r"^(19|20)\d\d($|[-/Q]|(0[1-9]|1[0-2])(\d\d)?$)"
 _WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
 VERSION_NUMBER = r"(^|/)\d+\.\d*[1-9]0+(/|$)"
 """Such as 1.10, which need not be the number 1.1."""
@@ -131,10 +132,10 @@ def sort_keys(ids: pl.Series, within: str) -> list[pl.Expr]:
 
 
 def are_times(ids: pl.Series) -> pl.Series:
-    """For each id, whether it is a date or a moment, typed or as text."""
-    if ids.dtype == pl.String:
-        return ids.str.contains(_MOMENT).fill_null(False)
-    return ids.is_not_null() & (ids.dtype in (pl.Date, pl.Datetime))
+    """For each id, whether it reads as a moment, a date or a period such as 2026Q1, however it is stored."""
+    distinct = ids.unique()
+    times = distinct.filter(as_text(distinct).str.contains(f"{_MOMENT}|{_PERIOD}"))
+    return ids.is_in(times.implode()).fill_null(False)
 
 
 def _parts(text: pl.Expr) -> pl.Expr:

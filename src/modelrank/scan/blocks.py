@@ -32,6 +32,7 @@ class BlockSums:
         has_leverage = "leverage" in task.roles and task.loss.kind.pearson is not None
         self._is_compared: Mask = task.traits["is_test"] | (has_leverage & ~task.traits["has_test_rows"])
         self._blocks, has_enough = [], np.zeros(len(task.groups), dtype=bool)
+        is_tested = np.isin(np.arange(len(reference.sizes)), task.reference_of[task.traits["is_test"]])
         self._n_blocks: list[Ints] = []
         for ids in reference.ids if self._is_compared.any() else ():
             blocks, n_distinct = _blocks_of(ids, reference.sizes, reference.counts, reference.keys.is_whole_key(ids))
@@ -39,9 +40,10 @@ class BlockSums:
             # One cluster rules a test out. An id column with few values merely adds none.
             self._is_compared &= enough[task.reference_of] | (ids.name != "cluster")
             has_enough |= enough[task.reference_of]
-            # Shocks are shared by date, so even a few dates or cutoffs have a say beside another column.
-            if (is_short := ~enough & (n_distinct >= _FEWEST_TIMES)).any():
-                enough |= is_short & np.logical_and.reduceat(are_times(ids).to_numpy(), reference.starts)
+            # Shocks are shared by date, so on test rows even a few dates or cutoffs have a say beside another column.
+            if (is_short := is_tested & ~enough & (n_distinct >= _FEWEST_TIMES)).any():
+                is_time = are_times(ids).to_numpy() | (False if reference.counts is None else ~reference.counts)
+                enough |= is_short & np.logical_and.reduceat(is_time, reference.starts)
             self._blocks.append(blocks)
             self._n_blocks.append((np.minimum(n_distinct, MOST_BLOCKS) * enough)[task.reference_of])
         self._n_blocks = [n_blocks * has_enough for n_blocks in self._n_blocks]
