@@ -13,14 +13,14 @@ gc.disable()
 
 import scipy.special  # noqa: E402, F401
 
-from modelrank import api  # noqa: E402
+from modelrank import api, steps  # noqa: E402, F401
 from modelrank.cli import app, formats  # noqa: E402, F401
 
 seconds = Counter({"imports": time.perf_counter() - started})
 
 
 def timed(step: str, name: str) -> None:
-    function = getattr(api, name)
+    function = getattr(steps, name)
 
     def wrapped(*arguments: object) -> object:
         before = time.perf_counter()
@@ -28,7 +28,7 @@ def timed(step: str, name: str) -> None:
         seconds[step] += time.perf_counter() - before
         return result
 
-    setattr(api, name, wrapped)
+    setattr(steps, name, wrapped)
 
 
 for step, name in (("footers", "read_residuals"), ("census", "take_census"), ("scan", "tally_groups")):
