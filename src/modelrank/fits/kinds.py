@@ -124,7 +124,8 @@ def _glm(name: str, fit: Any) -> Fit:
 
 
 def _binary(name: str, fit: Any) -> Fit:
-    model, mean, slope = fit.model, _floats(fit.predict()), _floats(fit.model.pdf(fit.predict(which="linear")))
+    model = fit.model
+    mean, slope = _floats(fit.predict()), _floats(model.pdf(fit.predict(which="linear")))
     basis = _weighted_basis(name, fit, slope**2 / (mean * (1 - mean)).clip(1e-300))
     return Fit(_floats(model.endog), mean, basis, Family("binomial"), None, _offset(model), type(model).__name__)
 

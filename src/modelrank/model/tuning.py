@@ -1,4 +1,4 @@
-"""How the work is cut up. No verdict depends on these sizes, and tests shrink them to show that."""
+"""How the work is cut up, and two limits. Tests shrink the sizes to show that no verdict depends on them."""
 
 from dataclasses import dataclass
 

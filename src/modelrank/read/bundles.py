@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 
 from modelrank.model.result import File
-from modelrank.model.roles import folded
+from modelrank.model.roles import LABEL_ROLES, folded
 from modelrank.model.tuning import Tuning
 from modelrank.read.arrow import as_column
 from modelrank.read.parquet import ParquetTable, read_small_files
-from modelrank.read.partitions import LABEL_ROLES, refuse_conflict
+from modelrank.read.partitions import refuse_conflict
 from modelrank.read.storage import reading
 from modelrank.read.table import Column, Handles, Part, Table
 

@@ -14,6 +14,7 @@ import polars as pl
 from modelrank.model.errors import ConfigError, InputError
 from modelrank.model.locations import ICEBERG, S3, s3_endpoint, s3_region, without_credentials
 from modelrank.read.managed import Surroundings
+from modelrank.read.partitions import NULL_FOLDER
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,8 @@ def _delta(table: Any, name: str, partition: list[str]) -> Lake:
     for column, _, text in (map(unquote, folder.partition("=")) for folder in partition):
         if column not in table.metadata().partition_columns:
             raise InputError(f"{name} is no partition of its Delta table, which is not partitioned by {column!r}.")
-        value = pl.lit(None if text == "__HIVE_DEFAULT_PARTITION__" else text, pl.String)
-        if (dtype := schema[column]).is_temporal() and text != "__HIVE_DEFAULT_PARTITION__":
+        value = pl.lit(None if text == NULL_FOLDER else text, pl.String)
+        if (dtype := schema[column]).is_temporal() and text != NULL_FOLDER:
             value = pl.lit(datetime.fromisoformat(text))
         rows = rows.filter(pl.col(column).eq_missing(value == "true" if dtype == pl.Boolean else value.cast(dtype)))
     return Lake(name, rows, str(table.version()))

@@ -12,7 +12,7 @@ from modelrank.model.result import File
 from modelrank.read.convert import as_text
 from modelrank.read.spelling import respelled
 
-LABEL_ROLES = ("by", "model_id")
+NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
 def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
@@ -22,7 +22,7 @@ def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
     above = max((depth for depth, folder in enumerate(shared) if "=" not in folder), default=0)
     return {
         file: {
-            unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
+            unquote(name): None if value == NULL_FOLDER else unquote(value)
             for name, value in (folder.split("=", 1) for folder in folders[above:] if "=" in folder)
         }
         for file, folders in zip(files, paths, strict=True)

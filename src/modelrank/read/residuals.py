@@ -10,7 +10,7 @@ import polars as pl
 
 from modelrank.model.errors import ConfigError, InputError
 from modelrank.model.result import File
-from modelrank.model.roles import COMPOSITE_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
+from modelrank.model.roles import COMPOSITE_ROLES, LABEL_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
 from modelrank.model.row_rules import ROW_NAMES
 from modelrank.model.settings import Settings
 from modelrank.read.bundles import bundled
@@ -19,7 +19,6 @@ from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns, refuse_unfou
 from modelrank.read.convert import key_type, precision_of
 from modelrank.read.headers import Found, Headers
 from modelrank.read.inputs import Input
-from modelrank.read.partitions import LABEL_ROLES
 from modelrank.read.pieces import Binding, Piece
 from modelrank.read.table import POSITION, NumberedPart, Table
 

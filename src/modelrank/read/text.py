@@ -7,7 +7,7 @@ import polars as pl
 
 from modelrank.model.errors import InputError
 from modelrank.model.result import File
-from modelrank.model.roles import MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS
+from modelrank.model.roles import LABEL_ROLES, MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS
 from modelrank.read.delimited import Delimited
 from modelrank.read.labels import ALIKE, lookalikes
 from modelrank.read.numbers import NotPlainError, as_numbers, decimal_mark
@@ -70,7 +70,7 @@ class _Review:
 
     def __init__(self, roles: Mapping[str, str]) -> None:
         self._roles, self._n_rows, self._n_totals = roles, 0, 0
-        self._labels: dict[str, list[pl.DataFrame]] = {f: [] for f, role in roles.items() if role in ("model_id", "by")}
+        self._labels: dict[str, list[pl.DataFrame]] = {f: [] for f, role in roles.items() if role in LABEL_ROLES}
         self._sums = {field: 0.0 for field, role in roles.items() if role in NUMBER_ROLES and role not in MODEL_ROLES}
         self._last = pl.DataFrame()
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.model.errors import ConfigError
+from modelrank.model.families import IS_GAUSSIAN
 from modelrank.model.policies import PINNED, POLICIES, Pick, columns_read_by
 from modelrank.model.settings import Settings
 from modelrank.model.tables import Choice, Comparison, DataFrame, Ranks, Scores
@@ -35,9 +36,7 @@ def choose(
     held = {label: incumbents[name] for name, label in meant.items()}
     if len(held) < min(len(incumbents), len(labels)) and settings.needs_incumbents:
         log.warning("The incumbents of %s fit no segment of this run.", listed(sorted(incumbents.keys() - meant), 5))
-    is_judged_by_another_loss = (
-        (pl.col("loss") == "squared") & (pl.col("family_name") != "gaussian") & pl.col("n_holdout").is_null()
-    )
+    is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & pl.col("n_holdout").is_null()
     frame = scores.hstack([*ranks, *comparison]).with_columns(
         may_be_chosen=is_eligible & ranks["rank"].is_not_null(),
         is_incumbent=model.eq_missing(segment.replace_strict(held, default=None, return_dtype=pl.String)),

@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.model.arithmetic import ratio, special
-from modelrank.model.families import family_is
+from modelrank.model.families import IS_GAUSSIAN, family_is
 from modelrank.model.tables import Choice, DataFrame, NestedTests, Scores
 
 _COMPARED = ("terms", "edf", "has_intercept", "own_deviance", "own_pearson", "log_lik", "is_plain", "law", "model_form")
@@ -24,7 +24,7 @@ def nested_tests(scores: DataFrame[Scores], choice: DataFrame[Choice]) -> DataFr
     estimates_theta = by_likelihood & (pl.col("n_parameters") > pl.col("edf"))
     fits = scores.lazy().with_columns(
         # Terms do not describe a mixed or penalised fit. Two negative binomial fits may differ in an estimated θ.
-        is_plain=pl.col("squares_add_up").fill_null(pl.col("family_name") != "gaussian")
+        is_plain=pl.col("squares_add_up").fill_null(~IS_GAUSSIAN)
         & pl.col("df_resid").is_not_null()
         & pl.col("is_of_its_family"),
         law=pl.when(estimates_theta | pl.col("family").is_null()).then("family_name").otherwise("family"),

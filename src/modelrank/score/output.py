@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from modelrank.model.families import IS_GAUSSIAN
 from modelrank.model.figures import CRITERIA
 from modelrank.model.flags import FLAGS
 from modelrank.model.labels import CANDIDATE
@@ -44,9 +45,7 @@ def details(
     """Row for row with the table. Ties are settled here as in a ranking."""
     criterion = CRITERIA[ranked_by]
     is_least_squares = scores.select(
-        (
-            (pl.col("loss") == "squared") & (pl.col("family_name") == "gaussian") & pl.col("declared_log_lik").is_null()
-        ).all()
+        ((pl.col("loss") == "squared") & IS_GAUSSIAN & pl.col("declared_log_lik").is_null()).all()
     ).item()
     on_training_rows = scores["adj_r2"].count() > 0
     size_criterion = CRITERIA["adj_r2"] if is_least_squares and on_training_rows else criterion

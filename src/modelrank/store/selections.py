@@ -34,5 +34,7 @@ def every_selection(runs: Sequence[StoredRun]) -> str:
 
 def _segment_columns(run: StoredRun, file: Path) -> dict[str, pa.Field]:
     """By their names in today's format. They follow `segment`."""
+    if not run.by:
+        return {}
     renamed = renamed_segment_columns(run.facts.format_version, run.by)
     return {renamed.get(field.name, field.name): field for field in list(pq.read_schema(file))[1 : 1 + len(run.by)]}

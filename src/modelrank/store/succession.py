@@ -26,4 +26,5 @@ def _worked_out_again(run: StoredRun, previous: Mapping[str, str], stored: pl.Da
     try:
         return winners_table(run.read("selection", keep=False), run.read("details", keep=False), previous)
     except DamageError:
-        return stored.with_columns(pl.when(False).then(pl.col(pl.Float64)).name.keep(), previous_may_stay=True)
+        unknown = ("previous_margin", "previous_p_behind", "previous_p_ahead")
+        return stored.with_columns(previous_may_stay=True, **dict.fromkeys(unknown, pl.lit(None, pl.Float64)))
