@@ -14,8 +14,8 @@ import pytest
 
 import modelrank
 from modelrank.api import rank_residuals
+from modelrank.core.settings import Settings
 from modelrank.job.cluster import dask_workers
-from modelrank.model.settings import Settings
 from processes import cli
 from support import candidates, violations, without, write_job
 

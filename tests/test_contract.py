@@ -9,7 +9,7 @@ import pytest
 from pandera.errors import SchemaError
 
 import modelrank
-from modelrank.model.tables import Published
+from modelrank.core.tables import Published
 from support import (
     FIXTURES,
     ROOT,

@@ -15,7 +15,7 @@ import polars as pl
 import pytest
 
 import modelrank
-from modelrank.model.layout import RUN_FILES
+from modelrank.core.layout import RUN_FILES
 from modelrank.store import durable
 from processes import cli, exit_code, publish_until_killed
 from support import MODELRANK, candidates, installed_cli, query, write_job

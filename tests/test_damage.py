@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import modelrank
-from modelrank.model.layout import RUN_FILES
+from modelrank.core.layout import RUN_FILES
 from support import FIXTURES, candidates, query, write_job
 
 OLD, NEW = modelrank.rank(candidates(n_models=2)), modelrank.rank(candidates(n_models=3))

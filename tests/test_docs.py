@@ -22,9 +22,9 @@ from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
 from utilsforecast.losses import rmse
 
 import modelrank
-from modelrank.model import limits
-from modelrank.model.flags import FLAGS
-from modelrank.model.tables import Published
+from modelrank.core import limits
+from modelrank.core.tables import Published
+from modelrank.stats.flags import FLAGS
 from support import FIXTURES, ROOT, query, rows
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]

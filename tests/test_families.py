@@ -11,7 +11,7 @@ from scipy import stats
 from sklearn import metrics
 
 import modelrank
-from modelrank.model.families import read_loss
+from modelrank.stats.families import read_loss
 from processes import cli
 from support import FIXTURES, assert_same, blamed, candidates, changed, fit, query, ranking, rows, violations
 

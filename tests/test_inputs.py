@@ -16,10 +16,10 @@ import pytest
 
 import modelrank
 from modelrank.api import rank_residuals
-from modelrank.model.settings import Settings
-from modelrank.model.tuning import Tuning
-from modelrank.read.arrow import as_column
-from modelrank.read.table import ALL_ROWS
+from modelrank.core.settings import Settings
+from modelrank.core.tuning import Tuning
+from modelrank.read.formats.arrow import as_column
+from modelrank.read.formats.table import ALL_ROWS
 from modelrank.scan.workers import Workers
 from processes import cli
 from support import assert_same, blamed, candidates, changed, ranking, violations, write_job

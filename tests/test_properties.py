@@ -18,11 +18,11 @@ from polars.testing import assert_frame_equal
 
 import modelrank
 from modelrank.api import rank_residuals
-from modelrank.model.settings import Settings
-from modelrank.model.tuning import Tuning
+from modelrank.core.settings import Settings
+from modelrank.core.tuning import Tuning
+from modelrank.read.ids.spelling import sort_keys
 from modelrank.read.inputs import Input
 from modelrank.read.residuals import read_residuals
-from modelrank.read.spelling import sort_keys
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
 from modelrank.scan.workers import Workers
 from modelrank.steps import check_residuals
@@ -58,7 +58,7 @@ FAULTS = {
 
 # So small that a few hundred rows make many pieces, batches and tasks.
 SMALL = Tuning(
-    part_rows=8,
+    piece_rows=8,
     batch_rows=100,
     short_stretch=4,
     smallest_task=40,
@@ -182,7 +182,7 @@ def test_small_files_read_as_one_give_what_each_gives_alone(seed, key, fault, in
     frame, at = two_areas(seed), seed % 240
     if fault:
         frame = pl.concat([frame[:at], FAULTS[fault](frame[at]), frame[at + 1 :]])
-    bundling = replace(SMALL, small_file_rows=100, fewest_bundled=2, part_rows=70, batch_rows=1000)
+    bundling = replace(SMALL, small_file_rows=100, fewest_bundled=2, piece_rows=70, batch_rows=1000)
     tunings = replace(bundling, small_file_rows=0), bundling
     with tempfile.TemporaryDirectory() as folder:
         for (area, model), part in frame.with_columns(row_id=KEYS[key]).group_by("area", "model_id"):

@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modelrank
-from modelrank.read.convert import as_text
-from modelrank.read.periods import as_periods
-from modelrank.read.spelling import respelled
+from modelrank.read.formats.periods import as_periods
+from modelrank.read.ids.convert import as_text
+from modelrank.read.ids.spelling import respelled
 from support import blamed, candidates, ranking, violations
 
 N = 16

@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 from pytest import approx
 
 import modelrank
-from modelrank.model.terms import read_terms
+from modelrank.core.terms import read_terms
 from support import ROOT, rows
 
 

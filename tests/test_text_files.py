@@ -11,8 +11,8 @@ from pyarrow import orc
 
 import modelrank
 from modelrank.api import rank_residuals
-from modelrank.model.settings import Settings
-from modelrank.model.tuning import Tuning
+from modelrank.core.settings import Settings
+from modelrank.core.tuning import Tuning
 from modelrank.scan.workers import Workers
 from support import FIXTURES, assert_same, blamed, candidates, changed
 

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from modelrank.model.errors import ConfigError, ContractError, InputError, ModelrankError, PublishError
-from modelrank.model.version import VERSION
+from modelrank.core.errors import ConfigError, ContractError, InputError, ModelrankError, PublishError
+from modelrank.core.version import VERSION
 
 if TYPE_CHECKING:
     from modelrank.api import rank, rank_summaries

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Literal
 
-from modelrank.model.errors import ConfigError
-from modelrank.model.settings import Settings, settings_from
+from modelrank.core.errors import ConfigError
+from modelrank.core.settings import Settings, settings_from
 from modelrank.read.incumbents import read_incumbents
 from modelrank.scan.workers import Workers
 from modelrank.selection import Selection

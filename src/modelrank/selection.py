@@ -5,8 +5,8 @@ from datetime import date, datetime
 
 import polars as pl
 
-from modelrank.model.result import Result
-from modelrank.model.standing import overall
+from modelrank.core.result import Result
+from modelrank.stats.standing import overall
 
 
 class Selection(Result):

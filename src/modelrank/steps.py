@@ -15,15 +15,13 @@ from modelrank.contract.rows import label_violations, row_violations
 from modelrank.contract.segments import segment_violations, without_a_criterion
 from modelrank.contract.summary import checked_summaries
 from modelrank.contract.verdict import refusal, violation_table
-from modelrank.model.families import read_family
-from modelrank.model.labels import CANDIDATE, is_among, segment_fields, with_segment_columns
-from modelrank.model.losses import Loss
-from modelrank.model.result import Source
-from modelrank.model.settings import Settings
-from modelrank.model.tables import Tallies, Violations
-from modelrank.model.tuning import Tuning
+from modelrank.core.files import Source
+from modelrank.core.labels import CANDIDATE, is_among, segment_fields, with_segment_columns
+from modelrank.core.settings import Settings
+from modelrank.core.tables import Tallies, Violations
+from modelrank.core.tuning import Tuning
+from modelrank.read.ids.labels import with_spellings
 from modelrank.read.inputs import Input
-from modelrank.read.labels import with_spellings
 from modelrank.read.models import read_models, read_summaries
 from modelrank.read.residuals import read_residuals
 from modelrank.scan.bins import winners_bins
@@ -40,6 +38,8 @@ from modelrank.score.output import before_the_choice, details, selection_table
 from modelrank.score.ranking import rank_on
 from modelrank.score.scores import score
 from modelrank.selection import Selection
+from modelrank.stats.families import read_family
+from modelrank.stats.losses import Loss
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ import typer
 from typer import Argument, Option
 
 from modelrank.cli.console import progress_bar, reporting
-from modelrank.model.errors import ConfigError
-from modelrank.model.families import FAMILIES
-from modelrank.model.figures import CRITERIA
-from modelrank.model.losses import LOSSES
-from modelrank.model.policies import POLICIES
-from modelrank.model.version import VERSION
+from modelrank.core.errors import ConfigError
+from modelrank.core.version import VERSION
+from modelrank.stats.families import FAMILIES
+from modelrank.stats.figures import CRITERIA
+from modelrank.stats.losses import LOSSES
+from modelrank.stats.policies import POLICIES
 
 if TYPE_CHECKING:
     from modelrank.selection import Selection
@@ -88,7 +88,7 @@ def rank(
     """Rank candidates and print the result."""
     from modelrank.api import rank_residuals
     from modelrank.cli.formats import saving_violations
-    from modelrank.model.settings import settings_from
+    from modelrank.core.settings import settings_from
     from modelrank.scan.workers import Workers
     from modelrank.steps import check_summaries
 

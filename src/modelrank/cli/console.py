@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 import typer
 
-from modelrank.model.errors import ModelrankError
-from modelrank.model.text import printable
+from modelrank.core.errors import ModelrankError
+from modelrank.core.text import printable
 
 
 class _Formatter(logging.Formatter):

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from modelrank.cli.terminal import print_rows
-from modelrank.model.errors import ConfigError, ContractError, PublishError
+from modelrank.core.errors import ConfigError, ContractError, PublishError
 
 _TEXT_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(Infinity)|(NaN)')
 

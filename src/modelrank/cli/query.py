@@ -9,7 +9,7 @@ import duckdb
 import polars as pl
 from duckdb.sqltypes import DuckDBPyType
 
-from modelrank.model.errors import ConfigError
+from modelrank.core.errors import ConfigError
 from modelrank.store.views import connected, view_names
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}

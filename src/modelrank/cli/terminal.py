@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from modelrank.model.flags import FLAGS
-from modelrank.model.labels import without_segment_columns
-from modelrank.model.policies import REASONS
-from modelrank.model.text import plural, printable
+from modelrank.core.labels import without_segment_columns
+from modelrank.core.text import plural, printable
 from modelrank.report.wording import DOUBTS, doubts, figure, fit_figures, outcomes, title_of, verdict
+from modelrank.stats.flags import FLAGS
+from modelrank.stats.policies import REASONS
 
 if TYPE_CHECKING:
     from modelrank.selection import Selection

@@ -4,11 +4,11 @@ import polars as pl
 
 from modelrank.contract.declared import with_usual
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model.families import ESTIMATES_SPREAD, family_is, family_name
-from modelrank.model.labels import CANDIDATE, is_among
-from modelrank.model.losses import Loss
-from modelrank.model.sums import SUMS
-from modelrank.model.tables import Candidates, DataFrame, Declared, PerCandidate, Scores, Tallies, optional
+from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.tables import Candidates, DataFrame, Declared, PerCandidate, Scores, Tallies, optional
+from modelrank.stats.families import ESTIMATES_SPREAD, family_is, family_name
+from modelrank.stats.losses import Loss
+from modelrank.stats.sums import SUMS
 
 _WHOLE_NUMBER_SLACK = 1e-4
 

@@ -3,14 +3,14 @@
 import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model import limits
-from modelrank.model.errors import InputError
-from modelrank.model.families import read_family
-from modelrank.model.labels import CANDIDATE, segment_fields, segment_label
-from modelrank.model.limits import LARGEST_VALUE
-from modelrank.model.roles import MODEL_ROLES
-from modelrank.model.tables import DataFrame, Declared, columns
-from modelrank.model.terms import LIST_SEPARATOR, read_terms
+from modelrank.core import limits
+from modelrank.core.errors import InputError
+from modelrank.core.labels import CANDIDATE, segment_fields, segment_label
+from modelrank.core.limits import LARGEST_VALUE
+from modelrank.core.roles import MODEL_ROLES
+from modelrank.core.tables import DataFrame, Declared, columns
+from modelrank.core.terms import LIST_SEPARATOR, read_terms
+from modelrank.stats.families import read_family
 
 _MOST_PREDICTORS = 10**9
 _TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")

@@ -3,11 +3,11 @@
 import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model.arithmetic import FLOAT_NOISE, ratio, special
-from modelrank.model.labels import CANDIDATE, is_among
-from modelrank.model.row_rules import ON_THE_SCALE_OF_Y
-from modelrank.model.sums import INVERSES, OF_ROUNDING, OF_SCALE
-from modelrank.model.tables import DataFrame, Declared, PerCandidate, Tallies, optional
+from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.row_rules import ON_THE_SCALE_OF_Y
+from modelrank.core.tables import DataFrame, Declared, PerCandidate, Tallies, optional
+from modelrank.stats.arithmetic import FLOAT_NOISE, ratio, special
+from modelrank.stats.sums import INVERSES, OF_ROUNDING, OF_SCALE
 
 _SOLVER_NOISE = 1e-6
 _BY_CHANCE = 1e-6

@@ -5,10 +5,10 @@ import re
 import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model.row_rules import ROW_NAMES, ROW_RULES, RowRule
-from modelrank.model.sums import total_squares, varies
-from modelrank.model.tables import Faults, Table, optional
-from modelrank.model.text import as_seen, counted
+from modelrank.core.row_rules import ROW_NAMES, ROW_RULES, RowRule
+from modelrank.core.tables import Faults, Table, optional
+from modelrank.core.text import as_seen, counted
+from modelrank.stats.sums import total_squares, varies
 
 _SMALLEST_TSS = 1e-100
 _ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))

@@ -8,7 +8,7 @@ import pandera.polars as pa
 import polars as pl
 from pandera.errors import SchemaError
 
-from modelrank.model.tables import Table, Violations, validate
+from modelrank.core.tables import Table, Violations, validate
 
 
 @dataclass(frozen=True, eq=False)

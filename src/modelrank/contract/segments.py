@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model.tables import DataFrame, Published, Scores, Table, optional
+from modelrank.core.tables import DataFrame, Published, Scores, Table, optional
 
 _LACKS_A_CHOICE, _PIN = pl.col("n_selected") == 0, pl.col("pin")
 _IS_OPEN = _LACKS_A_CHOICE & _PIN.is_null() & (pl.col("n_ranked") > 0)

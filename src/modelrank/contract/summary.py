@@ -6,16 +6,16 @@ from modelrank.contract.candidates import with_size
 from modelrank.contract.declared import settle_facts, with_usual
 from modelrank.contract.rows import label_violations
 from modelrank.contract.rules import Rule, Rulebook
-from modelrank.model.arithmetic import FLOAT_NOISE
-from modelrank.model.errors import ConfigError
-from modelrank.model.figures import CRITERIA
-from modelrank.model.labels import CANDIDATE, is_among
-from modelrank.model.limits import LARGEST_VALUE
-from modelrank.model.losses import SQUARED
-from modelrank.model.roles import SUMMARY_ROLES
-from modelrank.model.settings import Settings
-from modelrank.model.tables import Candidates, columns
-from modelrank.model.text import counted
+from modelrank.core.errors import ConfigError
+from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.limits import LARGEST_VALUE
+from modelrank.core.roles import SUMMARY_ROLES
+from modelrank.core.settings import Settings
+from modelrank.core.tables import Candidates, columns
+from modelrank.core.text import counted
+from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.stats.figures import CRITERIA
+from modelrank.stats.losses import SQUARED
 
 _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 

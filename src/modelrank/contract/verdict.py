@@ -2,10 +2,10 @@
 
 import polars as pl
 
-from modelrank.model.errors import ContractError
-from modelrank.model.labels import CANDIDATE
-from modelrank.model.tables import DataFrame, Violations
-from modelrank.model.text import unmistakable
+from modelrank.core.errors import ContractError
+from modelrank.core.labels import CANDIDATE
+from modelrank.core.tables import DataFrame, Violations
+from modelrank.core.text import unmistakable
 
 _SHOWN = 8
 _NAMES_SHOWN = 6

@@ -6,7 +6,7 @@ from functools import partial
 
 import polars as pl
 
-from modelrank.model.families import read_family
+from modelrank.stats.families import read_family
 
 _EXPOSURE = "(exposure)"  # this name needs no mapping
 _USUAL_LINKS = {"squared": "Identity", "binomial": "Logit"}

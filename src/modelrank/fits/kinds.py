@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from modelrank.model.errors import InputError
-from modelrank.model.families import Family
+from modelrank.core.errors import InputError
+from modelrank.stats.families import Family
 
 Floats = NDArray[np.float64]
 _GLM_FAMILIES = {

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from modelrank.core.errors import InputError
 from modelrank.fits.forms import with_forms
 from modelrank.fits.kinds import read_fit
-from modelrank.model.errors import InputError
-from modelrank.read.arrow import as_column
-from modelrank.read.convert import as_text
-from modelrank.read.table import ALL_ROWS
+from modelrank.read.formats.arrow import as_column
+from modelrank.read.formats.table import ALL_ROWS
+from modelrank.read.ids.convert import as_text
 
 
 def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:

@@ -7,8 +7,8 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from modelrank.model.errors import ConfigError, ModelrankError
-from modelrank.model.version import VERSION
+from modelrank.core.errors import ConfigError, ModelrankError
+from modelrank.core.version import VERSION
 from modelrank.scan.workers import Progress, Workers
 
 

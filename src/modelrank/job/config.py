@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-from modelrank.model.errors import ConfigError
-from modelrank.model.locations import plain_location
-from modelrank.model.settings import Settings, as_list, plain_errors
+from modelrank.core.errors import ConfigError
+from modelrank.core.locations import plain_location
+from modelrank.core.settings import Settings, as_list, plain_errors
 
 _Text = Annotated[str, Field(min_length=1)]
 

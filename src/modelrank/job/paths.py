@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from pathlib import Path
 
-from modelrank.model.errors import ConfigError
+from modelrank.core.errors import ConfigError
 
 _PLACE = re.compile(r"\{\{|\}\}|\$\{(?P<variable>[^{}]*)\}|\{(?P<name>\s*[A-Za-z_][\w-]*\s*)(?::(?P<form>[^{}]*))?\}")
 

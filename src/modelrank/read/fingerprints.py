@@ -7,10 +7,10 @@ import polars as pl
 import pyarrow as pa
 import xxhash
 
-from modelrank.model.result import File
-from modelrank.read.convert import as_text, key_type
-from modelrank.read.storage import open_file, reading
-from modelrank.read.table import ALL_ROWS, Handles, Part
+from modelrank.core.files import File
+from modelrank.read.formats.table import ALL_ROWS, Handles, Piece
+from modelrank.read.ids.convert import as_text, key_type
+from modelrank.read.locate.storage import open_file, reading
 
 _CHUNK_BYTES = 1 << 18  # small enough to stay in the processor's cache
 
@@ -30,12 +30,12 @@ def of_files(files: Sequence[File]) -> list[str]:
     return found
 
 
-def of_rows(parts: Sequence[Part], columns: Collection[str]) -> str:
+def of_rows(pieces: Sequence[Piece], columns: Collection[str]) -> str:
     """Of the columns that play a role, in the order of their rows, however those are held in memory."""
     digests = {name: [xxhash.xxh3_128() for _ in range(3)] for name in sorted(columns)}
     with Handles() as handles:
-        for part in parts:
-            for name, column in part.read(columns, handles).items():
+        for piece in pieces:
+            for name, column in piece.read(columns, handles).items():
                 for digest, content in zip(digests[name], _contents(column.at(ALL_ROWS)), strict=True):
                     digest.update(content.data)
     whole = repr({name: [digest.hexdigest() for digest in each] for name, each in digests.items()})

@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from modelrank.model.errors import InputError
-from modelrank.model.settings import Settings
-from modelrank.model.tuning import Tuning
-from modelrank.read.convert import as_text
+from modelrank.core.errors import InputError
+from modelrank.core.settings import Settings
+from modelrank.core.tuning import Tuning
+from modelrank.read.formats.table import ALL_ROWS, Handles
+from modelrank.read.ids.convert import as_text
 from modelrank.read.inputs import Input
-from modelrank.read.table import ALL_ROWS, Handles
 
 
 def read_incumbents(source: object) -> dict[str, str]:
@@ -18,8 +18,8 @@ def read_incumbents(source: object) -> dict[str, str]:
         headers.require(["segment", "model_id"], "incumbents")
         columns = {role: name for role in ("segment", "model_id", "selected") if (name := headers.named(role))}
         with Handles() as handles:
-            for part in table.load(dict.fromkeys(columns.values(), "label"))[1]:
-                cells = part.read(list(columns.values()), handles)
+            for piece in table.load(dict.fromkeys(columns.values(), "label"))[1]:
+                cells = piece.read(list(columns.values()), handles)
                 rows = pl.DataFrame({role: as_text(cells[name].at(ALL_ROWS)) for role, name in columns.items()})
                 rows = rows.filter(pl.col("selected").str.to_lowercase() == "true") if "selected" in columns else rows
                 choices.append(rows.select(pl.col("segment").fill_null(""), "model_id").drop_nulls())

@@ -9,24 +9,24 @@ from itertools import chain, islice
 import polars as pl
 import pyarrow as pa
 
-from modelrank.model.errors import InputError
-from modelrank.model.locations import ICEBERG, S3, plain_location
-from modelrank.model.result import File, Source
-from modelrank.model.roles import COMPOSITE_ROLES, folded, usual_names
-from modelrank.model.settings import Settings
-from modelrank.model.tuning import Tuning
+from modelrank.core.errors import InputError
+from modelrank.core.files import File, Source
+from modelrank.core.locations import ICEBERG, S3, plain_location
+from modelrank.core.roles import COMPOSITE_ROLES, folded, usual_names
+from modelrank.core.settings import Settings
+from modelrank.core.tuning import Tuning
 from modelrank.read.fingerprints import of_files, of_rows
-from modelrank.read.formats import format_of
-from modelrank.read.frames import FrameTable
+from modelrank.read.formats.frames import FrameTable
+from modelrank.read.formats.parquet import ParquetTable, PolarsOnlyError
+from modelrank.read.formats.spool import Spool
+from modelrank.read.formats.table import Table
+from modelrank.read.formats.text import TextTable
 from modelrank.read.lakes import Lake, Lakes, lake_of
-from modelrank.read.locate import list_files
-from modelrank.read.managed import Surroundings
-from modelrank.read.parquet import ParquetTable, PolarsOnlyError
+from modelrank.read.locate.file_kinds import format_of
+from modelrank.read.locate.listing import list_files
+from modelrank.read.locate.managed import Surroundings
+from modelrank.read.locate.storage import REQUESTS_AT_ONCE, open_file, reading
 from modelrank.read.partitions import folder_columns
-from modelrank.read.spool import Spool
-from modelrank.read.storage import REQUESTS_AT_ONCE, open_file, reading
-from modelrank.read.table import Table
-from modelrank.read.text import TextTable
 
 _SHARES = 16
 Mapper = Callable[[str, Callable[[Sequence[File]], list[str]], list[Sequence[File]]], Iterable[list[str]]]

@@ -11,9 +11,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from modelrank.model.errors import ConfigError, InputError
-from modelrank.model.locations import ICEBERG, S3, s3_endpoint, s3_region, without_credentials
-from modelrank.read.managed import Surroundings
+from modelrank.core.errors import ConfigError, InputError
+from modelrank.core.locations import ICEBERG, S3, s3_endpoint, s3_region, without_credentials
+from modelrank.read.locate.managed import Surroundings
 from modelrank.read.partitions import NULL_FOLDER
 
 

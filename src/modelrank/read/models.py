@@ -2,18 +2,18 @@
 
 import polars as pl
 
-from modelrank.model import limits
-from modelrank.model.errors import InputError
-from modelrank.model.labels import model_ids, segment_fields, segment_label
-from modelrank.model.roles import MODEL_ROLES, SUMMARY_ROLES, folded
-from modelrank.model.settings import Settings
-from modelrank.read.columns import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns, refuse_unfound
-from modelrank.read.convert import as_fact, as_text, key_type, precision_of
+from modelrank.core import limits
+from modelrank.core.errors import InputError
+from modelrank.core.labels import model_ids, segment_fields, segment_label
+from modelrank.core.roles import MODEL_ROLES, SUMMARY_ROLES, folded
+from modelrank.core.settings import Settings
+from modelrank.read.binding import as_number, refuse_long_ids
+from modelrank.read.columns.needs import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns, refuse_unfound
+from modelrank.read.formats.table import ALL_ROWS, Handles, Table
+from modelrank.read.ids.convert import as_fact, as_text, key_type, precision_of
+from modelrank.read.ids.labels import label_spellings, with_spellings
 from modelrank.read.inputs import Input
-from modelrank.read.labels import label_spellings, with_spellings
 from modelrank.read.partitions import refuse_conflict
-from modelrank.read.pieces import as_number, refuse_long_ids
-from modelrank.read.table import ALL_ROWS, Handles, Table
 
 
 def read_models(source: Input, settings: Settings) -> pl.DataFrame:

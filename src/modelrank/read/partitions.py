@@ -6,11 +6,11 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from modelrank.model.errors import InputError
-from modelrank.model.labels import in_type
-from modelrank.model.result import File
-from modelrank.read.convert import as_text
-from modelrank.read.spelling import respelled
+from modelrank.core.errors import InputError
+from modelrank.core.files import File
+from modelrank.core.labels import in_type
+from modelrank.read.ids.convert import as_text
+from modelrank.read.ids.spelling import respelled
 
 NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 

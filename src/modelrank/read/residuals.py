@@ -8,19 +8,19 @@ from pathlib import Path
 
 import polars as pl
 
-from modelrank.model.errors import ConfigError, InputError
-from modelrank.model.result import File
-from modelrank.model.roles import COMPOSITE_ROLES, LABEL_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
-from modelrank.model.row_rules import ROW_NAMES
-from modelrank.model.settings import Settings
-from modelrank.read.bundles import bundled
-from modelrank.read.candidates import candidate_columns
-from modelrank.read.columns import RESIDUAL_COLUMNS, check_columns, refuse_unfound
-from modelrank.read.convert import key_type, precision_of
-from modelrank.read.headers import Found, Headers
+from modelrank.core.errors import ConfigError, InputError
+from modelrank.core.files import File
+from modelrank.core.roles import COMPOSITE_ROLES, LABEL_ROLES, MODEL_ROLES, VALUE_ROLES, field_names, folded, role_of
+from modelrank.core.row_rules import ROW_NAMES
+from modelrank.core.settings import Settings
+from modelrank.read.binding import Binding, BoundPiece
+from modelrank.read.columns.candidates import candidate_columns
+from modelrank.read.columns.headers import Found, Headers
+from modelrank.read.columns.needs import RESIDUAL_COLUMNS, check_columns, refuse_unfound
+from modelrank.read.formats.bundles import bundled
+from modelrank.read.formats.table import POSITION, NumberedPiece, Table
+from modelrank.read.ids.convert import key_type, precision_of
 from modelrank.read.inputs import Input
-from modelrank.read.pieces import Binding, Piece
-from modelrank.read.table import POSITION, NumberedPart, Table
 
 _LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES)
 _WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "exposure", "split", *MODEL_ROLES)
@@ -30,7 +30,7 @@ _NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{6}_\d+$")
 
 @dataclass(frozen=True)
 class Residuals:
-    pieces: list[Piece]
+    pieces: list[BoundPiece]
     segment_types: list[pl.DataType]
     stored_types: Mapping[str, set[pl.DataType]]
     """Of each id and segment field, over all tables."""
@@ -40,7 +40,7 @@ class Residuals:
 def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]) -> Residuals:
     key_types: dict[str, pl.DataType] = {}  # shared by all bindings, and filled once every table is seen
     seen_types: dict[str, set[pl.DataType]] = {}
-    pieces: list[Piece] = []
+    pieces: list[BoundPiece] = []
     empty: list[Binding] = []
     roles = set(other_roles)
     key_widths: dict[int, str] = {}
@@ -53,14 +53,14 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
         dtypes, parts = table.load(stored) if stored else ({}, [])
         if found.get("row_id") == [POSITION]:
             sizes = [part.n_rows for part in parts]
-            parts = list(map(NumberedPart, sizes, parts, accumulate(sizes, initial=n_numbered)))
+            parts = list(map(NumberedPiece, sizes, parts, accumulate(sizes, initial=n_numbered)))
             n_numbered += sum(sizes)
             dtypes[POSITION] = pl.Int64()
         check_columns(RESIDUAL_COLUMNS, _as_long(found), dtypes, headers, table.name)
         roles |= found.keys()
         key_widths[len(found["row_id"])] = table.name
         for binding in _bindings(table, found, dtypes, key_types):
-            pieces += [Piece(binding, part, source.tuning) for part in parts]
+            pieces += [BoundPiece(binding, part, source.tuning) for part in parts]
             empty += [] if parts else [binding]
             for field in {*binding.columns, *binding.constants} if parts else ():
                 if role_of(field) in ("row_id", "cluster", "by"):

@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from modelrank.model.families import read_loss
-from modelrank.model.text import plural, printable
+from modelrank.core.text import plural, printable
 from modelrank.report.overview import CAUSES
 from modelrank.report.record import Record
 from modelrank.report.wording import Row, figure, fit_figures, title_of, verdict
+from modelrank.stats.families import read_loss
 
 _ROWS = 60_000  # for all segments together
 _FEWEST, _MOST_CANDIDATES, _MOST_SIZES, _MOST_TERMS, _MOST_CHANGES = 3, 2_000, 60, 15, 12

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from modelrank.model.families import read_loss
-from modelrank.model.text import plural
+from modelrank.core.text import plural
 from modelrank.report.record import Record, segment_name
 from modelrank.report.wording import Row, doubts, fit_figures, outcomes, title_of
+from modelrank.stats.families import read_loss
 
 CAUSES = {
     "better": "predicts clearly better",

@@ -11,12 +11,12 @@ from urllib.parse import quote
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from plotly.offline import get_plotlyjs
 
-from modelrank.model.errors import ConfigError, PublishError
-from modelrank.model.flags import FLAGS
-from modelrank.model.text import listed, plural, printable
+from modelrank.core.errors import ConfigError, PublishError
+from modelrank.core.text import listed, plural, printable
 from modelrank.report import detail, overview
 from modelrank.report.record import Record, read_record, segment_name
 from modelrank.report.wording import figure, title_of
+from modelrank.stats.flags import FLAGS
 from modelrank.store.history import published_runs
 from modelrank.store.place import ConflictError, Place
 from modelrank.store.request import output_file, output_place

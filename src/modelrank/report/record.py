@@ -6,9 +6,9 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from modelrank.model.errors import ConfigError
-from modelrank.model.labels import NO_SEGMENT_VALUE, without_segment_columns
-from modelrank.model.text import listed
+from modelrank.core.errors import ConfigError
+from modelrank.core.labels import NO_SEGMENT_VALUE, without_segment_columns
+from modelrank.core.text import listed
 from modelrank.store.history import StoredRun
 from modelrank.store.views import connect_to
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import polars as pl
 
-from modelrank.model.families import read_loss
-from modelrank.model.figures import CRITERIA
-from modelrank.model.flags import FLAGS
-from modelrank.model.policies import REASONS
+from modelrank.stats.families import read_loss
+from modelrank.stats.figures import CRITERIA
+from modelrank.stats.flags import FLAGS
+from modelrank.stats.policies import REASONS
 
 Row = dict[str, Any]
 

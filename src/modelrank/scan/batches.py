@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from modelrank.model.arithmetic import FIFTEEN_DIGITS
-from modelrank.model.roles import FIT_ROLES
-from modelrank.read.pieces import Binding, Piece
-from modelrank.read.table import Column, Handles, Rows
+from modelrank.core.roles import FIT_ROLES
+from modelrank.read.binding import Binding, BoundPiece
+from modelrank.read.formats.table import Column, Handles, Rows
 from modelrank.scan.plan import Visit
 from modelrank.scan.runs import Floats, Ints, per_row, spanned
 from modelrank.scan.stretches import find_stretches
+from modelrank.stats.arithmetic import FIFTEEN_DIGITS
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Batch:
-    piece: Piece
+    piece: BoundPiece
     stored: dict[str, Column]
     rows: Rows
     """Which rows of the stored columns these are."""
@@ -96,7 +96,7 @@ def read_batches(visit: Visit, fields: Sequence[str], handles: Handles) -> Itera
     columns = piece.read(fields, handles)
     order = find_stretches(piece, handles).order if visit.interleaved else None
     # Batches are cut at fixed rows of the piece, so the order of a group's additions is the same in any task.
-    for low in range(0, piece.part.n_rows, step):
+    for low in range(0, piece.n_rows, step):
         starts = np.maximum(visit.starts, low)
         lengths = np.minimum(visit.starts + visit.lengths, low + step) - starts
         inside = lengths > 0

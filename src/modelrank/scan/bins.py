@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from modelrank.model.result import BINS
-from modelrank.model.roles import FIT_ROLES
-from modelrank.read.table import Handles
+from modelrank.core.result import BINS
+from modelrank.core.roles import FIT_ROLES
+from modelrank.read.formats.table import Handles
 from modelrank.scan.batches import read_batches
 from modelrank.scan.census import Census
 from modelrank.scan.plan import Task, scan

@@ -12,15 +12,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.model.limits import MOST_BLOCKS
-from modelrank.model.losses import SQUARED
-from modelrank.model.sums import HAS_UNIT_LEVERAGE, LEFT_OUT_LOSS, LEFT_OUT_SQUARE, Sum
-from modelrank.read.spelling import are_times, sort_keys
-from modelrank.read.table import ALL_ROWS
+from modelrank.core.limits import MOST_BLOCKS
+from modelrank.read.formats.table import ALL_ROWS
+from modelrank.read.ids.spelling import are_times, sort_keys
 from modelrank.scan.match.reference import Matched, Reference
 from modelrank.scan.plan import Task
 from modelrank.scan.runs import Ints, Mask, per_row, taken
 from modelrank.scan.totals import Totals
+from modelrank.stats.losses import SQUARED
+from modelrank.stats.sums import HAS_UNIT_LEVERAGE, LEFT_OUT_LOSS, LEFT_OUT_SQUARE, Sum
 
 _FEWEST_IDS, _FEWEST_TIMES, _FEWEST_CLUSTERS = 8, 4, 2
 _UNSEEN_LOSS = "unseen_loss"

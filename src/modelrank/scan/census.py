@@ -7,21 +7,21 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from modelrank.model import limits
-from modelrank.model.errors import InputError
-from modelrank.model.labels import model_ids, segment_fields, segment_label
-from modelrank.model.losses import SQUARED, Loss
-from modelrank.model.roles import MODEL_ROLES, VALUE_ROLES, role_of
-from modelrank.model.settings import Settings
-from modelrank.read.convert import as_fact, as_text
-from modelrank.read.labels import Spellings, label_spellings, with_spellings
+from modelrank.core import limits
+from modelrank.core.errors import InputError
+from modelrank.core.labels import model_ids, segment_fields, segment_label
+from modelrank.core.roles import MODEL_ROLES, VALUE_ROLES, role_of
+from modelrank.core.settings import Settings
+from modelrank.read.binding import Binding, BoundPiece
+from modelrank.read.formats.table import Handles
+from modelrank.read.ids.convert import as_fact, as_text
+from modelrank.read.ids.labels import Spellings, label_spellings, with_spellings
 from modelrank.read.partitions import refuse_conflict
-from modelrank.read.pieces import Binding, Piece
 from modelrank.read.residuals import Residuals
-from modelrank.read.table import Handles
 from modelrank.scan.runs import Ints, Mask, starts_of
 from modelrank.scan.stretches import stretches_of
 from modelrank.scan.workers import Workers
+from modelrank.stats.losses import SQUARED, Loss
 
 _TASK_ROWS = 8_000_000
 _TASK_PIECES = 256
@@ -46,7 +46,7 @@ class Census:
     """What the residual tables say about each model, as text."""
     spellings: Spellings
     """The labels that were replaced by another spelling of their value."""
-    pieces: Sequence[Piece]
+    pieces: Sequence[BoundPiece]
     roles: frozenset[str]
     """The values that some table has. A table that lacks one of them has its default."""
     interleaved: Mask
@@ -134,18 +134,18 @@ def _within_limits(counts: Iterable[_Count], stretches: limits.Limit) -> Iterato
         yield count
 
 
-def in_tasks(pieces: Sequence[Piece]) -> list[Sequence[Piece]]:
+def in_tasks(pieces: Sequence[BoundPiece]) -> list[Sequence[BoundPiece]]:
     tasks, first, n_rows = [], 0, 0
-    most_rows = min(_TASK_ROWS, max(_TASK_ROWS // 16, sum(piece.part.n_rows for piece in pieces) // 8))
+    most_rows = min(_TASK_ROWS, max(_TASK_ROWS // 16, sum(piece.n_rows for piece in pieces) // 8))
     for stop, piece in enumerate(pieces, start=1):
-        n_rows += piece.part.n_rows
+        n_rows += piece.n_rows
         if n_rows >= most_rows or stop - first == _TASK_PIECES or stop == len(pieces):
             tasks.append(pieces[first:stop])
             first, n_rows = stop, 0
     return tasks
 
 
-def _count(pieces: Sequence[Piece]) -> _Count:
+def _count(pieces: Sequence[BoundPiece]) -> _Count:
     found = []
     with Handles() as handles:
         for binding, siblings in groupby(pieces, key=lambda piece: piece.binding):
@@ -209,7 +209,7 @@ def _named(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     return labels.with_columns(ids, split=split)
 
 
-def _precision(piece: Piece) -> float:
+def _precision(piece: BoundPiece) -> float:
     """How coarse the piece's response is, and less so its weights. A rebuilt response is coarser than its parts."""
     binding = piece.binding
     return 4 * (binding.precision("y") if binding.has("y") else 2 * binding.fit_precision) + binding.precision(

@@ -6,8 +6,8 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from modelrank.model.row_rules import ROW_RULES, RowRule
-from modelrank.read.convert import as_text, natural_order
+from modelrank.core.row_rules import ROW_RULES, RowRule
+from modelrank.read.ids.convert import as_text, natural_order
 from modelrank.scan.batches import Batch
 from modelrank.scan.runs import Ints, starts_of
 

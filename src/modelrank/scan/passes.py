@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from modelrank.model.labels import CANDIDATE
-from modelrank.model.losses import Loss
-from modelrank.model.row_rules import DESCRIPTIONS, ROW_RULES
+from modelrank.core.labels import CANDIDATE
+from modelrank.core.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.scan.census import Census
 from modelrank.scan.match.prints import fingerprints
 from modelrank.scan.plan import scan
@@ -15,6 +14,7 @@ from modelrank.scan.scoring import family_traits
 from modelrank.scan.tally import explain, scrutinise, tally
 from modelrank.scan.vote import elect, guess_stands, likely_references
 from modelrank.scan.workers import Workers
+from modelrank.stats.losses import Loss
 
 _FAULTY_ROW_BYTES = 24  # for each row of an offender, to find the rows that it lacks
 _AGREES = pl.col("is_complete") & (pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0)

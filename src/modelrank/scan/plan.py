@@ -11,11 +11,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from modelrank.model.losses import Loss
-from modelrank.read.pieces import Piece
+from modelrank.read.binding import BoundPiece
 from modelrank.scan.census import Census
 from modelrank.scan.runs import Ints, as_array, spanned, starts_of
 from modelrank.scan.workers import Workers
+from modelrank.stats.losses import Loss
 
 _HELD_ROW_BYTES = 40
 
@@ -24,7 +24,7 @@ _HELD_ROW_BYTES = 40
 class Visit:
     """The stretches of one piece that a task needs."""
 
-    piece: Piece
+    piece: BoundPiece
     interleaved: bool
     starts: Ints
     lengths: Ints
@@ -96,7 +96,7 @@ def _stretches(census: Census, groups: Ints) -> tuple[pl.DataFrame, Ints]:
 
 
 def _piece_rows(census: Census) -> Ints:
-    return np.array([piece.part.n_rows for piece in census.pieces])
+    return np.array([piece.n_rows for piece in census.pieces])
 
 
 def _even_cuts(census: Census, groups: Ints, costs: Ints, target: int, n_workers: int) -> list[int]:

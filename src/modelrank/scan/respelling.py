@@ -8,9 +8,9 @@ from operator import or_
 
 import polars as pl
 
-from modelrank.read.pieces import Binding, Piece
-from modelrank.read.spelling import DateHabits, respelled
-from modelrank.read.table import Handles
+from modelrank.read.binding import Binding, BoundPiece
+from modelrank.read.formats.table import Handles
+from modelrank.read.ids.spelling import DateHabits, respelled
 from modelrank.scan.census import Census, in_tasks
 from modelrank.scan.workers import Workers
 
@@ -46,7 +46,7 @@ def _text_ids(binding: Binding) -> list[str]:
     return [field for field, dtype in binding.key_types.items() if dtype == pl.String]
 
 
-def _surveyed(pieces: Sequence[Piece]) -> _Survey:
+def _surveyed(pieces: Sequence[BoundPiece]) -> _Survey:
     found = []
     with Handles() as handles:
         for piece in pieces:

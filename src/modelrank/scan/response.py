@@ -3,14 +3,14 @@
 import numpy as np
 import polars as pl
 
-from modelrank.model.families import FAMILIES
-from modelrank.model.losses import SQUARED
-from modelrank.model.sums import ABOUT_THE_MEAN, OF_FAMILY, OF_LOGARITHMS, OF_RESPONSE
 from modelrank.scan.match.reference import Reference
 from modelrank.scan.plan import Task
 from modelrank.scan.runs import Floats
 from modelrank.scan.scoring import FAMILY_NAMES
 from modelrank.scan.totals import Totals
+from modelrank.stats.families import FAMILIES
+from modelrank.stats.losses import SQUARED
+from modelrank.stats.sums import ABOUT_THE_MEAN, OF_FAMILY, OF_LOGARITHMS, OF_RESPONSE
 
 
 def response_totals(task: Task, reference: Reference) -> dict[str, Floats]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from modelrank.read.table import Rows
+from modelrank.read.formats.table import Rows
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]

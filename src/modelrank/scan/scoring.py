@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from modelrank.model.families import FAMILIES, read_family
-from modelrank.model.losses import LOSSES, SQUARED, Loss, Row
 from modelrank.scan.batches import Batch
 from modelrank.scan.plan import Task
+from modelrank.stats.families import FAMILIES, read_family
+from modelrank.stats.losses import LOSSES, SQUARED, Loss, Row
 
 FAMILY_NAMES = list(FAMILIES)
 _OWN = Row(*map(pl.col, ("y", "fitted", "error", "parameter")))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from modelrank.read.pieces import Piece
-from modelrank.read.table import Column, Handles
+from modelrank.read.binding import BoundPiece
+from modelrank.read.formats.table import Column, Handles
 from modelrank.scan.runs import Ints
 
 _FEW_STRETCHES = 16  # each row group of a piece has its own dictionary, and so starts a stretch
@@ -22,7 +22,7 @@ class Stretches:
     """Where candidates are interleaved: the order of rows that makes the stretches consecutive."""
 
 
-def stretches_of(pieces: Iterable[Piece], handles: Handles) -> Iterator[Stretches]:
+def stretches_of(pieces: Iterable[BoundPiece], handles: Handles) -> Iterator[Stretches]:
     """For pieces of one table. Where that holds one candidate, most have the same labels, and are not decoded."""
     form, stretches = None, None
     for piece in pieces:
@@ -33,8 +33,8 @@ def stretches_of(pieces: Iterable[Piece], handles: Handles) -> Iterator[Stretche
         yield stretches
 
 
-def find_stretches(piece: Piece, handles: Handles) -> Stretches:
-    n_rows = piece.part.n_rows
+def find_stretches(piece: BoundPiece, handles: Handles) -> Stretches:
+    n_rows = piece.n_rows
     columns = piece.read(piece.binding.labels, handles)
     changes = np.zeros(n_rows, dtype=bool)
     changes[0] = True

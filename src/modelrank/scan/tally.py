@@ -6,8 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-from modelrank.model.sums import INVERSES, OF_CANDIDATE, OF_ROUNDING, OF_SCALE, with_export_error
-from modelrank.read.table import Handles
+from modelrank.read.formats.table import Handles
 from modelrank.scan.blocks import BlockSums
 from modelrank.scan.coverage import Coverage, Gaps
 from modelrank.scan.faults import Faults
@@ -17,6 +16,7 @@ from modelrank.scan.response import likelihood_constants, response_totals
 from modelrank.scan.runs import Floats
 from modelrank.scan.scoring import RowQuery, errors_from, settled_aliases, with_errors, with_losses
 from modelrank.scan.totals import Totals
+from modelrank.stats.sums import INVERSES, OF_CANDIDATE, OF_ROUNDING, OF_SCALE, with_export_error
 
 _UNIT_LEVERAGE = 1e-10
 

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from modelrank.model.sums import Sum
-from modelrank.read.arrow import imported
+from modelrank.read.formats.arrow import imported
 from modelrank.scan.runs import Floats, Ints, starts_of
+from modelrank.stats.sums import Sum
 
 _LONG_RUN = 4096
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from modelrank.model.roles import SHARED_VALUES
+from modelrank.core.roles import SHARED_VALUES
 
 # Groups that differ in their last digits alone share a camp. Past this many classes of those, the best so far wins.
 _MOST_ROUNDS = 16

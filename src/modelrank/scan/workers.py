@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
-from modelrank.model.tuning import Tuning
+from modelrank.core.tuning import Tuning
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

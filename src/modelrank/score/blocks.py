@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.model.limits import MOST_BLOCKS
-from modelrank.model.tables import DataFrame, Scores
+from modelrank.core.limits import MOST_BLOCKS
+from modelrank.core.tables import DataFrame, Scores
 
 _NO_DIFFERENCE = 1e-10
 _PAIRS_AT_ONCE = 1 << 14

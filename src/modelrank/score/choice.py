@@ -8,15 +8,15 @@ from urllib.parse import unquote
 import numpy as np
 import polars as pl
 
-from modelrank.model.errors import ConfigError
-from modelrank.model.families import IS_GAUSSIAN
-from modelrank.model.policies import PINNED, POLICIES, Pick, columns_read_by
-from modelrank.model.settings import Settings
-from modelrank.model.tables import Choice, Comparison, DataFrame, Ranks, Scores
-from modelrank.model.text import listed
-from modelrank.read.segments import segments_named
+from modelrank.core.errors import ConfigError
+from modelrank.core.settings import Settings
+from modelrank.core.tables import Choice, Comparison, DataFrame, Ranks, Scores
+from modelrank.core.text import listed
+from modelrank.read.ids.segments import segments_named
 from modelrank.score.blocks import PairedTest
 from modelrank.score.contenders import row_of
+from modelrank.stats.families import IS_GAUSSIAN
+from modelrank.stats.policies import PINNED, POLICIES, Pick, columns_read_by
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.model.arithmetic import FLOAT_NOISE, ratio
-from modelrank.model.tables import Comparison, DataFrame, Ranks, Scores
+from modelrank.core.tables import Comparison, DataFrame, Ranks, Scores
 from modelrank.score.blocks import PairedTest
+from modelrank.stats.arithmetic import FLOAT_NOISE, ratio
 
 LEVEL = 0.05
 _LEAST_EVIDENCE = 8

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from modelrank.model.figures import CRITERIA, Criterion
-from modelrank.model.settings import Settings
-from modelrank.model.tables import DataFrame, Scores
+from modelrank.core.settings import Settings
+from modelrank.core.tables import DataFrame, Scores
+from modelrank.stats.figures import CRITERIA, Criterion
 
 
 def criterion_for(scores: DataFrame[Scores], settings: Settings) -> Criterion | None:

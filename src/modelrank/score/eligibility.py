@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from modelrank.model.errors import ConfigError
+from modelrank.core.errors import ConfigError
 
 
 def meets(conditions: Sequence[str], table: pl.DataFrame) -> pl.Series:

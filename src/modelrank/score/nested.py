@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from modelrank.model.arithmetic import ratio, special
-from modelrank.model.families import IS_GAUSSIAN, family_is
-from modelrank.model.tables import Choice, DataFrame, NestedTests, Scores
+from modelrank.core.tables import Choice, DataFrame, NestedTests, Scores
+from modelrank.stats.arithmetic import ratio, special
+from modelrank.stats.families import IS_GAUSSIAN, family_is
 
 _COMPARED = ("terms", "edf", "has_intercept", "own_deviance", "own_pearson", "log_lik", "is_plain", "law", "model_form")
 _FLOAT_NOISE = 1e-9

@@ -2,12 +2,12 @@
 
 import polars as pl
 
-from modelrank.model.families import IS_GAUSSIAN
-from modelrank.model.figures import CRITERIA
-from modelrank.model.flags import FLAGS
-from modelrank.model.labels import CANDIDATE
-from modelrank.model.tables import Choice, Comparison, DataFrame, Details, NestedTests, Published, Ranks, Scores
+from modelrank.core.labels import CANDIDATE
+from modelrank.core.tables import Choice, Comparison, DataFrame, Details, NestedTests, Published, Ranks, Scores
 from modelrank.score.ranking import placed
+from modelrank.stats.families import IS_GAUSSIAN
+from modelrank.stats.figures import CRITERIA
+from modelrank.stats.flags import FLAGS
 
 _FLAGS = pl.concat_list(pl.when(FLAGS[name].holds).then(pl.lit(name)) for name in sorted(FLAGS)).list.drop_nulls()
 

@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from modelrank.model.arithmetic import FLOAT_NOISE
-from modelrank.model.figures import Criterion
-from modelrank.model.tables import DataFrame, Ranks, Scores
+from modelrank.core.tables import DataFrame, Ranks, Scores
+from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.stats.figures import Criterion
 
 _LAST_BITS = 4e-16
 _PENALTY, _IS_IMPERFECT = pl.col("penalty"), pl.col("is_imperfect")

@@ -4,9 +4,9 @@ from graphlib import TopologicalSorter
 
 import polars as pl
 
-from modelrank.model.figures import FIGURES
-from modelrank.model.settings import Settings
-from modelrank.model.tables import Candidates, DataFrame, Scores
+from modelrank.core.settings import Settings
+from modelrank.core.tables import Candidates, DataFrame, Scores
+from modelrank.stats.figures import FIGURES
 
 _READS = {name: set(figure.value.meta.root_names()) & FIGURES.keys() - {name} for name, figure in FIGURES.items()}
 

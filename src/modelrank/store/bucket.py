@@ -16,8 +16,8 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from modelrank.model.errors import PublishError
-from modelrank.model.layout import DATABASE, MANIFEST, PRIVATE, RUN_FILES, RUNS, SELECTION
+from modelrank.core.errors import PublishError
+from modelrank.core.layout import DATABASE, MANIFEST, PRIVATE, RUN_FILES, RUNS, SELECTION
 from modelrank.store.database import holds_our_views
 from modelrank.store.objects import Objects, Stored
 from modelrank.store.place import ConflictError

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import duckdb
 
-from modelrank.model.layout import DATABASE, PRIVATE
+from modelrank.core.layout import DATABASE, PRIVATE
 from modelrank.store import durable
 from modelrank.store.connection import SCHEMA, new_connection, quoted
 

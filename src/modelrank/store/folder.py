@@ -11,8 +11,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from modelrank.model.errors import PublishError
-from modelrank.model.layout import DATABASE, PRIVATE, RUN_FILES, RUNS, SELECTION
+from modelrank.core.errors import PublishError
+from modelrank.core.layout import DATABASE, PRIVATE, RUN_FILES, RUNS, SELECTION
 from modelrank.store import database, durable
 from modelrank.store.stored import is_our_table
 

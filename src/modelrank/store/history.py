@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import ValidationError
 
-from modelrank.model.errors import InputError
-from modelrank.model.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
-from modelrank.model.version import VERSION
+from modelrank.core.errors import InputError
+from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
+from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import Audit, Manifest, Versioned
 from modelrank.store.upgrade import FORMAT_VERSION, upgraded

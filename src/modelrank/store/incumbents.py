@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import polars as pl
 
-from modelrank.model.layout import RUNS, SELECTION
-from modelrank.read.formats import format_of
+from modelrank.core.layout import RUNS, SELECTION
+from modelrank.read.locate.file_kinds import format_of
 from modelrank.store.history import History, published_runs, read_history
 from modelrank.store.request import PublishRequest, output_place
 from modelrank.store.stored import choices_in, is_our_table

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from modelrank.model.errors import ConfigError
-from modelrank.model.locations import S3, s3_endpoint, s3_region
+from modelrank.core.errors import ConfigError
+from modelrank.core.locations import S3, s3_endpoint, s3_region
 from modelrank.store.place import ConflictError
 
 

@@ -18,11 +18,11 @@ import duckdb
 import numpy as np
 import polars as pl
 
-from modelrank.model.errors import InputError, PublishError
-from modelrank.model.layout import RUNS, folder_of, run_id_of
-from modelrank.model.result import Result
-from modelrank.model.text import listed, plural
-from modelrank.model.version import VERSION
+from modelrank.core.errors import InputError, PublishError
+from modelrank.core.layout import RUNS, folder_of, run_id_of
+from modelrank.core.result import Result
+from modelrank.core.text import listed, plural
+from modelrank.core.version import VERSION
 from modelrank.store.history import DamageError, History, StoredRun, read_history
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.place import ConflictError, Place

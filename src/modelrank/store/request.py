@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 
-from modelrank.model.errors import ConfigError
-from modelrank.model.locations import S3, plain_location
+from modelrank.core.errors import ConfigError
+from modelrank.core.locations import S3, plain_location
 from modelrank.store.bucket import Bucket
 from modelrank.store.folder import Folder
 from modelrank.store.place import Place

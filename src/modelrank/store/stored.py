@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import AwareDatetime, BaseModel
 
-from modelrank.model.layout import MANIFEST
-from modelrank.model.result import BINS, Result, Source
-from modelrank.model.version import VERSION
+from modelrank.core.files import Source
+from modelrank.core.layout import MANIFEST
+from modelrank.core.result import BINS, Result
+from modelrank.core.version import VERSION
 from modelrank.store.upgrade import FORMAT_VERSION
 
 MARK = "modelrank_format_version"

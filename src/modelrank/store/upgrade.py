@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from modelrank.model.labels import free_name
-from modelrank.model.result import BINS
+from modelrank.core.labels import free_name
+from modelrank.core.result import BINS
 
 # Format 1 knew least squares alone, and always chose rank 1.
 _ADDED_IN_2 = {

@@ -9,7 +9,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
-from modelrank.model.standing import overall
+from modelrank.stats.standing import overall
 from modelrank.store.connection import SCHEMA, new_connection, quoted
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.request import output_place

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.read.table import Rows
+from modelrank.read.formats.table import Rows
 from modelrank.scan.runs import BLOCK_ROWS, Ints, Mask
 
 NOT_FOUND = -1

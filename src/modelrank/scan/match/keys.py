@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.read.convert import natural_order
-from modelrank.read.table import Rows
+from modelrank.read.formats.table import Rows
+from modelrank.read.ids.convert import natural_order
 from modelrank.scan.batches import Batch
 from modelrank.scan.match.index import KeyIndex, Keys, NumberIndex, spread, tags_of
 from modelrank.scan.runs import BLOCK_ROWS, Ints, as_array, blocks, per_row, spanned, spans, starts_of, taken

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from modelrank.model.roles import FIT_ROLES, SHARED_VALUES
-from modelrank.read.table import Handles
+from modelrank.core.roles import FIT_ROLES, SHARED_VALUES
+from modelrank.read.formats.table import Handles
 from modelrank.scan.batches import read_batches
 from modelrank.scan.match.index import hashed
 from modelrank.scan.plan import Task

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from modelrank.model.arithmetic import FIFTEEN_DIGITS
-from modelrank.model.limits import LARGEST_VALUE, LEAST_VALUES
-from modelrank.model.roles import SHARED_VALUES, TOTAL_WORDS
-from modelrank.read.table import ALL_ROWS, Handles, Rows
+from modelrank.core.limits import LARGEST_VALUE, LEAST_VALUES
+from modelrank.core.roles import SHARED_VALUES, TOTAL_WORDS
+from modelrank.read.formats.table import ALL_ROWS, Handles, Rows
 from modelrank.scan.batches import Batch, Measured, read_batches
 from modelrank.scan.match.index import NOT_FOUND, has_key
 from modelrank.scan.match.keys import HeldKeys
@@ -28,6 +27,7 @@ from modelrank.scan.runs import (
     starts_of,
     taken,
 )
+from modelrank.stats.arithmetic import FIFTEEN_DIGITS
 
 _TOTALS = [spell(word) for word in TOTAL_WORDS for spell in (str, str.capitalize, str.title, str.upper)]
 
@@ -183,7 +183,7 @@ class Reference:
 
 def _place(visit: Visit, references: Ints) -> bytes:
     """Equal for two whole pieces whose rows, as stored, would take the same positions. Empty for other visits."""
-    if visit.interleaved or visit.lengths.sum() < visit.piece.part.n_rows:
+    if visit.interleaved or visit.lengths.sum() < visit.piece.n_rows:
         return b""
     return np.concatenate([visit.lengths, references, visit.offsets]).tobytes()
 

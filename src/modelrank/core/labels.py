@@ -1,0 +1,73 @@
+"""How candidates and segments are named."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from modelrank.core.errors import InputError
+from modelrank.core.roles import field_names
+
+CANDIDATE = ["segment", "model_id"]
+NO_SEGMENT_VALUE = "%null"
+
+
+def model_ids(parts: pl.DataFrame) -> pl.Series:
+    """The columns joined with `/`, and null where one of them is empty."""
+    ids = parts.select(pl.concat_str(pl.all().replace("", None), separator="/").alias("model_id")).to_series()
+    if parts.width > 1:
+        distinct = ids.filter(parts.select(pl.struct(pl.all()).is_first_distinct()).to_series()).drop_nulls()
+        if len(shared := distinct.filter(distinct.is_duplicated())):
+            raise InputError(f"Two different models both get the id {shared[0]!r}. Remove the '/' from their columns.")
+    return ids
+
+
+def segment_label(names: Mapping[str, str]) -> pl.Expr:
+    """`region=north/line=auto`, from text fields and their names. Escapes keep distinct segments distinct."""
+    parts = [
+        f"{name}=" + pl.col(field).str.replace_many({"%": "%25", "/": "%2F"}).fill_null(NO_SEGMENT_VALUE)
+        for field, name in names.items()
+    ]
+    return (pl.concat_str(parts, separator="/") if parts else pl.lit("")).alias("segment")
+
+
+def segment_fields(by: Sequence[str]) -> dict[str, str]:
+    return dict(zip(field_names("by", len(by)), by, strict=True))
+
+
+def is_among(others: pl.DataFrame) -> pl.Expr:
+    """Whether a row's candidate has a row in the other table."""
+    return pl.struct(CANDIDATE).is_in(others.select(pl.struct(CANDIDATE)).to_series().implode())
+
+
+def with_segment_columns(
+    table: pl.DataFrame, segments: pl.DataFrame, by: Sequence[str], types: Sequence[pl.DataType]
+) -> pl.DataFrame:
+    """Puts each `by` column after `segment`, in the type that it had."""
+    values = [
+        in_type(pl.col(field), dtype).alias(field) for field, dtype in zip(segment_fields(by), types, strict=True)
+    ]
+    by_columns = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").select(values)
+    named = (column.alias(free_name(name, by, table.columns)) for column, name in zip(by_columns, by, strict=True))
+    return pl.DataFrame([table["segment"], *named, *table.drop("segment")])
+
+
+def without_segment_columns(table: pl.DataFrame, n_by: int) -> pl.DataFrame:
+    """Users' own names could clash with those that a later step adds."""
+    return pl.DataFrame([table.to_series(place) for place in (0, *range(1 + n_by, table.width))])
+
+
+def free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
+    """SQL ignores letter case, so `Rank` clashes with `rank`."""
+    taken = {*columns, "run_id", "as_of", "runner_up", "margin", *(other.lower() for other in by if other != name)}
+    while name.lower() in taken or not name:
+        name = f"by_{name}"
+    return name
+
+
+def in_type(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """A segment's value in the type that its column had, where that is a number, a date or a truth value."""
+    if dtype == pl.Boolean:
+        return text.replace_strict({"true": True, "false": False}, default=None)
+    if dtype == pl.Date:
+        return text.str.to_date("%Y-%m-%d", strict=False)
+    return text.cast(dtype, strict=False) if dtype.is_numeric() else text

@@ -1,0 +1,131 @@
+"""What to rank and how: the one form of the arguments, the options and the config file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, Self
+
+import polars as pl
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+
+from modelrank.core.errors import ConfigError
+from modelrank.core.roles import COMPOSITE_ROLES, ROLES, folded
+from modelrank.stats.families import read_family, read_loss, shared_loss
+from modelrank.stats.figures import CRITERIA
+from modelrank.stats.losses import SQUARED, Loss
+from modelrank.stats.policies import POLICIES, columns_read_by
+
+_PLAINER = {"extra_forbidden": "unknown key", "model_type": "must be a section in [brackets], with keys below it"}
+
+
+def as_list(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    by: tuple[str, ...] = ()
+    rank_by: str | None = None
+    on_violation: Literal["fail", "exclude"] = "fail"
+    out_of_sample: bool = False
+    family: str | None = None
+    loss: str | None = None
+    choose: str = "best"
+    require: tuple[str, ...] = ()
+    pin: str | dict[str, str] | None = None
+    columns: dict[str, tuple[str, ...]] = {}
+    """The user's names for each mapped role. No names means that the role is switched off."""
+
+    @property
+    def in_sample(self) -> bool:
+        """Whether the criterion judges training rows."""
+        return CRITERIA[self.rank_by].in_sample if self.rank_by else not self.out_of_sample
+
+    @property
+    def needs_incumbents(self) -> bool:
+        return "is_incumbent" in columns_read_by(self.choose)
+
+    def loss_for(self, families: pl.Series) -> Loss:
+        return read_loss(self.loss) if self.loss else shared_loss(families.unique())
+
+    def test_rows_must_vary(self, loss: Loss) -> bool:
+        return self.rank_by == "holdout_r2" or (self.rank_by is None and self.out_of_sample and loss == SQUARED)
+
+    @field_validator("rank_by", "on_violation", "choose", mode="before")
+    @classmethod
+    def _in_any_case(cls, choice: object) -> object:
+        return choice.strip().lower() if isinstance(choice, str) else choice
+
+    @field_validator("family", "loss")
+    @classmethod
+    def _in_our_spelling(cls, text: str | None, field: ValidationInfo) -> str | None:
+        return text if text is None else str((read_family if field.field_name == "family" else read_loss)(text))
+
+    @field_validator("by", "require", mode="before")
+    @classmethod
+    def _one_or_several(cls, texts: object) -> object:
+        return () if texts is None else as_list(texts)
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _one_or_several_names(cls, columns: object) -> object:
+        if not isinstance(columns, dict):
+            return {} if columns is None else columns
+        if len({str(role).lower() for role in columns}) < len(columns):
+            raise ValueError("a role is mapped twice")
+        return {str(role).lower(): () if _is_off(names) else as_list(names) for role, names in columns.items()}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.rank_by is not None and self.rank_by not in CRITERIA:
+            raise ValueError(f"rank_by is {self.rank_by!r}; choose from {', '.join(CRITERIA)}")
+        if self.choose not in POLICIES:
+            raise ValueError(f"choose is {self.choose!r}; choose from {', '.join(POLICIES)}")
+        if self.out_of_sample and self.in_sample:
+            raise ValueError(
+                f"{self.rank_by} needs training rows, and out_of_sample has none; rank by holdout_deviance"
+            )
+        if len({folded(name) for name in self.by}) < len(self.by):
+            raise ValueError("by names a column twice")
+        for role, names in self.columns.items():
+            if role not in ROLES:
+                raise ValueError(f"columns has the unknown role {role!r}; choose from {', '.join(ROLES)}")
+            if len(names) > 1 and role not in COMPOSITE_ROLES:
+                raise ValueError(f"columns maps {role} to {len(names)} columns, but it takes one")
+            if len(set(names)) < len(names):
+                raise ValueError(f"columns names the same column twice for {role}")
+        values = [name for role in ("y", "fitted", "residual", "candidates") for name in self.columns.get(role, ())]
+        if len(set(values)) < len(values):
+            raise ValueError("columns gives one column two of the roles y, fitted, residual and candidates")
+        if self.columns.get("candidates"):
+            for role in ("model_id", "fitted", "residual", "leverage"):
+                if self.columns.get(role):
+                    raise ValueError(f"a wide table (candidates) has no single {role} column; remove that mapping")
+        return self
+
+
+def _is_off(names: object) -> bool:
+    return names is None or (isinstance(names, str) and not names)
+
+
+@contextmanager
+def plain_errors(prefix: str = "", section: str = "") -> Iterator[None]:
+    """Turn Pydantic's report into a ConfigError with a line for each fault."""
+    try:
+        yield
+    except ValidationError as error:
+        lines = []
+        for fault in error.errors():
+            place = ".".join(map(str, fault["loc"]))
+            problem = _PLAINER.get(fault["type"], fault["msg"])
+            lines.append(
+                prefix
+                + (f"{section * (fault['loc'][0] != 'columns')}{place}: " if place else "")
+                + problem.removeprefix("Value error, ")
+            )
+        raise ConfigError("\n".join(lines)) from None
+
+
+def settings_from(**arguments: object) -> Settings:
+    with plain_errors():
+        return Settings.model_validate(arguments)

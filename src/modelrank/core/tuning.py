@@ -1,0 +1,31 @@
+"""How the work is cut up, and two limits. Tests shrink the sizes to show that no verdict depends on them."""
+
+from dataclasses import dataclass
+
+from modelrank.core.limits import FILES, STRETCHES, Limit
+
+
+@dataclass(frozen=True)
+class Tuning:
+    piece_rows: int = 480_000
+    """Enough to hide the cost of the Python calls around a piece. Four usual row groups make one batch."""
+    batch_rows: int = 1 << 19
+    short_stretch: int = 64
+    """Candidates whose stretches are shorter than this on average count as interleaved."""
+    smallest_task: int = 1_000_000
+    usual_task: int = 8_000_000
+    rows_per_reference_row: int = 50
+    """Each task reads its own reference, and this keeps that a small part of its work."""
+    task_bytes: int = 128_000_000
+    worth_comparing: int = 5_000
+    """Fewer rows are decoded sooner than their stored bytes are found."""
+    spool_bytes: int = 64_000_000
+    """How much of an input's text and lazy tables stays in memory, compressed."""
+    small_file_rows: int = 20_000
+    fewest_bundled: int = 8
+    """So many small files in a row, with one schema, are read as one table."""
+    shortcuts: bool = True
+    """Without them, every row is decoded and looked up in the hash index."""
+    files: Limit = FILES
+    stretches: Limit = STRETCHES
+    """The two limits that no quick test could reach."""

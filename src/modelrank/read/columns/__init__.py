@@ -1,0 +1,1 @@
+"""Finds the column that plays each role."""

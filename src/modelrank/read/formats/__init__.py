@@ -1,0 +1,1 @@
+"""Each kind of table, read as pieces of plain columns."""

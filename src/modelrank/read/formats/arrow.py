@@ -1,0 +1,72 @@
+"""Hands Arrow data to Polars, which cannot import every Arrow type as it is."""
+
+import json
+from functools import lru_cache
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from modelrank.read.formats.periods import as_periods, frequency_of
+from modelrank.read.formats.table import Column
+
+
+def as_column(stored: pa.ChunkedArray | pa.Array, field: pa.Field) -> Column:
+    chunks = [stored] if isinstance(stored, pa.Array) else stored.chunks or [pa.nulls(0, stored.type)]
+    if not pa.types.is_dictionary(stored.type):
+        values = _as_series(chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks))
+        return Column(as_periods(values, frequency) if (frequency := frequency_of(field)) else values)
+    # The dictionaries are laid end to end, which is quicker than merging them. A null follows, for null codes.
+    values = _as_series(
+        pa.concat_arrays([*(chunk.dictionary for chunk in chunks), pa.nulls(1, stored.type.value_type)])
+    )
+    codes, first, at = np.empty(len(stored), dtype=np.int32), 0, 0
+    for chunk in chunks:
+        own = chunk.indices.cast(pa.int32()).fill_null(len(values) - 1 - first) if chunk.null_count else chunk.indices
+        np.add(own.to_numpy(), first, out=codes[at : at + len(chunk)], dtype=np.int32, casting="unsafe")
+        first, at = first + len(chunk.dictionary), at + len(chunk)
+    return Column(values, codes)
+
+
+def polars_type(field: pa.Field) -> pl.DataType:
+    """Object for a type that Polars lacks, which is then refused by name."""
+    stored = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    if frequency_of(field):
+        return pl.String()
+    return _imported_type(stored.storage_type if isinstance(stored, pa.BaseExtensionType) else stored)
+
+
+def pandas_indexes(schema: pa.Schema) -> tuple[list[str], bool]:
+    """The columns that hold a pandas index, and whether there is a RangeIndex, which no column holds."""
+    try:
+        indexes = list(json.loads((schema.metadata or {}).get(b"pandas", "{}")).get("index_columns", []))
+    except (ValueError, AttributeError, TypeError):
+        indexes = []
+    stored = [index for index in indexes if isinstance(index, str) and index in schema.names]
+    return stored, any(isinstance(index, dict) for index in indexes)
+
+
+def _as_series(array: pa.Array) -> pl.Series:
+    if isinstance(array, pa.ExtensionArray):
+        array = array.storage
+    if pa.types.is_timestamp(array.type) and array.type.tz:
+        array = array.cast(pa.timestamp(array.type.unit, "UTC"))  # Polars knows no fixed offsets
+    elif pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
+        array.validate(full=True)  # Polars trusts that text is UTF-8
+    return imported(array)
+
+
+def imported(array: pa.Array) -> pl.Series:
+    """Through Arrow's C interface. Given the array itself, Polars would load pyarrow.compute, which is slow."""
+    return pl.Series(SimpleNamespace(__arrow_c_array__=array.__arrow_c_array__))
+
+
+@lru_cache(maxsize=256)
+def _imported_type(stored: pa.DataType) -> pl.DataType:
+    if pa.types.is_decimal256(stored):
+        return pl.Object()
+    try:
+        return _as_series(pa.nulls(0, stored)).dtype
+    except pl.exceptions.PolarsError:
+        return pl.Object()

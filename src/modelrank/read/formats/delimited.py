@@ -1,0 +1,137 @@
+"""The layout of a delimited text file: its header, its separator, and its cells as text, a block at a time."""
+
+import csv
+import io
+from collections.abc import Collection, Iterator
+from functools import cache
+from itertools import chain, islice, product
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.csv
+
+from modelrank.core import limits
+from modelrank.core.errors import InputError
+from modelrank.core.files import File
+from modelrank.core.roles import folded
+from modelrank.read.locate.file_kinds import compression_of
+from modelrank.read.locate.storage import open_file, reading
+
+_LINES_ABOVE_HEADER = 50
+_SEPARATORS = ",;\t|"
+_BLOCK_BYTES = 1 << 22
+
+
+class Delimited:
+    def __init__(self, file: File, id_headers: Collection[str]) -> None:
+        self._file = file
+        limits.TEXT_BYTES.enforce(file.size, file.path)
+        head = enumerate(islice(self._lines(), _LINES_ABOVE_HEADER + 3), start=1)
+        lines = {number: line for number, line in head if line.strip()}
+        if not lines:
+            raise InputError(f"{file.path} is empty.")
+        # The header is the first line that names an id column, which passes over titles and notes.
+        ways = chain(product(lines, _SEPARATORS), product(lines, " "))
+        named = (way for way in ways if any(folded(cell) in id_headers for cell in _split(lines[way[0]], way[1])))
+        self._header_line, self.separator = next(named, (min(lines), max(_SEPARATORS, key=lines[min(lines)].count)))
+        header, *rows = (line for number, line in lines.items() if number >= self._header_line)
+        self._is_spaced = header.count(self.separator) == header.count(f"{self.separator} ") > 0
+        cells = _split(header, self.separator)
+        self._has_row_names = _has_row_names(header, rows[:2], self.separator)
+        cells = [""] * self._has_row_names + cells
+        self.headers = [cell.strip() or f"column{position}" for position, cell in enumerate(cells, start=1)]
+
+    def blocks(self) -> Iterator[pl.DataFrame]:
+        """The rows that hold anything. Columns are named by their position."""
+        is_verified, n_bytes = False, 0
+        for cells in self._decoded():
+            n_bytes += int(cells.estimated_size()) + cells.height * cells.width
+            limits.TEXT_BYTES.enforce(n_bytes if compression_of(self._file.name) else 0, self._file.path)
+            # PyArrow lets a quote that is never closed swallow the rows below it.
+            if not is_verified and cells.select(pl.any_horizontal(pl.all().str.contains("[\r\n]")).any()).item():
+                is_verified = all(self._row_lines())
+            if self._is_spaced:
+                cells = cells.select(pl.all().str.strip_chars(" ").str.replace(r'^"(.*)"$', "${1}"))
+            yield cells.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
+
+    def place_of(self, row: int) -> str:
+        return f"{self._file.path}, line {next(islice(self._row_lines(), row, None))}"
+
+    def _decoded(self) -> Iterator[pl.DataFrame]:
+        names = [str(position) for position in range(len(self.headers))]
+        # PyArrow refuses a header with nothing below it, so the header is read as a row where it has a row's width.
+        skipped = self._header_line - 1 + self._has_row_names
+        with reading(self._file.path), self._opened() as stream:
+            try:
+                batches = pyarrow.csv.open_csv(
+                    stream,
+                    pyarrow.csv.ReadOptions(
+                        column_names=names, skip_rows=skipped, block_size=_BLOCK_BYTES, use_threads=False
+                    ),
+                    _parse_options(self.separator),
+                    pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+                )
+                for number, batch in enumerate(batches):
+                    yield pl.DataFrame(batch).slice(number == 0 and not self._has_row_names)
+            except pa.ArrowInvalid:
+                all(self._row_lines())
+                raise
+
+    def _row_lines(self) -> Iterator[int]:
+        """The line on which each row starts, from a slow reader that says where and how a row is malformed."""
+        rows = csv.reader(islice(self._lines(), self._header_line, None), delimiter=self.separator, strict=True)
+        line = self._header_line + 1
+        try:
+            for cells in rows:
+                if any(map(str.strip, cells)):
+                    self._refuse_ragged(cells, line)
+                    yield line
+                line = self._header_line + rows.line_num + 1
+        except csv.Error as error:
+            raise InputError(f"{self._file.path}, line {line}: a quote is never closed ({error}).") from None
+
+    def _refuse_ragged(self, cells: list[str], line: int) -> None:
+        if len(cells) != len(self.headers):
+            raise InputError(
+                f"{self._file.path}, line {line}: {len(cells)} fields, but the header on line {self._header_line} has "
+                f"{len(self.headers)}: {self.separator.join(cells)[:80]!r}. Give every row the same fields, quote a "
+                "value that holds the separator, and remove notes, totals and R's row names (row.names = FALSE)."
+            )
+
+    def _lines(self) -> Iterator[str]:
+        with reading(self._file.path), self._opened() as stream:
+            text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
+            for number, line in enumerate(iter(lambda: text.readline(_BLOCK_BYTES), ""), start=1):
+                try:
+                    line.encode()
+                except UnicodeError:
+                    raise InputError(
+                        f"{self._file.path}, line {number}: not UTF-8 text. Save it as 'CSV UTF-8'."
+                    ) from None
+                yield line
+
+    def _opened(self) -> pa.NativeFile:
+        return pa.input_stream(open_file(self._file), compression_of(self._file.name))
+
+
+@cache
+def _parse_options(separator: str) -> pyarrow.csv.ParseOptions:
+    """Kept for good. A reader's thread that let go of the handler last could abort a Python that is exiting."""
+    return pyarrow.csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip(f' \t\r"{separator}') else "skip",
+    )
+
+
+def _split(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+
+
+def _has_row_names(header: str, rows: list[str], separator: str) -> bool:
+    """R's write.table gives row names no header. It quotes both, or else the rows are seen to be numbered."""
+    cells = [_split(row, separator) for row in rows]
+    is_wider = bool(rows) and all(len(row) == len(_split(header, separator)) + 1 for row in cells)
+    is_wider = is_wider and not any(row.rstrip("\r\n").endswith(separator) for row in rows)
+    is_quoted = all(line.startswith('"') for line in (header, *rows))
+    return is_wider and (is_quoted or (separator != "," and [row[0] for row in cells] == ["1", "2"]))

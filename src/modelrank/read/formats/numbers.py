@@ -1,0 +1,71 @@
+"""Numbers typed as text. One file has one decimal mark, and a value that could mean two things is refused."""
+
+from collections.abc import Callable, Iterable
+
+import polars as pl
+
+from modelrank.core.errors import InputError
+
+_NOT_FINITE = r"(?i:nan|inf|infinity)"
+_OTHER_GROUP_MARKS = "[ '’\u00a0\u202f]"
+
+
+class NotPlainError(Exception):
+    """Some number is not written as a program would write it, so the file's decimal mark has to be found."""
+
+
+def as_numbers(cells: pl.DataFrame, columns: list[str], mark: str | None) -> pl.DataFrame:
+    if mark is not None:
+        return cells.with_columns(_parsed(column, mark) for column in columns)
+    try:
+        return cells.cast(dict.fromkeys(columns, pl.Float64))
+    except pl.exceptions.InvalidOperationError:
+        raise NotPlainError from None
+
+
+def decimal_mark(blocks: Iterable[pl.DataFrame], place_of: Callable[[int, str], str]) -> str:
+    counts, n_rows = dict.fromkeys(".,", 0), 0
+    first: dict[str, tuple[int, str, str]] = {}
+
+    def complaint(kind: str, problem: str) -> InputError:
+        row, column, cell = first[kind]
+        return InputError(f"{place_of(row, column)} is {cell[:60]!r}, {problem}")
+
+    for block in blocks:
+        for column in block:
+            point, comma = block.select(point=_parsed(column.name, "."), comma=_parsed(column.name, ","))
+            kinds = {
+                "neither": column.is_not_null() & point.is_null() & comma.is_null(),
+                ".": point.is_not_null() & comma.is_null(),
+                ",": point.is_null() & comma.is_not_null(),
+                "either": point != comma,
+            }
+            for kind, is_such in kinds.items():
+                if len(rows := is_such.arg_true()):
+                    first.setdefault(kind, (n_rows + rows[0], column.name, column[rows[0]]))
+                    counts[kind] = counts.get(kind, 0) + len(rows)
+        n_rows += block.height
+        if "neither" in first:
+            raise complaint(
+                "neither", "which is not a number. Correct it, or remove the row if it is a note or a total."
+            )
+    if counts["."] and counts[","]:
+        rarer = min(",.", key=counts.__getitem__)
+        raise complaint(rarer, "but other numbers use the other decimal mark. Use one mark throughout.")
+    if "either" in first and not counts["."] and not counts[","]:
+        raise complaint(
+            "either",
+            "where the mark could be for decimals or for thousands, and no other number settles it. "
+            "Save the file without thousands separators, or with another number of decimals than three.",
+        )
+    return "," if counts[","] else "."
+
+
+def _parsed(column: str, decimal: str) -> pl.Expr:
+    group = "," if decimal == "." else "."
+    text = pl.col(column).str.replace("−", "-", literal=True).str.replace(r"^\((.*)\)$", "-${1}")
+    marks = f"(?:[{group}]|{_OTHER_GROUP_MARKS})"
+    whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{marks}[0-9]{{3}})+)"
+    is_number = text.str.contains(rf"^[+-]?(?:{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+|\s?%)?|{_NOT_FINITE})$")
+    digits = text.str.replace(r"\s?%$", "e-2").str.replace_all(marks, "").str.replace(decimal, ".", literal=True)
+    return pl.when(is_number).then(digits.cast(pl.Float64, strict=False)).alias(column)

@@ -1,0 +1,1 @@
+"""Row ids and labels: their types, their spellings and their order."""

@@ -1,0 +1,1 @@
+"""Finds the data files behind a path or URL, and opens them."""

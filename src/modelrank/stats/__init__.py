@@ -1,0 +1,1 @@
+"""The statistics, as definitions: losses, families, likelihoods, sums, figures, flags and policies."""

@@ -1,0 +1,78 @@
+"""The formulas of the figures that follow from a candidate's family: its likelihood, and the tests that rest on it."""
+
+import polars as pl
+
+from modelrank.stats.arithmetic import ratio, special
+from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, family_is
+
+_N, _P, _K, _DEVIANCE = map(pl.col, ("n", "n_predictors", "edf", "deviance"))
+_DF, _IS_ADMITTED = _N - _K, ~pl.col("excluded")
+_DECLARES_ANOTHER = (pl.col("declared_log_lik") - pl.col("family_log_lik")).abs() > 0.06 + 3e-4 * _N  # past rounding
+
+
+def log_likelihood() -> pl.Expr:
+    computed = (
+        pl.when(family_name=name).then(kind.log_lik) for name, kind in FAMILIES.items() if kind.log_lik is not None
+    )
+    is_estimable = (_DF > 0) | ~ESTIMATES_SPREAD
+    return pl.when(is_estimable).then(pl.coalesce(computed).fill_nan(None))
+
+
+def is_of_its_family() -> pl.Expr:
+    """False for a mixed or zero-inflated fit. Tools differ on a spread, and on the weights of a Poisson fit."""
+    is_settled = ~ESTIMATES_SPREAD & ((pl.col("n_weighted") == 0) | (pl.col("family_name") == "binomial"))
+    return pl.col("has_plain_count") & ~(is_settled & _DECLARES_ANOTHER).fill_null(False)
+
+
+def is_unlike_the_declared() -> pl.Expr:
+    """Whether a computed likelihood treats weights otherwise than the declared ones beside it."""
+    declared = pl.when(_IS_ADMITTED).then("declared_log_lik")
+    is_weighted_poisson = (pl.col("family_name") == "poisson") & (pl.col("n_weighted") > 0)
+    # A summary has no weights, but they show where a least-squares fit gives both its rss and its likelihood.
+    shows_weights = pl.col("is_summary") & IS_GAUSSIAN & pl.col("has_plain_count") & _DECLARES_ANOTHER
+    is_in_doubt = (is_weighted_poisson & (declared.count().over("segment") > 0)) | shows_weights.any().over("segment")
+    return (_IS_ADMITTED & declared.is_null() & is_in_doubt).fill_null(False)
+
+
+def all_compare() -> pl.Expr:
+    has_one_kind = pl.when(_IS_ADMITTED).then("is_discrete").drop_nulls().n_unique().over("segment") < 2
+    return has_one_kind & ~pl.col("is_unlike_the_declared").any().over("segment")
+
+
+def akaike_odds() -> pl.Expr:
+    value = pl.when(rank_by="aicc").then("aicc").otherwise("aic")
+    lowest = value.min().over("segment")
+    # Perfect fits all have a likelihood of infinity, so only their numbers of parameters tell them apart.
+    extra = _K - pl.when(value == lowest).then(_K).min().over("segment")
+    among_perfect = pl.when(value == lowest).then((-extra).exp()).when(value.is_not_null()).then(0.0)
+    odds = pl.when(lowest.is_infinite()).then(among_perfect).otherwise((0.5 * (lowest - value)).exp())
+    return pl.when("likelihoods_compare").then(odds)
+
+
+def is_overdispersed() -> pl.Expr:
+    """Pearson's statistic is three standard errors and a tenth too large. Small counts make it vary more."""
+    is_poisson = pl.col("family_name") == "poisson"
+    is_grouped = (pl.col("family_name") == "binomial") & (pl.col("sum_w") > _N)
+    excess, error = pl.col("own_pearson") - _DF, (2 * _N + pl.col("sum_kurtosis")).sqrt()
+    return (
+        (is_poisson | is_grouped) & pl.col("is_of_its_family") & (_DF > 0) & (excess > 3 * error) & (excess > 0.1 * _DF)
+    )
+
+
+def against_the_null_model() -> pl.Expr:
+    """R's anova of a GLM against the mean. With exposure, that mean is the fitted one for Poisson counts alone."""
+    gain, form = (pl.col("null_deviance") - _DEVIANCE).clip(0), pl.col("model_form")
+    # A fit of the mean alone that misses the null deviance gives away an offset that nobody declared.
+    misses_the_null = (_P == 0) & pl.col("has_intercept") & (pl.col("d2").abs() > 1e-3) & form.is_null()
+    is_the_exposure = pl.col("has_exposure") & (form.n_unique().over("segment") == 1)
+    has_offset = (form.str.contains("(?i)offset") & ~is_the_exposure).fill_null(False)
+    has_offset |= form.is_null() & misses_the_null.any().over("segment")
+    is_testable = pl.all_horizontal(
+        (pl.col("loss") == "poisson") | (~pl.col("has_exposure") & (pl.col("loss") != "squared")),
+        pl.col("own_deviance") == _DEVIANCE,
+        pl.col("has_intercept") & (_P > 0) & pl.col("is_of_its_family") & ~has_offset,
+    )
+    by_f = special("fdtrc", _P, _DF, ratio(gain, _P * pl.col("dispersion")))
+    return pl.when(is_testable).then(
+        pl.when(family_is(lambda kind: kind.nested_test == "F")).then(by_f).otherwise(special("chdtrc", _P, gain))
+    )
