@@ -23,10 +23,10 @@ from modelrank.read.formats.table import Table
 from modelrank.read.formats.text import TextTable
 from modelrank.read.lakes import Lake, Lakes, lake_of
 from modelrank.read.locate.file_kinds import format_of
+from modelrank.read.locate.folder_columns import folder_columns
 from modelrank.read.locate.listing import list_files
 from modelrank.read.locate.managed import Surroundings
 from modelrank.read.locate.storage import REQUESTS_AT_ONCE, open_file, reading
-from modelrank.read.partitions import folder_columns
 
 _SHARES = 16
 Mapper = Callable[[str, Callable[[Sequence[File]], list[str]], list[Sequence[File]]], Iterable[list[str]]]

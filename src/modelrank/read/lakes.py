@@ -13,8 +13,8 @@ import polars as pl
 
 from modelrank.core.errors import ConfigError, InputError
 from modelrank.core.locations import ICEBERG, S3, s3_endpoint, s3_region, without_credentials
+from modelrank.read.locate.folder_columns import NULL_FOLDER
 from modelrank.read.locate.managed import Surroundings
-from modelrank.read.partitions import NULL_FOLDER
 
 
 @dataclass(frozen=True)

@@ -1,32 +1,13 @@
-"""The columns that hive-partitioned paths keep in their folder names."""
+"""Checks that a file and its folder agree on a label that both hold."""
 
-import os
-from collections.abc import Callable, Sequence
-from urllib.parse import unquote
+from collections.abc import Callable
 
 import polars as pl
 
 from modelrank.core.errors import InputError
-from modelrank.core.files import File
 from modelrank.core.labels import in_type
 from modelrank.read.ids.convert import as_text
 from modelrank.read.ids.spelling import respelled
-
-NULL_FOLDER = "__HIVE_DEFAULT_PARTITION__"
-
-
-def folder_columns(files: Sequence[File]) -> dict[File, dict[str, str | None]]:
-    """As text. Folders above the data set say nothing of its rows: those that all files share, up to a plain one."""
-    paths = [os.path.normpath(file.path).split("/")[:-1] for file in files]
-    shared = os.path.commonprefix(paths)  # noqa: RUF071 - on lists it compares whole folders
-    above = max((depth for depth, folder in enumerate(shared) if "=" not in folder), default=0)
-    return {
-        file: {
-            unquote(name): None if value == NULL_FOLDER else unquote(value)
-            for name, value in (folder.split("=", 1) for folder in folders[above:] if "=" in folder)
-        }
-        for file, folders in zip(files, paths, strict=True)
-    }
 
 
 def refuse_conflict(stored: pl.Series, said: pl.Series, column: str, file_of: Callable[[int], str]) -> None:
