@@ -5,18 +5,16 @@ import os
 import time
 from contextlib import nullcontext, suppress
 from datetime import date, datetime
-from functools import partial
 
 from modelrank.job.cluster import dask_workers
-from modelrank.job.config import Config, read_config
-from modelrank.job.paths import filled_in, follows_the_date
+from modelrank.job.config import read_config
+from modelrank.job.paths import input_paths, job_request
 from modelrank.scan.workers import Progress, Workers
 from modelrank.selection import Selection
 from modelrank.steps import Checked, check_residuals
-from modelrank.store.history import read_history
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.publisher import OvertakenError, publish, rehearse
-from modelrank.store.request import PublishRequest, publish_request
+from modelrank.store.request import PublishRequest
 
 log = logging.getLogger(__name__)
 
@@ -37,8 +35,8 @@ def run(
     """
     started = time.perf_counter()
     config = read_config(config_path)
-    request = publish_request(partial(filled_in, config.output, config.folder), run_id, as_of, replace)
-    residuals, models = _inputs(config, request)
+    request = job_request(config, run_id, as_of, replace)
+    residuals, models = input_paths(config, request)
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
         checked = check_residuals(residuals, models, config.settings, workers, with_fingerprints=not dry_run)
         selection, outcome = _chosen_and_published(checked, request, dry_run)
@@ -55,15 +53,6 @@ def run(
         time.perf_counter() - started,
     )
     return selection
-
-
-def _inputs(config: Config, request: PublishRequest) -> tuple[list[str], str | None]:
-    """A retry or a correction reads the day that its run is stored under, and not today."""
-    as_of = request.as_of
-    if not request.is_as_of_given and any(map(follows_the_date, [*config.residuals, config.models or ""])):
-        as_of = request.as_of_given(read_history(request.place).stored_as_of(request.run_id))
-    located = partial(filled_in, config_folder=config.folder, run_id=request.run_id, as_of=as_of)
-    return list(map(located, config.residuals)), config.models and located(config.models)
 
 
 def _chosen_and_published(checked: Checked, request: PublishRequest, dry_run: bool) -> tuple[Selection, str]:

@@ -18,7 +18,7 @@ from modelrank.core.errors import InputError
 from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
-from modelrank.store.stored import Audit, Manifest, Versioned
+from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
 from modelrank.store.upgrade import FORMAT_VERSION, upgraded
 
 log = logging.getLogger(__name__)
@@ -120,8 +120,11 @@ class History:
         return next((run for run in self.damaged if run_id_of(run.folder) == run_id), None)
 
     def stored_as_of(self, run_id: str) -> datetime | None:
-        whole, damaged = self.run(run_id), self.damaged_run(run_id)
-        return whole.facts.as_of if whole else damaged.as_of if damaged else None
+        """In the zone that it was given in."""
+        run = self.run(run_id) or self.damaged_run(run_id)
+        if run and run.facts:
+            return run.facts.as_of.astimezone(run.facts.zone)
+        return run.as_of if isinstance(run, DamagedRun) else None
 
     def first_published_at(self, run_id: str) -> datetime | None:
         run = self.run(run_id) or self.damaged_run(run_id)
@@ -225,6 +228,8 @@ def _as_of_in_tables(place: Place, folder: str) -> datetime | None:
     """A run without its run.json still has its time in its table, and in the folder's copy of the latest table."""
     for name in (f"{RUNS}/{folder}/{SELECTION}", SELECTION):
         with suppress(*_UNREADABLE):
-            for as_of in _decoded(place.read(name)).filter(run_id=run_id_of(folder))["as_of"].head(1):
-                return datetime.fromisoformat(as_of.isoformat())
+            content = place.read(name)
+            for as_of in _decoded(content).filter(run_id=run_id_of(folder))["as_of"].head(1):
+                notes = pl.read_parquet_metadata(io.BytesIO(content))
+                return datetime.fromisoformat(notes.get(GIVEN_AS_OF, as_of.isoformat()))
     return None

@@ -38,5 +38,5 @@ def job_incumbents(request: PublishRequest, history: History | None = None) -> d
     own = history.run(request.run_id)
     if own and not request.replace and (seen := own.audit().incumbents) is not None:
         return seen
-    earlier = history.before(request.run_id, request.as_of_given(history.stored_as_of(request.run_id)))
+    earlier = history.before(request.run_id, request.as_of_to_store(history.stored_as_of(request.run_id)))
     return earlier.choices() if earlier else {}

@@ -119,7 +119,7 @@ def _where_to_write(result: Result, request: PublishRequest, history: History) -
             )
         return folder, request.as_of
     kept = history.stored_as_of(request.run_id)
-    as_of, problem = request.as_of_given(kept), damaged.problem if damaged else None
+    as_of, problem = request.as_of_to_store(kept), damaged.problem if damaged else None
     try:
         if earlier and not _holds(earlier, result, as_of, exactly=request.replace):
             problem = f"Run {request.run_id} is already published with another result."

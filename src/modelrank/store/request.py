@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from pathlib import Path
 
 from modelrank.core.errors import ConfigError
@@ -23,12 +23,15 @@ class PublishRequest:
     place: Place
     run_id: str
     as_of: datetime
+    """In the zone that it was given in."""
     is_as_of_given: bool
     replace: bool
 
-    def as_of_given(self, stored: datetime | None) -> datetime:
+    def as_of_to_store(self, stored: datetime | None) -> datetime:
         """A retry or a correction keeps the stored run's place in history, unless a correction is given another."""
-        return self.as_of if stored is None or (self.replace and self.is_as_of_given) else stored
+        if stored is None or (self.replace and self.is_as_of_given):
+            return self.as_of
+        return stored
 
 
 def publish_request(
@@ -46,16 +49,18 @@ def publish_request(
             f"{run_id!r} cannot be a run id, since it names a folder. Start with a letter or digit, "
             f"and use up to {_LONGEST_ID} letters, digits, spaces and _ . : + = @ ~ , -"
         )
-    moment = now if as_of is None else _utc(as_of)
+    moment = now if as_of is None else _with_offset(as_of)
     if moment - now > timedelta(days=366):
         raise ConfigError(f"as_of is {moment:%Y-%m-%d}, over a year ahead. That run would stay the latest until then.")
-    return PublishRequest(output_place(output_dir(run_id, moment)), run_id, moment, as_of is not None, replace)
+    place = output_place(output_dir(run_id, moment))
+    return PublishRequest(place, run_id, moment, is_as_of_given=as_of is not None, replace=replace)
 
 
 def output_place(output_dir: str | os.PathLike[str]) -> Place:
     if not os.fsdecode(output_dir):
         raise ConfigError("The path of the output folder is empty.")
-    if (location := plain_location(output_dir)).startswith(S3):
+    location = plain_location(output_dir)
+    if location.startswith(S3):
         return Bucket(location)
     if re.search(r"[?\\]", location):
         raise ConfigError(
@@ -69,15 +74,20 @@ def output_file(path: str) -> tuple[Place, str]:
     folder, _, name = plain_location(path).rpartition("/")
     if folder == S3[:-1]:
         raise ConfigError(f"{path} names a bucket, and no file in it.")
-    return Bucket(folder) if folder.startswith(S3) else Folder(Path(folder or "/")), name
+    if folder.startswith(S3):
+        return Bucket(folder), name
+    return Folder(Path(folder or "/")), name
 
 
-def _utc(moment: datetime | date | str) -> datetime:
+def _with_offset(moment: datetime | date | str) -> datetime:
     """A time without a zone is UTC, so that a job means the same on every machine."""
     try:
         parsed = datetime.fromisoformat(moment.strip()) if isinstance(moment, str) else moment
         if not isinstance(parsed, datetime):
             parsed = datetime.combine(parsed, time())
-        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+        # A zone's name is not stored, so paths must see the bare offset that a retry will see.
+        zone = timezone(parsed.utcoffset() or timedelta(0))
+        in_utc = parsed.replace(tzinfo=zone).astimezone(UTC)  # overflows at the ends of the calendar
+        return in_utc.astimezone(zone)
     except (ValueError, TypeError, OverflowError):
         raise ConfigError(f"as_of is {moment!r}. Give an ISO date or time: 2026-01-31, 2026-01-31T02:00Z.") from None

@@ -5,7 +5,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 
 import polars as pl
 import pyarrow as pa
@@ -19,6 +19,7 @@ from modelrank.core.version import VERSION
 from modelrank.store.upgrade import FORMAT_VERSION
 
 MARK = "modelrank_format_version"
+GIVEN_AS_OF = "modelrank_given_as_of"
 
 
 class Versioned(BaseModel):
@@ -59,6 +60,12 @@ class Manifest(RunFacts):
     """The run whose choices stand beside the winners."""
     first_published_at: AwareDatetime | None = None
     """Of the result that this one replaced."""
+    given_as_of: AwareDatetime | None = None
+    """as_of in the zone that it was given in, which decides the day in a job's paths."""
+
+    @property
+    def zone(self) -> timezone:
+        return timezone((self.given_as_of or self.as_of).utcoffset() or timedelta(0))
 
     @property
     def place_in_history(self) -> tuple[datetime, datetime, str]:
@@ -73,7 +80,7 @@ class Audit(BaseModel):
 
 
 def stamped(table: pl.DataFrame, run_id: str, as_of: datetime) -> pl.DataFrame:
-    return table.with_columns(run_id=pl.lit(run_id), as_of=pl.lit(as_of, pl.Datetime("us", "UTC")))
+    return table.with_columns(run_id=pl.lit(run_id), as_of=pl.lit(as_of.astimezone(UTC), pl.Datetime("us", "UTC")))
 
 
 def choices_in(selection: pl.DataFrame) -> dict[str, str]:
@@ -126,12 +133,17 @@ def run_files(result: Result, placing: Placing) -> dict[str, bytes]:
         "details": details,
         **{name: result.bins.get(name, pl.DataFrame(schema=schema)) for name, schema in BINS.items()},
     }
-    files = {f"{name}.parquet": as_parquet(table) for name, table in tables.items()}
+    notes = {GIVEN_AS_OF: as_of.isoformat()}
+    if placing.is_replacement:
+        # So no file returns to bytes that it had before, which the conditional writes on S3 rely on.
+        notes["modelrank_replaced_at"] = now.isoformat()
+    files = {f"{name}.parquet": as_parquet(table, notes) for name, table in tables.items()}
     table = result.table
     manifest = Manifest(
         format_version=FORMAT_VERSION,
         run_id=run_id,
-        as_of=as_of,
+        as_of=as_of.astimezone(UTC),
+        given_as_of=as_of,
         published_at=now,
         seconds=round(result.seconds, 3),
         replaced_at=now if placing.is_replacement else None,
@@ -169,9 +181,9 @@ def _described(source: Source) -> dict[str, object]:
     return {**described, **({} if source.snapshot is None else {"snapshot": source.snapshot})}
 
 
-def as_parquet(table: pl.DataFrame) -> bytes:
+def as_parquet(table: pl.DataFrame, notes: Mapping[str, str]) -> bytes:
     content = io.BytesIO()
-    table.write_parquet(content, metadata={MARK: str(FORMAT_VERSION)})
+    table.write_parquet(content, metadata={MARK: str(FORMAT_VERSION), **notes})
     return content.getvalue()
 
 
