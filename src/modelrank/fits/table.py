@@ -8,8 +8,9 @@ import polars as pl
 import pyarrow as pa
 
 from modelrank.core.errors import InputError
-from modelrank.fits.forms import with_forms
 from modelrank.fits.kinds import read_fit
+from modelrank.fits.logarithms import unlogged
+from modelrank.fits.offsets import with_offsets
 from modelrank.read.formats.arrow import as_column
 from modelrank.read.formats.table import ALL_ROWS
 from modelrank.read.ids.convert import as_text
@@ -22,7 +23,8 @@ def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:
     frames = [_rows_of(str(name), fit) for name, fit in fits.items()]
     if len({frame.schema["row_id"] for frame in frames}) > 1:
         frames = [frame.with_columns(as_text(frame["row_id"])) for frame in frames]
-    table = pl.concat([_unlogged(frame, frames) for frame in with_forms(frames)], how="diagonal")
+    table = pl.concat(unlogged(with_offsets(frames)), how="diagonal")
+    table = table.drop("split", "link", "offset", strict=False)
     return table.with_columns(pl.col("^sample_weight$").fill_null(1.0))
 
 
@@ -48,28 +50,11 @@ def _rows_of(name: str, result: Any) -> pl.DataFrame:
         response=pl.lit(model.endog_names if is_named else None, pl.String),
         terms=pl.lit(_terms(model), pl.List(pl.String)),
         family=pl.lit(str(fit.family)),
-        link=pl.lit(fit.link),
+        link=pl.lit(fit.link.lower()),
+        model_form=pl.lit(f"{fit.link.lower()} link"),
+        split=pl.lit("train"),
         **fit.declares,
     )
-
-
-def _unlogged(frame: pl.DataFrame, frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """A gaussian fit of the logarithm of another fit's response is a lognormal fit of that response."""
-    responses = {(other["response"][0], other["y"][0]): other for other in frames}
-    for other in responses.values() if frame["family"][0] == "gaussian" else ():
-        if other["y"][0] != frame["y"][0] and (other["y"] > 0).all():
-            both = frame.join(other.select("row_id", plain="y"), on="row_id", how="left", maintain_order="left")
-            if (
-                both["plain"].count() > 1
-                and both["plain"].log().is_close(both["y"], rel_tol=1e-12, abs_tol=1e-12).all()
-            ):
-                return frame.with_columns(
-                    y=both["plain"].fill_null(both["y"].exp()),
-                    fitted=pl.col("fitted").exp(),
-                    response=pl.lit(other["response"][0], pl.String),
-                    family=pl.lit("lognormal"),
-                )
-    return frame
 
 
 def _row_labels(name: str, model: Any) -> pl.Series:
