@@ -1,10 +1,16 @@
 """An output folder on S3, which has no locks and no renames. One object, the journal, stands in for both.
 
-A job commits by writing its whole run into the journal, on condition that the journal is as it last saw it. Then it
-copies the run into runs/ and empties the journal. If it dies first, readers take the run from the journal, and the
-next job finishes the copy.
+A job commits by writing its whole run into the journal. Every turn starts by copying the journal into runs/ and
+emptying it. Until then, readers take the run from the journal.
+
+Each write is on condition that the object is as the turn saw it. A refusal proves nothing: it may be for a rival's
+write, for our own whose answer was lost, or for no reason. So any refusal ends the turn, and the next looks again.
+
+The condition compares bytes. Neither the journal nor a run's file ever returns to earlier bytes, so the write of a job
+that stalled cannot undo later work.
 """
 
+import hashlib
 import io
 import logging
 import secrets
@@ -19,7 +25,7 @@ from tempfile import TemporaryDirectory
 from modelrank.core.errors import PublishError
 from modelrank.core.layout import DATABASE, MANIFEST, PRIVATE, RUN_FILES, RUNS, SELECTION
 from modelrank.store.database import holds_our_views
-from modelrank.store.objects import Objects, Stored
+from modelrank.store.objects import REQUESTS_AT_ONCE, Objects, Stored
 from modelrank.store.place import ConflictError
 from modelrank.store.stored import is_our_table
 
@@ -27,43 +33,50 @@ log = logging.getLogger(__name__)
 
 _JOURNAL = f"{PRIVATE}/journal"
 _STATE = "modelrank-state"
-_REQUESTS_AT_ONCE = 16
+_READ_OF_EVERY_RUN = (f"/{MANIFEST}", "/winners.parquet")
 
 
 class Bucket:
     is_local = False
 
     def __init__(self, url: str) -> None:
-        self._url, self._objects = url, Objects(url)
+        self._url = url
+        self._objects = Objects(url)
+        # What the last listing found in runs/ and in the journal.
         self._listed: dict[str, Stored] = {}
-        self._fetched: dict[str, tuple[str, bytes]] = {}
         self._pending: dict[str, bytes] = {}
-        self._seen: dict[str, Stored | None] = {}
+        # Contents by name and ETag.
+        self._fetched: dict[tuple[str, str], bytes] = {}
+        # The journal as this turn last read or wrote it.
+        self._journal_seen: Stored | None = None
 
     def __str__(self) -> str:
         return self._url
 
     def run_folders(self) -> dict[str, dict[str, int]]:
-        self._pending = self._journal()[1]
+        _, self._pending = self._read_journal()
         self._listed = self._objects.below(RUNS)
+        sizes = {name: stored.size for name, stored in self._listed.items()}
+        sizes |= {name: len(content) for name, content in self._pending.items()}
         folders: dict[str, dict[str, int]] = {}
-        sizes = {name: each.size for name, each in self._listed.items()} | {
-            name: len(each) for name, each in self._pending.items()
-        }
         for name, size in sizes.items():
-            _, folder, file = [*name.split("/", 2), ""][:3]
-            folders.setdefault(folder, {}).update({file: size} if file in RUN_FILES else {})
-        # Every reader needs these two of each run.
-        needed = (name for name in self._listed if name.endswith((f"/{MANIFEST}", "/winners.parquet")))
-        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+            folder, _, file = name.removeprefix(f"{RUNS}/").partition("/")
+            files = folders.setdefault(folder, {})
+            if file in RUN_FILES:
+                files[file] = size
+        needed = [name for name in self._listed if name.endswith(_READ_OF_EVERY_RUN)]
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
             list(threads.map(self._prefetch, needed))
         return folders
 
     def read(self, name: str) -> bytes:
         if name in self._pending:
             return self._pending[name]
-        etag, content = self._fetched.get(name, (None, b""))
-        return content if name in self._listed and etag == self._listed[name].etag else self._objects.get(name)[1]
+        listed = self._listed.get(name)
+        if listed and (name, listed.etag) in self._fetched:
+            return self._fetched[name, listed.etag]
+        _, content = self._objects.get(name)
+        return content
 
     def local_path(self, name: str) -> Path:
         path = Path(self._downloads.name, secrets.token_hex(8))
@@ -71,60 +84,56 @@ class Bucket:
         return path
 
     def write(self, name: str, content: bytes) -> None:
-        self._objects.put(name, content, self._objects.head(name))
+        self._objects.put(name, content)
 
     def refuse_foreign_files(self) -> None:
+        """A file that cannot be read at all is a damaged one of ours, if the folder is."""
         for name in (SELECTION, DATABASE):
-            if (found := self._objects.head(name)) and _STATE not in found.metadata:
-                verdict = is_our_table(self.read(name)) if name == SELECTION else holds_our_views(self.local_path(name))
-                if verdict is False or (verdict is None and not self._objects.head(_JOURNAL)):
-                    raise PublishError(
-                        f"{self}/{name} was not written by modelrank. Move it, or choose another folder."
-                    )
+            found = self._objects.head(name)
+            if found is None or _STATE in found.metadata:
+                continue
+            is_ours = is_our_table(self.read(name)) if name == SELECTION else holds_our_views(self.local_path(name))
+            if is_ours is None:
+                is_ours = self._objects.head(_JOURNAL) is not None
+            if not is_ours:
+                raise PublishError(f"{self}/{name} was not written by modelrank. Move it, or choose another folder.")
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        self._seen = {name: self._objects.head(name) for name in (SELECTION, DATABASE)}
-        self._seen[_JOURNAL], pending = self._journal()
+        self._journal_seen, pending = self._read_journal()
         if pending:
-            self._finish(pending)
+            self._copy_into_runs(pending)
+            self._write_journal({})
         yield
-        self._refuse_if_overtaken()
 
     def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
-        named = {f"{RUNS}/{folder}/{name}": content for name, content in files.items()}
-        self._write_journal(named)
-        with suppress(ConflictError):  # another job has finished it
-            self._finish(named)
+        self._write_journal({f"{RUNS}/{folder}/{name}": content for name, content in files.items()})
 
     def refresh(self, state: str, latest: bytes, build_database: Callable[[Path], None]) -> None:
-        stale = [
-            name
-            for name in (SELECTION, DATABASE)
-            if not (found := self._seen[name]) or found.metadata.get(_STATE) != state
-        ]
-        with TemporaryDirectory() as scratch:
-            if DATABASE in stale:
+        found = {name: self._objects.head(name) for name in (SELECTION, DATABASE)}
+        stale = [name for name, stored in found.items() if stored is None or stored.metadata.get(_STATE) != state]
+        contents = {SELECTION: latest}
+        if DATABASE in stale:
+            with TemporaryDirectory() as scratch:
                 build_database(Path(scratch, DATABASE))
-            for name in stale:
-                if (found := self._seen[name]) and _STATE not in found.metadata:
-                    self._objects.put(kept := f"{PRIVATE}/copied-{secrets.token_hex(4)}-{name}", self.read(name), None)
-                    log.warning("%s/%s was put there by another hand, so it is kept as %s.", self, name, kept)
-                self._objects.put(
-                    name, latest if name == SELECTION else Path(scratch, name).read_bytes(), found, {_STATE: state}
-                )
+                contents[DATABASE] = Path(scratch, DATABASE).read_bytes()
+        self._refuse_if_overtaken()
+        for name in stale:
+            self._keep_if_not_ours(name, found[name])
+            self._objects.put_over(found[name], name, contents[name], {_STATE: state})
+        self._refuse_if_overtaken()
 
     @cached_property
     def _downloads(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory()
 
     def _prefetch(self, name: str) -> None:
-        if self._fetched.get(name, (None,))[0] != self._listed[name].etag:
+        if (name, self._listed[name].etag) not in self._fetched:
             with suppress(FileNotFoundError):
                 stored, content = self._objects.get(name)
-                self._fetched[name] = stored.etag, content
+                self._fetched[name, stored.etag] = content
 
-    def _journal(self) -> tuple[Stored | None, dict[str, bytes]]:
+    def _read_journal(self) -> tuple[Stored | None, dict[str, bytes]]:
         try:
             stored, content = self._objects.get(_JOURNAL)
         except FileNotFoundError:
@@ -136,21 +145,28 @@ class Bucket:
             raise OSError(f"{self}/{_JOURNAL} is damaged. Delete it") from None
 
     def _write_journal(self, files: Mapping[str, bytes]) -> None:
-        with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-            archive.comment = secrets.token_bytes(16).hex().encode()  # so that no two journals have one ETag
+        content = io.BytesIO()
+        with zipfile.ZipFile(content, "w") as archive:
+            archive.comment = secrets.token_hex(16).encode()  # so that no two journals have one ETag
             for name, file in files.items():
                 archive.writestr(name, file)
-        self._seen[_JOURNAL] = self._objects.put(_JOURNAL, content.getvalue(), self._seen[_JOURNAL])
+        self._journal_seen = self._objects.put_over(self._journal_seen, _JOURNAL, content.getvalue())
 
-    def _finish(self, files: Mapping[str, bytes]) -> None:
-        """A job that stalls here cannot undo a later one's work, since each write is conditional."""
-        earlier = self._objects.below(next(iter(files)).rpartition("/")[0])
-        self._refuse_if_overtaken()
+    def _copy_into_runs(self, files: Mapping[str, bytes]) -> None:
+        folder, _, _ = next(iter(files)).rpartition("/")
+        earlier = self._objects.below(folder)
+        self._refuse_if_overtaken()  # or else `earlier` may be a later job's files
         for name, content in files.items():
-            self._objects.put(name, content, earlier.get(name))
-        self._write_journal({})
+            self._objects.put_over(earlier.get(name), name, content)
+
+    def _keep_if_not_ours(self, name: str, found: Stored | None) -> None:
+        if found and _STATE not in found.metadata:
+            content = self.read(name)
+            # Named by its content, so that a repeated turn leaves no second copy.
+            kept = f"{PRIVATE}/copied-{hashlib.sha256(content).hexdigest()[:16]}-{name}"
+            self._objects.put(kept, content)
+            log.warning("%s/%s was put there by another hand, so it is kept as %s.", self, name, kept)
 
     def _refuse_if_overtaken(self) -> None:
-        now, seen = self._objects.head(_JOURNAL), self._seen[_JOURNAL]
-        if (now and now.etag) != (seen and seen.etag):
+        if self._objects.head(_JOURNAL) != self._journal_seen:
             raise ConflictError

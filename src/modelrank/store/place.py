@@ -7,7 +7,7 @@ from typing import Protocol
 
 
 class ConflictError(Exception):
-    """Another job wrote in the middle of a turn, which has to start again."""
+    """A write was refused, or another job wrote in the middle of a turn. The turn has to start again."""
 
 
 class Place(Protocol):
@@ -33,10 +33,13 @@ class Place(Protocol):
         """Raises if something that modelrank did not write stands where it would write."""
 
     def turn(self) -> AbstractContextManager[None]:
-        """Within a turn, no other job commits; or if one does, ConflictError is raised."""
+        """Starts with every committed run whole in runs/.
+
+        Within it no other job commits; or if one does, `commit` and `refresh` raise ConflictError.
+        """
 
     def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
-        """Adds or replaces a run's files, all or none."""
+        """Adds or replaces a run's files, all or none. After a ConflictError, only the next turn shows which."""
 
     def refresh(self, state: str, latest: bytes, build_database: Callable[[Path], None]) -> None:
         """Brings selection.parquet and selection.duckdb up to date. `state` names the runs that they follow from."""
