@@ -9,6 +9,7 @@ successions as (
     select
         coalesce(this.run_number, earlier.run_number + 1) as run_number,
         coalesce(this.segment, earlier.segment) as segment,
+        coalesce(this.segment_number, earlier.segment_number) as segment_number,
         earlier.model_id as previous_model_id,
         this.model_id,
         this.segment is not null as has_segment,
@@ -17,7 +18,8 @@ successions as (
         this.previous_p_behind,
         this.previous_p_ahead
     from choices as this
-    full join choices as earlier on this.run_number = earlier.run_number + 1 and this.segment = earlier.segment
+    full join choices as earlier
+        on this.run_number = earlier.run_number + 1 and this.segment_number = earlier.segment_number
     where this.model_id is distinct from earlier.model_id
 ),
 
@@ -50,18 +52,20 @@ causes as (
 )
 
 select
-    run_id,
-    as_of,
-    is_latest,
-    segment,
-    previous_model_id,
-    model_id,
+    change.run_id,
+    change.as_of,
+    change.is_latest,
+    change.segment,
+    segments.* exclude (segment_number),
+    change.previous_model_id,
+    change.model_id,
     case
-        when previous_model_id is null or model_id is null then null
-        when cause = 'worse' then previous_p_ahead
-        else previous_p_behind
+        when change.previous_model_id is null or change.model_id is null then null
+        when change.cause = 'worse' then change.previous_p_ahead
+        else change.previous_p_behind
     end as p_value,
-    cause
-from causes
-where run_number > 1
-order by run_number, segment
+    change.cause
+from causes as change
+inner join modelrank_data.segments_for_changes as segments on change.segment_number = segments.segment_number
+where change.run_number > 1
+order by change.run_number, change.segment

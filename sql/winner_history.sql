@@ -5,8 +5,9 @@ with successions as (
         run.run_id,
         run.as_of,
         winner.segment,
+        winner.segment_number,
         winner.model_id,
-        lag(winner.model_id) over (partition by winner.segment order by run.run_number) as previous_model_id,
+        lag(winner.model_id) over (partition by winner.segment_number order by run.run_number) as previous_model_id,
         run.run_number = max(run.run_number) over () as is_latest
     from modelrank_data.all_winners as winner
     inner join modelrank_data.all_runs as run on winner.run_id = run.run_id
@@ -14,12 +15,14 @@ with successions as (
 )
 
 select
-    run_id,
-    as_of,
-    segment,
-    model_id,
-    previous_model_id,
-    coalesce(model_id <> previous_model_id, false) as changed,
-    is_latest
-from successions
-order by run_number, segment
+    winner.run_id,
+    winner.as_of,
+    winner.segment,
+    segments.* exclude (segment_number),
+    winner.model_id,
+    winner.previous_model_id,
+    coalesce(winner.model_id <> winner.previous_model_id, false) as changed,
+    winner.is_latest
+from successions as winner
+inner join modelrank_data.segments_for_winner_history as segments on winner.segment_number = segments.segment_number
+order by winner.run_number, winner.segment

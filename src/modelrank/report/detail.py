@@ -12,9 +12,14 @@ from modelrank.report.wording import Row, figure, fit_figures, title_of, verdict
 from modelrank.stats.families import read_loss
 
 _ROWS = 60_000  # for all segments together
-_FEWEST, _MOST_CANDIDATES, _MOST_SIZES, _MOST_TERMS, _MOST_CHANGES = 3, 2_000, 60, 15, 12
+_FEWEST_CANDIDATES = 3
+_MOST_CANDIDATES = 2_000
+_MOST_SIZES = 60
+_MOST_TERMS = 15
+_MOST_CHANGES = 12
 _BANDS = ("expected", "actual", "standard_error")
 _MARK = "\0"  # around a name; no printable text holds it
+_PLACE = pl.int_range(pl.len()).over("segment")
 _STANDING = (
     pl.when(pl.col("contender").is_null())
     .then(None)
@@ -26,49 +31,21 @@ _STANDING = (
 )
 STANDINGS = ["the best predictor", "cannot be told apart", "worse, but negligibly", "clearly worse"]
 
+_Lists = dict[str, dict[str, list[object]]]
+"""For each segment, the values of each column."""
+
 
 def shown_per_segment(record: Record, n_segments: int) -> int:
-    return min(_ROWS if record.is_partial else _MOST_CANDIDATES, max(_FEWEST, _ROWS // n_segments))
+    most = _ROWS if record.is_partial else _MOST_CANDIDATES
+    return min(most, max(_FEWEST_CANDIDATES, _ROWS // n_segments))
 
 
 def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
-    table, criterion, loss = record.table, record.run.facts.ranked_by, record.table["loss"][0]
-    of_means = _predicts_means(loss)
-    is_shown = (pl.int_range(pl.len()).over("segment") < shown_per_segment(record, len(segments))) | pl.col("selected")
-    beside = [name for name in (*fit_figures(table), "actual_to_expected") if name != criterion and table[name].count()]
-    candidates = _by_segment(
-        table.filter(is_shown),
-        model=pl.col("model_id"),
-        rank=pl.col("rank"),
-        size=pl.coalesce("n_predictors", pl.col("edf") - pl.col("has_intercept"), "n_parameters"),
-        score=pl.col(criterion),
-        delta=pl.col("delta"),
-        **{name: pl.col(name) for name in beside if name != "actual_to_expected" or (of_means and loss != "squared")},
-        standing=_STANDING,
-        gap=pl.col("gap"),
-        margin=pl.col("gap_margin"),
-        flags=pl.col("flags").list.join(" "),
-    )
-    in_sample = ("r2", "adj_r2", "pred_r2") if record.paths["adj_r2"].count() else ("d2", "loo_d2", "holdout_d2")
-    lines = [name for name in in_sample if record.paths[name].count()] or ["score"]
-    is_near = (pl.int_range(pl.len()).over("segment") < _MOST_SIZES) | pl.col("is_peak")
-    paths = _by_segment(
-        record.paths.filter(is_near),
-        model=pl.col("model_id"),
-        **{name: pl.col(name) for name in ("size", "is_peak", *lines)},
-    )
-    terms = _by_segment(
-        record.terms.drop_nulls("importance"),
-        term=pl.col("term").head(_MOST_TERMS),
-        importance=pl.col("importance").head(_MOST_TERMS),
-    )
-    medians = table.filter("selected", (pl.col("family") == "lognormal") | (not of_means))["segment"]
-    is_of_a_mean = ~pl.col("segment").is_in(medians.implode())
     tables: dict[str, dict[str, Any]] = {
-        "candidates": candidates,
-        "path": paths,
-        "terms": terms,
-        "bands": _by_segment(record.bands.filter(is_of_a_mean), **{name: pl.col(name) for name in _BANDS}),
+        "candidates": _candidates(record, shown_per_segment(record, len(segments))),
+        "path": _paths(record.paths),
+        "terms": _terms(record.terms),
+        "bands": _bands(record),
         "grid": _grids(record.bins),
     }
     sentences = _Sentences(record)
@@ -88,6 +65,48 @@ def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
     ]
 
 
+def _candidates(record: Record, n_shown: int) -> _Lists:
+    table = record.table
+    criterion = record.run.facts.ranked_by
+    loss = table["loss"][0]
+    figures = fit_figures(table)
+    if loss != "squared" and _predicts_means(loss):
+        figures.append("actual_to_expected")
+    return _by_segment(
+        table.filter((_PLACE < n_shown) | pl.col("selected")),
+        model=pl.col("model_id"),
+        rank=pl.col("rank"),
+        size=pl.coalesce("n_predictors", pl.col("edf") - pl.col("has_intercept"), "n_parameters"),
+        score=pl.col(criterion),
+        delta=pl.col("delta"),
+        **{name: pl.col(name) for name in figures if name != criterion and table[name].count()},
+        standing=_STANDING,
+        gap=pl.col("gap"),
+        margin=pl.col("gap_margin"),
+        flags=pl.col("flags").list.join(" "),
+    )
+
+
+def _paths(paths: pl.DataFrame) -> _Lists:
+    shares = ("r2", "adj_r2", "pred_r2") if paths["adj_r2"].count() else ("d2", "loo_d2", "holdout_d2")
+    lines = [name for name in shares if paths[name].count()] or ["score"]
+    shown = paths.filter((_PLACE < _MOST_SIZES) | pl.col("is_peak"))
+    return _by_segment(shown, model=pl.col("model_id"), **{name: pl.col(name) for name in ("size", "is_peak", *lines)})
+
+
+def _terms(terms: pl.DataFrame) -> _Lists:
+    shown = terms.drop_nulls("importance").filter(_PLACE < _MOST_TERMS)
+    return _by_segment(shown, term=pl.col("term"), importance=pl.col("importance"))
+
+
+def _bands(record: Record) -> _Lists:
+    if not _predicts_means(record.table["loss"][0]):
+        return {}
+    with_medians = record.table.filter("selected", family="lognormal")["segment"]
+    shown = record.bands.filter(~pl.col("segment").is_in(with_medians.implode()))
+    return _by_segment(shown, **{name: pl.col(name) for name in _BANDS})
+
+
 def _predicts_means(loss: str) -> bool:
     """A quantile or a median is not meant to match the average of its rows."""
     kind = read_loss(loss).kind
@@ -104,21 +123,15 @@ def _p(value: float) -> str:
 
 class _Sentences:
     def __init__(self, record: Record) -> None:
-        table, self._loss = record.table, record.table["loss"][0]
+        table = record.table
         others = table.filter(~pl.col("selected")).drop_nulls("rank").unique("segment", keep="first")
-        self._runners_up = others.select("segment", "p_behind_selected", "contender").rows_by_key(
-            "segment", unique=True
-        )
-        self._peaks = (
-            record.paths.filter("is_peak", pl.len().over("segment") > 1)
-            .select("segment", "model_id", "size", "criterion")
-            .rows_by_key("segment", unique=True)
-        )
-        self._firsts = (
-            table.filter(pl.col("best_on").list.len() > 0)
-            .select("segment", "model_id", "best_on")
-            .rows_by_key("segment")
-        )
+        runners_up = others.select("segment", "p_behind_selected", "contender")
+        peaks = record.paths.filter("is_peak", pl.len().over("segment") > 1)
+        firsts = table.filter(pl.col("best_on").list.len() > 0)
+        self._loss = table["loss"][0]
+        self._runners_up = runners_up.rows_by_key("segment", unique=True)
+        self._peaks = peaks.select("segment", "model_id", "size", "criterion").rows_by_key("segment", unique=True)
+        self._firsts = firsts.select("segment", "model_id", "best_on").rows_by_key("segment")
         self._changes = record.changes.rows_by_key("segment", named=True)
 
     def of(self, row: Row) -> Iterator[str]:
@@ -131,18 +144,26 @@ class _Sentences:
             yield self._runner_up(row)
         yield from on_prediction
         if peak := self._peaks.get(row["segment"]):
-            yield f"On {title_of(peak[2], self._loss)}, fit peaks at size {peak[1]:.4g}, with {_named(peak[0])}."
-        firsts = self._firsts.get(row["segment"], [])
-        picks = [
-            f"{_named(model)} on {', '.join(title_of(name, self._loss) for name in names)}" for model, names in firsts
-        ]
-        if len(picks) > 1:
+            model, size, criterion = peak
+            yield f"On {title_of(criterion, self._loss)}, fit peaks at size {size:.4g}, with {_named(model)}."
+        yield from self._on_criteria(self._firsts.get(row["segment"], []))
+
+    def _on_criteria(self, firsts: list[tuple[str, list[str]]]) -> Iterator[str]:
+        """`firsts` has each candidate that some criteria put first, with those criteria."""
+        if len(firsts) > 1:
+            picks = [f"{_named(model)} on {self._titles(criteria)}" for model, criteria in firsts]
             yield f"The criteria disagree. First comes {'; '.join(picks)}."
-        elif firsts and len(firsts[0][1]) > 1:
-            yield f"All {len(firsts[0][1])} criteria put {_named(firsts[0][0])} first."
+        elif firsts:
+            model, criteria = firsts[0]
+            if len(criteria) > 1:
+                yield f"All {len(criteria)} criteria put {_named(model)} first."
+
+    def _titles(self, criteria: list[str]) -> str:
+        return ", ".join(title_of(name, self._loss) for name in criteria)
 
     def _runner_up(self, row: Row) -> str:
-        who, (p, is_contender) = f"The runner-up, {_named(row['runner_up'])},", self._runners_up[row["segment"]]
+        who = f"The runner-up, {_named(row['runner_up'])},"
+        p, is_contender = self._runners_up[row["segment"]]
         if p is not None and p >= 0.05:
             return f"{who} is not shown to predict worse than the choice ({_p(p)})."
         if p is not None:
@@ -156,24 +177,27 @@ class _Sentences:
 
     def history(self, segment: str) -> Iterator[str]:
         changes = self._changes.get(segment, [])
-        for change in changes[:_MOST_CHANGES]:
-            old, new = (_named(change[key]) if change[key] else "none" for key in ("previous_model_id", "model_id"))
-            margin = [] if change["margin"] is None else [f"margin {figure(change['margin'])}"]
-            cause = ", ".join(
-                [CAUSES[change["cause"]], *margin, *([] if change["p_value"] is None else [_p(change["p_value"])])]
-            )
-            yield f"{change['as_of']:%Y-%m-%d}: from {old} to {new} ({cause})."
+        yield from map(_on_a_change, changes[:_MOST_CHANGES])
         if len(changes) > _MOST_CHANGES:
             yield f"The view changes has {plural(len(changes) - _MOST_CHANGES, 'earlier change')}."
 
 
-def _by_segment(frame: pl.DataFrame, **columns: pl.Expr) -> dict[str, dict[str, list[object]]]:
+def _on_a_change(change: Row) -> str:
+    old = _named(change["previous_model_id"]) if change["previous_model_id"] else "none"
+    new = _named(change["model_id"]) if change["model_id"] else "none"
+    why = [CAUSES[change["cause"]]]
+    if change["margin"] is not None:
+        why.append(f"margin {figure(change['margin'])}")
+    if change["p_value"] is not None:
+        why.append(_p(change["p_value"]))
+    return f"{change['as_of']:%Y-%m-%d}: from {old} to {new} ({', '.join(why)})."
+
+
+def _by_segment(frame: pl.DataFrame, **columns: pl.Expr) -> _Lists:
+    digits = {name: 4 if name in ("gap", "margin", "standard_error") else 8 for name in columns}
     lists = frame.group_by("segment", maintain_order=True).agg(**columns)
     return {
-        row.pop("segment"): {
-            name: [_plain(value, 4 if name in ("gap", "margin", "standard_error") else 8) for value in values]
-            for name, values in row.items()
-        }
+        row["segment"]: {name: [_plain(value, digits[name]) for value in row[name]] for name in columns}
         for row in lists.iter_rows(named=True)
     }
 
@@ -191,8 +215,8 @@ def _grids(bins: pl.DataFrame) -> dict[str, dict[str, object]]:
     """Bins as places on their grid: where it starts, its steps, and a column, a row and a count for each bin."""
     parts: dict[str, pl.Expr] = {}
     for axis, name in (("fitted", "x"), ("residual", "y")):
-        low, high = pl.col(f"{axis}_low"), pl.col(f"{axis}_high")
-        step = (high - low).first()
+        low = pl.col(f"{axis}_low")
+        step = (pl.col(f"{axis}_high") - low).first()
         place = ((low - low.min()) / step).round().cast(pl.Int64, strict=False).fill_null(0)
         parts |= {f"{name}0": low.min() + step / 2, f"d{name}": step, name: place}
     return bins.group_by("segment").agg(**parts, n=pl.col("n_rows")).rows_by_key("segment", named=True, unique=True)

@@ -38,44 +38,41 @@ class Concern:
 
 
 def subject(record: Record) -> dict[str, str]:
-    facts, table = record.run.facts, record.table
+    facts = record.run.facts
+    table = record.table
     settings: dict[str, Any] = facts.settings
     sizes = table.group_by("segment").agg(pl.max("n", "n_holdout"))
-    rows = (
-        f"{sizes[column].sum():,} {kind}"
-        for column, kind in (("n", "training"), ("n_holdout", "test"))
-        if sizes[column].count()
-    )
+    kinds = {"n": "training", "n_holdout": "test"}
+    rows = [f"{sizes[column].sum():,} {kind}" for column, kind in kinds.items() if sizes[column].count()]
     families = table["family"].drop_nulls().str.replace(r"^(negative_binomial)\(.*", "${1}").unique().sort()
-    pin, mapped = settings.get("pin"), settings.get("columns", {})
-    policy = [
-        settings.get("choose", "best"),
-        *(f"require {condition}" for condition in settings.get("require", ())),
-        *([f"pinned to {pin}" if isinstance(pin, str) else f"{plural(len(pin), 'segment')} pinned"] if pin else ()),
-    ]
+    mapped_y = settings.get("columns", {}).get("y") or ["y"]
+    files = f"{plural(facts.n_input_files, 'file')}, {facts.input_bytes / 1e6:,.1f} MB"
     return {
-        "Response": facts.response or next(iter(mapped.get("y", ())), "y"),
+        "Response": facts.response or mapped_y[0],
         "Rows": " and ".join(rows) or "none",
         "Candidates": f"{table.height:,} in {plural(sizes.height, 'segment')}",
-        "Inputs": f"{plural(facts.n_input_files, 'file')}, {facts.input_bytes / 1e6:,.1f} MB"
-        if facts.n_input_files
-        else "tables",
+        "Inputs": files if facts.n_input_files else "tables",
         "Family": ", ".join(families.head(6)) or "none declared",
         "Loss": read_loss(table["loss"][0]).title,
         "Criterion": title_of(facts.ranked_by, table["loss"][0]),
-        "Policy": "; ".join(policy),
+        "Policy": _policy(settings),
     }
+
+
+def _policy(settings: dict[str, Any]) -> str:
+    parts = [settings.get("choose", "best")]
+    parts += [f"require {condition}" for condition in settings.get("require", ())]
+    if pin := settings.get("pin"):
+        parts.append(f"pinned to {pin}" if isinstance(pin, str) else f"{plural(len(pin), 'segment')} pinned")
+    return "; ".join(parts)
 
 
 def comparable_fit(table: pl.DataFrame) -> tuple[str, pl.Expr]:
     """A figure of fit without units, and its title."""
     selected = table.filter("selected")
-    shares = (
-        name
-        for name in (*fit_figures(table), "r2" if table["loss"][0] == "squared" else "d2")
-        if selected[name].count()
-    )
-    if name := max(shares, key=lambda name: selected[name].count(), default=None):
+    shares = [*fit_figures(table), "r2" if table["loss"][0] == "squared" else "d2"]
+    name = max(shares, key=lambda share: selected[share].count())
+    if selected[name].count():
         return _FIT_TITLES[name], pl.col(name)
     loss = pl.coalesce("holdout_deviance", "deviance")
     return "loss below the median candidate's", (1 - loss / loss.median().over("segment")).fill_nan(None)
@@ -83,7 +80,8 @@ def comparable_fit(table: pl.DataFrame) -> tuple[str, pl.Expr]:
 
 def segment_rows(record: Record) -> list[Row]:
     """One for each segment of the run. Where one has no choice, its row has little but its name."""
-    winners = outcomes(record.table.with_columns(fit=comparable_fit(record.table)[1])).with_columns(doubts=doubts())
+    _, fit = comparable_fit(record.table)
+    winners = outcomes(record.table.with_columns(fit=fit)).with_columns(doubts=doubts())
     changes = record.changes.filter("is_latest").select("segment", "cause", "previous_model_id")
     violations = record.violations.group_by("segment").agg(n_violations=pl.len())
     segments = record.table.group_by("segment", maintain_order=True).agg(n_candidates=pl.len())
@@ -110,13 +108,12 @@ def concerns(record: Record, segments: list[Row]) -> list[Concern]:
         return [row["segment"] for row in segments if key in row["concerns"]]
 
     gone = record.changes.filter("is_latest", cause="segment_gone")["segment"].to_list()
+    with_violations = f"with violations of the contract, {record.violations.height:,} in all"
     found = [
         Concern("changed", "changed choice, and not by mere noise", among("changed")),
         Concern("gone", "gone since the run before", gone),
         Concern("lost", "without a choice", among("lost")),
-        Concern(
-            "violations", f"with violations of the contract, {record.violations.height:,} in all", among("violations")
-        ),
+        Concern("violations", with_violations, among("violations")),
         Concern("doubtful", "with a doubtful choice", among("doubtful")),
         Concern("noise", "changed choice within noise", among("noise"), is_serious=False),
         Concern("new", "new since the run before", among("new"), is_serious=False),

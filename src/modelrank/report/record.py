@@ -7,15 +7,31 @@ from urllib.parse import unquote
 import polars as pl
 
 from modelrank.core.errors import ConfigError
-from modelrank.core.labels import NO_SEGMENT_VALUE, without_segment_columns
+from modelrank.core.labels import NO_SEGMENT_VALUE
+from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.text import listed
 from modelrank.store.history import StoredRun
 from modelrank.store.views import connect_to
 
+# Each change is under the label that its segment has last. The view's own `by` columns could have any name.
 _CHANGES = """
-    select changes.*, winner.previous_margin as margin
-    from changes left join modelrank_data.all_winners as winner using (run_id, segment)
-    order by as_of desc, segment
+    with numbers as (
+        select segment, max(segment_number) as segment_number from modelrank_data.all_winners group by segment
+    ),
+    last_labels as (
+        select segment_number, arg_max(segment, run_number) as segment
+        from modelrank_data.all_winners inner join modelrank_data.all_runs using (run_id)
+        group by segment_number
+    )
+    select
+        changes.run_id, changes.as_of, changes.is_latest, last_labels.segment, changes.previous_model_id,
+        changes.model_id, changes.p_value, changes.cause, winner.previous_margin as margin
+    from changes
+    left join modelrank_data.all_winners as winner
+        on changes.run_id = winner.run_id and changes.segment = winner.segment
+    inner join numbers on changes.segment = numbers.segment
+    inner join last_labels on coalesce(winner.segment_number, numbers.segment_number) = last_labels.segment_number
+    order by changes.as_of desc, last_labels.segment
 """
 
 
@@ -40,16 +56,29 @@ class Record:
 def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
     """The record of the last of the runs."""
     run = runs[-1]
-    with connect_to(runs, with_history=False) as connection:
-        queries = ("from overall", _CHANGES, "from complexity_path", "from term_importance")
-        overall, changes, paths, terms = (connection.sql(query).pl() for query in queries)
+    # Other columns could have the names of those that the report adds. A later version may rank by one of its own.
+    known = dict.fromkeys([*SELECTION_COLUMNS, run.facts.ranked_by])
     details = run.read("details").select("gap", "gap_margin", "best_on", "p_behind_selected")
-    table = without_segment_columns(run.read("selection"), len(run.by)).hstack(details)
-    frames = [table, changes, run.read("violations"), paths, terms, run.read("residual_bins"), run.read("bands")]
-    if only:
-        labels = _labels_named(only, table["segment"].unique(maintain_order=True).to_list())
-        frames = [frame.filter(pl.col("segment").is_in(labels)) for frame in frames]
-    return Record(run, len(runs), bool(only), frames[0], overall, *frames[1:])
+    table = run.read("selection").select(list(known)).hstack(details)
+    labels = _labels_named(only, table["segment"].unique(maintain_order=True).to_list()) if only else None
+
+    def asked_for(frame: pl.DataFrame) -> pl.DataFrame:
+        return frame if labels is None else frame.filter(pl.col("segment").is_in(labels))
+
+    with connect_to(runs, with_history=False) as connection:
+        return Record(
+            run=run,
+            n_runs=len(runs),
+            is_partial=bool(only),
+            table=asked_for(table),
+            overall=connection.sql("from overall").pl(),
+            changes=asked_for(connection.sql(_CHANGES).pl()),
+            violations=asked_for(run.read("violations")),
+            paths=asked_for(connection.sql("from complexity_path").pl()),
+            terms=asked_for(connection.sql("from term_importance").pl()),
+            bins=asked_for(run.read("residual_bins")),
+            bands=asked_for(run.read("bands")),
+        )
 
 
 def segment_name(label: str) -> str:

@@ -23,6 +23,8 @@ def figure(value: float | None) -> str:
 
 
 def title_of(criterion: str, loss: str) -> str:
+    if criterion not in CRITERIA:
+        return criterion  # of a later version
     return CRITERIA[criterion].title.format(loss=read_loss(loss).title)
 
 
@@ -35,7 +37,8 @@ def fit_figures(table: pl.DataFrame) -> list[str]:
 
 def outcomes(table: pl.DataFrame) -> pl.DataFrame:
     """For each segment that has one, the selected candidate's row with all that is said about it."""
-    selected, rank = pl.col("selected"), pl.col("rank")
+    selected = pl.col("selected")
+    rank = pl.col("rank")
     is_other = ~selected & rank.is_not_null()
     on_test_rows = pl.col("n_holdout").count() > 0
     unseen = pl.when(on_test_rows).then(pl.coalesce("holdout_deviance", "holdout_rmse")).otherwise("loo_deviance")
@@ -60,32 +63,42 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
 
 def verdict(winner: Row, name: Callable[[str], str] = str) -> list[str]:
     """Who is chosen, on what and by how much, and how sure that is. `winner` is a row of `outcomes`."""
-    chosen, title, score = (
-        name(winner["model_id"]),
-        title_of(winner["ranked_by"], winner["loss"]),
-        figure(winner[winner["ranked_by"]]),
-    )
+    if winner["n_compared"] < 2:
+        return [_on_the_choice(winner, name)]
+    return [_on_the_choice(winner, name), _on_prediction(winner, name)]
+
+
+def _on_the_choice(winner: Row, name: Callable[[str], str]) -> str:
+    chosen = name(winner["model_id"])
+    score = f"{title_of(winner['ranked_by'], winner['loss'])} ({figure(winner[winner['ranked_by']])})"
     if winner["rank"] != 1:
         top = winner["top_eligible" if winner["reason"] == "best_contender" else "top"]
-        why = REASONS[winner["reason"]].format(top=name(top)) if top else "it is pinned"
-        sentence = f"{chosen} is selected on {title} ({score}): {why}."
-    elif winner["runner_up"] is None:
-        sentence = f"{chosen} wins on {title} ({score}), as the only ranked candidate."
+        reason = REASONS.get(winner["reason"], f"its reason is {winner['reason']}")  # of a later version
+        why = reason.format(top=name(top)) if top else "it is pinned"
+        return f"{chosen} is selected on {score}: {why}."
+    if winner["runner_up"] is None:
+        sentence = f"{chosen} wins on {score}, as the only ranked candidate."
     else:
         lead = "tied with" if "tied" in winner["flags"] else f"{figure(winner['margin'])} ahead of"
-        sentence = f"{chosen} wins on {title} ({score}), {lead} {name(winner['runner_up'])}."
-    sentence += " It is pinned." * (winner["rank"] == 1 and winner["reason"] == "pinned")
-    n_compared, n_contenders = winner["n_compared"], winner["n_contenders"]
-    if n_compared < 2:
-        return [sentence]
-    loss = "error" if winner["loss"] == "squared" else read_loss(winner["loss"]).title
-    is_close = "cannot be told from it" + ", or only by a negligible amount" * bool(winner["n_negligible"])
-    rest = f"{n_contenders - 1:,} of the other {n_compared - 1:,} {is_close}"
-    if n_contenders == 1 or n_compared == 2:
-        subject = f"{'the' if n_compared == 2 else 'every'} other {'tested ' * bool(winner['n_untested'])}candidate"
-        rest = f"{subject} {'is clearly worse' if n_contenders == 1 else is_close}"
+        sentence = f"{chosen} wins on {score}, {lead} {name(winner['runner_up'])}."
+    return f"{sentence} It is pinned." if winner["reason"] == "pinned" else sentence
+
+
+def _on_prediction(winner: Row, name: Callable[[str], str]) -> str:
+    n_others = winner["n_compared"] - 1
+    n_close = winner["n_contenders"] - 1
+    is_close = "cannot be told from it"
+    if winner["n_negligible"]:
+        is_close += ", or only by a negligible amount"
+    if n_close == 0 or n_others == 1:
+        which = "the other" if n_others == 1 else "every other"
+        candidate = "tested candidate" if winner["n_untested"] else "candidate"
+        rest = f"{which} {candidate} {'is clearly worse' if n_close == 0 else is_close}"
+    else:
+        rest = f"{n_close:,} of the other {n_others:,} {is_close}"
     rows = "hold-out" if winner["on_test_rows"] else "leave-one-out"
-    return [sentence, f"{name(winner['best_predictor'])} has the lowest {rows} {loss}; {rest}."]
+    loss = "error" if winner["loss"] == "squared" else read_loss(winner["loss"]).title
+    return f"{name(winner['best_predictor'])} has the lowest {rows} {loss}; {rest}."
 
 
 # What makes a choice doubtful: when, and in which words.

@@ -15,11 +15,12 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from modelrank.core.errors import InputError
+from modelrank.core.labels import CANDIDATE
 from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
-from modelrank.store.upgrade import FORMAT_VERSION, upgraded
+from modelrank.store.upgrade import FORMAT_VERSION, TABLES_OF_FORMAT_1, completed, in_todays_names
 
 log = logging.getLogger(__name__)
 
@@ -42,29 +43,49 @@ class StoredRun:
     def name_of(self, table: str) -> str:
         return f"{RUNS}/{self.folder}/{table}.parquet"
 
+    def has(self, table: str) -> bool:
+        """False for a table that was added after the run was stored."""
+        if self.facts.format_version == 1:
+            return table in TABLES_OF_FORMAT_1
+        return f"{table}.parquet" in self.facts.files
+
     def content(self, table: str) -> bytes:
         try:
             content = self.place.read(self.name_of(table))
         except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error.strerror}).") from None
-        if (due := self.facts.files.get(f"{table}.parquet")) and due.crc32 != zlib.crc32(content):
-            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged (its checksum has changed).")
+            raise self.damage(table, error.strerror) from None
+        due = self.facts.files.get(f"{table}.parquet")
+        if due and due.crc32 != zlib.crc32(content):
+            raise self.damage(table, "its checksum has changed")
         return content
 
     def read(self, table: str, *, keep: bool = True) -> pl.DataFrame:
-        """In today's format."""
-        if (frame := self._tables.get(table)) is None:
-            frame = upgraded(table, self.facts.format_version, self._as_stored, self.by)
+        """With all of today's columns."""
+        if table == "details" and not self.has(table):
+            # It is row for row with the selection.
+            return completed(table, self.held("selection", keep=keep).select(CANDIDATE))
+        return completed(table, self.held(table, keep=keep))
+
+    def held(self, table: str, *, keep: bool = True) -> pl.DataFrame:
+        """Only the columns that the run has, by today's names."""
+        if not self.has(table):
+            return pl.DataFrame()
+        frame = self._tables.get(table)
+        if frame is None:
+            frame = in_todays_names(table, self.facts.format_version, len(self.by), self._as_stored)
         if keep:
             self._tables[table] = frame
         return frame
+
+    def damage(self, table: str, cause: object) -> DamageError:
+        return DamageError(f"{self.place}/{self.name_of(table)} is damaged ({cause}).")
 
     def _as_stored(self, table: str) -> pl.DataFrame:
         content = self.content(table)
         try:
             return _decoded(content)
         except _UNREADABLE as error:
-            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error}).") from None
+            raise self.damage(table, error) from None
 
     @property
     def by(self) -> list[str]:
@@ -85,10 +106,12 @@ class StoredRun:
         try:
             if size > _VERIFIED_BYTES:
                 pq.read_metadata(self.place.local_path(self.name_of(table)))
-            elif (content := self.content(table)) and not self.facts.files:
-                _decoded(content)
+            elif self.facts.files:
+                self.content(table)
+            else:
+                self._as_stored(table)  # it has no checksum
         except _UNREADABLE as error:
-            raise DamageError(f"{self.place}/{self.name_of(table)} is damaged ({error}).") from None
+            raise self.damage(table, error) from None
 
 
 @dataclass(frozen=True)
@@ -109,9 +132,9 @@ class History:
 
     def before(self, run_id: str, as_of: datetime) -> StoredRun | None:
         """The run that one of this id and time would follow, were it published now."""
-        place = (as_of, self.first_published_at(run_id) or datetime.max.replace(tzinfo=UTC), run_id)
-        others = (run for run in self.runs[::-1] if run.facts.run_id != run_id)
-        return next((run for run in others if run.facts.place_in_history < place), None)
+        published_at = self.first_published_at(run_id) or datetime.max.replace(tzinfo=UTC)
+        others = (run for run in reversed(self.runs) if run.facts.run_id != run_id)
+        return next((run for run in others if run.facts.place_in_history < (as_of, published_at, run_id)), None)
 
     def run(self, run_id: str) -> StoredRun | None:
         return next((run for run in self.runs if run.facts.run_id == run_id), None)
@@ -128,11 +151,15 @@ class History:
 
     def first_published_at(self, run_id: str) -> datetime | None:
         run = self.run(run_id) or self.damaged_run(run_id)
-        return run.facts.place_in_history[1] if run and run.facts else None
+        if run is None or run.facts is None:
+            return None
+        return run.facts.first_published_at or run.facts.published_at
 
     def damaged_latest(self) -> DamagedRun | None:
-        newer = (run for run in self.damaged if not self.runs or (run.as_of and run.as_of >= self.runs[-1].facts.as_of))
-        return next(newer, None)
+        for run in self.damaged:
+            if not self.runs or (run.as_of and run.as_of >= self.runs[-1].facts.as_of):
+                return run
+        return None
 
     def warn(self) -> None:
         for run in self.damaged:
@@ -146,44 +173,56 @@ def read_history(place: Place, *, with_selections: bool = False, known: Iterable
     """
     by_folder = {run.folder: run for run in known}
     suspected: list[DamagedRun] = []
-    # A run that is replaced while it is read looks damaged, but not twice in the same way.
-    try:
-        while (history := _read_once(place, with_selections, by_folder)).damaged not in ([], suspected):
-            suspected = history.damaged
-    except OSError as error:
-        raise InputError(f"Cannot read {place}: {error}.") from None
-    return history
+    while True:
+        try:
+            history = _read_once(place, with_selections, by_folder)
+        except OSError as error:
+            raise InputError(f"Cannot read {place}: {error}.") from None
+        # A run that is replaced while it is read looks damaged, but not twice in the same way.
+        if history.damaged in ([], suspected):
+            return history
+        suspected = history.damaged
 
 
 def _read_once(place: Place, with_selections: bool, known: Mapping[str, StoredRun]) -> History:
-    runs, damaged, folders = [], [], place.run_folders()
-    for folder, sizes in sorted(folders.items()):
-        facts = None
-        try:
-            if sizes and (facts := _manifest(place, folder)) and folder in (facts.run_id, folder_of(facts.run_id)):
-                run = StoredRun(place, folder, facts)
-                _check_sizes(run := known[folder] if known.get(folder) == run else run, sizes)
-                run.read("winners")
-                if with_selections:
-                    run.verify("selection", sizes[SELECTION])
-                runs.append(run)
-            elif not sizes and _as_of_in_tables(place, folder):
-                raise DamageError(f"{place}/{RUNS}/{folder} has lost its files.")
-            elif sizes:
-                log.warning("%s/%s/%s is not counted as a run: it was renamed or copied.", place, RUNS, folder)
-        except DamageError as error:
-            as_of = facts.as_of if facts else _as_of_in_tables(place, folder)
-            damaged.append(DamagedRun(folder, as_of, str(error), facts))
-    runs.sort(key=lambda run: run.facts.place_in_history)
+    folders = place.run_folders()
+    found = [_opened(place, name, sizes, with_selections, known.get(name)) for name, sizes in sorted(folders.items())]
+    runs = sorted((run for run in found if isinstance(run, StoredRun)), key=lambda run: run.facts.place_in_history)
+    damaged = [run for run in found if isinstance(run, DamagedRun)]
     while runs:
         try:
             for table in RUN_TABLES:
-                runs[-1].read(table)
+                runs[-1].held(table)
             break
         except DamageError as error:
             run = runs.pop()
             damaged.append(DamagedRun(run.folder, run.facts.as_of, str(error), run.facts))
     return History(runs, damaged, frozenset(folders))
+
+
+def _opened(
+    place: Place, folder: str, sizes: Mapping[str, int], with_selection: bool, known: StoredRun | None
+) -> StoredRun | DamagedRun | None:
+    """None for a folder that holds no run."""
+    if not sizes:
+        as_of = _as_of_in_tables(place, folder)
+        return DamagedRun(folder, as_of, f"{place}/{RUNS}/{folder} has lost its files.", None) if as_of else None
+    try:
+        facts = _manifest(place, folder)
+    except DamageError as error:
+        return DamagedRun(folder, _as_of_in_tables(place, folder), str(error), None)
+    if folder not in (facts.run_id, folder_of(facts.run_id)):
+        log.warning("%s/%s/%s is not counted as a run: it was renamed or copied.", place, RUNS, folder)
+        return None
+    run = known if known and known.facts == facts else StoredRun(place, folder, facts)
+    try:
+        _check_sizes(run, sizes)
+        run.held("winners")
+        if with_selection:
+            run.verify("selection", sizes[SELECTION])
+    except DamageError as error:
+        return DamagedRun(folder, facts.as_of, str(error), facts)
+    return run
 
 
 def published_runs(place: Place, *, with_selections: bool = False) -> list[StoredRun]:
@@ -205,7 +244,8 @@ def _manifest(place: Place, folder: str) -> Manifest:
     name = f"{RUNS}/{folder}/{MANIFEST}"
     try:
         content = place.read(name)
-        if (version := Versioned.model_validate_json(content).format_version) > FORMAT_VERSION:
+        version = Versioned.model_validate_json(content).format_version
+        if version > FORMAT_VERSION:
             raise InputError(
                 f"{place}/{name} has format_version {version}, which is newer than this modelrank ({VERSION}) "
                 f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
@@ -216,12 +256,15 @@ def _manifest(place: Place, folder: str) -> Manifest:
 
 
 def _check_sizes(run: StoredRun, sizes: Mapping[str, int]) -> None:
-    for table in (table for table in RUN_TABLES if table != "bands" or run.facts.format_version > 1):
-        size, due = sizes.get(f"{table}.parquet"), run.facts.files.get(f"{table}.parquet")
-        if not size or (due and due.size != size):
-            raise DamageError(
-                f"{run.place}/{run.name_of(table)} is damaged ({'resized' if size else 'missing or empty'})."
-            )
+    if not run.has("selection"):
+        raise run.damage("selection", f"{MANIFEST} does not list it")
+    for table in filter(run.has, RUN_TABLES):
+        size = sizes.get(f"{table}.parquet")
+        due = run.facts.files.get(f"{table}.parquet")
+        if not size:
+            raise run.damage(table, "missing or empty")
+        if due and due.size != size:
+            raise run.damage(table, "resized")
 
 
 def _as_of_in_tables(place: Place, folder: str) -> datetime | None:

@@ -8,26 +8,25 @@ import hashlib
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import partial
 from typing import TypeVar
-from urllib.parse import unquote
 
 import duckdb
 
 from modelrank.core.errors import InputError, PublishError
 from modelrank.core.layout import MANIFEST, RUNS, folder_of, run_id_of
 from modelrank.core.result import Result
-from modelrank.core.text import listed, plural
 from modelrank.core.version import VERSION
 from modelrank.store.history import DamageError, History, read_history
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.place import ConflictError, Place
 from modelrank.store.request import PublishRequest
 from modelrank.store.same_result import holds_result
-from modelrank.store.stored import Manifest, Placing, choices_in, run_files
+from modelrank.store.stored import Manifest, Placing, run_files
+from modelrank.store.succession import log_changes, previous_for
 from modelrank.store.views import build_database
 
 log = logging.getLogger(__name__)
@@ -87,7 +86,7 @@ def _commit(
     stored = history.run(request.run_id)
     if stored and stored.facts in offered:
         before = history.before(request.run_id, stored.facts.as_of)
-        _log_changes(result, before.choices() if before else {})
+        log_changes(result.table, previous_for(result.table, before))
         return history, True
     if follows_history and result.incumbents != job_incumbents(request, history):
         raise OvertakenError
@@ -102,12 +101,12 @@ def _commit(
         is_replacement=folder in history.taken,
         first_published_at=history.first_published_at(request.run_id),
         follows=before.identity if before else None,
-        previous_choices=before.choices() if before else {},
+        previous=previous_for(result.table, before),
     )
     files = run_files(result, placing)
     offered.append(Manifest.model_validate_json(files[MANIFEST]))
     request.place.commit(folder, files)
-    _log_changes(result, placing.previous_choices)
+    log_changes(result.table, placing.previous)
     return history, True
 
 
@@ -148,30 +147,6 @@ def _refresh(place: Place, earlier: History) -> History:
         latest = history.runs[-1].content("selection")
         place.refresh(state, latest, partial(build_database, history.runs))
     return history
-
-
-def _log_changes(result: Result, previous: Mapping[str, str]) -> None:
-    chosen = choices_in(result.table)
-    segments = set(result.table["segment"])
-    gone = []
-    undecided = []
-    changed = []
-    for segment, model in previous.items():
-        name = unquote(segment)
-        if segment not in segments:
-            gone.append(name or "all rows")
-        elif segment not in chosen:
-            undecided.append(name or "all rows")
-        elif chosen[segment] != model:
-            changed.append(f"{name} {model} -> {chosen[segment]}".strip())
-    if gone:
-        log.warning("%s gone since the run before: %s.", plural(len(gone), "segment"), listed(gone, 10))
-    if undecided:
-        count = plural(len(undecided), "segment")
-        log.warning("%s without a winner, unlike the run before: %s.", count, listed(undecided, 10))
-    if changed:
-        count = plural(len(changed), "segment")
-        log.info("The choice changed in %s: %s. The view changes says why.", count, listed(changed, 5))
 
 
 def _say_where_it_stands(history: History, run_id: str) -> None:

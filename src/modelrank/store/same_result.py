@@ -1,10 +1,11 @@
-"""Whether a stored run holds the result that a retry has come to."""
+"""Whether a stored run holds the result that a retry brings."""
 
 from datetime import datetime
 
 import numpy as np
 import polars as pl
 
+from modelrank.core.published import STORED_COLUMNS
 from modelrank.core.result import Result
 from modelrank.core.version import VERSION
 from modelrank.store.history import StoredRun
@@ -14,25 +15,40 @@ _SAME_IN_EVERY_VERSION = ("segment", "model_id", "rank", "selected", "ranked_by"
 
 
 def holds_result(run: StoredRun, result: Result, as_of: datetime, *, exactly: bool) -> bool:
-    """A retry may meet the same rows in another order, as after a compaction, or run in a later version."""
-    stored = run.read("selection")
-    new = stamped(result.table, run.facts.run_id, as_of)
-    if run.facts.modelrank_version != VERSION and not exactly:
-        columns = sorted({*_SAME_IN_EVERY_VERSION, run.facts.ranked_by})
-        stored = stored[columns]
-        new = new[columns]
-    elif not run.read("violations").equals(stamped(result.violations, run.facts.run_id, as_of)):
-        return False
-    if stored.schema != new.schema or stored.height != new.height:
-        return False
+    """A retry may meet the same rows in another order, as after a compaction, or run in another version."""
+    selection = stamped(result.table, run.facts.run_id, as_of)
+    violations = stamped(result.violations, run.facts.run_id, as_of)
     if exactly:
-        return stored.equals(new)
-    return all(_are_close(stored[name], new[name]) for name in stored.columns)
+        return _equal(run.read("selection"), selection) and _equal(run.read("violations"), violations)
+    stored = run.held("selection")
+    if run.facts.modelrank_version != VERSION:
+        lasting = {*_SAME_IN_EVERY_VERSION, selection["ranked_by"][0]}.intersection(stored.columns)
+        return _close(stored.select(sorted(lasting)), selection.select(sorted(lasting)))
+    if not _equal(run.held("violations"), _without_newer_columns(run, "violations", violations)):
+        return False
+    return _close(stored, _without_newer_columns(run, "selection", selection))
 
 
-def _are_close(stored: pl.Series, new: pl.Series) -> bool:
-    if stored.dtype != pl.Float64:
-        return stored.equals(new)
+def _without_newer_columns(run: StoredRun, table: str, frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.drop(STORED_COLUMNS[table].keys() - run.held(table).columns)
+
+
+def _have_one_shape(stored: pl.DataFrame, new: pl.DataFrame) -> bool:
+    """The order of the columns does not count."""
+    return dict(stored.schema) == dict(new.schema) and stored.height == new.height
+
+
+def _equal(stored: pl.DataFrame, new: pl.DataFrame) -> bool:
+    return _have_one_shape(stored, new) and all(column.equals(new.get_column(column.name)) for column in stored)
+
+
+def _close(stored: pl.DataFrame, new: pl.DataFrame) -> bool:
+    return _have_one_shape(stored, new) and all(_is_close(column, new.get_column(column.name)) for column in stored)
+
+
+def _is_close(own: pl.Series, other: pl.Series) -> bool:
+    if own.dtype != pl.Float64:
+        return own.equals(other)
     # Shares, and the tests that follow from them, are noise where they are close to 0.
-    floor = 0 if stored.name in ("rss", "holdout_rmse") else 1e-9
-    return bool(np.isclose(stored.to_numpy(), new.to_numpy(), rtol=1e-9, atol=floor, equal_nan=True).all())
+    floor = 0 if own.name in ("rss", "holdout_rmse") else 1e-9
+    return bool(np.isclose(own.to_numpy(), other.to_numpy(), rtol=1e-9, atol=floor, equal_nan=True).all())

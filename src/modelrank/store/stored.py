@@ -87,25 +87,37 @@ def choices_in(selection: pl.DataFrame) -> dict[str, str]:
     return dict(selection.filter("selected")["segment", "model_id"].iter_rows())
 
 
-def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Mapping[str, str]) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Previous:
+    """The run before, by the labels of the run that follows it."""
+
+    choices: Mapping[str, str]
+    respelled_from: Mapping[str, str]
+    """The label that a segment had there, if it was another."""
+
+    def columns(self) -> dict[str, pl.Expr]:
+        found = {"previous_model_id": self.choices, "respelled_from": self.respelled_from}
+        return {
+            name: pl.col("segment").replace_strict(values, default=None, return_dtype=pl.String)
+            for name, values in found.items()
+        }
+
+
+def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Previous) -> pl.DataFrame:
     """A row for each segment: its choice, if it has one, and how the previous run's choice stands now."""
-    model, flags = pl.col("model_id"), pl.col("flags").list
-    is_previous = (model == pl.col("previous_model_id")) & ~flags.contains("excluded")
-    rows = selection.select(
-        "run_id", "segment", "model_id", "reason", "selected", "rank", "delta", "flags"
-    ).with_columns(
-        *details["p_behind_selected", "p_ahead_of_selected"],
-        previous_model_id=pl.col("segment").replace_strict(previous, default=None, return_dtype=pl.String),
-    )
+    flags = pl.col("flags").list
+    is_previous = (pl.col("model_id") == pl.col("previous_model_id")) & ~flags.contains("excluded")
+    margin = pl.col("delta").filter(is_previous).first() - pl.col("delta").filter("selected").first()
+    rows = selection.select("run_id", "segment", "model_id", "reason", "selected", "rank", "delta", "flags")
+    rows = rows.hstack(details.select("p_behind_selected", "p_ahead_of_selected")).with_columns(**previous.columns())
     return rows.group_by("run_id", "segment", maintain_order=True).agg(
         pl.col("model_id", "reason").filter("selected").first(),
         pl.first("previous_model_id"),
         previous_may_stay=(pl.col("rank").is_not_null() & ~flags.contains("ineligible")).filter(is_previous).first(),
-        previous_margin=(
-            pl.col("delta").filter(is_previous).first() - pl.col("delta").filter("selected").first()
-        ).fill_nan(None),
+        previous_margin=margin.fill_nan(None),
         previous_p_behind=pl.col("p_behind_selected").filter(is_previous).first(),
         previous_p_ahead=pl.col("p_ahead_of_selected").filter(is_previous).first(),
+        respelled_from=pl.first("respelled_from"),
     )
 
 
@@ -118,32 +130,42 @@ class Placing:
     is_replacement: bool
     first_published_at: datetime | None
     follows: str | None
-    previous_choices: Mapping[str, str]
+    previous: Previous
 
 
 def run_files(result: Result, placing: Placing) -> dict[str, bytes]:
     """The content of a run's folder, run.json last."""
-    run_id, as_of, now = placing.run_id, placing.as_of, datetime.now(UTC)
     details = result.details()
+    selection = stamped(result.table, placing.run_id, placing.as_of)
     tables = {
-        "selection": (selection := stamped(result.table, run_id, as_of)),
+        "selection": selection,
         # History reads the winners of every run, so they are kept apart from the large table.
-        "winners": winners_table(selection, details, placing.previous_choices),
-        "violations": stamped(result.violations, run_id, as_of),
+        "winners": winners_table(selection, details, placing.previous),
+        "violations": stamped(result.violations, placing.run_id, placing.as_of),
         "details": details,
         **{name: result.bins.get(name, pl.DataFrame(schema=schema)) for name, schema in BINS.items()},
     }
-    notes = {GIVEN_AS_OF: as_of.isoformat()}
+    now = datetime.now(UTC)
+    notes = {GIVEN_AS_OF: placing.as_of.isoformat()}
     if placing.is_replacement:
         # So no file returns to bytes that it had before, which the conditional writes on S3 rely on.
         notes["modelrank_replaced_at"] = now.isoformat()
     files = {f"{name}.parquet": as_parquet(table, notes) for name, table in tables.items()}
+    audit = Audit(
+        incumbents=None if result.incumbents is None else dict(result.incumbents),
+        inputs=list(map(_described, result.inputs)),
+    )
+    facts = _manifest(result, placing, files, now).model_dump(mode="json") | audit.model_dump()
+    return {**files, MANIFEST: json.dumps(facts, indent=2).encode() + b"\n"}
+
+
+def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now: datetime) -> Manifest:
     table = result.table
-    manifest = Manifest(
+    return Manifest(
         format_version=FORMAT_VERSION,
-        run_id=run_id,
-        as_of=as_of.astimezone(UTC),
-        given_as_of=as_of,
+        run_id=placing.run_id,
+        as_of=placing.as_of.astimezone(UTC),
+        given_as_of=placing.as_of,
         published_at=now,
         seconds=round(result.seconds, 3),
         replaced_at=now if placing.is_replacement else None,
@@ -165,20 +187,19 @@ def run_files(result: Result, placing: Placing) -> dict[str, bytes]:
         },
         files={name: Checksum(size=len(content), crc32=zlib.crc32(content)) for name, content in files.items()},
     )
-    audit = Audit(
-        incumbents=None if result.incumbents is None else dict(result.incumbents),
-        inputs=list(map(_described, result.inputs)),
-    )
-    return {
-        **files,
-        MANIFEST: json.dumps(manifest.model_dump(mode="json") | audit.model_dump(), indent=2).encode() + b"\n",
-    }
 
 
 def _described(source: Source) -> dict[str, object]:
     modified = None if source.modified_ns is None else datetime.fromtimestamp(source.modified_ns / 1e9, UTC).isoformat()
-    described = {"path": source.path, "size": source.size, "modified": modified, "fingerprint": source.fingerprint}
-    return {**described, **({} if source.snapshot is None else {"snapshot": source.snapshot})}
+    described: dict[str, object] = {
+        "path": source.path,
+        "size": source.size,
+        "modified": modified,
+        "fingerprint": source.fingerprint,
+    }
+    if source.snapshot is not None:
+        described["snapshot"] = source.snapshot
+    return described
 
 
 def as_parquet(table: pl.DataFrame, notes: Mapping[str, str]) -> bytes:

@@ -1,30 +1,129 @@
-"""How the previous run's choices stand in a run, which is what explains a change."""
+"""Follows each segment from run to run, and says how the previous run's choice stands in it."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
+from itertools import count, pairwise
+from urllib.parse import unquote
 
 import polars as pl
 
+from modelrank.core.published import WINNERS_COLUMNS
+from modelrank.core.text import listed, plural
 from modelrank.store.history import DamageError, StoredRun
-from modelrank.store.stored import winners_table
+from modelrank.store.respelling import respellings
+from modelrank.store.stored import Previous, choices_in, winners_table
+
+log = logging.getLogger(__name__)
 
 
 def all_winners(runs: Sequence[StoredRun]) -> pl.DataFrame:
-    """A run stores this beside its winners. It is worked out again only where another run has since come between."""
-    tables = [run.read("winners") for run in runs[:1]]
-    for before, run in pairwise(runs):
-        stored = run.read("winners")
-        if run.facts.follows != before.identity:
-            stored = _worked_out_again(run, before.choices(), stored)
-        tables.append(stored)
-    return pl.concat(tables)
+    """The winners of every run, oldest first. A segment keeps its `segment_number` however it is labelled."""
+    tables = [runs[0].read("winners"), *(_following(before, run) for before, run in pairwise(runs))]
+    numbering = _Numbering()
+    numbered = []
+    for run, table in zip(runs, tables, strict=True):
+        numbers = numbering.of_next_run(run.by, table)
+        numbered.append(table.select(list(WINNERS_COLUMNS)).with_columns(segment_number=numbers))
+    return pl.concat(numbered)
 
 
-def _worked_out_again(run: StoredRun, previous: Mapping[str, str], stored: pl.DataFrame) -> pl.DataFrame:
-    if previous.items() <= run.choices().items():
+def previous_for(table: pl.DataFrame, before: StoredRun | None) -> Previous:
+    """What the run before chose, by the labels of a later table."""
+    if before is None:
+        return Previous({}, {})
+    respelled = respellings(before.read("winners")["segment"].to_list(), table["segment"].unique().to_list())
+    choices = {respelled.get(label, label): model for label, model in before.choices().items()}
+    return Previous(choices, {label: earlier for earlier, label in respelled.items()})
+
+
+def log_changes(selection: pl.DataFrame, previous: Previous) -> None:
+    chosen = choices_in(selection)
+    segments = set(selection["segment"])
+    lost = [segment for segment in previous.choices if segment not in chosen]
+    _warn_of([segment for segment in lost if segment not in segments], "gone since the run before")
+    _warn_of([segment for segment in lost if segment in segments], "without a winner, unlike the run before")
+    changed = [
+        f"{unquote(segment)} {previous.choices[segment]} -> {model}".strip()
+        for segment, model in chosen.items()
+        if previous.choices.get(segment, model) != model
+    ]
+    if changed:
+        how_many = plural(len(changed), "segment")
+        log.info("The choice changed in %s: %s. The view changes says why.", how_many, listed(changed, 5))
+
+
+def _warn_of(segments: Sequence[str], what: str) -> None:
+    if segments:
+        names = [unquote(segment) or "all rows" for segment in segments]
+        log.warning("%s %s: %s.", plural(len(names), "segment"), what, listed(names, 10))
+
+
+def _following(before: StoredRun, run: StoredRun) -> pl.DataFrame:
+    """A run's winners beside those before it. That is stored, unless another run has since come between."""
+    stored = run.read("winners")
+    follows = run.facts.follows == before.identity
+    if follows and "respelled_from" in run.held("winners").columns:
         return stored
+    if follows and stored["segment"].equals(before.read("winners")["segment"]):
+        return stored
+    previous = previous_for(stored, before)
+    if follows and not previous.respelled_from:
+        return stored
+    return _worked_out_again(run, previous)
+
+
+def _worked_out_again(run: StoredRun, previous: Previous) -> pl.DataFrame:
+    unexplained = run.read("winners").with_columns(
+        **previous.columns(),
+        previous_may_stay=True,
+        previous_margin=pl.lit(None, pl.Float64),
+        previous_p_behind=pl.lit(None, pl.Float64),
+        previous_p_ahead=pl.lit(None, pl.Float64),
+    )
+    has_changed = pl.col("previous_model_id").is_not_null() & pl.col("previous_model_id").ne_missing(pl.col("model_id"))
+    if unexplained.filter(has_changed).is_empty():
+        return unexplained
     try:
         return winners_table(run.read("selection", keep=False), run.read("details", keep=False), previous)
     except DamageError:
-        unknown = ("previous_margin", "previous_p_behind", "previous_p_ahead")
-        return stored.with_columns(previous_may_stay=True, **dict.fromkeys(unknown, pl.lit(None, pl.Float64)))
+        return unexplained
+
+
+class _Numbering:
+    """Numbers the segments of one run after another."""
+
+    def __init__(self) -> None:
+        self._unused = count()
+        self._by_last_label: dict[str, int] = {}
+        # Segments that were absent when labels changed. Only they can come back under a label that no run links to.
+        self._left_behind: set[str] = set()
+        self._by: Sequence[str] = ()
+        self._labels = pl.Series(dtype=pl.String)
+        self._numbers = pl.Series(dtype=pl.Int64)
+
+    def of_next_run(self, by: Sequence[str], winners: pl.DataFrame) -> pl.Series:
+        if winners["segment"].equals(self._labels):
+            return self._numbers
+        labels = winners["segment"].to_list()
+        respelled = dict(winners["respelled_from", "segment"].drop_nulls().iter_rows())
+        self._relabel(respelled)
+        if respelled or by != self._by:
+            self._left_behind = set(self._by_last_label)
+        if self._left_behind:
+            self._left_behind.difference_update(labels)
+            new = [label for label in labels if label not in self._by_last_label]
+            self._relabel(respellings(self._left_behind, new))
+        for label in labels:
+            if label not in self._by_last_label:
+                self._by_last_label[label] = next(self._unused)
+        self._by = by
+        self._labels = winners["segment"]
+        self._numbers = pl.Series([self._by_last_label[label] for label in labels], dtype=pl.Int64)
+        return self._numbers
+
+    def _relabel(self, respelled: Mapping[str, str]) -> None:
+        for earlier, label in respelled.items():
+            # The first run of a history may name labels of a run that has been deleted.
+            if earlier in self._by_last_label:
+                self._by_last_label[label] = self._by_last_label.pop(earlier)
+                self._left_behind.discard(earlier)

@@ -1,74 +1,70 @@
-"""Reads the tables of earlier stored formats as today's."""
+"""Reads the tables that another version stored as today's."""
 
 from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from modelrank.core.labels import free_name
-from modelrank.core.result import BINS
+from modelrank.core.published import SELECTION_COLUMNS, STAMP, STORED_COLUMNS
 
-# Format 1 knew least squares alone, and always chose rank 1.
-_ADDED_IN_2 = {
-    "hqic": "cast(null as double)",
+FORMAT_VERSION = 2
+TABLES_OF_FORMAT_1 = ("selection", "winners", "violations", "details", "residual_bins")
+# Format 1 knew least squares alone, and always chose rank 1. In SQL, since DuckDB reads old selections by itself.
+_IMPLIED_BY_FORMAT_1 = {
     "edf": "cast(n_predictors + cast(has_intercept as bigint) as double)",
     "n_parameters": "cast(n_predictors + cast(has_intercept as bigint) + 1 as double)",
     "deviance": "rss",
     "null_deviance": "tss",
     "d2": "r2",
     "loo_deviance": "press",
-    "holdout_deviance": "cast(null as double)",
     "holdout_d2": "holdout_r2",
     "dispersion": "sigma * sigma",
-    "actual_to_expected": "cast(null as double)",
-    "p_behind": "cast(null as double)",
     "reason": "case when selected then 'best' end",
-    "family": "cast(null as varchar)",
     "loss": "'squared'",
-    "terms": "cast(null as varchar[])",
-}
-# What each format added to the selection table. In SQL, since DuckDB reads the history of selections by itself.
-_ADDED = {2: _ADDED_IN_2}
-FORMAT_VERSION = max(_ADDED)
-_WINNERS = {
-    **dict.fromkeys(("run_id", "segment", "model_id", "reason", "previous_model_id"), pl.String),
-    "previous_may_stay": pl.Boolean,
-    "previous_margin": pl.Float64,
-    "previous_p_behind": pl.Float64,
-    "previous_p_ahead": pl.Float64,
 }
 
 
-def added_since(version: int) -> dict[str, str]:
-    return {name: sql for later, columns in _ADDED.items() if later > version for name, sql in columns.items()}
+def implied_columns(format_version: int) -> dict[str, str]:
+    """The SQL for those columns of the selection table that follow from the stored ones."""
+    return _IMPLIED_BY_FORMAT_1 if format_version == 1 else {}
 
 
-def renamed_segment_columns(version: int, by: Sequence[str]) -> dict[str, str]:
-    """Those whose names the table now uses itself."""
-    added = list(added_since(version))
-    return {name: free_name(name, by, added) for name in by if name.lower() in added}
+def names_today(stored: Sequence[str], n_by: int) -> list[str]:
+    """The names of a stored selection table's columns. A `by` column gives way to a column that has been added since.
+
+    With one `by` column, `segment, hqic, model_id` becomes `segment, by_hqic, model_id`.
+    """
+    names = list(stored)
+    for place in range(1, 1 + n_by):
+        names[place] = free_name(names[place], names, list(SELECTION_COLUMNS))
+    return names
 
 
-def upgraded(table: str, version: int, read: Callable[[str], pl.DataFrame], by: Sequence[str]) -> pl.DataFrame:
-    if table == "selection" and version < FORMAT_VERSION:
-        stored = read(table).rename(renamed_segment_columns(version, by))
-        added = stored.with_columns(pl.sql_expr(sql).alias(name) for name, sql in added_since(version).items())
-        return added.drop("run_id", "as_of").hstack(added["run_id", "as_of"])
-    if version > 1:
-        return read(table)
-    if table == "winners":
-        return pl.concat(
-            [pl.DataFrame(schema=_WINNERS), read(table).with_columns(reason=pl.lit("best"))], how="diagonal"
+def in_todays_names(table: str, format_version: int, n_by: int, read: Callable[[str], pl.DataFrame]) -> pl.DataFrame:
+    """All that a stored table says. `read` gives any table of the run as it is stored."""
+    frame = read(table)
+    if table == "selection":
+        frame.columns = names_today(frame.columns, n_by)
+        return frame.with_columns(pl.sql_expr(sql).alias(name) for name, sql in implied_columns(format_version).items())
+    if format_version == 1 and table == "winners":
+        return frame.with_columns(reason=pl.lit("best"))
+    if format_version == 1 and table == "details":
+        selection = read("selection")
+        return frame.rename({"adj_r2_order": "size_order"}).with_columns(
+            size_criterion=pl.lit("adj_r2"),
+            size_score=selection["adj_r2"],
+            is_about_zero=~selection["has_intercept"],
         )
-    if table == "details":
-        unknown = dict.fromkeys(("p_behind_selected", "p_ahead_of_selected", "null_pvalue"), pl.lit(None, pl.Float64))
-        return (
-            read(table)
-            .rename({"adj_r2_order": "size_order"})
-            .with_columns(
-                **unknown,
-                size_criterion=pl.lit("adj_r2"),
-                size_score=read("selection")["adj_r2"],
-                is_about_zero=~read("selection")["has_intercept"],
-            )
-        )
-    return pl.DataFrame(schema=BINS[table]) if table == "bands" else read(table)
+    return frame
+
+
+def completed(table: str, frame: pl.DataFrame) -> pl.DataFrame:
+    """With nulls for the columns that it lacks. Columns that this version does not know are kept."""
+    types = STORED_COLUMNS[table]
+    if not frame.width:
+        return pl.DataFrame(schema=types)
+    stored = set(frame.columns)
+    frame = frame.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in types.items() if name not in stored)
+    if "as_of" in types:
+        return frame.drop(list(STAMP)).hstack(frame.select(list(STAMP)))
+    return frame

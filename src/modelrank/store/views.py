@@ -9,10 +9,12 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from modelrank.core.published import STORED_COLUMNS
 from modelrank.stats.standing import overall
 from modelrank.store.connection import SCHEMA, new_connection, quoted
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.request import output_place
+from modelrank.store.segment_columns import beside, segment_columns
 from modelrank.store.selections import every_selection
 from modelrank.store.stored import RunFacts
 from modelrank.store.succession import all_winners
@@ -32,6 +34,11 @@ _CHOOSING: dict[str, object] = {
     "require": [],
 }
 _OLDEST_CLIENT = "v1.0.0"
+# The views that show the `by` columns of all runs, and those of their own columns that the selection table lacks.
+_WITH_SEGMENT_COLUMNS = {
+    "changes": ("is_latest", "previous_model_id", "p_value", "cause"),
+    "winner_history": ("is_latest", "previous_model_id", "changed"),
+}
 
 
 def connect(output_dir: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
@@ -52,9 +59,8 @@ def connect_to(runs: Sequence[StoredRun], with_history: bool) -> duckdb.DuckDBPy
 
 def build_database(runs: Sequence[StoredRun], path: Path) -> None:
     with new_connection() as connection:
-        connection.execute(
-            f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}'); use built; begin"
-        )
+        connection.execute(f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}')")
+        connection.execute("use built; begin")
         _create_views(connection, runs, with_history=False)
         # Closing would checkpoint too, but would not report a full disk.
         connection.execute("commit; checkpoint built")
@@ -62,37 +68,44 @@ def build_database(runs: Sequence[StoredRun], path: Path) -> None:
 
 def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], with_history: bool) -> None:
     """The data goes into real tables, since a view on a file breaks, or reads another file, after a move."""
-
-    def store(name: str, frame: pl.DataFrame) -> None:
-        # DuckDB 1.0 cannot read a stored column whose lists are all empty, so lists are stored as text.
-        lists = [column for column, dtype in frame.schema.items() if dtype == pl.List]
-        connection.register("frame", frame.with_columns(pl.col(lists).list.join("\x1f")).to_arrow())
-        connection.execute(f"create table {SCHEMA}.{'stored_' * bool(lists)}{name} as from frame")
-        connection.unregister("frame")
-        if lists:
-            split = ", ".join(rf"regexp_extract_all({column}, '[^\x1f]+') as {column}" for column in lists)
-            connection.execute(f"create view {SCHEMA}.{name} as select * replace ({split}) from {SCHEMA}.stored_{name}")
-
     connection.execute(f"create schema {SCHEMA}")
-    for table in ("selection", "violations", "details"):
-        store(f"latest_{table}", runs[-1].read(table))
-    store("latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")["gap"]))
-    store("all_winners", all_winners(runs))
-    facts = [
-        {**run.facts.model_dump(include=set(RunFacts.model_fields)), "settings_key": _settings_key(run)} for run in runs
-    ]
-    store(
-        "all_runs",
-        pl.DataFrame(
-            facts, schema_overrides={"seconds": pl.Float64, "replaced_at": pl.Datetime("us", "UTC")}
-        ).with_row_index("run_number", offset=1),
-    )
+    latest = {table: runs[-1].read(table) for table in ("selection", "violations", "details")}
+    for table, frame in latest.items():
+        lists = [name for name, dtype in STORED_COLUMNS[table].items() if dtype == pl.List(pl.String)]
+        _store_with_lists(connection, f"latest_{table}", frame, lists)
+    _store(connection, "latest_overall", overall(latest["selection"], latest["details"]["gap"]))
+    _store(connection, "all_runs", _runs_table(runs))
+    winners = all_winners(runs)
+    _store(connection, "all_winners", winners)
+    segments = segment_columns(runs, winners)
+    for view, taken in _WITH_SEGMENT_COLUMNS.items():
+        _store(connection, f"segments_for_{view}", beside(segments, taken))
     if with_history:
         kind = "view" if runs[-1].place.is_local else "table"
         connection.execute(f"create {kind} {SCHEMA}.all_selections as {every_selection(runs)}")
     for path in sorted(_SQL.glob("*.sql")):
         if with_history or path.stem != _READS_EVERY_RUN:
             connection.execute(f"create view {path.stem} as\n{path.read_text(encoding='utf-8')}")
+
+
+def _store(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
+    connection.register("frame", frame.to_arrow())
+    connection.execute(f"create table {SCHEMA}.{name} as from frame")
+    connection.unregister("frame")
+
+
+def _store_with_lists(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, lists: list[str]) -> None:
+    """DuckDB 1.0 cannot read a stored column whose lists are all empty, so they are stored as text behind a view."""
+    _store(connection, f"stored_{name}", frame.with_columns(pl.col(lists).list.join("\x1f")))
+    split = ", ".join(rf"regexp_extract_all({column}, '[^\x1f]+') as {column}" for column in lists)
+    connection.execute(f"create view {SCHEMA}.{name} as select * replace ({split}) from {SCHEMA}.stored_{name}")
+
+
+def _runs_table(runs: Sequence[StoredRun]) -> pl.DataFrame:
+    shown = set(RunFacts.model_fields)
+    rows = [{**run.facts.model_dump(include=shown), "settings_key": _settings_key(run)} for run in runs]
+    table = pl.DataFrame(rows, schema_overrides={"seconds": pl.Float64, "replaced_at": pl.Datetime("us", "UTC")})
+    return table.with_row_index("run_number", offset=1)
 
 
 def _settings_key(run: StoredRun) -> str:

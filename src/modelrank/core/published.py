@@ -1,0 +1,84 @@
+"""The columns of the tables that a run stores. Readers need them too, so this module does without Pandera.
+
+A column or a table can be added without a new stored format: in a run that lacks it, it reads as null, or as empty.
+"""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from modelrank.core.result import BINS
+from modelrank.stats.figures import FIGURES
+
+Types = Mapping[str, pl.DataType | type[pl.DataType]]
+
+_TEXTS = pl.List(pl.String)
+
+STAMP: Types = {"run_id": pl.String, "as_of": pl.Datetime("us", "UTC")}
+
+SELECTION_COLUMNS: Types = {
+    "segment": pl.String,
+    "model_id": pl.String,
+    "rank": pl.Int64,
+    "selected": pl.Boolean,
+    "ranked_by": pl.String,
+    "delta": pl.Float64,
+    **{name: figure.dtype for name, figure in FIGURES.items() if figure.is_published},
+    "contender": pl.Boolean,
+    "p_worse": pl.Float64,
+    "nested_f": pl.Float64,
+    "nested_pvalue": pl.Float64,
+    "p_behind": pl.Float64,
+    "reason": pl.String,
+    "family": pl.String,
+    "loss": pl.String,
+    "terms": _TEXTS,
+    "flags": _TEXTS,
+}
+
+DETAILS_COLUMNS: Types = {
+    "segment": pl.String,
+    "model_id": pl.String,
+    "explained": pl.Float64,
+    "total": pl.Float64,
+    "gap": pl.Float64,
+    "gap_margin": pl.Float64,
+    "best_on": _TEXTS,
+    "p_behind_selected": pl.Float64,
+    "p_ahead_of_selected": pl.Float64,
+    "null_pvalue": pl.Float64,
+    "is_about_zero": pl.Boolean,
+    "size_criterion": pl.String,
+    "size_score": pl.Float64,
+    "size_order": pl.Int64,
+}
+
+WINNERS_COLUMNS: Types = {
+    "run_id": pl.String,
+    "segment": pl.String,
+    "model_id": pl.String,
+    "reason": pl.String,
+    "previous_model_id": pl.String,
+    "previous_may_stay": pl.Boolean,
+    "previous_margin": pl.Float64,
+    "previous_p_behind": pl.Float64,
+    "previous_p_ahead": pl.Float64,
+    "respelled_from": pl.String,
+}
+
+VIOLATIONS_COLUMNS: Types = {
+    "segment": pl.String,
+    "model_id": pl.String,
+    "rule": pl.String,
+    "n_rows": pl.Int64,
+    "examples": _TEXTS,
+    "message": pl.String,
+}
+
+STORED_COLUMNS: dict[str, Types] = {
+    "selection": {**SELECTION_COLUMNS, **STAMP},
+    "winners": WINNERS_COLUMNS,
+    "violations": {**VIOLATIONS_COLUMNS, **STAMP},
+    "details": DETAILS_COLUMNS,
+    **BINS,
+}
