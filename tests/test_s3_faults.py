@@ -183,7 +183,7 @@ def test_a_stalled_replacement_does_not_damage_the_result_that_another_job_resto
     start = output_with(bucket, ["r"])
     states = []
     for index, (method, path) in enumerate(requests_of_publishing(proxy, start)):
-        if method == "PUT" or "list-type" in path:
+        if method == "PUT" or "list-type" in path or path.endswith("runs/r/selection.parquet"):
             output = start.copy(str(index))
             proxy.arm({index: partial(after_a_rival_restored, output)})
             output.publish(NEW, "r")

@@ -22,7 +22,7 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from modelrank.core.errors import PublishError
+from modelrank.core.errors import ModelrankError, PublishError
 from modelrank.core.layout import DATABASE, MANIFEST, PRIVATE, RUN_FILES, RUNS, SELECTION
 from modelrank.store.database import holds_our_views
 from modelrank.store.objects import REQUESTS_AT_ONCE, Objects, Stored
@@ -104,7 +104,11 @@ class Bucket:
         if pending:
             self._copy_into_runs(pending)
             self._write_journal({})
-        yield
+        try:
+            yield
+        except ModelrankError:
+            self._refuse_if_overtaken()  # a run that is replaced while it is read looks damaged
+            raise
 
     def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
         self._write_journal({f"{RUNS}/{folder}/{name}": content for name, content in files.items()})
