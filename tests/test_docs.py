@@ -18,7 +18,7 @@ import pytest
 import statsmodels.formula.api as smf
 from polars.testing import assert_frame_equal
 from pytest import approx
-from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance
+from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance, root_mean_squared_error
 from utilsforecast.losses import rmse
 
 import modelrank
@@ -34,6 +34,10 @@ RECIPES = FIXTURES / "recipes"
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
+    enter_checkout(tmp_path, monkeypatch)
+
+
+def enter_checkout(tmp_path, monkeypatch):
     """The examples, and what the recipes' R code wrote."""
     for name in ("data", "pipelines"):
         shutil.copytree(ROOT / name, tmp_path / name)
@@ -78,33 +82,69 @@ def test_lake_recipes_leave_the_deleted_winner_out(checkout):
     ] * 2
 
 
-def test_recipes_give_their_tools_own_figures(checkout):
-    statsmodels, sklearn, glum, glm, mixed, broom, tidymodels, nixtla = run_page(ROOT / "docs" / "recipes.md")
-    found, fits, cars = rows(statsmodels["selection"]), statsmodels["fits"], statsmodels["cars"]
-    assert found["linear"]["log_lik"] == approx(fits["linear"].llf)
-    assert found["logged"]["log_lik"] == approx(fits["logged"].llf - fits["logged"].model.endog.sum())
-    means, highs = (sklearn[name].query("model_id == 'boosted'") for name in ("means", "highs"))
-    assert [
-        rows(sklearn[name])["boosted"]["holdout_deviance"] / 32 for name in ("by_deviance", "by_pinball")
-    ] == approx(
-        [mean_tweedie_deviance(means.y, means.fitted, power=1.5), mean_pinball_loss(highs.y, highs.fitted, alpha=0.9)]
-    )
+@pytest.fixture(scope="module")
+def recipes(tmp_path_factory):
+    """What each block of the page gave."""
+    names = ("statsmodels", "test rows", "sklearn", "glum", "r", "broom", "tidymodels", "nixtla")
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        enter_checkout(tmp_path_factory.mktemp("recipes"), monkeypatch)
+        return dict(zip(names, run_page(ROOT / "docs" / "recipes.md"), strict=True))
+
+
+def test_the_statsmodels_recipe_gives_its_likelihoods(recipes):
+    found = rows(recipes["statsmodels"]["selection"])
+    fits = recipes["statsmodels"]["fits"]
+    expected = (fits["linear"].llf, fits["logged"].llf - fits["logged"].model.endog.sum())
+    assert (found["linear"]["log_lik"], found["logged"]["log_lik"]) == approx(expected)
+
+
+def test_the_recipe_for_test_rows_gives_their_weighted_error(recipes):
+    variables = recipes["test rows"]
+    new = variables["cars"][24:]
+    expected = root_mean_squared_error(new.hp, variables["weighted"]["wt"].predict(new), sample_weight=new.disp)
+    assert rows(variables["on_new_cars"])["wt"]["holdout_rmse"] == approx(expected)
+
+
+def test_the_sklearn_recipe_gives_its_deviance(recipes):
+    means = recipes["sklearn"]["means"].query("model_id == 'boosted'")
+    found = rows(recipes["sklearn"]["by_deviance"])["boosted"]["holdout_deviance"]
+    assert found == approx(len(means) * mean_tweedie_deviance(means.y, means.fitted, power=1.5))
+
+
+def test_the_sklearn_recipe_gives_its_pinball_loss(recipes):
+    highs = recipes["sklearn"]["highs"].query("model_id == 'boosted'")
+    found = rows(recipes["sklearn"]["by_pinball"])["boosted"]["holdout_deviance"]
+    assert found == approx(len(highs) * mean_pinball_loss(highs.y, highs.fitted, alpha=0.9))
+
+
+def test_the_glum_recipe_gives_its_aic(recipes):
+    glum = recipes["glum"]
+    cars = glum["cars"]
     assert rows(glum["selection"])["wt+hp"]["aic"] == approx(glum["fit"].aic(cars[["wt", "hp"]], cars["cyl"]))
-    for name, printed in (("glm", glm), ("mixed", mixed)):
-        by_r = pl.read_csv(RECIPES / f"{name}_aic.csv").sort("aic")
-        assert_frame_equal(pl.read_csv(io.StringIO(printed))["model_id", "aic"], by_r, rel_tol=1e-8)
+
+
+def test_the_r_recipe_gives_its_aic(recipes):
+    by_r = pl.read_csv(RECIPES / "claims_aic.csv").sort("aic")
+    assert_frame_equal(pl.read_csv(io.StringIO(recipes["r"]))["model_id", "aic"], by_r, rel_tol=1e-8)
+
+
+def test_the_broom_recipe_gives_the_weighted_adjusted_r2(recipes):
+    cars = recipes["statsmodels"]["cars"]
     weighted = smf.wls("hp ~ wt + qsec", cars, weights=cars.disp).fit()
-    assert f"wt_qsec wins on adjusted R² ({weighted.rsquared_adj:.4f})" in broom
+    assert f"wt_qsec wins on adjusted R² ({weighted.rsquared_adj:.4f})" in recipes["broom"]
+
+
+def test_the_tidymodels_recipe_gives_its_error(recipes):
     best, error = pl.read_csv(RECIPES / "predictions_rmse.csv").sort("rmse").row(0)
-    assert tidymodels.startswith(
-        f"{best}/pre0_mod0_post0 wins on hold-out R² ({1 - error**2 / cars.hp.var(ddof=0):.4f})"
-    )
-    errors = rmse(nixtla["forecasts"].drop(columns="cutoff"), ["Naive", "SeasonalNaive", "HistoricAverage"])
-    wins = errors.set_index("unique_id").idxmin(axis=1).value_counts()
-    assert dict(nixtla["selection"].overall.filter(pl.col("n_selected") > 0)["model_id", "n_selected"].rows()) == dict(
-        wins
-    )
-    assert nixtla["selection"].overall.height == 3
+    r2 = 1 - error**2 / recipes["statsmodels"]["cars"].hp.var(ddof=0)
+    assert recipes["tidymodels"].startswith(f"{best}/pre0_mod0_post0 wins on hold-out R² ({r2:.4f})")
+
+
+def test_the_nixtla_recipe_gives_each_forecaster_its_wins(recipes):
+    forecasters = ["Naive", "SeasonalNaive", "HistoricAverage"]
+    errors = rmse(recipes["nixtla"]["forecasts"].drop(columns="cutoff"), forecasters)
+    wins = errors.set_index("unique_id").idxmin(axis=1).value_counts().reindex(forecasters, fill_value=0)
+    assert dict(recipes["nixtla"]["selection"].overall["model_id", "n_selected"].rows()) == dict(wins)
 
 
 @pytest.mark.parametrize("example", ["mtcars", "randhie", "visits", "airquality"])

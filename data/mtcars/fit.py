@@ -21,5 +21,7 @@ FORMULAS = {
 cars = pd.read_csv(HERE / "mtcars.csv", index_col="car")
 table = modelrank.residual_table({name: smf.ols(formula, cars).fit() for name, formula in FORMULAS.items()})
 table.select("model_id", "row_id", "y", "fitted", "leverage").write_parquet(HERE / "residuals.parquet")
-models = table.select("model_id", "n_predictors", pl.col("terms").list.join("+").replace("", "1"))
+models = table.select(
+    "model_id", "n_predictors", pl.col("terms").str.json_decode(pl.List(pl.String)).list.join("+").replace("", "1")
+)
 models.unique(maintain_order=True).write_csv(HERE / "models.csv")

@@ -51,7 +51,7 @@ def _names(frames: list[pl.DataFrame]) -> dict[int, str]:
 def _place(offset: pl.DataFrame) -> tuple[float, float]:
     """Sorts offsets that are alike next to each other, so that only neighbours need to be compared."""
     direction = np.sin(np.arange(offset.height))
-    return offset["row_id"].hash().sum(), float(direction @ offset["offset"].to_numpy())
+    return float(offset["row_id"].hash().sum()), float(direction @ offset["offset"].to_numpy())
 
 
 def _are_alike(one: pl.DataFrame, other: pl.DataFrame) -> bool:

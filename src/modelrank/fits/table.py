@@ -1,91 +1,88 @@
 """Stacks fitted models into one residual table."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import polars as pl
-import pyarrow as pa
 
 from modelrank.core.errors import InputError
+from modelrank.fits.fit import Fit, Rows
 from modelrank.fits.kinds import read_fit
 from modelrank.fits.logarithms import unlogged
+from modelrank.fits.names import index_ids, response_name, row_ids, term_names
+from modelrank.fits.new_rows import held_out_rows
 from modelrank.fits.offsets import with_offsets
-from modelrank.read.formats.arrow import as_column
-from modelrank.read.formats.table import ALL_ROWS
 from modelrank.read.ids.convert import as_text
 
+_FROM_THE_LIKELIHOOD = ("nonrobust", "eim")
 
-def residual_table(fits: Mapping[str, Any]) -> pl.DataFrame:
-    """One table, ready for `rank`, from fitted statsmodels results by their model ids."""
+
+def residual_table(fits: Mapping[str, Any], *, test: Any = None) -> pl.DataFrame:
+    """One table, ready for `rank`, from fitted statsmodels results by their model ids.
+
+    `test` is a pandas frame of new rows. Each fit predicts all of them, and a `split` column tells them apart.
+    """
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('residual_table takes fitted models by name, as in {"small": fit1, "big": fit2}.')
-    frames = [_rows_of(str(name), fit) for name, fit in fits.items()]
-    if len({frame.schema["row_id"] for frame in frames}) > 1:
-        frames = [frame.with_columns(as_text(frame["row_id"])) for frame in frames]
-    table = pl.concat(unlogged(with_offsets(frames)), how="diagonal")
-    table = table.drop("split", "link", "offset", strict=False)
-    return table.with_columns(pl.col("^sample_weight$").fill_null(1.0))
+    test_ids = None if test is None else _test_ids(test)
+    ids = {}
+    read = {}
+    for name, result in fits.items():
+        read[name] = read_fit(str(name), result)
+        ids[name] = row_ids(str(name), result.model)
+    id_types = {each.dtype for each in (*ids.values(), test_ids) if each is not None}
+    in_one_type = as_text if len(id_types) > 1 else pl.Series.clone
+    frames = []
+    for name, result in fits.items():
+        parts = [_frame(read[name].rows, in_one_type(ids[name]), "train")]
+        if test_ids is not None:
+            parts.append(_frame(held_out_rows(str(name), result, read[name], test), in_one_type(test_ids), "test"))
+        frames.append(_with_facts(pl.concat(parts, how="diagonal"), str(name), result, read[name]))
+    table = pl.concat(unlogged(with_offsets(frames)), how="diagonal").drop("link", "offset", strict=False)
+    table = table.with_columns(pl.col("^sample_weight$").fill_null(1.0))
+    return table.drop("split") if test is None else table
 
 
-def _rows_of(name: str, result: Any) -> pl.DataFrame:
-    fit, model = read_fit(name, result), result.model
-    has_intercept = bool(model.k_constant)
-    is_named = getattr(model, "formula", None) is not None or getattr(model.data.orig_endog, "name", None) is not None
-    is_named = (is_named or hasattr(model.data.orig_endog, "columns")) and isinstance(model.endog_names, str)
-    optional = {"sample_weight": fit.weights, "offset": fit.offset}
-    frame = pl.DataFrame(
-        {
-            "model_id": name,
-            "row_id": _row_labels(name, model),
-            "y": fit.y,
-            "fitted": fit.fitted,
-            "leverage": np.einsum("ij,ij->i", fit.basis, fit.basis),
-            **{column: values for column, values in optional.items() if values is not None},
-        }
-    )
-    return frame.with_columns(
-        n_predictors=pl.lit(fit.basis.shape[1] - has_intercept, pl.Int64),
+def _test_ids(test: Any) -> pl.Series:
+    if not hasattr(test, "loc") or test.ndim != 2 or test.empty:
+        raise InputError("test must be a pandas frame with at least one row. Its index gives the row ids.")
+    if test.index.has_duplicates:
+        raise InputError("The test frame repeats index labels. Give it a unique index.")
+    return index_ids(test.index)
+
+
+def _frame(rows: Rows, ids: pl.Series, split: str) -> pl.DataFrame:
+    columns = {
+        "row_id": ids,
+        "split": split,
+        "y": rows.y,
+        "fitted": rows.fitted,
+        "leverage": rows.leverage,
+        "sample_weight": rows.weights,
+        "offset": rows.offset,
+    }
+    return pl.DataFrame({name: values for name, values in columns.items() if values is not None})
+
+
+def _with_facts(frame: pl.DataFrame, name: str, result: Any, fit: Fit) -> pl.DataFrame:
+    has_intercept = bool(result.model.k_constant)
+    terms = term_names(result.model)
+    return frame.select(pl.lit(name).alias("model_id"), pl.all()).with_columns(
+        n_predictors=pl.lit(fit.n_coefficients - has_intercept, pl.Int64),
         has_intercept=has_intercept,
-        response=pl.lit(model.endog_names if is_named else None, pl.String),
-        terms=pl.lit(_terms(model), pl.List(pl.String)),
+        response=pl.lit(response_name(result.model), pl.String),
+        # As text, since a CSV file holds no lists. A sum would cut a column named `a+b` in two.
+        terms=pl.lit(None if terms is None else json.dumps(terms, ensure_ascii=False), pl.String),
         family=pl.lit(str(fit.family)),
-        link=pl.lit(fit.link.lower()),
-        model_form=pl.lit(f"{fit.link.lower()} link"),
-        split=pl.lit("train"),
+        link=pl.lit(fit.link),
+        model_form=pl.lit(_form(result, fit)),
         **fit.declares,
     )
 
 
-def _row_labels(name: str, model: Any) -> pl.Series:
-    """The data's own labels. Plain arrays have none, so their rows are numbered as they were before any was dropped."""
-    labels = model.data.row_labels
-    if labels is None:
-        dropped = getattr(model.data, "missing_row_idx", [])
-        return pl.Series(np.delete(np.arange(len(model.endog) + len(dropped)), dropped))
-    if labels.has_duplicates:
-        raise InputError(f"The data of {name!r} repeats index labels. Give it a unique index before fitting.")
-    try:
-        levels = [_level(pa.array(labels.get_level_values(i))).alias(str(i)) for i in range(labels.nlevels)]
-    except pa.ArrowException:
-        return pl.Series(labels.map(str).to_list())
-    if len(levels) == 1:
-        return levels[0]
-    escaped = pl.all().str.replace_many({"%": "%25", "/": "%2F"})
-    return pl.DataFrame(map(as_text, levels)).select(pl.concat_str(escaped, separator="/")).to_series()
-
-
-def _level(labels: pa.Array) -> pl.Series:
-    return as_column(labels, pa.field("labels", labels.type)).at(ALL_ROWS)
-
-
-def _terms(model: Any) -> list[str] | None:
-    """The formula's terms, or else the design's named columns. x1, x2 of a plain array name nothing."""
-    spec = getattr(model.data, "model_spec", None) or getattr(model.data, "design_info", None)
-    if spec is not None:
-        names = getattr(spec, "term_names", None) or [str(term) for term in spec.terms]
-        return [name for name in names if name not in ("Intercept", "1")]
-    columns = getattr(model.data.orig_exog, "columns", None)
-    if columns is None or not all(isinstance(column, str) for column in columns):
-        return None
-    return [column for column, varies in zip(columns, np.ptp(model.exog, axis=0) > 0, strict=True) if varies]
+def _form(result: Any, fit: Fit) -> str:
+    parts = [f"{fit.link} link", *fit.traits]
+    if getattr(result, "cov_type", "nonrobust").lower() not in _FROM_THE_LIKELIHOOD:
+        parts.append("robust")
+    return ", ".join(dict.fromkeys(parts))
