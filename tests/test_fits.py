@@ -374,6 +374,7 @@ UNLIKE = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*does not respect the domain")
 @pytest.mark.parametrize("difference", UNLIKE)
 @pytest.mark.parametrize(("of_small", "of_large", "expected"), [(0, 0, 1), (1, 1, 1), (0, 1, 0), (1, 0, 0)])
 def test_only_fits_that_differ_in_nothing_but_their_terms_are_nested(difference, of_small, of_large, expected):

@@ -9,7 +9,7 @@ import modelrank
 from fitted_data import observations
 from modelrank.fits.convergence import is_flagged
 
-pytestmark = pytest.mark.filterwarnings("ignore:::statsmodels", "ignore:::scipy")
+pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ModelWarning")
 
 DATA = observations(300)
 GAMMA = sm.families.Gamma(sm.families.links.Log())

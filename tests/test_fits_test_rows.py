@@ -15,7 +15,10 @@ from support import rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::statsmodels.tools.sm_exceptions.ConvergenceWarning")
 
-DATA = observations(300).eval("nudge = noise / 10")
+DATA = observations(300)
+DATA["nudge"] = DATA.noise / 10
+DATA["label"] = DATA.yes.map({0: "no", 1: "yes"})
+DATA["years"] = DATA.years.astype("float32")
 TRAIN = DATA[:200]
 TEST = DATA[200:]
 POISSON = sm.families.Poisson()
@@ -31,6 +34,7 @@ FITS = {
     "rates": lambda: smf.glm("I(visits / years) ~ x", TRAIN, family=POISSON, var_weights=TRAIN.years).fit(),
     "grouped": lambda: smf.glm("hits + I(trials - hits) ~ x", TRAIN, family=BINOMIAL).fit(),
     "boolean": lambda: smf.glm("I(y > 0) ~ x", TRAIN, family=BINOMIAL).fit(),
+    "classes": lambda: smf.glm("label ~ x", TRAIN.assign(label=TRAIN.label.drop("r199")), family=BINOMIAL).fit(),
     "logit": lambda: smf.logit("yes ~ x", TRAIN, offset=TRAIN.noise).fit(**QUIETLY),
     "probit": lambda: smf.probit("yes ~ x", TRAIN).fit(**QUIETLY),
     "poisson": lambda: smf.poisson("visits ~ x", TRAIN, **OFFSETS).fit(**QUIETLY),
@@ -54,7 +58,7 @@ def test_training_rows_given_as_test_rows_get_their_own_values(kind):
     table = modelrank.residual_table({"m": FITS[kind]()}, test=some).drop("leverage", strict=False)
     again = table.filter(split="test").drop("split")
     trained = table.filter(pl.col("row_id").is_in(list(some.index)), split="train").drop("split")
-    assert_frame_equal(again, trained, check_row_order=False, rel_tol=1e-9)
+    assert_frame_equal(again, trained, check_row_order=False, rel_tol=1e-6)
 
 
 def test_the_hold_out_deviance_is_that_of_statsmodels_predictions():
@@ -98,6 +102,7 @@ def test_a_new_group_gets_the_fixed_effects_alone():
         ("ols", "g"),
         ("wls", "y"),
         ("wls", "w"),
+        ("classes", "label"),
         ("exposure", "years"),
         ("inflated", "x"),
         ("mixed", "group"),
@@ -115,6 +120,8 @@ def test_a_missing_value_is_refused_with_its_row(kind, column):
         ("wls", TEST.drop(columns="y"), "its response y"),
         ("wls", TEST.drop(columns="x"), "name 'x' is not defined"),
         ("ols", TEST.assign(g="new"), "'new'"),
+        ("wls", TEST.assign(y="high"), "its response y"),
+        ("wls", TEST.assign(w="heavy"), "'w' holds no numbers"),
         ("wls", TEST.set_index("g"), "repeats index labels"),
         ("wls", TEST[:0], "at least one row"),
         ("wls", pl.DataFrame({"y": [1.0], "x": [1.0]}), "pandas frame"),

@@ -12,8 +12,7 @@ from modelrank.core.errors import InputError
 from modelrank.fits.fit import Fit, Floats, Rows, floats, offset_of
 
 _NUMPY = patsy.EvalEnvironment([{**vars(np), "np": np, "numpy": np}])
-_KEEP_MISSING = patsy.NAAction(NA_types=[])
-_SLACK = 1e-12
+_SLACK = 1e-6  # statsmodels may have taken a logarithm in Float32
 _N_EXAMPLES = 5
 
 
@@ -60,24 +59,26 @@ class NewRows:
         try:
             predicted = self.result.predict(self.test, **options)
         except Exception as error:  # statsmodels passes on whatever the formula raises
-            cause = str(error.__cause__ or error).splitlines()[0]
+            cause = _first_line(error.__cause__ or error)
             raise self.refusal(cause, "Give the test frame the columns and levels of the training data.") from error
         return floats(predicted.reindex(self.test.index))
 
     def response(self) -> tuple[Floats, Floats]:
         """y, and each row's number of trials, which is 1 unless the response counts successes and failures."""
-        left_side = str(self.result.model.formula).partition("~")[0]
+        model = self.result.model
+        left_side = str(model.formula).partition("~")[0].strip()
         try:
-            known = patsy.dmatrix(f"0 + {left_side}", self.result.model.data.frame, _NUMPY, _KEEP_MISSING)
-            new = floats(patsy.dmatrix(known.design_info, self.test, NA_action=_KEEP_MISSING))
-        except patsy.PatsyError as error:
+            known = patsy.dmatrix(f"0 + {left_side}", model.data.frame, _NUMPY, return_type="dataframe")
+            new = patsy.dmatrix(known.design_info, self.test, return_type="dataframe")
+        except Exception as error:  # patsy passes on some errors of pandas
             raise self.refusal(
-                f"its response {left_side.strip()} cannot be found ({error.message})",
-                "Make the response a column of both frames, without missing values.",
+                f"its response {left_side} cannot be evaluated ({_first_line(error)})",
+                "Make the response a column of both frames, of one type.",
             ) from error
-        if not _are_same(_proportions(floats(known)[self._is_fitted()])[0], np.nan_to_num(self.result.model.endog)):
+        known_y, _ = _proportions(floats(known[known.index.isin(model.data.row_labels)]))
+        if not _are_same(known_y, np.nan_to_num(model.endog)):
             raise self.refusal("its response is not what its formula now gives", "Make it a column, and refit.")
-        return _proportions(new)
+        return _proportions(floats(new.reindex(self.test.index)))
 
     def offset(self) -> Floats:
         """With the logarithm of any exposure."""
@@ -91,15 +92,11 @@ class NewRows:
 
     def weights(self) -> Floats:
         model = self.result.model
-        known = floats(model.var_weights if hasattr(model, "var_weights") else model.weights)
-        return np.ones(len(self.test)) if np.all(known == 1) else self._numbers_like(known, "weights", floats)
+        known = model.var_weights if hasattr(model, "var_weights") else model.weights
+        return self._column_like(floats(known), "weights")
 
     def design_like(self, design: Floats, what: str) -> Floats:
-        columns = [
-            np.full(len(self.test), column[0]) if np.ptp(column) == 0 else self._numbers_like(column, what, floats)
-            for column in floats(design).T
-        ]
-        return np.column_stack(columns)
+        return np.column_stack([self._column_like(column, what) for column in floats(design).T])
 
     def labels_like(self, labels: Any, what: str) -> list[Any]:
         known = list(labels)
@@ -109,9 +106,14 @@ class NewRows:
         self.require(found[0].notna().to_numpy())
         return list(found[0])
 
+    def _column_like(self, known: Floats, what: str) -> Floats:
+        if np.ptp(known) == 0:
+            return np.full(len(self.test), known[0])
+        return self._numbers_like(known, what, floats)
+
     def _numbers_like(self, known: Any, what: str, *transforms: Callable[[Floats], Floats]) -> Floats:
         found = [
-            transform(_numbers(self._column(name, what)))
+            transform(self._new_numbers(name, what))
             for name, column in self._training().select_dtypes(["number", "bool"], "timedelta").items()
             for transform in transforms
             if _are_same(transform(_numbers(column)), floats(known))
@@ -133,12 +135,19 @@ class NewRows:
             raise self.refusal(f"the test frame lacks the column {name!r}, which holds its {what}", "Add it.")
         return self.test[name]
 
-    def _is_fitted(self) -> NDArray[np.bool_]:
-        data = self.result.model.data
-        return np.asarray(data.frame.index.isin(data.row_labels))
+    def _new_numbers(self, name: str, what: str) -> Floats:
+        try:
+            return _numbers(self._column(name, what))
+        except (TypeError, ValueError) as error:
+            raise self.refusal(f"the test frame's column {name!r} holds no numbers", "Convert it.") from error
 
     def _training(self) -> Any:
-        return self.result.model.data.frame[self._is_fitted()]
+        data = self.result.model.data
+        return data.frame[data.frame.index.isin(data.row_labels)]
+
+
+def _first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
 
 
 def _numbers(column: Any) -> Floats:

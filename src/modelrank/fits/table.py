@@ -26,20 +26,16 @@ def residual_table(fits: Mapping[str, Any], *, test: Any = None) -> pl.DataFrame
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('residual_table takes fitted models by name, as in {"small": fit1, "big": fit2}.')
     test_ids = None if test is None else _test_ids(test)
-    ids = {}
-    read = {}
-    for name, result in fits.items():
-        read[name] = read_fit(str(name), result)
-        ids[name] = row_ids(str(name), result.model)
-    id_types = {each.dtype for each in (*ids.values(), test_ids) if each is not None}
-    in_one_type = as_text if len(id_types) > 1 else pl.Series.clone
     frames = []
     for name, result in fits.items():
-        parts = [_frame(read[name].rows, in_one_type(ids[name]), "train")]
+        fit = read_fit(str(name), result)
+        splits = [_frame(fit.rows, row_ids(str(name), result.model), "train")]
         if test_ids is not None:
-            parts.append(_frame(held_out_rows(str(name), result, read[name], test), in_one_type(test_ids), "test"))
-        frames.append(_with_facts(pl.concat(parts, how="diagonal"), str(name), result, read[name]))
-    table = pl.concat(unlogged(with_offsets(frames)), how="diagonal").drop("link", "offset", strict=False)
+            splits.append(_frame(held_out_rows(str(name), result, fit, test), test_ids, "test"))
+        rows = pl.concat(_with_one_id_type(splits), how="diagonal")
+        frames.append(_with_facts(rows, str(name), result, fit))
+    frames = with_offsets(_with_one_id_type(frames))
+    table = pl.concat(unlogged(frames), how="diagonal").drop("link", "offset", strict=False)
     table = table.with_columns(pl.col("^sample_weight$").fill_null(1.0))
     return table.drop("split") if test is None else table
 
@@ -63,6 +59,12 @@ def _frame(rows: Rows, ids: pl.Series, split: str) -> pl.DataFrame:
         "offset": rows.offset,
     }
     return pl.DataFrame({name: values for name, values in columns.items() if values is not None})
+
+
+def _with_one_id_type(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    if len({frame.schema["row_id"] for frame in frames}) == 1:
+        return frames
+    return [frame.with_columns(as_text(frame["row_id"])) for frame in frames]
 
 
 def _with_facts(frame: pl.DataFrame, name: str, result: Any, fit: Fit) -> pl.DataFrame:
