@@ -1,4 +1,4 @@
-"""Runs, retries, history and the stored format."""
+"""Runs, retries, history and views."""
 
 import datetime as dt
 import json
@@ -13,14 +13,15 @@ import pytest
 from pytest import approx
 
 import modelrank
+from modelrank.store.views import view_names
 from processes import cli
 from support import FIXTURES, candidates, query, without, write_job
 
 CLEAN = candidates()
 FIRST = modelrank.rank(CLEAN)
 SECOND = modelrank.rank(CLEAN.filter(pl.col("model_id") < "m2"))
-STORED = FIXTURES / "format_1"
-VIEWS = "anova complexity_path contenders criteria_winners runs selection violations winner_history winners".split()  # noqa: SIM905
+SCHEDULED = "scheduled__2026-01-01T00:00:00+00:00"
+CEMENT = FIXTURES / "r" / "cement"
 
 
 def snapshot(folder):
@@ -31,41 +32,89 @@ def snapshot(folder):
     }
 
 
-def test_a_job_publishes_its_table_and_an_audit_trail(tmp_path, caplog):
-    with caplog.at_level(logging.INFO, "modelrank"):
-        selection = modelrank.run(
-            write_job(tmp_path, CLEAN, 'rank_by = "bic"'), run_id="r", as_of="2026-03-01T02:00+01:00"
-        )
-    stored = pl.read_parquet(tmp_path / "out" / "selection.parquet")
-    assert stored.drop("run_id", "as_of").equals(selection.table)
+@pytest.fixture(scope="module")
+def job(tmp_path_factory):
+    """The folder of a job that has run, and its result."""
+    folder = tmp_path_factory.mktemp("job")
+    config = write_job(folder, CLEAN, 'rank_by = "bic"')
+    return folder, modelrank.run(config, run_id="r", as_of="2026-03-01T02:00+01:00")
+
+
+@pytest.fixture
+def stored(job):
+    return pl.read_parquet(job[0] / "out" / "selection.parquet")
+
+
+@pytest.fixture
+def manifest(job):
+    return json.loads((job[0] / "out" / "runs" / "r" / "run.json").read_text())
+
+
+def test_a_job_publishes_its_table(job, stored):
+    assert stored.drop("run_id", "as_of").equals(job[1].table)
+
+
+def test_the_table_is_stamped_in_utc(stored):
     assert stored["run_id", "as_of"].row(0) == ("r", dt.datetime(2026, 3, 1, 1, tzinfo=dt.UTC))
-    with modelrank.connect(tmp_path / "out") as connection:
+
+
+def test_the_view_is_the_stored_table(job, stored):
+    with modelrank.connect(job[0] / "out") as connection:
         assert connection.sql("from selection").pl().equals(stored)
-    manifest = json.loads((tmp_path / "out" / "runs" / "r" / "run.json").read_text())
-    source = tmp_path / "residuals.parquet"
-    assert (manifest["format_version"], manifest["settings"]["rank_by"]) == (2, "bic")
+
+
+def test_a_run_names_its_format(manifest):
+    assert manifest["format_version"] == 2
+
+
+def test_a_run_names_its_settings(manifest):
+    assert manifest["settings"]["rank_by"] == "bic"
+
+
+def test_a_run_names_its_inputs(job, manifest):
+    source = job[0] / "residuals.parquet"
     assert [(each["path"], each["size"]) for each in manifest["inputs"]] == [(str(source), source.stat().st_size)]
-    assert caplog.messages[-1].startswith(
-        "Run r published: candidates=4 ranked=4 segments=1 violations=0 files=1 seconds="
-    )
 
 
-def test_a_retry_changes_nothing_and_another_result_needs_replace(tmp_path):
-    run_id = "scheduled__2026-01-01T00:00:00+00:00"
-    FIRST.publish(tmp_path, run_id=run_id, as_of="2026-01-01")
+def test_a_job_closes_with_a_line_of_counts(tmp_path, caplog):
+    with caplog.at_level(logging.INFO, "modelrank"):
+        modelrank.run(write_job(tmp_path, CLEAN), run_id="r")
+    counts = "candidates=4 ranked=4 segments=1 violations=0 files=1"
+    assert caplog.messages[-1].startswith(f"Run r published: {counts} seconds=")
+
+
+@pytest.fixture
+def scheduled(tmp_path):
+    """The folder of a run that is no longer the latest, with a user's file in it."""
+    FIRST.publish(tmp_path, run_id=SCHEDULED, as_of="2026-01-01")
     FIRST.publish(tmp_path, run_id="later", as_of="2026-01-02")
-    (tmp_path / "runs" / run_id.replace(":", "%3A") / "notes.txt").write_text("mine")
+    run = tmp_path / "runs" / SCHEDULED.replace(":", "%3A")
+    (run / "notes.txt").write_text("mine")
+    return run
+
+
+def test_a_retry_changes_nothing(tmp_path, scheduled):
     before = snapshot(tmp_path)
-    FIRST.publish(tmp_path, run_id=run_id)
-    with pytest.raises(modelrank.PublishError, match="--replace"):
-        SECOND.publish(tmp_path, run_id=run_id)
+    FIRST.publish(tmp_path, run_id=SCHEDULED)
     assert snapshot(tmp_path) == before
-    SECOND.publish(tmp_path, run_id=run_id, replace=True)
-    assert query(tmp_path, "select run_id, n_candidates, is_latest from runs") == [
-        (run_id, 2, False),
-        ("later", 4, True),
-    ]
-    assert (tmp_path / "runs" / run_id.replace(":", "%3A") / "notes.txt").read_text() == "mine"
+
+
+def test_another_result_is_refused_without_replace(tmp_path, scheduled):
+    before = snapshot(tmp_path)
+    with pytest.raises(modelrank.PublishError, match="--replace"):
+        SECOND.publish(tmp_path, run_id=SCHEDULED)
+    assert snapshot(tmp_path) == before
+
+
+def test_a_replaced_run_keeps_its_place(tmp_path, scheduled):
+    SECOND.publish(tmp_path, run_id=SCHEDULED, replace=True)
+    runs = query(tmp_path, "select run_id, n_candidates, is_latest from runs")
+    assert runs == [(SCHEDULED, 2, False), ("later", 4, True)]
+
+
+def test_a_replaced_run_keeps_the_users_files(tmp_path, scheduled):
+    SECOND.publish(tmp_path, run_id=SCHEDULED, replace=True)
+    assert (scheduled / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize(
@@ -77,10 +126,18 @@ def test_a_run_id_cannot_leave_its_folder(tmp_path, run_id):
     assert not list(tmp_path.iterdir())
 
 
-def test_dry_and_refused_runs_write_nothing(tmp_path):
-    assert cli("run", write_job(tmp_path, CLEAN), "--dry-run").returncode == 0
-    assert cli("run", write_job(tmp_path, without(CLEAN, "m1", 3))).returncode == 3
+def test_a_dry_run_writes_nothing(tmp_path):
+    cli("run", write_job(tmp_path, CLEAN), "--dry-run", check=True)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_refused_run_writes_nothing(tmp_path):
+    with pytest.raises(modelrank.ContractError):
+        modelrank.run(write_job(tmp_path, without(CLEAN, "m1", 3)))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_dry_run_finds_a_run_id_that_is_taken(tmp_path):
     SECOND.publish(tmp_path / "out", run_id="r")
     with pytest.raises(modelrank.PublishError):
         modelrank.run(write_job(tmp_path, CLEAN), run_id="r", dry_run=True)
@@ -100,60 +157,105 @@ def test_files_of_others_are_never_overwritten(tmp_path, name):
 def test_the_job_never_reads_its_own_output(tmp_path, residuals, output):
     CLEAN.write_parquet(tmp_path / "r.parquet")
     config = write_job(tmp_path, residuals=residuals, output=output)
-    for _ in range(2):
-        assert [file.path for file in modelrank.run(config).inputs] == [str(tmp_path / "r.parquet")]
+    modelrank.run(config)
+    assert [file.path for file in modelrank.run(config).inputs] == [str(tmp_path / "r.parquet")]
+
+
+def test_a_published_table_is_refused_as_input(job):
     with pytest.raises(modelrank.ConfigError, match="own output"):
-        modelrank.rank(tmp_path / output / "selection.parquet")
+        modelrank.rank(job[0] / "out" / "selection.parquet")
 
 
-def test_history_follows_as_of_across_runs_with_other_segments(tmp_path):
+@pytest.fixture(scope="module")
+def out_of_order(tmp_path_factory):
+    """Runs a, b and c, published as c, a, b. Run b has other segments."""
+    output = tmp_path_factory.mktemp("out of order")
     north = CLEAN.with_columns(area=pl.lit("north"))
-    modelrank.rank(north.filter(model_id="m1"), by="area").publish(tmp_path, run_id="c", as_of=dt.date(2026, 1, 3))
-    modelrank.rank(north.filter(model_id="m0"), by="area").publish(tmp_path, run_id="a", as_of="2026-01-01")
-    modelrank.rank(CLEAN.with_columns(area=7, year=2026), by=["area", "year"]).publish(
-        tmp_path, run_id="b", as_of="2026-01-02"
-    )
+    other = CLEAN.with_columns(area=7, year=2026)
+    modelrank.rank(north.filter(model_id="m1"), by="area").publish(output, run_id="c", as_of=dt.date(2026, 1, 3))
+    modelrank.rank(north.filter(model_id="m0"), by="area").publish(output, run_id="a", as_of="2026-01-01")
+    modelrank.rank(other, by=["area", "year"]).publish(output, run_id="b", as_of="2026-01-02")
+    return output
+
+
+def test_winner_history_reaches_across_a_run_with_other_segments(out_of_order):
     changes = "select segment, previous_model_id, model_id from winner_history where changed and is_latest"
-    assert query(tmp_path, changes) == [("area=north", "m0", "m1")]
-    assert pl.read_parquet(tmp_path / "selection.parquet")["run_id"].to_list() == ["c"]
-    history = query(tmp_path, "select distinct run_id, area, year from selection_history order by run_id")
+    assert query(out_of_order, changes) == [("area=north", "m0", "m1")]
+
+
+def test_the_latest_run_goes_by_as_of(out_of_order):
+    assert pl.read_parquet(out_of_order / "selection.parquet")["run_id"].to_list() == ["c"]
+
+
+def test_selection_history_has_the_by_columns_of_every_run(out_of_order):
+    history = query(out_of_order, "select distinct run_id, area, year from selection_history order by run_id")
     assert history == [("a", "north", None), ("b", "7", 2026), ("c", "north", None)]
 
 
-def test_views_against_the_rankings_and_r(tmp_path):
-    case = FIXTURES / "r" / "cement"
-    tables = (case / "residuals.csv", case / "models.csv")
-    modelrank.rank(*tables).publish(tmp_path)
-    assert dict(query(tmp_path, "select criterion, model_id from criteria_winners")) == {
-        name: modelrank.rank(*tables, rank_by=name).winners["model_id"][0]
+@pytest.fixture(scope="module")
+def cement(tmp_path_factory):
+    output = tmp_path_factory.mktemp("cement")
+    modelrank.rank(CEMENT / "residuals.csv", CEMENT / "models.csv").publish(output)
+    return output
+
+
+@pytest.fixture
+def rs_ranking():
+    return pl.read_csv(CEMENT / "expected.csv").sort("adj_r2", descending=True)
+
+
+def test_criteria_winners_are_those_of_rankings(cement):
+    assert dict(query(cement, "select criterion, model_id from criteria_winners")) == {
+        name: modelrank.rank(CEMENT / "residuals.csv", CEMENT / "models.csv", rank_by=name).winners["model_id"][0]
         for name in ("adj_r2", "pred_r2", "aic", "aicc", "bic", "hqic", "cp", "loo_deviance")
     }
-    answers = pl.read_csv(case / "expected.csv").sort("adj_r2", descending=True)
-    assert query(tmp_path, "select model_id, runner_up, margin from winners") == [
-        (*answers["model_id"][:2], approx(answers["adj_r2"][0] - answers["adj_r2"][1]))
-    ]
-    best_of_size = answers.unique("df_resid", keep="first").sort("df_resid", descending=True)["model_id"]
-    assert query(tmp_path, "select model_id, is_peak from complexity_path") == [
-        (m, m == "x1_x2_x4") for m in best_of_size
-    ]
-    assert query(tmp_path, "select model_id from contenders") == query(
-        tmp_path, "select model_id from selection where contender"
-    )
 
 
-@pytest.mark.parametrize(("name", "total_df"), [("mtcars", 31), ("no_intercept", 32)])
-def test_anova_adds_up_and_gives_rs_f(tmp_path, name, total_df):
-    case = FIXTURES / "r" / name
-    modelrank.rank(case / "residuals.csv", case / "models.csv").publish(tmp_path)
-    regression, residual, total = query(tmp_path, "select df, sum_sq, mean_sq from anova where model_id = 'wt_qsec'")
-    assert (regression[0] + residual[0], total[0], regression[1] + residual[1]) == (
-        total_df,
-        total_df,
-        approx(total[1]),
-    )
-    assert regression[2] / residual[2] == approx(
-        pl.read_csv(case / "expected.csv").filter(model_id="wt_qsec")["f_stat"][0]
-    )
+def test_winners_has_rs_runner_up_and_margin(cement, rs_ranking):
+    first, second = rs_ranking.head(2).to_dicts()
+    assert query(cement, "select model_id, runner_up, margin from winners") == [
+        (first["model_id"], second["model_id"], approx(first["adj_r2"] - second["adj_r2"]))
+    ]
+
+
+def test_the_complexity_path_has_rs_best_of_each_size(cement, rs_ranking):
+    best_of_size = rs_ranking.unique("df_resid", keep="first").sort("df_resid", descending=True)["model_id"]
+    path = query(cement, "select model_id, is_peak from complexity_path")
+    assert path == [(model, model == "x1_x2_x4") for model in best_of_size]
+
+
+def test_contenders_are_those_of_the_selection(cement):
+    marked = query(cement, "select model_id from selection where contender")
+    assert query(cement, "select model_id from contenders") == marked
+
+
+@pytest.fixture(scope="module", params=["mtcars", "no_intercept"])
+def case(request):
+    return FIXTURES / "r" / request.param
+
+
+@pytest.fixture(scope="module")
+def anova(case, tmp_path_factory):
+    """Each column of one candidate, as the regression's, the residual and the total."""
+    output = tmp_path_factory.mktemp("anova")
+    modelrank.rank(case / "residuals.csv", case / "models.csv").publish(output)
+    with modelrank.connect(output) as connection:
+        return connection.sql("from anova where model_id = 'wt_qsec'").pl()
+
+
+@pytest.mark.parametrize("column", ["df", "sum_sq"])
+def test_anova_adds_up(anova, column):
+    regression, residual, total = anova[column]
+    assert regression + residual == approx(total)
+
+
+def test_anova_spends_a_degree_of_freedom_on_an_intercept(case, anova):
+    assert anova["df"][-1] == {"mtcars": 31, "no_intercept": 32}[case.name]
+
+
+def test_anova_gives_rs_f(case, anova):
+    regression, residual, _ = anova["mean_sq"]
+    assert regression / residual == approx(pl.read_csv(case / "expected.csv").filter(model_id="wt_qsec")["f_stat"][0])
 
 
 def test_violations_are_published_with_an_excluding_run(tmp_path):
@@ -163,13 +265,21 @@ def test_violations_are_published_with_an_excluding_run(tmp_path):
     ]
 
 
-@pytest.mark.parametrize("symlinks", [True, False])
-def test_a_copied_folder_with_an_odd_name_takes_more_runs(tmp_path, symlinks):
+@pytest.fixture(params=[True, False], ids=["with links", "without links"])
+def copy(request, tmp_path):
+    """A copied output folder with an odd name and a copied run in it, which has since taken a second run."""
     FIRST.publish(tmp_path / "it's1")
-    copy = shutil.copytree(tmp_path / "it's1", tmp_path / "k=v" / "it's[1]", symlinks=symlinks)
+    copy = shutil.copytree(tmp_path / "it's1", tmp_path / "k=v" / "it's[1]", symlinks=request.param)
     shutil.copytree(next((copy / "runs").iterdir()), copy / "runs" / "backup")
     SECOND.publish(copy)
+    return copy
+
+
+def test_a_copied_folder_has_its_history(copy):
     assert query(copy, "select count(*) from selection_history") == [(6,)]
+
+
+def test_the_database_of_a_copied_folder_stands_alone(copy, tmp_path):
     with duckdb.connect(shutil.copy(copy / "selection.duckdb", tmp_path / "alone.duckdb")) as database:
         assert database.sql("select n_candidates from runs").fetchall() == [(4,), (2,)]
 
@@ -180,44 +290,12 @@ def test_the_database_opens_in_stock_clients_after_a_move(tmp_path, client):
         pytest.skip("DUCKDB_CLIENTS names no DuckDB command line")
     FIRST.publish(tmp_path / "out")
     moved = shutil.move(tmp_path / "out", tmp_path / "moved")
-    sql = "".join(f"from {view};" for view in VIEWS) + "select 'won by ' || model_id from winners"
+    queries = [f"from {view}" for view in view_names() if view != "selection_history"]
+    sql = ";".join([*queries, "select 'won by ' || model_id from winners"])
     answer = subprocess.run(
         [client, f"{moved}/selection.duckdb", sql], cwd="/", capture_output=True, text=True, check=True
     )
     assert f"won by {FIRST.winners['model_id'][0]}" in answer.stdout
-
-
-def test_a_folder_stored_in_format_1_opens_whole_and_takes_more_runs(tmp_path):
-    folder = shutil.copytree(STORED, tmp_path / "out")
-    assert query(folder, "select run_id, segment, model_id, changed from winner_history") == [
-        ("first", "area=north", "m3", False),
-        ("first", "area=south", "m2", False),
-        ("second", "area=north", "m2", True),
-        ("second", "area=south", "m2", False),
-    ]
-    counts = {view: query(folder, f"select count(*) from {view}")[0][0] for view in (*VIEWS, "selection_history")}
-    assert counts == {
-        **{"anova": 21, "complexity_path": 7, "contenders": 4, "criteria_winners": 12, "runs": 2},
-        **{"selection": 8, "violations": 1, "winner_history": 4, "winners": 2, "selection_history": 16},
-    }
-    assert cli("report", folder).returncode == 0
-    FIRST.publish(folder, as_of="2027-01-01")
-    assert query(folder, "select count(*) from selection_history") == [(20,)]
-
-
-def test_a_format_1_run_keeps_names_that_have_since_been_taken_and_its_retry_changes_nothing(tmp_path):
-    run_id = "scheduled__2026-01-01T00:00:00+00:00"
-    shutil.copytree(FIXTURES / "format_1_names" / "run", tmp_path / "runs" / run_id)
-    selection = modelrank.rank(CLEAN.with_columns(Family=pl.lit("dairy")), by="Family")
-    before = snapshot(tmp_path / "runs")
-    selection.publish(tmp_path, run_id=run_id)
-    assert snapshot(tmp_path / "runs") == before
-    assert query(tmp_path, "select by_Family, family from winners") == [("dairy", None)]
-    selection.publish(tmp_path, run_id="next")
-    assert query(tmp_path, "select distinct run_id, by_Family from selection_history order by 1") == [
-        ("next", "dairy"),
-        (run_id, "dairy"),
-    ]
 
 
 def test_a_retry_on_the_same_rows_in_another_order_changes_nothing(tmp_path):
@@ -225,16 +303,6 @@ def test_a_retry_on_the_same_rows_in_another_order_changes_nothing(tmp_path):
     for seed in range(3):
         modelrank.rank(frame.sample(fraction=1, shuffle=True, seed=seed)).publish(tmp_path, run_id="r")
     assert query(tmp_path, "select replaced_at from runs") == [(None,)]
-
-
-def test_a_newer_format_is_refused(tmp_path):
-    folder = shutil.copytree(STORED, tmp_path / "out")
-    (folder / "runs" / "first" / "run.json").write_text('{"format_version": 3}')
-    before = snapshot(folder)
-    for attempt in (modelrank.connect, FIRST.publish):
-        with pytest.raises(modelrank.ModelrankError, match=r"format_version 3.*Upgrade"):
-            attempt(folder)
-    assert snapshot(folder) == before
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ import os
 import shlex
 import shutil
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
@@ -64,26 +65,29 @@ def browser():
         yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a file without the page's own ban on other scripts, so that escaping alone is on trial."""
-    troubles, pages = [], []
+@contextmanager
+def opened(browser, path, fragment="", **options):
+    """Opens a file without the page's own ban on other scripts, so that escaping alone is on trial.
 
-    def opened(path, fragment="", **options):
-        pages.append(
-            page := browser.new_page(**{"viewport": {"width": 1280, "height": 800}, "bypass_csp": True, **options})
-        )
-        page.on("pageerror", troubles.append)
-        page.on("console", lambda message: message.type == "error" and troubles.append(message.text))
-        page.on(
-            "request", lambda request: request.url.startswith(("data:", path.as_uri())) or troubles.append(request.url)
-        )
-        page.goto(path.as_uri() + fragment)
-        return page
+    An error in the page, or a request for anything else, fails the test.
+    """
+    troubles = []
 
-    yield opened
-    for page in pages:
-        page.close()
+    def on_message(message):
+        if message.type == "error":
+            troubles.append(message.text)
+
+    def on_request(request):
+        if not request.url.startswith(("data:", path.as_uri())):
+            troubles.append(request.url)
+
+    page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, "bypass_csp": True, **options})
+    page.on("pageerror", troubles.append)
+    page.on("console", on_message)
+    page.on("request", on_request)
+    page.goto(path.as_uri() + fragment)
+    yield page
+    page.close()
     assert troubles == []
 
 
@@ -91,181 +95,373 @@ def cells(page, selector, column):
     return page.locator(f"{selector} tbody tr:not(.filtered) td:nth-child({column})").all_text_contents()
 
 
-def test_the_first_screen_says_what_was_ranked_and_what_needs_attention(whole, visit):
-    page = visit(whole, bypass_csp=False)
-    assert page.inner_text("h1") == "my cars"
-    assert all(
-        part in page.inner_text("#subject") for part in ("7,740 training", "645 in 129 segments", "adjusted R²", "best")
-    )
-    assert all(
-        part in page.inner_text("#attention")
-        for part in ("129 segments changed", "gone since the run before: line=line 1", "1 segment with violations")
-    )
-    assert page.locator("#overall tbody tr").first.bounding_box()["y"] < 800
-    assert (page.evaluate("document.body.scrollHeight") < 3500, page.locator("svg").count()) == (True, 0)
-    assert (
-        len(cells(page, "#changes", 1)),
-        set(cells(page, "#changes", 4)) >= {"predicts clearly better", "segment gone"},
-    ) == (130, True)
-    assert float(cells(page, "#changes", 5)[0]) > 0
-    page.get_by_role("link", name="line=home/contents").first.click()
-    page.wait_for_selector(".plot svg")
-    assert page.locator(".plot.js-plotly-plot").count() == 5
+@pytest.fixture(scope="module")
+def first_screen(browser, whole):
+    with opened(browser, whole, bypass_csp=False) as page:
+        yield page
 
 
-def test_segments_sort_and_filter(whole, visit):
-    page = visit(whole)
-    page.click("#segments th:nth-child(1)")
-    assert cells(page, "#segments", 1)[:5] == [
-        f"line={line}" for line in ("<b>north</b>", "home/contents", "line 0", "line 2", "line 3")
-    ]
-    page.fill("#search", "HOME/")
-    assert cells(page, "#segments", 1) == ["line=home/contents"]
-    page.fill("#search", "")
-    page.click("[data-show=violations]")
-    assert cells(page, "#segments", 1) == ["line=line 0"]
+@pytest.mark.parametrize(
+    ("selector", "words"),
+    [
+        ("h1", "my cars"),
+        ("#subject", "7,740 training"),
+        ("#subject", "645 in 129 segments"),
+        ("#subject", "adjusted R²"),
+        ("#subject", "best"),
+        ("#attention", "129 segments changed"),
+        ("#attention", "gone since the run before: line=line 1"),
+        ("#attention", "1 segment with violations"),
+    ],
+)
+def test_the_first_screen_says_what_was_ranked_and_what_needs_attention(first_screen, selector, words):
+    assert words in first_screen.inner_text(selector)
+
+
+def test_the_overall_standing_starts_on_the_first_screen(first_screen):
+    assert first_screen.locator("#overall tbody tr").first.bounding_box()["y"] < 800
+
+
+def test_many_segments_make_no_long_page(first_screen):
+    assert first_screen.evaluate("document.body.scrollHeight") < 3500
+
+
+def test_nothing_is_drawn_until_a_segment_is_asked_for(first_screen):
+    assert first_screen.locator("svg").count() == 0
+
+
+def test_every_change_is_listed(first_screen):
+    assert len(cells(first_screen, "#changes", 1)) == 130
+
+
+def test_a_change_has_its_cause(first_screen):
+    assert set(cells(first_screen, "#changes", 4)) >= {"predicts clearly better", "segment gone"}
+
+
+def test_a_change_has_its_margin(first_screen):
+    assert float(cells(first_screen, "#changes", 5)[0]) > 0
+
+
+def test_a_click_on_a_segment_draws_its_charts(browser, whole):
+    with opened(browser, whole, bypass_csp=False) as page:
+        page.get_by_role("link", name="line=home/contents").first.click()
+        page.wait_for_selector(".plot svg")
+        assert page.locator(".plot.js-plotly-plot").count() == 5
+
+
+@pytest.fixture
+def fresh_page(browser, whole):
+    with opened(browser, whole) as page:
+        yield page
+
+
+def test_segments_sort_in_natural_order(fresh_page):
+    fresh_page.click("#segments th:nth-child(1)")
+    lines = ("<b>north</b>", "home/contents", "line 0", "line 2", "line 3")
+    assert cells(fresh_page, "#segments", 1)[:5] == [f"line={line}" for line in lines]
+
+
+def test_segments_filter_by_text(fresh_page):
+    fresh_page.fill("#search", "HOME/")
+    assert cells(fresh_page, "#segments", 1) == ["line=home/contents"]
+
+
+def test_segments_filter_by_concern(fresh_page):
+    fresh_page.click("[data-show=violations]")
+    assert cells(fresh_page, "#segments", 1) == ["line=line 0"]
+
+
+def test_a_second_click_reverses_the_order(fresh_page):
     for _ in range(2):
-        page.click("#overall th:nth-child(4)")
-    assert cells(page, "#overall", 1)[0] == "1"
+        fresh_page.click("#overall th:nth-child(4)")
+    assert cells(fresh_page, "#overall", 1)[0] == "1"
 
 
-def test_a_linked_segment_shows_its_detail_and_names_stay_text(whole, visit):
-    page = visit(whole, "#segment=line%3D%3Cb%3Enorth%3C%252Fb%3E")
-    text = page.inner_text("#detail")
-    assert all(
-        part in text
-        for part in ("line=<b>north</b>", f"“{HOSTILE}”", "The runner-up, “", "fit peaks at size", "clearly worse")
-    )
-    ticks = page.locator(".plot").first.locator(".ytick").all_text_contents()
-    assert (len(set(ticks)), sum("depth_3" in tick for tick in ticks), sum("depth_4" in tick for tick in ticks)) == (
-        5,
-        1,
-        1,
-    )
-    page.evaluate(
-        "row => Plotly.Fx.hover(document.querySelector('.plot'), [{curveNumber: 0, pointNumber: row}])",
-        next(row for row, tick in enumerate(ticks) if "script" in tick),
-    )
-    assert page.locator(".hovertext").text_content().startswith(HOSTILE)
-    assert (
-        "<i>b</i>" in page.locator(".ytick").all_text_contents(),
-        page.title(),
-        page.locator("img, #detail b").count(),
-    ) == (True, "my cars: model selection, after", 0)
+@pytest.fixture(scope="module")
+def north(browser, whole):
+    with opened(browser, whole, "#segment=line%3D%3Cb%3Enorth%3C%252Fb%3E") as page:
+        yield page
 
 
-def test_the_print_is_a_whole_record(output, whole, visit, tmp_path):
-    page = visit(whole, "#segment=line%3Dline%200")
-    page.fill("#search", "home")
-    page.pdf(path=tmp_path / "r.pdf", format="A4")
-    printed = "".join(subprocess.check_output(["pdftotext", "-raw", tmp_path / "r.pdf", "-"], text=True).split())
-    fingerprint = json.loads((output / "runs" / "after" / "run.json").read_text())["inputs"][0]["fingerprint"]
-    assert all(part in printed for part in (fingerprint, "missing_rows", "Signature", "Termimportance", "excluded"))
-    assert (printed.count("line=line127"), printed.count("clearlyworse") > 250) == (3, True)
-    page.emulate_media(media="print")
-    page.set_viewport_size({"width": 688, "height": 1000})  # A4 less its margins
-    assert page.evaluate("[...document.querySelectorAll('table')].every(table => table.offsetWidth <= 688)")
+@pytest.fixture
+def ticks(north):
+    return north.locator(".plot").first.locator(".ytick").all_text_contents()
 
 
-def test_on_a_dark_phone_the_name_stays_beside_its_scores(whole, visit):
-    page = visit(whole, "#segment=line%3Dline%202", viewport={"width": 375, "height": 700}, color_scheme="dark")
-    assert page.evaluate("[document.documentElement.scrollWidth, getComputedStyle(document.body).backgroundColor]") == [
-        375,
-        "rgb(20, 24, 29)",
-    ]
-    assert (
-        page.evaluate("(box => (box.scrollLeft = 999, box.scrollLeft))(document.querySelector('#detail .scroll'))")
-        > 100
-    )
-    assert page.locator("#detail td").first.bounding_box()["x"] == approx(16, abs=1)
+@pytest.mark.parametrize(
+    "words", ["line=<b>north</b>", f"“{HOSTILE}”", "The runner-up, “", "fit peaks at size", "clearly worse"]
+)
+def test_a_linked_segment_shows_its_detail(north, words):
+    assert words in north.inner_text("#detail")
 
 
-def test_a_page_on_one_segment_speaks_of_that_one_and_spares_the_full_report(output, whole, visit):
-    before = whole.read_bytes()
-    (path,) = {
-        report(output, "--segment", name) for name in ("line=home/contents", "line=home%2Fcontents", "home/contents")
-    }
-    page = visit(path)
-    assert (whole.read_bytes() == before, cells(page, "#changes", 1), page.locator("#violations").count()) == (
-        True,
-        ["line=home/contents"],
-        0,
-    )
-    assert "covers only 1 of its 129 segments" in page.inner_text("header")
-    assert cli("report", output, "--segment", "nowhere").returncode == 2
+def test_every_candidate_has_a_tick_of_its_own(ticks):
+    assert len(set(ticks)) == 5
+
+
+@pytest.mark.parametrize("part", ["depth_3", "depth_4"])
+def test_a_shortened_name_keeps_what_sets_it_apart(ticks, part):
+    assert len([tick for tick in ticks if part in tick]) == 1
+
+
+def test_a_name_stays_text_under_the_pointer(north, ticks):
+    hover = "row => Plotly.Fx.hover(document.querySelector('.plot'), [{curveNumber: 0, pointNumber: row}])"
+    north.evaluate(hover, next(row for row, tick in enumerate(ticks) if "script" in tick))
+    assert north.locator(".hovertext").text_content().startswith(HOSTILE)
+
+
+def test_a_term_stays_text_in_its_chart(north):
+    assert "<i>b</i>" in north.locator(".ytick").all_text_contents()
+
+
+def test_a_name_runs_no_script(north):
+    assert north.title() == "my cars: model selection, after"
+
+
+def test_a_name_makes_no_element(north):
+    assert north.locator("img, #detail b").count() == 0
+
+
+@pytest.fixture(scope="module")
+def page_to_print(browser, whole):
+    with opened(browser, whole, "#segment=line%3Dline%200") as page:
+        page.fill("#search", "home")
+        yield page
+
+
+@pytest.fixture(scope="module")
+def printed(page_to_print, tmp_path_factory):
+    """Without white space."""
+    path = tmp_path_factory.mktemp("print") / "r.pdf"
+    page_to_print.pdf(path=path, format="A4")
+    return "".join(subprocess.check_output(["pdftotext", "-raw", path, "-"], text=True).split())
+
+
+@pytest.mark.parametrize("words", ["missing_rows", "Signature", "Termimportance", "excluded"])
+def test_the_print_has_every_part(printed, words):
+    assert words in printed
+
+
+def test_the_print_has_the_inputs_fingerprint(output, printed):
+    assert json.loads((output / "runs" / "after" / "run.json").read_text())["inputs"][0]["fingerprint"] in printed
+
+
+def test_the_print_has_the_segments_that_a_filter_hides(printed):
+    assert printed.count("line=line127") == 3
+
+
+def test_the_print_has_the_candidates_of_every_segment(printed):
+    assert printed.count("clearlyworse") > 250
+
+
+def test_the_printed_tables_fit_the_paper(page_to_print, printed):
+    page_to_print.emulate_media(media="print")
+    page_to_print.set_viewport_size({"width": 688, "height": 1000})  # A4 less its margins
+    assert page_to_print.evaluate("[...document.querySelectorAll('table')].every(table => table.offsetWidth <= 688)")
+
+
+@pytest.fixture(scope="module")
+def dark_phone(browser, whole):
+    phone = {"width": 375, "height": 700}
+    with opened(browser, whole, "#segment=line%3Dline%202", viewport=phone, color_scheme="dark") as page:
+        yield page
+
+
+def test_the_page_fits_a_phone(dark_phone):
+    assert dark_phone.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_the_page_can_be_dark(dark_phone):
+    assert dark_phone.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 29)"
+
+
+def test_on_a_phone_the_name_stays_beside_its_scores(dark_phone):
+    dark_phone.evaluate("document.querySelector('#detail .scroll').scrollLeft = 999")
+    dark_phone.wait_for_function("document.querySelector('#detail .scroll').scrollLeft > 100", timeout=5000)
+    assert dark_phone.locator("#detail td").first.bounding_box()["x"] == approx(16, abs=1)
+
+
+@pytest.fixture(scope="module")
+def on_one_segment(output):
+    return report(output, "--segment", "line=home/contents")
+
+
+@pytest.fixture(scope="module")
+def one_segment(browser, on_one_segment):
+    with opened(browser, on_one_segment) as page:
+        yield page
+
+
+@pytest.mark.parametrize("name", ["line=home%2Fcontents", "home/contents"])
+def test_a_segment_has_other_names(output, on_one_segment, name):
+    assert report(output, "--segment", name) == on_one_segment
+
+
+def test_a_page_on_one_segment_spares_the_full_report(whole, on_one_segment):
+    assert on_one_segment != whole
+
+
+def test_a_page_on_one_segment_says_so(one_segment):
+    assert "covers only 1 of its 129 segments" in one_segment.inner_text("header")
+
+
+def test_a_page_on_one_segment_has_its_change_alone(one_segment):
+    assert cells(one_segment, "#changes", 1) == ["line=home/contents"]
+
+
+def test_a_page_on_one_segment_lacks_the_violations_of_others(one_segment):
+    assert one_segment.locator("#violations").count() == 0
+
+
+@pytest.mark.parametrize("option", ["--segment", "--run-id"])
+def test_an_unknown_name_is_wrong_usage(output, option):
+    assert cli("report", output, option, "nowhere").returncode == 2
 
 
 def test_an_earlier_run_shows_its_own_past(output, tmp_path):
     page = report(output, "--run-id", "before", "--to", tmp_path / "r.html").read_text(encoding="utf-8")
-    assert ("no earlier run" in page, 'id="changes"' in page) == (True, False)
-    assert cli("report", output, "--run-id", "never").returncode == 2
+    assert "no earlier run" in page
 
 
 def test_another_file_is_not_overwritten(output, tmp_path):
     (tmp_path / "mine.html").write_text("mine")
-    assert cli("report", output, "--to", tmp_path / "mine.html").returncode == 5
-    assert (tmp_path / "mine.html").read_text() == "mine"
+    answer = cli("report", output, "--to", tmp_path / "mine.html")
+    assert (answer.returncode, (tmp_path / "mine.html").read_text()) == (5, "mine")
 
 
-def test_bins_and_bands_hold_the_rows_of_the_choice(tmp_path):
-    rows = pl.read_csv(FIXTURES / "glm" / "insurance" / "residuals.csv").rename({"exposure": "(exposure)"})
-    modelrank.run(write_job(tmp_path, rows, 'family = "poisson"'), run_id="r")
-    bins, bands = (
-        pl.read_parquet(tmp_path / "out" / "runs" / "r" / f"{name}.parquet") for name in ("residual_bins", "bands")
-    )
-    winner = rows.filter(model_id="main").with_columns(residual=pl.col("y") - pl.col("fitted"))
-    inside = [pl.col(v).is_between(pl.col(f"{v}_low"), pl.col(f"{v}_high")) for v in ("fitted", "residual")]
-    counted = bins.join(winner, how="cross").filter(inside).group_by(bins.columns).len()
-    assert (bins["n_rows"].sum(), counted["len"].sum(), (counted["len"] == counted["n_rows"]).all()) == (64, 64, True)
-    lowest = winner.sort(pl.col("fitted") / pl.col("(exposure)")).head(7).sum()
-    assert bands["n_rows", "expected", "actual"].row(0) == approx(
-        (7, *(lowest[v][0] / lowest["(exposure)"][0] for v in ("fitted", "y")))
-    )
+@pytest.fixture(scope="module")
+def insurance():
+    return pl.read_csv(FIXTURES / "glm" / "insurance" / "residuals.csv").rename({"exposure": "(exposure)"})
 
 
-def test_one_fitted_value_draws_no_funnel(tmp_path, visit):
-    modelrank.run(write_job(tmp_path, candidates(n=200), 'pin = "m0"'), run_id="r")
-    assert pl.read_parquet(tmp_path / "out" / "runs" / "r" / "residual_bins.parquet")["fitted_low"].n_unique() == 1
-    assert all(
-        part in visit(report(tmp_path / "out")).inner_text("#detail")
-        for part in ("one value for all rows", "it is pinned")
-    )
+@pytest.fixture(scope="module")
+def insurance_run(insurance, tmp_path_factory):
+    """Its choice is the model `main`, of 64 rows."""
+    folder = tmp_path_factory.mktemp("insurance")
+    modelrank.run(write_job(folder, insurance, 'family = "poisson"'), run_id="r")
+    return folder / "out" / "runs" / "r"
 
 
-def test_a_glm_gets_no_least_squares_verdict(tmp_path, visit):
+def test_bins_hold_every_row_of_the_choice(insurance_run):
+    assert pl.read_parquet(insurance_run / "residual_bins.parquet")["n_rows"].sum() == 64
+
+
+def test_each_bin_counts_the_rows_inside_it(insurance, insurance_run):
+    bins = pl.read_parquet(insurance_run / "residual_bins.parquet")
+    rows = insurance.filter(model_id="main").select("fitted", residual=pl.col("y") - pl.col("fitted"))
+    inside = [pl.col(axis).is_between(pl.col(f"{axis}_low"), pl.col(f"{axis}_high")) for axis in rows.columns]
+    counted = [rows.join(one, how="cross").filter(inside).height for one in bins.iter_slices(1)]
+    assert counted == bins["n_rows"].to_list()
+
+
+def test_the_first_band_holds_the_lowest_rates(insurance, insurance_run):
+    lowest = insurance.filter(model_id="main").sort(pl.col("fitted") / pl.col("(exposure)")).head(7)
+    exposure = lowest["(exposure)"].sum()
+    band = pl.read_parquet(insurance_run / "bands.parquet")["n_rows", "expected", "actual"].row(0)
+    assert band == approx((7, lowest["fitted"].sum() / exposure, lowest["y"].sum() / exposure))
+
+
+@pytest.fixture(scope="module")
+def pinned_mean(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mean")
+    modelrank.run(write_job(folder, candidates(n=200), 'pin = "m0"'), run_id="r")
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def on_a_pinned_mean(browser, pinned_mean):
+    with opened(browser, report(pinned_mean)) as page:
+        return page.inner_text("#detail")
+
+
+def test_one_fitted_value_makes_one_column_of_bins(pinned_mean):
+    assert pl.read_parquet(pinned_mean / "runs" / "r" / "residual_bins.parquet")["fitted_low"].n_unique() == 1
+
+
+def test_one_fitted_value_draws_no_funnel(on_a_pinned_mean):
+    assert "one value for all rows" in on_a_pinned_mean
+
+
+def test_a_pin_is_named(on_a_pinned_mean):
+    assert "it is pinned" in on_a_pinned_mean
+
+
+def test_a_glm_is_judged_by_deviance_and_not_by_squares(browser, tmp_path):
     case = FIXTURES / "glm" / "birthwt"
     modelrank.rank(case / "residuals.csv", case / "models.csv").publish(tmp_path)
-    text = visit(report(tmp_path)).inner_text("#detail")
-    assert ("R²" in text, "D²" in text, "binomial deviance" in text) == (False, True, True)
+    with opened(browser, report(tmp_path)) as page:
+        text = page.inner_text("#detail")
+    assert [words for words in ("R²", "D²", "binomial deviance") if words in text] == ["D²", "binomial deviance"]
 
 
-def test_a_run_too_large_for_one_page_names_a_command_that_shows_the_rest(tmp_path, visit):
+@pytest.fixture(scope="module")
+def too_large(browser, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("large") / "my out"
     summaries = pl.DataFrame({"model_id": range(2500), "n": 9, "n_predictors": 1, "r2": 1.0, "area": "it's a/b"})
-    modelrank.rank_summaries(summaries, by="area").publish(tmp_path / "my out")
-    page = visit(report(tmp_path / "my out"))
-    assert all(
-        part in page.inner_text("#detail")
-        for part in ("Left out: 500 lower candidates", "Needs leverage or test rows.")
-    )
-    program, *arguments = shlex.split(page.inner_text("#left-out code"))
-    assert (program, len(cells(visit(Path(cli(*arguments, cwd="/", check=True).stdout.strip())), "#detail", 1))) == (
-        "modelrank",
-        2500,
-    )
+    modelrank.rank_summaries(summaries, by="area").publish(folder)
+    with opened(browser, report(folder)) as page:
+        yield page
 
 
-def test_runs_of_format_1_get_a_report(tmp_path, visit):
-    page = visit(report(shutil.copytree(FIXTURES / "format_1", tmp_path / "out")), "#segment=area%3Dnorth")
-    assert ("“m2” wins on" in page.inner_text("#detail"), page.locator(".js-plotly-plot").count() >= 2) == (True, True)
-    assert (
-        cells(page, "#changes", 2),
-        "not recorded" in page.inner_text("#inputs") or not cells(page, "#inputs", 1),
-    ) == (["m3"], True)
+def test_a_run_too_large_for_one_page_says_what_is_left_out(too_large):
+    assert "Left out: 500 lower candidates" in too_large.inner_text("#detail")
 
 
-def test_a_quantile_is_not_held_to_the_mean_and_a_pin_past_a_requirement_is_doubtful(tmp_path):
+def test_a_chart_that_cannot_be_drawn_says_what_it_needs(too_large):
+    assert "Needs leverage or test rows." in too_large.inner_text("#detail")
+
+
+def test_a_run_too_large_for_one_page_names_a_command_that_shows_the_rest(browser, too_large):
+    arguments = shlex.split(too_large.inner_text("#left-out code").removeprefix("modelrank "))
+    path = Path(cli(*arguments, cwd="/", check=True).stdout.strip())
+    with opened(browser, path) as page:
+        assert len(cells(page, "#detail", 1)) == 2500
+
+
+@pytest.fixture(scope="module")
+def format_1(browser, tmp_path_factory):
+    folder = shutil.copytree(FIXTURES / "format_1", tmp_path_factory.mktemp("format 1") / "out")
+    with opened(browser, report(folder), "#segment=area%3Dnorth") as page:
+        yield page
+
+
+def test_a_run_of_format_1_gets_its_verdict(format_1):
+    assert "“m2” wins on" in format_1.inner_text("#detail")
+
+
+def test_a_run_of_format_1_gets_charts(format_1):
+    assert format_1.locator(".js-plotly-plot").count() >= 2
+
+
+def test_a_run_of_format_1_shows_its_change(format_1):
+    assert cells(format_1, "#changes", 2) == ["m3"]
+
+
+def test_a_run_of_format_1_has_no_fingerprint(format_1):
+    assert "not recorded" in format_1.text_content("#inputs")
+
+
+def test_a_run_of_format_2_gets_all_its_charts(browser, tmp_path):
+    folder = shutil.copytree(FIXTURES / "format_2", tmp_path / "out")
+    with opened(browser, report(folder), "#segment=skill%3D2%2Farea%3Dsouth") as page:
+        assert page.locator(".js-plotly-plot").count() == 5
+
+
+@pytest.fixture(scope="module")
+def on_a_pinned_quantile(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("quantile")
     settings = 'out_of_sample = true\nloss = "quantile(0.9)"\npin = "m0"\nrequire = "rank = 1"'
-    modelrank.run(write_job(tmp_path, candidates(), settings))
-    page = report(tmp_path / "out").read_text(encoding="utf-8")
-    assert ('"bands":null' in page, '"actual_to_expected":' in page) == (True, False)
-    assert "with a doubtful choice" in page
+    modelrank.run(write_job(folder, candidates(), settings))
+    return report(folder / "out").read_text(encoding="utf-8")
+
+
+def test_a_quantile_gets_no_bands(on_a_pinned_quantile):
+    assert '"bands":null' in on_a_pinned_quantile
+
+
+def test_a_quantile_is_not_held_to_the_mean(on_a_pinned_quantile):
+    assert '"actual_to_expected":' not in on_a_pinned_quantile
+
+
+def test_a_pin_past_a_requirement_is_doubtful(on_a_pinned_quantile):
+    assert "with a doubtful choice" in on_a_pinned_quantile

@@ -14,7 +14,8 @@ import polars as pl
 from modelrank.cli.terminal import print_rows
 from modelrank.core.errors import ConfigError, ContractError, PublishError
 
-_TEXT_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|(Infinity)|(NaN)')
+_TEXT_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|Infinity|NaN')
+_NON_FINITE = {"Infinity": "1e999", "NaN": "null"}
 
 
 def print_frame(frame: pl.DataFrame, output_format: str) -> None:
@@ -58,7 +59,7 @@ def _as_json(value: object) -> str:
     text = json.dumps(value, default=_plain)
     if "Infinity" not in text and "NaN" not in text:
         return text
-    return _TEXT_OR_NON_FINITE.sub(lambda match: "1e999" if match[1] else "null" if match[2] else match[0], text)
+    return _TEXT_OR_NON_FINITE.sub(lambda match: _NON_FINITE.get(match[0], match[0]), text)
 
 
 def _plain(value: object) -> object:
@@ -68,19 +69,18 @@ def _plain(value: object) -> object:
 
 
 def _as_csv(frame: pl.DataFrame) -> str:
-    def flat(column: pl.Series) -> pl.Series:
-        if column.dtype == pl.List(pl.String):
-            column = column.list.join(";")
-        elif column.dtype.is_nested() or column.dtype == pl.Object:
-            return pl.Series(
-                [None if value is None else _as_json(value) for value in column.to_list()], dtype=pl.String
-            )
-        return _inert(column) if column.dtype == pl.String else column
-
     # Polars takes a name such as ^a$ for a pattern, so the columns get theirs last.
-    flattened = pl.DataFrame({str(place): flat(column.alias("values")) for place, column in enumerate(frame)})
+    flattened = pl.DataFrame({str(place): _flat(column.alias("values")) for place, column in enumerate(frame)})
     flattened.columns = _inert(pl.Series(frame.columns)).to_list()
     return flattened.write_csv()
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.List(pl.String):
+        return _inert(column.list.join(";"))
+    if column.dtype.is_nested() or column.dtype == pl.Object:
+        return pl.Series([None if value is None else _as_json(value) for value in column.to_list()], dtype=pl.String)
+    return _inert(column) if column.dtype == pl.String else column
 
 
 def _inert(text: pl.Series) -> pl.Series:

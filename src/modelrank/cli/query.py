@@ -2,32 +2,28 @@
 
 import json
 import re
-from collections.abc import Callable
-from datetime import date, datetime
 
 import duckdb
 import polars as pl
 from duckdb.sqltypes import DuckDBPyType
 
 from modelrank.core.errors import ConfigError
+from modelrank.store.connection import identifier
 from modelrank.store.views import connected, view_names
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}
 _PLAIN = {*_INTEGERS, "float", "double", "decimal", "boolean", "varchar"}
 _NESTED = ("list", "array", "struct", "map")
-_READERS: dict[str, Callable[[str], object]] = {
-    **dict.fromkeys(("hugeint", "uhugeint", "bignum"), int),
-    **dict.fromkeys(("timestamp", "timestamp with time zone", "timestamp_s", "timestamp_ms"), datetime.fromisoformat),
-    **dict.fromkeys(_NESTED, json.loads),
-    "date": date.fromisoformat,
+_MOMENT_FORMATS = {
+    **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms"), "%Y-%m-%d %H:%M:%S%.f"),
+    "timestamp with time zone": "%Y-%m-%d %H:%M:%S%.f%#z",
 }
+_MAY_READ_HISTORY = re.compile("history|show|duckdb_|information_schema", re.IGNORECASE)
 
 
 def answer(output_dir: str, query: str) -> pl.DataFrame | None:
     """None for a statement that returns nothing."""
-    with connected(
-        output_dir, reads_history=bool(re.search("(?i)history|show|duckdb_|information_schema", query))
-    ) as connection:
+    with connected(output_dir, reads_history=bool(_MAY_READ_HISTORY.search(query))) as connection:
         try:
             relation: duckdb.DuckDBPyRelation | None = connection.sql(query)
             return None if relation is None else _as_frame(relation)
@@ -38,16 +34,15 @@ def answer(output_dir: str, query: str) -> pl.DataFrame | None:
 
 
 def _as_frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:
-    """DuckDB can spell every value that it has, and Arrow and Python cannot hold them all. So odd ones come as text."""
-    kinds = list(relation.types)
-    fetched = (f"{_fetched(f'#{place}', kind)} as c{place}" for place, kind in enumerate(kinds, start=1))
+    """All but plain values come as DuckDB's text. Polars fails on an interval, and garbles several other types."""
+    columns = enumerate(zip(relation.columns, relation.types, strict=True), start=1)
+    fetched = [f"{_fetched(f'#{place}', kind)} as {identifier(name)}" for place, (name, kind) in columns]
     frame: pl.DataFrame = relation.project(", ".join(fetched)).pl()
-    columns: dict[str, pl.Series] = {}
-    for name, kind, column in zip(relation.columns, kinds, frame, strict=True):
-        while name in columns:
-            name += "_1"
-        columns[name] = column if _is_plain(kind) or kind.id not in _READERS else _read(column, _READERS[kind.id])
-    return pl.DataFrame(columns)
+    return pl.DataFrame([_restored(column, kind) for column, kind in zip(frame, relation.types, strict=True)])
+
+
+def _is_plain(kind: DuckDBPyType) -> bool:
+    return kind.id in _PLAIN or (kind.id == "list" and _is_plain(kind.child))
 
 
 def _fetched(column: str, kind: DuckDBPyType) -> str:
@@ -56,14 +51,14 @@ def _fetched(column: str, kind: DuckDBPyType) -> str:
     return f"to_json({column})::varchar" if kind.id in _NESTED else f"{column}::varchar"
 
 
-def _is_plain(kind: DuckDBPyType) -> bool:
-    return kind.id in _PLAIN or (kind.id == "list" and _is_plain(kind.child))
-
-
-def _read(text: pl.Series, reader: Callable[[str], object]) -> pl.Series:
-    """A column with a value that Python lacks, such as an infinite date, stays text."""
-    try:
-        values = [None if each is None else reader(each) for each in text]
-    except ValueError:
-        return text
-    return pl.Series(values, dtype=pl.Object if reader in (int, json.loads) else None)
+def _restored(column: pl.Series, kind: DuckDBPyType) -> pl.Series:
+    """Sums of integers, times and nested values are printed in each format's own way, so they get a type again."""
+    if kind.id == "hugeint":
+        return column.cast(pl.Int128)
+    if kind.id in _MOMENT_FORMATS:
+        moments = column.alias("text").str.to_datetime(_MOMENT_FORMATS[kind.id], time_unit="us", strict=False)
+        is_whole = moments.null_count() == column.null_count()  # not so with an infinite time
+        return moments.alias(column.name) if is_whole else column
+    if kind.id in _NESTED and not _is_plain(kind):
+        return pl.Series(column.name, [json.loads(text or "null") for text in column], dtype=pl.Object)
+    return column

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from modelrank.core.labels import without_segment_columns
 from modelrank.core.text import plural, printable
-from modelrank.report.wording import DOUBTS, doubts, figure, fit_figures, outcomes, title_of, verdict
+from modelrank.report.wording import DOUBTS, Row, doubts, figure, fit_figures, outcomes, title_of, verdict
 from modelrank.stats.flags import FLAGS
 from modelrank.stats.policies import REASONS
 
@@ -28,13 +28,16 @@ _SEGMENTS_SHOWN = 12
 _MODELS_SHOWN = 5
 _EXCLUSIONS_SHOWN = 5
 _ROWS_SHOWN = 100
+_GUTTER = 2
+_YES_NO = {True: "yes", False: "no", None: "-"}
 _TEXTS = ("segment", "winner", "model", "family", "flags")
 _SIZES = {"n_predictors": "p", "edf": "edf", "n_parameters": "K"}
 _SEE_ALL = "use --format csv, or SQL, for all"
 
 
 def print_ranking(selection: "Selection") -> None:
-    console, table = _console(), without_segment_columns(selection.table, len(selection.settings.by))
+    console = _console()
+    table = without_segment_columns(selection.table, len(selection.settings.by))
     winners = outcomes(table).with_columns(doubts=doubts())
     is_long = table["segment"].n_unique() > _SEGMENTS_IN_FULL
     if is_long:
@@ -50,7 +53,8 @@ def print_ranking(selection: "Selection") -> None:
 def log_exclusions(violations: pl.DataFrame) -> None:
     for segment, model_id, rule, _, examples, message in violations.head(_EXCLUSIONS_SHOWN).iter_rows():
         who = " in ".join(filter(None, (model_id, segment))) or "some rows"
-        log.warning("Excluded %s (%s%s): %s", who, rule, f" at {', '.join(examples)}" if examples else "", message)
+        where = f" at {', '.join(examples)}" if examples else ""
+        log.warning("Excluded %s (%s%s): %s", who, rule, where, message)
     if violations.height > _EXCLUSIONS_SHOWN:
         log.warning("%s more violations; use --violations FILE for all.", f"{violations.height - _EXCLUSIONS_SHOWN:,}")
 
@@ -59,9 +63,8 @@ def print_rows(frame: pl.DataFrame) -> None:
     """A query's answer. One that is too wide for the terminal is shown row by row."""
     console = _console()
     rows = [[_cell(value) for value in row] for row in frame.head(_ROWS_SHOWN).iter_rows()]
-    widths = [max(map(cell_len, cells)) + 2 for cells in zip(frame.columns, *rows, strict=True)]
-    if sum(widths) - 2 <= console.width:
-        numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric() or dtype == pl.Object]
+    if _width(zip(frame.columns, *rows, strict=True)) <= console.width:
+        numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
         console.print(_grid(frame.columns, rows, numbers))
     else:
         for number, row in enumerate(rows, start=1):
@@ -79,64 +82,72 @@ def _console() -> Console:
 def _print_segment(console: Console, segment: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
     if label := segment["segment"][0]:
         console.print(printable(label), style="bold")
-    winner = next(winners.filter(segment=label).iter_rows(named=True), None)
-    for sentence in verdict(winner) if winner else ["No candidate could be selected."]:
-        console.print(printable(sentence))
-    for doubt in winner["doubts"] if winner else ():
-        console.print(printable(f"Warning: {winner and winner['model_id']} is selected, but {doubt}."), style="yellow")
+    _print_verdict(console, next(winners.filter(segment=label).iter_rows(named=True), None))
     shown = segment.filter((pl.int_range(pl.len()) < _CANDIDATES_SHOWN) | pl.col("selected"))
     criterion = segment["ranked_by"][0]
     beside = [name for name in fit_figures(shown) if name != criterion][:1]
-    size = next((name for name in _SIZES if shown[name].count() == shown["n_parameters"].count() > 0), None)
-    families = shown["family"].str.replace(r"\(.*", "").fill_null("-")
-    _print_columns(
-        console,
-        {
-            "rank": [_cell(rank) for rank in shown["rank"]],
-            "model": shown["model_id"].to_list(),
-            **({"family": families.to_list()} if families.n_unique() > 1 else {}),
-            **({_SIZES[size]: [_cell(each and round(each, 2)) for each in shown[size]]} if size else {}),
-            **{name: [figure(value) for value in shown[name]] for name in (criterion, "delta", *beside)},
-            **({"contender": [_yes_no(is_in) for is_in in shown["contender"]]} if shown["contender"].count() else {}),
-            **_flag_column(shown),
-        },
-        spare=(*beside, "delta", *_SIZES.values()),
-    )
+    columns = _candidate_columns(shown, [criterion, "delta", *beside])
+    _print_columns(console, columns, spare=(*beside, "delta", *_SIZES.values()))
     if segment.height > shown.height:
-        unranked = segment["rank"].null_count() - shown["rank"].null_count()
         more = plural(segment.height - shown.height, "more candidate")
-        console.print(f"{more}{f', {unranked:,} of them unranked' if unranked else ''}; {_SEE_ALL}.")
+        n_unranked = segment["rank"].null_count() - shown["rank"].null_count()
+        if n_unranked:
+            more += f", {n_unranked:,} of them unranked"
+        console.print(f"{more}; {_SEE_ALL}.")
     return shown
 
 
+def _print_verdict(console: Console, winner: Row | None) -> None:
+    if winner is None:
+        console.print("No candidate could be selected.")
+        return
+    for sentence in verdict(winner):
+        console.print(printable(sentence))
+    for doubt in winner["doubts"]:
+        console.print(printable(f"Warning: {winner['model_id']} is selected, but {doubt}."), style="yellow")
+
+
+def _candidate_columns(shown: pl.DataFrame, figures: Sequence[str]) -> dict[str, list[str]]:
+    columns = {"rank": [_cell(rank) for rank in shown["rank"]], "model": shown["model_id"].to_list()}
+    families = shown["family"].str.replace(r"\(.*", "").fill_null("-")
+    if families.n_unique() > 1:
+        columns["family"] = families.to_list()
+    n_with_size = shown["n_parameters"].count()
+    size = next((name for name in _SIZES if shown[name].count() == n_with_size), None)
+    if size and n_with_size:
+        columns[_SIZES[size]] = [_cell(None if each is None else round(each, 2)) for each in shown[size]]
+    for name in figures:
+        columns[name] = [figure(value) for value in shown[name]]
+    if shown["contender"].count():
+        columns["contender"] = [_YES_NO[is_contender] for is_contender in shown["contender"]]
+    return columns | _flag_column(shown)
+
+
 def _print_winners(console: Console, table: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
-    criterion, n_segments = table["ranked_by"][0], table["segment"].n_unique()
+    criterion = table["ranked_by"][0]
+    n_segments = table["segment"].n_unique()
     title = title_of(criterion, table["loss"][0])
     console.print(f"Winners on {title} in {n_segments:,} segments, of {table.height:,} candidates.")
     if n_rivalled := (winners["n_contenders"] > 1).sum():
         console.print(f"In {plural(int(n_rivalled), 'segment')}, some rivals cannot be told from the best predictor.")
     passed_over = winners.filter(pl.col("rank").ne_missing(1))
     for reason, count in passed_over["reason"].value_counts().sort("reason").iter_rows():
-        console.print(
-            f"In {plural(count, 'segment')} the choice is not rank 1: {REASONS[reason].format(top='another')}."
-        )
+        why = REASONS[reason].format(top="another")
+        console.print(f"In {plural(count, 'segment')} the choice is not rank 1: {why}.")
     troubles = {f"the winner is {doubt}": winners["doubts"].list.contains(doubt).sum() for doubt in DOUBTS}
     for trouble, count in {"no candidate could be selected": n_segments - winners.height, **troubles}.items():
         if count:
             console.print(f"Warning: in {plural(int(count), 'segment')} {trouble}.", style="yellow")
     shown = winners.head(_SEGMENTS_SHOWN)
-    rivals = [_cell(count - 1 if count else None) for count in shown["n_contenders"]]
-    _print_columns(
-        console,
-        {
-            "segment": shown["segment"].to_list(),
-            "winner": shown["model_id"].to_list(),
-            criterion: [figure(value) for value in shown[criterion]],
-            "ahead by": [figure(value) for value in shown["margin"]],
-            **({"rivals": rivals} if shown["n_contenders"].sum() else {}),
-            **_flag_column(shown),
-        },
-    )
+    columns = {
+        "segment": shown["segment"].to_list(),
+        "winner": shown["model_id"].to_list(),
+        criterion: [figure(value) for value in shown[criterion]],
+        "ahead by": [figure(value) for value in shown["margin"]],
+    }
+    if shown["n_contenders"].sum():
+        columns["rivals"] = [_cell(count - 1 if count else None) for count in shown["n_contenders"]]
+    _print_columns(console, columns | _flag_column(shown))
     if winners.height > shown.height:
         console.print(f"{plural(winners.height - shown.height, 'more segment')}; {_SEE_ALL}.")
     return shown
@@ -144,22 +155,27 @@ def _print_winners(console: Console, table: pl.DataFrame, winners: pl.DataFrame)
 
 def _print_standing(console: Console, overall: pl.DataFrame) -> None:
     shown = overall.head(_MODELS_SHOWN)
-    console.print(
-        f"\nOverall standing{f', first {shown.height} of {overall.height:,}' * (overall.height > shown.height)}:"
-    )
+    part = f", first {shown.height} of {overall.height:,}" if overall.height > shown.height else ""
+    console.print(f"\nOverall standing{part}:")
     figures = {name: list(map(figure, shown[name])) for name in ("mean_rank", "loss_ratio") if shown[name].count()}
     chosen = [f"{chosen:,} of {ranked:,}" for chosen, ranked in shown["n_selected", "n_segments"].iter_rows()]
     columns = {"model": shown["model_id"].to_list(), "selected in": chosen, **figures}
-    console.print(_grid(list(columns), zip(*columns.values(), strict=True), columns.keys() - _TEXTS))
+    console.print(_grid_of_columns(columns))
 
 
 def _print_columns(console: Console, columns: dict[str, list[str]], spare: Sequence[str] = ()) -> None:
     """Leaves out the first few spare columns, if that keeps names from folding."""
-    widths = {name: max(map(cell_len, [name, *cells])) + 2 for name, cells in columns.items()}
-    choices = ([name for name in columns if name not in spare[:count]] for count in range(len(spare) + 1))
-    kept = next((names for names in choices if sum(map(widths.__getitem__, names)) - 2 <= console.width), columns)
-    columns = {name: columns[name] for name in kept}
-    console.print("", _grid(list(columns), zip(*columns.values(), strict=True), columns.keys() - _TEXTS), "")
+    for n_left_out in range(len(spare) + 1):
+        kept = {name: cells for name, cells in columns.items() if name not in spare[:n_left_out]}
+        if _width([name, *cells] for name, cells in kept.items()) <= console.width:
+            columns = kept
+            break
+    console.print("", _grid_of_columns(columns), "")
+
+
+def _width(columns: Iterable[Sequence[str]]) -> int:
+    widths = [max(map(cell_len, cells)) for cells in columns]
+    return sum(widths) + _GUTTER * (len(widths) - 1)
 
 
 def _flag_column(shown: pl.DataFrame) -> dict[str, list[str]]:
@@ -167,14 +183,18 @@ def _flag_column(shown: pl.DataFrame) -> dict[str, list[str]]:
     return {"flags": flags.to_list()} if (flags != "").any() else {}
 
 
+def _grid_of_columns(columns: dict[str, list[str]]) -> Table:
+    rows = zip(*columns.values(), strict=True)
+    return _grid(list(columns), rows, numbers=columns.keys() - _TEXTS)
+
+
 def _grid(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: Iterable[str]) -> Table:
     """Names fold onto further lines where room is short. Numbers are never cut."""
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     for header in headers:
         is_number = header in numbers
-        grid.add_column(
-            Text(printable(header)), justify="right" if is_number else "left", no_wrap=is_number, overflow="fold"
-        )
+        title = Text(printable(header))
+        grid.add_column(title, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
     return grid
@@ -186,7 +206,3 @@ def _cell(value: object) -> str:
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
     return "-" if value is None else str(value)
-
-
-def _yes_no(value: bool | None) -> str:
-    return "-" if value is None else "yes" if value else "no"
