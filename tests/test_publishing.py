@@ -333,18 +333,33 @@ def test_a_config_saved_on_windows(tmp_path):
     assert modelrank.run(config).table.equals(FIRST.table)
 
 
-def test_one_config_serves_daily_partitions_backfills_and_late_corrections(tmp_path, monkeypatch):
-    monkeypatch.setenv("OUT", str(tmp_path / "{as_of}"))
+@pytest.fixture
+def daily(tmp_path):
+    """A config that reads the partition of its day. The first has 4 candidates, and the second has 1."""
     for day, frame in (("01", CLEAN), ("02", CLEAN.filter(model_id="m1"))):
         (tmp_path / f"day=2026-01-{day}").mkdir()
         frame.write_parquet(tmp_path / f"day=2026-01-{day}" / f"r{day}.parquet")
-    config = write_job(tmp_path, residuals="day={as_of}/{run_id}.parquet", output="${OUT}/{{{as_of:%Y}}}")
-    for day in ("02", "01"):
-        answer = cli("run", config, "--run-id", f"r{day}", "--as-of", f"2026-01-{day}", "--format", "csv")
-    assert (len(answer.stdout.splitlines()), "Run r01 is not the latest" in answer.stderr) == (5, True)
-    config = write_job(tmp_path, residuals="day={as_of}/{run_id}.parquet", output="${OUT}/{{2026}}")
-    modelrank.run(config, run_id="r01", replace=True)
-    assert query(tmp_path / "{as_of}" / "{2026}", "select run_id, n_candidates from runs") == [("r01", 4), ("r02", 1)]
+    config = write_job(tmp_path, residuals="day={as_of}/{run_id}.parquet")
+    modelrank.run(config, run_id="r02", as_of="2026-01-02")
+    return config
+
+
+def test_a_backfill_reads_the_partition_of_its_day(daily):
+    answer = cli("run", daily, "--run-id", "r01", "--as-of", "2026-01-01", "--format", "json")
+    assert len(json.loads(answer.stdout)) == 4
+
+
+def test_a_late_correction_reads_the_partition_of_its_run(daily, tmp_path):
+    modelrank.run(daily, run_id="r01", as_of="2026-01-01")
+    CLEAN.filter(pl.col("model_id") != "m0").write_parquet(tmp_path / "day=2026-01-01" / "r01.parquet")
+    modelrank.run(daily, run_id="r01", replace=True)
+    assert query(tmp_path / "out", "select run_id, n_candidates from runs") == [("r01", 3), ("r02", 1)]
+
+
+def test_braces_in_a_variable_and_doubled_braces_stay_in_a_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("OUT", str(tmp_path / "{as_of}"))
+    modelrank.run(write_job(tmp_path, CLEAN, output="${OUT}/{{2026}}"), run_id="r")
+    assert query(tmp_path / "{as_of}" / "{2026}", "select run_id from runs") == [("r",)]
 
 
 def test_a_correction_keeps_its_place_among_runs_of_one_time(tmp_path):

@@ -47,7 +47,7 @@ ROWS_IN_FORMAT_2 = {
 LACKING = {
     "selection": ["hqic", "dispersion", "holdout_d2", "terms"],
     "details": ["null_pvalue", "gap_margin", "best_on"],
-    "winners": ["previous_margin", "respelled_from"],
+    "winners": ["previous_margin"],
     "violations": ["n_rows", "examples"],
     "bands": ["standard_error"],
 }

@@ -63,7 +63,6 @@ WINNERS_COLUMNS: Types = {
     "previous_margin": pl.Float64,
     "previous_p_behind": pl.Float64,
     "previous_p_ahead": pl.Float64,
-    "respelled_from": pl.String,
 }
 
 VIOLATIONS_COLUMNS: Types = {

@@ -58,6 +58,8 @@ class Manifest(RunFacts):
     files: dict[str, Checksum] = {}
     follows: str | None = None
     """The run whose choices stand beside the winners."""
+    respelled: dict[str, str] | None = None
+    """For each label of that run which this one writes in another way, the new label. None if that was not recorded."""
     first_published_at: AwareDatetime | None = None
     """Of the result that this one replaced."""
     given_as_of: AwareDatetime | None = None
@@ -92,15 +94,11 @@ class Previous:
     """The run before, by the labels of the run that follows it."""
 
     choices: Mapping[str, str]
-    respelled_from: Mapping[str, str]
-    """The label that a segment had there, if it was another."""
+    respelled: Mapping[str, str]
+    """For each of its labels that is now written in another way, the new label."""
 
-    def columns(self) -> dict[str, pl.Expr]:
-        found = {"previous_model_id": self.choices, "respelled_from": self.respelled_from}
-        return {
-            name: pl.col("segment").replace_strict(values, default=None, return_dtype=pl.String)
-            for name, values in found.items()
-        }
+    def model_id(self) -> pl.Expr:
+        return pl.col("segment").replace_strict(self.choices, default=None, return_dtype=pl.String)
 
 
 def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Previous) -> pl.DataFrame:
@@ -109,7 +107,8 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Prev
     is_previous = (pl.col("model_id") == pl.col("previous_model_id")) & ~flags.contains("excluded")
     margin = pl.col("delta").filter(is_previous).first() - pl.col("delta").filter("selected").first()
     rows = selection.select("run_id", "segment", "model_id", "reason", "selected", "rank", "delta", "flags")
-    rows = rows.hstack(details.select("p_behind_selected", "p_ahead_of_selected")).with_columns(**previous.columns())
+    rows = rows.hstack(details.select("p_behind_selected", "p_ahead_of_selected"))
+    rows = rows.with_columns(previous_model_id=previous.model_id())
     return rows.group_by("run_id", "segment", maintain_order=True).agg(
         pl.col("model_id", "reason").filter("selected").first(),
         pl.first("previous_model_id"),
@@ -117,7 +116,6 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Prev
         previous_margin=margin.fill_nan(None),
         previous_p_behind=pl.col("p_behind_selected").filter(is_previous).first(),
         previous_p_ahead=pl.col("p_ahead_of_selected").filter(is_previous).first(),
-        respelled_from=pl.first("respelled_from"),
     )
 
 
@@ -171,6 +169,7 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         replaced_at=now if placing.is_replacement else None,
         first_published_at=placing.first_published_at,
         follows=placing.follows,
+        respelled=dict(placing.previous.respelled),
         response=result.response,
         modelrank_version=VERSION,
         ranked_by=table["ranked_by"][0],

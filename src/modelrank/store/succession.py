@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from itertools import count, pairwise
+from itertools import count
 from urllib.parse import unquote
 
 import polars as pl
@@ -18,11 +18,11 @@ log = logging.getLogger(__name__)
 
 def all_winners(runs: Sequence[StoredRun]) -> pl.DataFrame:
     """The winners of every run, oldest first. A segment keeps its `segment_number` however it is labelled."""
-    tables = [runs[0].read("winners"), *(_following(before, run) for before, run in pairwise(runs))]
     numbering = _Numbering()
     numbered = []
-    for run, table in zip(runs, tables, strict=True):
-        numbers = numbering.of_next_run(run.by, table)
+    for before, run in zip([None, *runs], runs, strict=False):
+        table, respelled = _following(before, run)
+        numbers = numbering.of_next_run(run.by, table["segment"], respelled)
         numbered.append(table.select(list(WINNERS_COLUMNS)).with_columns(segment_number=numbers))
     return pl.concat(numbered)
 
@@ -33,7 +33,7 @@ def previous_for(table: pl.DataFrame, before: StoredRun | None) -> Previous:
         return Previous({}, {})
     respelled = respellings(before.read("winners")["segment"].to_list(), table["segment"].unique().to_list())
     choices = {respelled.get(label, label): model for label, model in before.choices().items()}
-    return Previous(choices, {label: earlier for earlier, label in respelled.items()})
+    return Previous(choices, respelled)
 
 
 def log_changes(selection: pl.DataFrame, previous: Previous) -> None:
@@ -58,23 +58,25 @@ def _warn_of(segments: Sequence[str], what: str) -> None:
         log.warning("%s %s: %s.", plural(len(names), "segment"), what, listed(names, 10))
 
 
-def _following(before: StoredRun, run: StoredRun) -> pl.DataFrame:
-    """A run's winners beside those before it. That is stored, unless another run has since come between."""
+def _following(before: StoredRun | None, run: StoredRun) -> tuple[pl.DataFrame, Mapping[str, str]]:
+    """A run's winners, and the labels that it respelled. Both are stored, unless another run has since come between."""
     stored = run.read("winners")
+    if before is None:
+        return stored, {}
     follows = run.facts.follows == before.identity
-    if follows and "respelled_from" in run.held("winners").columns:
-        return stored
+    if follows and run.facts.respelled is not None:
+        return stored, run.facts.respelled
     if follows and stored["segment"].equals(before.read("winners")["segment"]):
-        return stored
+        return stored, {}
     previous = previous_for(stored, before)
-    if follows and not previous.respelled_from:
-        return stored
-    return _worked_out_again(run, previous)
+    if follows and not previous.respelled:
+        return stored, {}
+    return _worked_out_again(run, previous), previous.respelled
 
 
 def _worked_out_again(run: StoredRun, previous: Previous) -> pl.DataFrame:
     unexplained = run.read("winners").with_columns(
-        **previous.columns(),
+        previous_model_id=previous.model_id(),
         previous_may_stay=True,
         previous_margin=pl.lit(None, pl.Float64),
         previous_p_behind=pl.lit(None, pl.Float64),
@@ -101,11 +103,10 @@ class _Numbering:
         self._labels = pl.Series(dtype=pl.String)
         self._numbers = pl.Series(dtype=pl.Int64)
 
-    def of_next_run(self, by: Sequence[str], winners: pl.DataFrame) -> pl.Series:
-        if winners["segment"].equals(self._labels):
+    def of_next_run(self, by: Sequence[str], segments: pl.Series, respelled: Mapping[str, str]) -> pl.Series:
+        if segments.equals(self._labels):
             return self._numbers
-        labels = winners["segment"].to_list()
-        respelled = dict(winners["respelled_from", "segment"].drop_nulls().iter_rows())
+        labels = segments.to_list()
         self._relabel(respelled)
         if respelled or by != self._by:
             self._left_behind = set(self._by_last_label)
@@ -117,13 +118,11 @@ class _Numbering:
             if label not in self._by_last_label:
                 self._by_last_label[label] = next(self._unused)
         self._by = by
-        self._labels = winners["segment"]
+        self._labels = segments
         self._numbers = pl.Series([self._by_last_label[label] for label in labels], dtype=pl.Int64)
         return self._numbers
 
     def _relabel(self, respelled: Mapping[str, str]) -> None:
         for earlier, label in respelled.items():
-            # The first run of a history may name labels of a run that has been deleted.
-            if earlier in self._by_last_label:
-                self._by_last_label[label] = self._by_last_label.pop(earlier)
-                self._left_behind.discard(earlier)
+            self._by_last_label[label] = self._by_last_label.pop(earlier)
+            self._left_behind.discard(earlier)
