@@ -91,7 +91,7 @@ def test_an_empty_partition_does_not_drop_its_candidate(s3, leftover):
     prefix = f"empty {len(leftover)}{leftover[-1] == '$'}"
     put(s3, f"{prefix}/model_id=m1/part-0.parquet", CLEAN.filter(model_id="m1"))
     s3.put_object(Bucket="fits", Key=f"{prefix}/model_id=late{leftover}", Body=b"")
-    with pytest.raises(modelrank.InputError, match="model_id=late holds no data"):
+    with pytest.raises(modelrank.InputError, match=r"model_id=late (holds no data|has data under _temporary)"):
         modelrank.rank(f"s3://fits/{prefix}")
 
 

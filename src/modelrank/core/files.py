@@ -8,6 +8,7 @@ class File:
     """An input file as it was when it was listed."""
 
     path: str
+    """With / between its folders, on Windows too."""
     size: int
     modified_ns: int
     version: str = ""
@@ -19,7 +20,7 @@ class File:
 
     @property
     def is_remote(self) -> bool:
-        return "://" in self.path[:8]
+        return "://" in self.path
 
 
 @dataclass(frozen=True)

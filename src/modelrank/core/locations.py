@@ -1,4 +1,7 @@
-"""Paths and URLs as users give them, in the one form that the rest of the code sees."""
+"""Paths and URLs as users give them, in the one form that the rest of the code sees.
+
+That form has / between its folders on every platform, so one set of rules serves POSIX, Windows and S3.
+"""
 
 import os
 import re
@@ -7,7 +10,11 @@ from urllib.parse import unquote, urlsplit
 
 from modelrank.core.errors import ConfigError
 
-S3, ICEBERG = "s3://", "iceberg://"
+S3 = "s3://"
+ICEBERG = "iceberg://"
+# A drive has one letter, and a scheme has more. A Path has already turned s3://bucket into s3:/bucket.
+_SCHEME = re.compile(r"([a-z][a-z\d+]+)://|(s3[an]?|file):/(?!/)", re.IGNORECASE)
+_FILE_SCHEME = re.compile(r"^file:(//(localhost)?(?=/))?", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"://([^/]*@|[^/]*:.*@)|\?.*(signature|credential|token|key)\w*=", re.IGNORECASE)
 
 
@@ -16,22 +23,53 @@ def plain_location(location: str | os.PathLike[str], schemes: tuple[str, ...] = 
     text = os.fsdecode(location)
     if "\0" in text:
         raise ConfigError(f"The path {text!r} holds a NUL character, which no file system allows.")
-    # A Path has already turned s3://bucket into s3:/bucket.
-    if not (url := re.match(r"(?i)([a-z][a-z\d+]+)://|(s3[an]?|file):/(?!/)", text)):
-        return str(Path(os.path.expanduser(text)).absolute())  # noqa: PTH111 - Path's raises on ~typo
+    url = _SCHEME.match(text)
+    if url is None:
+        return _local(os.path.expanduser(text))  # noqa: PTH111 - Path's raises on ~typo
     if _CREDENTIALS.search(text):
         raise ConfigError("A URL must not hold credentials. Set them in the usual settings of its service instead.")
-    scheme = re.sub(r"^s3[an]$", "s3", (url[1] or url[2]).lower()) + "://"
+    scheme = _scheme_of(url)
     if scheme == "file://" and urlsplit(text).netloc in ("", "localhost"):
-        path = re.sub(r"(?i)^file:(//(localhost)?)?", "", text)
-        return str(Path(path if os.path.lexists(path) else unquote(path)))
+        literal = logged_location(text)
+        return literal if os.path.lexists(literal) else logged_location(unquote(text))
     if scheme not in schemes:
         raise ConfigError(
             f"modelrank takes a local path, or a URL with {' or '.join(('file://', *schemes))}, not {scheme}."
         )
-    if not (rest := text[url.end() :].strip("/")):
+    rest = text[url.end() :].strip("/")
+    if not rest:
         raise ConfigError(f"{scheme} must be followed by a name.")
     return scheme + rest
+
+
+def logged_location(text: str) -> str:
+    """The same form for a path or URL that a lake table's log gives. Any scheme is taken, and no escape is undone."""
+    url = _SCHEME.match(text)
+    if url is None:
+        return _local(text)
+    if _scheme_of(url) != "file://":
+        return _scheme_of(url) + text[url.end() :]
+    path = _FILE_SCHEME.sub("", text)
+    starts_with_drive = Path(path[1:]).drive.endswith(":")  # as in file:///C:/fits
+    return _local(path[1:] if starts_with_drive else path)
+
+
+def has_scheme(text: str) -> bool:
+    return _SCHEME.match(text) is not None
+
+
+def real_location(location: str) -> str:
+    """With links followed."""
+    return location if has_scheme(location) else _local(os.path.realpath(location))
+
+
+def _local(path: str) -> str:
+    return Path(path).absolute().as_posix()
+
+
+def _scheme_of(url: re.Match[str]) -> str:
+    scheme = (url[1] or url[2]).lower()
+    return S3 if scheme in ("s3a", "s3n") else f"{scheme}://"
 
 
 def without_credentials(message: str) -> str:

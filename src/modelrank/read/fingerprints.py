@@ -10,6 +10,7 @@ import xxhash
 from modelrank.core.files import File
 from modelrank.read.formats.table import ALL_ROWS, Handles, Piece
 from modelrank.read.ids.convert import as_text, key_type
+from modelrank.read.lakes.snapshot import Snapshot
 from modelrank.read.locate.storage import open_file, reading
 
 _CHUNK_BYTES = 1 << 18  # small enough to stay in the processor's cache
@@ -17,7 +18,8 @@ _CHUNK_BYTES = 1 << 18  # small enough to stay in the processor's cache
 
 def of_files(files: Sequence[File]) -> list[str]:
     """As `xxhsum -H2` prints it. An object's ETag serves, and saves fetching it again."""
-    found, buffer = [], memoryview(bytearray(_CHUNK_BYTES))
+    found = []
+    buffer = memoryview(bytearray(_CHUNK_BYTES))
     for file in files:
         if file.is_remote:
             found.append(f"etag:{file.version}")
@@ -28,6 +30,16 @@ def of_files(files: Sequence[File]) -> list[str]:
                 digest.update(buffer[:size])
         found.append(f"xxh128:{digest.hexdigest()}")
     return found
+
+
+def of_snapshot(snapshot: Snapshot) -> str:
+    """Of what the log says: the columns, the live files and their deleted rows. A lake never rewrites a file."""
+    digest = xxhash.xxh3_128(repr([(name, column.field_id) for name, column in snapshot.columns.items()]).encode())
+    for live in sorted(snapshot.files, key=lambda live: live.file.path):
+        digest.update(repr((live.file.name, live.file.size, list(map(str, live.constants.values())))).encode())
+        if live.is_live is not None:
+            digest.update(np.flatnonzero(~live.is_live.to_numpy(zero_copy_only=False)).tobytes())
+    return f"xxh128:{digest.hexdigest()}"
 
 
 def of_rows(pieces: Sequence[Piece], columns: Collection[str]) -> str:
@@ -43,17 +55,13 @@ def of_rows(pieces: Sequence[Piece], columns: Collection[str]) -> str:
 
 
 def _contents(values: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The bytes of which values are null, and then of the numbers, or of the texts' lengths and the texts."""
     is_null = values.is_null().to_numpy().view(np.uint8)
     if values.dtype.is_float() or key_type(values.dtype) == pl.Int64:
-        return (
-            is_null,
-            values.cast(pl.Float64 if values.dtype.is_float() else pl.Int64).fill_null(0).to_numpy().view(np.uint8),
-            is_null[:0],
-        )
+        numbers = values.cast(pl.Float64 if values.dtype.is_float() else pl.Int64).fill_null(0)
+        return is_null, numbers.to_numpy().view(np.uint8), np.empty(0, np.uint8)
     text = as_text(values).fill_null("").rechunk().to_arrow().cast(pa.large_string())
-    offsets = np.frombuffer(text.buffers()[1], np.int64, len(text) + 1, 8 * text.offset)
-    return (
-        is_null,
-        np.diff(offsets).view(np.uint8),
-        np.frombuffer(text.buffers()[2] or b"", np.uint8)[offsets[0] : offsets[-1]],
-    )
+    _, offset_buffer, text_buffer = text.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, count=text.offset + len(text) + 1)[text.offset :]
+    characters = np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return is_null, np.diff(offsets).view(np.uint8), characters

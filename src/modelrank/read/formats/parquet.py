@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import polars as pl
 import pyarrow as pa
@@ -18,15 +19,17 @@ from modelrank.core.files import File
 from modelrank.core.roles import ID_ROLES
 from modelrank.core.tuning import Tuning
 from modelrank.read.formats.arrow import as_column, pandas_indexes, polars_type
+from modelrank.read.formats.pages import pages_hold
 from modelrank.read.formats.periods import frequency_of
 from modelrank.read.formats.table import Column, Handles, Piece, Table
 from modelrank.read.locate.file_kinds import foreign_format
-from modelrank.read.locate.storage import open_file, reading
+from modelrank.read.locate.storage import Opener, open_file, reading
 
 _SMALL_BYTES = 1 << 22
 _ADVICE = "It is damaged, still being written, or not Parquet (text tables must end in .csv, .tsv or .txt)."
 # These writers understate a chunk's length, so the stated bytes are not the whole chunk.
 _SHORT_CHUNK_WRITERS = re.compile(r"parquet-mr( version (0\.|1\.[0-2]\.)|$)")
+_MOST_UNDERSTATED_BYTES = 100
 
 
 # In nanoseconds, PyArrow's default, the times of Spark and Hive wrap around past the year 2262.
@@ -38,9 +41,12 @@ class PolarsOnlyError(Exception):
 
 
 class ParquetTable(Table):
-    def __init__(self, file: File, tuning: Tuning) -> None:
-        self.name, self.file, self._tuning = file.path, file, tuning
-        with reading(file.path, _ADVICE), open_file(file) as stream:
+    def __init__(self, file: File, tuning: Tuning, opener: Opener = open_file) -> None:
+        self.name = file.path
+        self.file = file
+        self._tuning = tuning
+        self._opener = opener
+        with reading(file.path, _ADVICE), opener(file) as stream:
             try:
                 parquet = pq.ParquetReader()
                 parquet.open(stream, **_AS_STORED)
@@ -52,9 +58,11 @@ class ParquetTable(Table):
                         f"{file.path} is {name}, which modelrank does not read. Save it as Parquet or CSV."
                     ) from None
                 raise
-            self._footer, self._schema = parquet.metadata, parquet.schema_arrow
-            self.headers, self.n_rows = self._schema.names, self._footer.num_rows
-        self.index_columns, self.has_range_index = pandas_indexes(self._schema)
+            self._footer = parquet.metadata
+            self.schema = parquet.schema_arrow
+            self.headers = self.schema.names
+            self.n_rows = self._footer.num_rows
+        self.index_columns, self.has_range_index = pandas_indexes(self.schema)
 
     @property
     def is_plain(self) -> bool:
@@ -73,24 +81,22 @@ class ParquetTable(Table):
 
     def is_like(self, other: "ParquetTable") -> bool:
         return (
-            self._schema.equals(other._schema, check_metadata=True)
+            self.schema.equals(other.schema, check_metadata=True)
             and self.folder_columns.keys() == other.folder_columns.keys()
         )
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list["ParquetPiece"]]:
-        dtypes = {name: polars_type(self._schema.field(name)) for name in columns}
-        self.frequencies = {name: frequency_of(self._schema.field(name)) for name in columns}
+        dtypes = {name: polars_type(self.schema.field(name)) for name in columns}
+        self.frequencies = {name: frequency_of(self.schema.field(name)) for name in columns}
         sizes = self._row_group_sizes([name for name, dtype in dtypes.items() if not dtype.is_nested()])
         limits.ROW_GROUP_ROWS.enforce(max(sizes, default=0), self.name)
         as_dictionary = self._coded(
             {name: role for name, role in columns.items() if dtypes[name] in (pl.String, pl.Binary)}
         )
-        pieces, first, n_rows = [], 0, 0
-        for group, size in enumerate(sizes, start=1):
-            n_rows += size
-            if n_rows >= self._tuning.piece_rows or (group == len(sizes) and n_rows):
-                pieces.append(ParquetPiece(n_rows, self.file, range(first, group), as_dictionary))
-                first, n_rows = group, 0
+        pieces = [
+            ParquetPiece(sum(sizes[group] for group in groups), self.file, groups, as_dictionary, self._opener)
+            for groups in _in_pieces(sizes, self._tuning.piece_rows)
+        ]
         return dtypes, pieces
 
     def _row_group_sizes(self, flat_columns: list[str]) -> list[int]:
@@ -112,10 +118,14 @@ class ParquetTable(Table):
 
     def _coded(self, text_columns: Mapping[str, str]) -> tuple[str, ...]:
         """The text columns that are stored as dictionary codes. Decoded, a few long values could fill the memory."""
+        if not text_columns:
+            return ()
         coded = set()
-        for leaf in range(self._footer.num_columns if text_columns else 0):
+        for leaf in range(self._footer.num_columns):
             name = self._footer.schema.column(leaf).path
-            for group in range(self._footer.num_row_groups if name in text_columns else 0):
+            if name not in text_columns:
+                continue
+            for group in range(self._footer.num_row_groups):
                 chunk = self._footer.row_group(group).column(leaf)
                 if any("DICTIONARY" in encoding for encoding in chunk.encodings):
                     coded.add(name)
@@ -126,20 +136,51 @@ class ParquetTable(Table):
         return tuple(sorted(coded))
 
 
+def _in_pieces(sizes: Sequence[int], piece_rows: int) -> Iterator[range]:
+    """The row groups of each piece. Sizes 3, 3, 7 and 1, for pieces of 5 rows, give the groups 0 and 1, 2, and 3."""
+    first = 0
+    n_rows = 0
+    for end, size in enumerate(sizes, start=1):
+        n_rows += size
+        if n_rows >= piece_rows:
+            yield range(first, end)
+            first = end
+            n_rows = 0
+    if n_rows:
+        yield range(first, len(sizes))
+
+
 @dataclass(frozen=True, slots=True)
 class ParquetPiece(Piece):
     file: File
     row_groups: range
     as_dictionary: tuple[str, ...]
+    opener: Opener
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         if not columns:
             return {}
+        table = self.read_arrow(columns, handles)
+        with reading(self.file.path, _ADVICE):
+            return {name: as_column(table.column(name), table.field(name)) for name in columns}
+
+    def read_arrow(self, columns: Collection[str], handles: Handles) -> pa.Table:
         with reading(self.file.path, _ADVICE):
             parquet = self._opened(handles).parquet
             table = parquet.read_row_groups(self.row_groups, columns=list(columns), use_threads=False)
-            _refuse_other_count(self.file, self.n_rows, table)
-            return {name: as_column(table.column(name), table.field(name)) for name in columns}
+        _refuse_other_count(self.file, self.n_rows, table)
+        return table
+
+    def verify_page_headers(self, columns: Collection[str], handles: Handles) -> None:
+        """It reads the columns' bytes once more."""
+        with reading(self.file.path, _ADVICE):
+            opened = self._opened(handles)
+            leaves = [leaf for name in columns for leaf, _ in opened.leaves(name)]
+            for group, leaf in product(self.row_groups, leaves):
+                chunk = opened.footer.row_group(group).column(leaf)
+                size = min(chunk.total_compressed_size + _MOST_UNDERSTATED_BYTES, self.file.size)
+                if not pages_hold(chunk.num_values, opened.stream.read_at(size, _start_of(chunk))):
+                    raise pa.ArrowInvalid(f"The pages of {chunk.path_in_schema!r} do not add up to its row count")
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         """The raw column chunks, with all else that decoding depends on: types, codec and number of values."""
@@ -153,21 +194,30 @@ class ParquetPiece(Piece):
                 yield types
                 for group in self.row_groups:
                     chunk = opened.footer.row_group(group).column(leaf)
-                    start, size = chunk.data_page_offset, chunk.total_compressed_size
-                    if chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < start:
-                        start = chunk.dictionary_page_offset
-                    yield chunk.compression, chunk.num_values, size
-                    is_inside = 0 < start < start + size < self.file.size
-                    opened.stream.seek(start * is_inside)
-                    yield opened.stream.read_buffer(size) if is_inside else object()
+                    yield chunk.compression, chunk.num_values, chunk.total_compressed_size
+                    yield self._bytes_of(chunk, opened.stream)
+
+    def _bytes_of(self, chunk: pq.ColumnChunkMetaData, stream: pa.NativeFile) -> object:
+        """Something that equals nothing, if the footer places the chunk outside the file."""
+        start = _start_of(chunk)
+        size = chunk.total_compressed_size
+        if not 0 < start < start + size < self.file.size:
+            return object()
+        stream.seek(start)
+        return stream.read_buffer(size)
 
     def _opened(self, handles: Handles) -> "_OpenFile":
         if handles.key != self.file:
             handles.close()
-            handles.handle = _OpenFile(handles.enter_context(open_file(self.file)), self)
+            handles.handle = _OpenFile(handles.enter_context(self.opener(self.file)), self)
             handles.key = self.file
         opened: _OpenFile = handles.handle
         return opened
+
+
+def _start_of(chunk: pq.ColumnChunkMetaData) -> int:
+    starts_with_dictionary = chunk.has_dictionary_page and 0 < chunk.dictionary_page_offset < chunk.data_page_offset
+    return int(chunk.dictionary_page_offset if starts_with_dictionary else chunk.data_page_offset)
 
 
 def read_small_files(

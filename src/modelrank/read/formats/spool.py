@@ -4,10 +4,11 @@ import io
 import os
 import tempfile
 import weakref
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
+from typing import IO
 
 import polars as pl
 
@@ -21,45 +22,87 @@ class Spool:
 
     def __init__(self, tuning: Tuning) -> None:
         self.tuning = tuning
-        self._room, self._end, self._lock = tuning.spool_bytes, 0, Lock()
+        self._room = tuning.spool_bytes
+        self._lock = Lock()  # the file has one position for all threads
 
     def pieces(self, frames: Iterable[pl.DataFrame]) -> list[Piece]:
-        """Pieces of one size, however the rows arrive, so that the sums do not depend on that."""
-        return [self._kept(frame) for frame in _evenly(frames, self.tuning.piece_rows)]
+        writer = SpoolWriter(self)
+        for frame in frames:
+            writer.add(frame)
+        return writer.finish()
+
+    def keep(self, frame: pl.DataFrame) -> Piece:
+        buffer = io.BytesIO()
+        frame.write_ipc(buffer, compression="lz4")
+        content = buffer.getvalue()
+        with self._lock:
+            if len(content) <= self._room:
+                self._room -= len(content)
+                return SpooledPiece(frame.height, frame.columns, content)
+            return SpooledPiece(frame.height, frame.columns, _OnDisk(self, self._append(content), len(content)))
 
     def read(self, offset: int, size: int) -> bytes:
-        return os.pread(self._descriptor, size, offset)
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)
+
+    def _append(self, content: bytes) -> int:
+        """Where in the file it starts."""
+        try:
+            offset = self._file.seek(0, os.SEEK_END)
+            self._file.write(content)
+            self._file.flush()
+        except OSError as error:
+            raise InputError(f"Cannot keep rows in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR.") from None
+        return offset
 
     @cached_property
-    def _descriptor(self) -> int:
-        with tempfile.TemporaryFile() as file:
-            descriptor = os.dup(file.fileno())
-        weakref.finalize(self, os.close, descriptor)
-        return descriptor
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115 - it lives as long as the spool
+        weakref.finalize(self, file.close)
+        return file
 
-    def _kept(self, frame: pl.DataFrame) -> Piece:
-        names, content = frame.columns, io.BytesIO()
-        frame.write_ipc(content, compression="lz4")
-        size = content.tell()
-        with self._lock:
-            if size <= self._room:
-                self._room -= size
-                return SpooledPiece(frame.height, names, content.getvalue())
-            try:
-                with open(self._descriptor, "wb", closefd=False) as file:
-                    file.write(content.getbuffer())
-            except OSError as error:
-                raise InputError(
-                    f"Cannot keep rows in {tempfile.gettempdir()}: {error.strerror}. Set TMPDIR."
-                ) from None
-            self._end += size
-            return SpooledPiece(frame.height, names, (self, self._end - size, size))
+
+class SpoolWriter:
+    """Makes pieces of one size, however the rows arrive, so that the sums do not depend on that."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._pieces: list[Piece] = []
+        self._waiting: list[pl.DataFrame] = []
+        self._n_waiting = 0
+
+    def add(self, frame: pl.DataFrame) -> None:
+        piece_rows = self._spool.tuning.piece_rows
+        self._waiting.append(frame)
+        self._n_waiting += frame.height
+        if self._n_waiting < piece_rows:
+            return
+        rows = pl.concat(self._waiting, how="vertical_relaxed")
+        while rows.height >= piece_rows:
+            self._pieces.append(self._spool.keep(rows.head(piece_rows).rechunk()))
+            rows = rows.slice(piece_rows)
+        self._waiting = [rows]
+        self._n_waiting = rows.height
+
+    def finish(self) -> list[Piece]:
+        if not self._n_waiting:
+            return self._pieces
+        rest = pl.concat(self._waiting, how="vertical_relaxed", rechunk=True)
+        return [*self._pieces, self._spool.keep(rest)]
+
+
+@dataclass(frozen=True)
+class _OnDisk:
+    spool: Spool
+    offset: int
+    size: int
 
 
 @dataclass(frozen=True)
 class SpooledPiece(Piece):
     names: Sequence[str]
-    stored: bytes | tuple[Spool, int, int]
+    stored: bytes | _OnDisk
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         if not columns:
@@ -68,22 +111,10 @@ class SpooledPiece(Piece):
         return FramePiece(self.n_rows, frame).read(columns, handles)
 
     def _content(self) -> bytes:
-        return self.stored if isinstance(self.stored, bytes) else self.stored[0].read(*self.stored[1:])
+        if isinstance(self.stored, bytes):
+            return self.stored
+        return self.stored.spool.read(self.stored.offset, self.stored.size)
 
     def __reduce__(self) -> tuple[type["SpooledPiece"], tuple[int, Sequence[str], bytes]]:
         """Another process cannot see the file, so it gets the rows."""
         return SpooledPiece, (self.n_rows, self.names, self._content())
-
-
-def _evenly(frames: Iterable[pl.DataFrame], n_rows: int) -> Iterator[pl.DataFrame]:
-    waiting: list[pl.DataFrame] = []
-    n_waiting = 0
-    for frame in frames:
-        waiting.append(frame)
-        n_waiting += frame.height
-        if n_waiting >= n_rows:
-            whole, n_waiting = pl.concat(waiting, how="vertical_relaxed"), n_waiting % n_rows
-            yield from (piece.rechunk() for piece in whole.head(whole.height - n_waiting).iter_slices(n_rows))
-            waiting = [whole.tail(n_waiting)]
-    if n_waiting:
-        yield pl.concat(waiting, how="vertical_relaxed", rechunk=True)

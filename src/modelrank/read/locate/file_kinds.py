@@ -35,6 +35,13 @@ def format_of(name: str) -> str | None:
     return _FORMATS.get(_split(stem)[1] if suffix in _COMPRESSIONS else suffix)
 
 
+def is_marker(name: str) -> bool:
+    """What writers and editors leave beside data, such as _SUCCESS."""
+    if name.startswith(("._", "~$")) or name.endswith(".crc"):
+        return True
+    return name.startswith((".", "_")) and not format_of(name)
+
+
 def _split(name: str) -> tuple[str, str]:
     return splitext(name.lower())  # pathlib would take most of the time of listing a folder
 

@@ -8,9 +8,9 @@ from modelrank.core.errors import ConfigError, InputError
 from modelrank.core.files import File
 from modelrank.core.limits import Limit
 from modelrank.core.locations import S3
-from modelrank.read.locate.file_kinds import format_of
-from modelrank.read.locate.managed import Surroundings, refuse_ducklake
-from modelrank.read.locate.storage import entries_below, reading, with_etags
+from modelrank.read.locate.file_kinds import format_of, is_marker
+from modelrank.read.locate.managed import SPARK_SCRATCH, Surroundings, refuse_ducklake
+from modelrank.read.locate.storage import Entries, entries_below, reading, with_etags
 
 log = logging.getLogger(__name__)
 
@@ -35,39 +35,58 @@ def list_files(location: str, around: Surroundings, limit: Limit, *, quiet: bool
 
 
 def _data_files(location: str, around: Surroundings, quiet: bool) -> Iterator[File]:
-    root = location
-    # What exists is taken literally, so brackets in a real folder's name are not a pattern.
-    while _WILDCARD.search(root) and not around.exists(root):
-        root = root.rpartition("/")[0]
-    if root == S3[:-1]:
-        raise ConfigError(f"{location} must name one bucket.")
-    pattern, start = location[len(root) + 1 :], len(root) + 1
-    wanted, may_lead_there = _matcher([pattern, f"{pattern}/**"]), _matcher(_leading_parts(pattern))
-    entries_of, pending = entries_below(root or "/"), [root or "/"]
+    glob = _Glob(location, around)
+    entries_of = entries_below(glob.root)
+    pending = [glob.root]
     while pending:
-        entries = entries_of(folder := pending.pop())
-        folders = {each: each.rpartition("/")[2] for each in entries.folders}
-        entered = [
-            each
-            for each, name in folders.items()
-            if not _is_scratch(name) and (wanted(each[start:]) or may_lead_there(each[start:]))
-        ]
+        folder = pending.pop()
+        entries = entries_of(folder)
+        entered = [each for each in entries.folders if not _is_scratch(_name(each)) and glob.may_match_in(each)]
         files = [
             file
             for file in entries.files
-            if file.path == root or (wanted(file.path[start:]) and _is_data(file, around, quiet))
+            if file.path == glob.root or (glob.matches(file.path) and _is_data(file, around, quiet))
         ]
         # No lake keeps its rows as text, so a models table may lie beside them.
         leads_to_rows = {*entered, *(file.path for file in files if format_of(file.name) != "text")}
-        if leads_to_rows or (folder == root and not files):
-            around.refuse_lake_at(folder, folders.values())
-            for path in [folder] * (folder == root) + [link for link in entries.links if link in leads_to_rows]:
-                around.refuse_lake_above(path)
-        is_bare = not entered and all(_is_marker(file.name) for file in entries.files)
-        if is_bare and "=" in folder.rpartition("/")[2] and wanted(folder[start:]):
-            raise InputError(f"The partition {folder} holds no data. Write it again, or remove it if none is due.")
+        is_root = folder == glob.root
+        if leads_to_rows or (is_root and not files):
+            around.refuse_lake_at(folder, map(_name, entries.folders))
+            if is_root:
+                around.refuse_lake_above(folder)
+        for link in leads_to_rows.intersection(entries.links):
+            around.refuse_lake_above(link)
+        around.refuse_unfinished_at(folder, map(_name, entries.folders))
+        if is_root and ("=" in _name(folder) or any(file.path == folder for file in files)):
+            around.refuse_unfinished_above(folder)
+        if not entered and glob.matches(folder):
+            _refuse_bare_partition(folder, entries)
         pending += entered
         yield from files
+
+
+class _Glob:
+    """A location as the folder to start from, and a pattern for the paths below it, which may be empty."""
+
+    def __init__(self, location: str, around: Surroundings) -> None:
+        root = location
+        # What exists is taken literally, so brackets in a real folder's name are not a pattern.
+        while _WILDCARD.search(root) and not around.exists(root):
+            root = root.rpartition("/")[0]
+        if root == S3[:-1]:
+            raise ConfigError(f"{location} must name one bucket.")
+        self._start = len(f"{root}/")
+        is_top = "/" not in root  # "" or "C:", which name the top of a disk only with their slash
+        self.root = f"{root}/" if is_top else root
+        pattern = location[self._start :]
+        self._is_wanted = _matcher([pattern, f"{pattern}/**"])
+        self._leads_there = _matcher(_leading_patterns(pattern))
+
+    def matches(self, path: str) -> bool:
+        return self._is_wanted(path[self._start :])
+
+    def may_match_in(self, folder: str) -> bool:
+        return self.matches(folder) or self._leads_there(folder[self._start :])
 
 
 def _matcher(patterns: list[str]) -> Callable[[str], bool]:
@@ -78,22 +97,26 @@ def _matcher(patterns: list[str]) -> Callable[[str], bool]:
     return glob.compile(patterns, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX).match
 
 
-def _leading_parts(pattern: str) -> list[str]:
+def _leading_patterns(pattern: str) -> list[str]:
+    """`a*/b/*.csv` gives `a*`, `a*/b` and `a*/b/*.csv`."""
     return [pattern[: slash.start()] for slash in re.finditer("/|$", pattern)]
 
 
+def _name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
 def _is_scratch(folder: str) -> bool:
-    return folder in ("_temporary", "__MACOSX") or (folder.startswith(".") and "=" not in folder)
+    return folder in (SPARK_SCRATCH, "__MACOSX") or (folder.startswith(".") and "=" not in folder)
 
 
-def _is_marker(name: str) -> bool:
-    if name.startswith(("._", "~$")) or name.endswith(".crc"):
-        return True
-    return name.startswith((".", "_")) and not format_of(name)
+def _refuse_bare_partition(folder: str, entries: Entries) -> None:
+    if "=" in _name(folder) and all(is_marker(file.name) for file in entries.files):
+        raise InputError(f"The partition {folder} holds no data. Write it again, or remove it if none is due.")
 
 
 def _is_data(file: File, around: Surroundings, quiet: bool) -> bool:
-    if _is_marker(file.name) or around.is_own_output(file.path):
+    if is_marker(file.name) or around.is_own_output(file.path):
         return False
     name = file.name.lower()
     is_readme = name.startswith("readme") and name.endswith(("readme", ".txt"))

@@ -9,15 +9,19 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 
+import polars as pl
 import pyarrow as pa
 
-from modelrank.core.errors import InputError
+from modelrank.core.errors import InputError, ModelrankError
 from modelrank.core.files import File
-from modelrank.core.locations import S3, s3_endpoint, s3_region
+from modelrank.core.locations import S3, s3_endpoint, s3_region, without_credentials
 
 REQUESTS_AT_ONCE = 16
 _ONE_REQUEST_BYTES = 1 << 20  # up to this size, a second request costs more than the whole object
 _AWS_SETTINGS = ("AWS_", "HTTP_PROXY", "HTTPS_PROXY")
+
+Opener = Callable[[File], pa.NativeFile]
+Environment = tuple[tuple[str, str], ...]
 
 
 @dataclass
@@ -30,9 +34,11 @@ class Entries:
 
 
 def open_file(file: File) -> pa.NativeFile:
-    if not file.is_remote:
-        return pa.OSFile(file.path)
-    remote = _s3().open_input_file(file.path.removeprefix(S3))
+    return open_object(_s3(), file) if file.is_remote else pa.OSFile(file.path)
+
+
+def open_object(client: "pa.fs.S3FileSystem", file: File) -> pa.NativeFile:
+    remote = client.open_input_file(file.path.removeprefix(S3))
     if file.size > _ONE_REQUEST_BYTES:
         return remote
     with remote:
@@ -54,7 +60,8 @@ def entries_below(root: str) -> Callable[[str], Entries]:
         return _on_disk
     from pyarrow import fs
 
-    key, tree = root.removeprefix(S3), defaultdict[str, Entries](Entries)
+    key = root.removeprefix(S3)
+    tree = defaultdict[str, Entries](Entries)
     if "/" in key and (info := _s3().get_file_info(key)).is_file:
         tree[root].files.append(File(root, info.size, info.mtime_ns))
         return tree.__getitem__
@@ -87,13 +94,15 @@ def _on_disk(folder: str) -> Entries:
     found = Entries()
     with os.scandir(folder) as entries:
         for entry in entries:
-            found.links += [entry.path] * entry.is_symlink()
+            path = f"{folder.rstrip('/')}/{entry.name}"  # entry.path has a backslash on Windows
+            if entry.is_symlink():
+                found.links.append(path)
             if entry.is_dir():
-                found.folders.append(entry.path)
+                found.folders.append(path)
                 continue
             # Writers' scratch files come and go. A link that leads nowhere is found out when it is read.
             with suppress(FileNotFoundError):
-                found.files.append(_local_file(entry.path, entry.stat(follow_symlinks=entry.is_file())))
+                found.files.append(_local_file(path, entry.stat(follow_symlinks=entry.is_file())))
     return found
 
 
@@ -101,12 +110,22 @@ def _local_file(path: str, status: os.stat_result) -> File:
     return File(path, status.st_size, status.st_mtime_ns, str(status.st_ino))
 
 
+def aws_environment() -> Environment:
+    """A client is kept for as long as these stay the same."""
+    return tuple(sorted(item for item in os.environ.items() if item[0].startswith(_AWS_SETTINGS)))
+
+
+def region_in_use() -> str:
+    """From the environment, or else from the AWS profile."""
+    return str(_s3().region)
+
+
 def _s3() -> "pa.fs.S3FileSystem":
-    return _s3_for(tuple(sorted(item for item in os.environ.items() if item[0].startswith(_AWS_SETTINGS))))
+    return _s3_for(aws_environment())
 
 
 @lru_cache(maxsize=1)
-def _s3_for(environment: tuple[tuple[str, str], ...]) -> "pa.fs.S3FileSystem":
+def _s3_for(environment: Environment) -> "pa.fs.S3FileSystem":
     """Each process finds its own credentials, so none travel with a task."""
     from pyarrow import fs
 
@@ -120,10 +139,25 @@ def reading(name: str, advice: str = "") -> Iterator[None]:
         yield
     except MemoryError:
         raise
-    except (OSError, pa.ArrowException, UnicodeError) as error:
+    except (OSError, pa.ArrowException, UnicodeError, pl.exceptions.PanicException) as error:
         cause = str(getattr(error, "strerror", None) or error).strip().rstrip(".")
         if isinstance(error, pa.ArrowNotImplementedError):
             advice = "It has a column of a type that PyArrow cannot read. Cast or drop that column."
         is_access_fault = getattr(error, "errno", None) or "AWS Error" in cause
         where = getattr(error, "filename", None) or name
-        raise InputError(f"Cannot read {where}: {cause}. {'' if is_access_fault else advice}".strip()) from None
+        message = f"Cannot read {where}: {cause}. {'' if is_access_fault else advice}"
+        raise InputError(without_credentials(message.strip())) from None
+
+
+@contextmanager
+def in_foreign_library(name: str) -> Iterator[None]:
+    """A query, a catalog or a log can fail in its library's own ways. A panic of Rust code is not even an Exception."""
+    try:
+        yield
+    except (ModelrankError, MemoryError):
+        raise
+    except BaseException as error:
+        # Each library that is written in Rust has a class of its own for a panic.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
+        raise InputError(without_credentials(f"Cannot read {name}: {str(error) or repr(error)}")) from None
