@@ -4,7 +4,6 @@ DuckDB keeps a client's unsaved changes in a log beside the real file, and repla
 file has the same name later. So each database gets a name of its own, and only the link is swapped.
 """
 
-import fcntl
 import hashlib
 import logging
 import os
@@ -29,13 +28,12 @@ def is_current(output: Path, state: str) -> bool:
 
 
 def install(built: Path, output: Path, state: str) -> None:
-    link, private = output / DATABASE, output / PRIVATE
-    if (
-        link.exists()
-        and not link.is_symlink()
-        and (_is_in_use(link) or not any(private.glob(f"*-{_digest(link)}.duckdb")))
-    ):
-        (kept := private / f"copied-{secrets.token_hex(4)}.duckdb").hardlink_to(link)
+    link = output / DATABASE
+    private = output / PRIVATE
+    is_plain_file = link.exists() and not link.is_symlink()
+    if is_plain_file and (_is_in_use(link) or not _is_a_copy(link, private)):
+        kept = private / f"copied-{secrets.token_hex(4)}.duckdb"
+        kept.hardlink_to(link)
         if _log_of(link).exists():
             _log_of(link).rename(_log_of(kept))
         log.warning("%s was a plain file that may hold changes, so it is kept as %s.", link, kept)
@@ -56,11 +54,17 @@ def prune(output: Path) -> None:
             path.unlink()
 
 
+def _is_a_copy(path: Path, private: Path) -> bool:
+    return any(private.glob(f"*-{_digest(path)}.duckdb"))
+
+
 def _log_of(path: Path) -> Path:
     return path.with_suffix(".duckdb.wal")
 
 
 def _is_in_use(path: Path) -> bool:
+    import fcntl  # only publishing gets here, and Windows has no such module
+
     if _is_open_here(path) or _log_of(path).exists():
         return True
     with path.open("rb") as file:
@@ -86,7 +90,7 @@ def is_ours(output: Path) -> bool | None:
     link = output / DATABASE
     if link.is_symlink():
         return link.readlink().parent.name == PRIVATE
-    if not _is_open_here(link) and any((output / PRIVATE).glob(f"*-{_digest(link)}.duckdb")):
+    if not _is_open_here(link) and _is_a_copy(link, output / PRIVATE):
         return True
     return holds_our_views(link)
 

@@ -5,7 +5,8 @@ import errno
 import os
 from pathlib import Path
 
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+_AT_FDCWD = -100
+_RENAME_EXCHANGE = 2
 
 
 def sync(path: Path) -> None:
@@ -18,13 +19,16 @@ def sync(path: Path) -> None:
 
 
 def write(path: Path, content: bytes) -> None:
-    path.write_bytes(content)
-    sync(path)
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def move(source: Path, target: Path) -> None:
     source.replace(target)
-    sync(target.parent)
+    if os.name == "posix":  # Windows cannot open a folder, and gets here to write a report
+        sync(target.parent)
 
 
 def exchange(first: Path, second: Path) -> bool:

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -56,8 +57,10 @@ class Folder:
 
     def refuse_foreign_files(self) -> None:
         """A file that cannot be read at all is a damaged one of ours, if the folder is."""
+        self._refuse_windows()
         for name, is_ours in ((SELECTION, self._is_our_table), (DATABASE, lambda: database.is_ours(self.path))):
-            if os.path.lexists(path := self.path / name):
+            path = self.path / name
+            if os.path.lexists(path):
                 verdict = not path.is_dir() and is_ours()
                 if verdict is False or (verdict is None and not (self.path / PRIVATE).is_dir()):
                     raise PublishError(f"{path} was not written by modelrank. Move it, or choose another folder.")
@@ -78,7 +81,8 @@ class Folder:
             raise PublishError(f"Another job has held the lock on {self} for {_LOCK_SECONDS} seconds.") from None
 
     def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
-        staged, target = self._scratch / "run", self.path / RUNS / folder
+        staged = self._scratch / "run"
+        target = self.path / RUNS / folder
         staged.mkdir()
         for name, content in files.items():
             durable.write(staged / name, content)
@@ -89,7 +93,11 @@ class Folder:
             return
         # What users keep beside a run moves on with it.
         shutil.copytree(
-            target, staged, True, lambda parent, _: RUN_FILES if Path(parent) == target else (), dirs_exist_ok=True
+            target,
+            staged,
+            symlinks=True,
+            ignore=lambda parent, _: RUN_FILES if Path(parent) == target else (),
+            dirs_exist_ok=True,
         )
         if not durable.exchange(staged, target):
             self._displaced.mkdir(exist_ok=True)
@@ -101,7 +109,8 @@ class Folder:
 
     def refresh(self, state: str, latest: bytes, build_database: Callable[[Path], None]) -> None:
         # The database is built before either file is swapped, so that a failure leaves the two in agreement.
-        if is_stale := not database.is_current(self.path, state):
+        is_stale = not database.is_current(self.path, state)
+        if is_stale:
             build_database(self._scratch / DATABASE)
             durable.sync(self._scratch / DATABASE)
         table = self.path / SELECTION
@@ -122,6 +131,13 @@ class Folder:
     @property
     def _displaced(self) -> Path:
         return self.path / PRIVATE / "displaced"
+
+    def _refuse_windows(self) -> None:
+        if find_spec("fcntl") is None:
+            raise PublishError(
+                f"Cannot publish to {self}: that needs the file locks and links of Linux or macOS, which Windows "
+                "lacks. Publish from WSL or another machine. Ranking and reading an output folder need neither."
+            )
 
     def _is_our_table(self) -> bool | None:
         try:
