@@ -314,6 +314,7 @@ def test_a_column_whose_type_differs_between_runs_is_text_in_history(newer, resu
     assert query(newer, "select distinct top from selection_history order by top") == [("1.5",), ("2026-01-03",)]
 
 
-def test_reading_needs_no_pandera(format_2):
-    program = "import sys, modelrank; modelrank.connect(sys.argv[1]); print('pandera' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", program, format_2], text=True) == "False\n"
+def test_reading_loads_no_library_that_is_slow_to_start(format_2):
+    program = "import sys, modelrank; modelrank.connect(sys.argv[1]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program, format_2], text=True).split()
+    assert {"pandera", "scipy"}.intersection(loaded) == set()

@@ -25,7 +25,7 @@ class _Layout:
 
     def types_today(self) -> dict[str, pl.DataType]:
         names = names_today(self.schema.names, self.n_by)
-        return dict(zip(names, pl.DataFrame(self.schema.empty_table()).dtypes, strict=True))
+        return dict(zip(names, pl.Schema(self.schema).dtypes(), strict=True))
 
 
 def every_selection(runs: Sequence[StoredRun]) -> str:
