@@ -43,7 +43,8 @@ def cli(*arguments, cwd=".", env=None, check=False):
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdout", "stderr")]
         code = exit_code(_command, arguments, Path(cwd).absolute(), dict(env or os.environ), streams)
-        done = subprocess.CompletedProcess(arguments, code, *(path.read_text(encoding="utf-8") for path in streams))
+        stdout, stderr = (path.read_text(encoding="utf-8") for path in streams)
+        done = subprocess.CompletedProcess(arguments, code, stdout, stderr)
     assert not (check and code), done.stderr
     return done
 
@@ -52,12 +53,10 @@ def _command(arguments, cwd, environment, streams):
     from modelrank.__main__ import main
 
     os.chdir(cwd)
-    os.environ.clear()
-    os.environ.update(environment)
     for descriptor, path in enumerate(streams, start=1):
         os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
     sys.argv = ["modelrank", *arguments]
-    main()
+    _in_environment(environment, main, ())
 
 
 def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
@@ -66,7 +65,8 @@ def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
 
     def is_new_state():
         nonlocal seen
-        before, seen = seen, {(path, path.lstat().st_ino, path.lstat().st_size) for path in folder.rglob("*")}
+        before = seen
+        seen = {(path, path.lstat().st_ino, path.lstat().st_size) for path in folder.rglob("*")}
         return seen != before
 
     def die_on_cue(event, arguments):
@@ -75,7 +75,8 @@ def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
             raise AttributeError(arguments[1])  # as on a system without it
         is_put = event == "http.client.send" and bytes(arguments[1][:4]) == b"PUT "
         # Flushes open their file too, so this also stops between writing a file and the next step.
-        if is_put or (event in CHANGES and str(arguments[0]).startswith(str(folder)) and is_new_state()):
+        is_in_folder = event in CHANGES and str(arguments[0]).startswith(str(folder))
+        if is_put or (is_in_folder and is_new_state()):
             steps_left -= 1
             if steps_left == 0:
                 os.kill(os.getpid(), signal.SIGKILL)

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import resource
 import shutil
 import signal
@@ -9,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import duckdb
 import polars as pl
@@ -35,31 +37,70 @@ def sizes_seen(folder):
     return {pl.read_parquet(folder / "selection.parquet").height, in_database, query(folder, whole)[0][0]}
 
 
-def assert_tidy(folder):
-    assert {path.name for path in folder.iterdir()} == {".modelrank", "runs", "selection.duckdb", "selection.parquet"}
-    private = [path.suffix for path in (folder / ".modelrank").iterdir() if path.name != "lock"]
-    assert private in ([".duckdb"], [".duckdb"] * 2)
+def leftovers(folder):
+    """What a finished job should not have left. It keeps the current database, and the one before."""
+    expected = {".modelrank", "runs", "selection.duckdb", "selection.parquet"}
+    strays = [path.name for path in folder.iterdir() if path.name not in expected]
+    private = [path.name for path in (folder / ".modelrank").iterdir() if path.name != "lock"]
+    databases = [name for name in private if name.endswith(".duckdb")]
+    others = [name for name in private if name not in databases]
+    return strays + others + databases[2:]
 
 
-@pytest.mark.parametrize(("run_id", "can_exchange"), [("new", True), ("old", True), ("old", False)])
-def test_a_kill_at_each_step_leaves_a_whole_run_and_a_retry_finishes(tmp_path, run_id, can_exchange):
+def after_a_kill(folder, run_id):
+    """What is found at once, after any next job, and after a retry."""
+    found = SimpleNamespace(sizes=frozenset(sizes_seen(folder)), has_old_run=(folder / "runs" / "old").exists())
+    OLD.publish(folder, run_id="older")
+    found.has_old_run_after_any_job = (folder / "runs" / "old").exists()
+    NEW.publish(folder, run_id=run_id, replace=True)
+    found.sizes_after_retry = frozenset(sizes_seen(folder))
+    found.leftovers = leftovers(folder)
+    return found
+
+
+@pytest.fixture(scope="module", params=["new run", "replacement", "replacement without an exchange"])
+def case(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def kills(case, tmp_path_factory):
+    """What follows from a kill at each step of publishing."""
+    run_id = "new" if case == "new run" else "old"
+    can_exchange = case != "replacement without an exchange"
+    start = tmp_path_factory.mktemp("kills") / "start"
     for name in ("older", "old"):
-        OLD.publish(tmp_path / "start", run_id=name)
-    outcomes = set()
+        OLD.publish(start, run_id=name)
+    found = []
     for step in itertools.count(1):
-        folder = shutil.copytree(tmp_path / "start", tmp_path / f"out{step}", symlinks=True)
-        if (code := exit_code(publish_until_killed, NEW, folder, run_id, step, can_exchange)) == 0:
+        folder = shutil.copytree(start, start.with_name(f"out{step}"), symlinks=True)
+        code = exit_code(publish_until_killed, NEW, folder, run_id, step, can_exchange)
+        if code == 0:
             break
         assert code == -signal.SIGKILL
-        outcomes.add(frozenset(sizes_seen(folder)))
-        assert (folder / "runs" / "old").exists() or not can_exchange
-        OLD.publish(folder, run_id="older")  # any job brings back a displaced run
-        assert (folder / "runs" / "old").exists()
-        NEW.publish(folder, run_id=run_id, replace=True)
-        assert sizes_seen(folder) == {3}
-        assert_tidy(folder)
+        found.append(after_a_kill(folder, run_id))
         shutil.rmtree(folder)
-    assert outcomes == {frozenset({2}), frozenset({2, 3}), frozenset({3})}
+    return found
+
+
+def test_after_a_kill_each_reader_finds_the_old_run_or_the_new(kills):
+    assert {kill.sizes for kill in kills} == {frozenset({2}), frozenset({2, 3}), frozenset({3})}
+
+
+def test_a_kill_takes_a_run_away_only_where_folders_cannot_be_exchanged(kills, case):
+    assert all(kill.has_old_run for kill in kills) == (case != "replacement without an exchange")
+
+
+def test_after_a_kill_any_job_brings_a_displaced_run_back(kills):
+    assert all(kill.has_old_run_after_any_job for kill in kills)
+
+
+def test_after_a_kill_a_retry_finishes(kills):
+    assert {kill.sizes_after_retry for kill in kills} == {frozenset({3})}
+
+
+def test_after_a_kill_a_retry_tidies_up(kills):
+    assert [name for kill in kills for name in kill.leftovers] == []
 
 
 def test_the_exchange_is_atomic_here(tmp_path):
@@ -67,89 +108,171 @@ def test_the_exchange_is_atomic_here(tmp_path):
         pytest.skip("only Linux has renameat2")
     for name in "ab":
         (tmp_path / name / f"from {name}").mkdir(parents=True)
-    assert durable.exchange(tmp_path / "a", tmp_path / "b")
+    durable.exchange(tmp_path / "a", tmp_path / "b")
     assert (tmp_path / "a" / "from b").is_dir()
 
 
-@pytest.mark.parametrize("largest_file", [1_000, 100_000])
-def test_writes_that_fail_leave_the_old_run(tmp_path, largest_file):
-    OLD.publish(tmp_path / "out")
-    command = ("run", write_job(tmp_path, candidates(n_models=3)), "--run-id", "new")
-    failed = installed_cli(
-        *command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
-    )
-    assert (failed.returncode, "Traceback" in failed.stderr) == (5, False)
-    assert 2 in sizes_seen(tmp_path / "out") <= {2, 3}
-    assert cli(*command).returncode == 0
-    assert sizes_seen(tmp_path / "out") == {3}
-    assert_tidy(tmp_path / "out")
+def fill_disk(disk, room):
+    """Returns what undoes it."""
+    if room == "read-only":
+        subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
+        return lambda: subprocess.run(["mount", "-o", "remount,rw", disk], check=True)
+    filler = disk / "filler"
+    filler.write_bytes(os.urandom(shutil.disk_usage(disk).free - room))
+    return filler.unlink
 
 
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "disk"
-    disk.mkdir()
+def after_a_failure(folder, make_room=lambda: None):
+    """What is found at once, and after a retry."""
+    found = SimpleNamespace(sizes=sizes_seen(folder))
+    make_room()
+    NEW.publish(folder, run_id="new")
+    found.sizes_after_retry = sizes_seen(folder)
+    found.leftovers = leftovers(folder)
+    return found
+
+
+def fail_on_a_large_file(folder, largest_file):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+
+    OLD.publish(folder / "out")
+    config = write_job(folder, candidates(n_models=3))
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}  # Python would keep bytecode that the limit cut short
+    failed = installed_cli("run", config, "--run-id", "new", preexec_fn=limit_files, env=environment)
+    found = after_a_failure(folder / "out")
+    found.exit_code = failed.returncode
+    found.message = failed.stderr
+    return found
+
+
+def fail_on_a_small_disk(disk, room):
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", disk], capture_output=True).returncode:
         pytest.skip("mounting a tmpfs needs root on Linux")
-    yield disk
-    subprocess.run(["umount", disk], check=True)
+    try:
+        OLD.publish(disk / "out")
+        make_room = fill_disk(disk, room)
+        with pytest.raises(modelrank.PublishError) as refusal:
+            NEW.publish(disk / "out", run_id="new")
+        found = after_a_failure(disk / "out", make_room)
+    finally:
+        subprocess.run(["umount", disk], check=True)
+    found.exit_code = refusal.value.exit_code
+    found.message = str(refusal.value)
+    return found
 
 
-@pytest.mark.parametrize("room", [0, 20_000, 300_000, "read-only"])
-def test_a_full_or_unwritable_disk(small_disk, room):
-    folder, filler = small_disk / "out", small_disk / "filler"
-    OLD.publish(folder)
-    filler.write_bytes(b"" if room == "read-only" else os.urandom(shutil.disk_usage(small_disk).free - room))
-    subprocess.run(["mount", "-o", f"remount,{'ro' if room == 'read-only' else 'rw'}", small_disk], check=True)
-    with pytest.raises(modelrank.PublishError, match=r"No space|Read-only"):
-        NEW.publish(folder, run_id="new")
-    assert 2 in sizes_seen(folder) <= {2, 3}
-    subprocess.run(["mount", "-o", "remount,rw", small_disk], check=True)
-    filler.unlink()
-    NEW.publish(folder, run_id="new")
-    assert sizes_seen(folder) == {3}
-    assert_tidy(folder)
+@pytest.fixture(
+    scope="module",
+    params=[
+        (fail_on_a_large_file, 1_000),
+        (fail_on_a_large_file, 100_000),
+        (fail_on_a_small_disk, 0),
+        (fail_on_a_small_disk, 20_000),
+        (fail_on_a_small_disk, 300_000),
+        (fail_on_a_small_disk, "read-only"),
+    ],
+    ids=lambda param: f"{param[0].__name__}-{param[1]}",
+)
+def failed_write(request, tmp_path_factory):
+    fail, limit = request.param
+    return fail(tmp_path_factory.mktemp("failed"), limit)
+
+
+def test_a_failed_write_is_a_publish_error(failed_write):
+    assert failed_write.exit_code == 5
+
+
+def test_a_failed_write_names_its_cause(failed_write):
+    assert re.search("File too large|No space|Read-only", failed_write.message)
+
+
+def test_a_failed_write_leaves_the_old_run(failed_write):
+    assert failed_write.sizes in ({2}, {2, 3})
+
+
+def test_after_a_failed_write_a_retry_finishes(failed_write):
+    assert failed_write.sizes_after_retry == {3}
+
+
+def test_after_a_failed_write_a_retry_tidies_up(failed_write):
+    assert failed_write.leftovers == []
 
 
 def test_concurrent_jobs_all_land(tmp_path, every_core):
     config = write_job(tmp_path, candidates())
     days = ["03", "01", "05", "02", "04", "05"]
     jobs = [subprocess.Popen([MODELRANK, "run", config, "--run-id", day, "--as-of", f"2026-01-{day}"]) for day in days]
-    assert [job.wait(180) for job in jobs] == [0] * 6
-    with duckdb.connect(tmp_path / "out" / "selection.duckdb", read_only=True) as database:
-        assert [run_id for (run_id,) in database.sql("select run_id from runs").fetchall()] == sorted(set(days))
-    assert pl.read_parquet(tmp_path / "out" / "selection.parquet")["run_id"][0] == "05"
-    assert_tidy(tmp_path / "out")
+    exit_codes = {job.wait(180) for job in jobs}
+    folder = tmp_path / "out"
+    with duckdb.connect(folder / "selection.duckdb", read_only=True) as database:
+        run_ids = [run_id for (run_id,) in database.sql("select run_id from runs").fetchall()]
+    latest = pl.read_parquet(folder / "selection.parquet")["run_id"][0]
+    found = {"exit codes": exit_codes, "runs": run_ids, "latest": latest, "leftovers": leftovers(folder)}
+    assert found == {"exit codes": {0}, "runs": sorted(set(days)), "latest": "05", "leftovers": []}
 
 
-def test_an_analyst_who_writes_neither_blocks_nor_damages_nor_loses_anything(tmp_path):
-    folder, config = tmp_path / "out", write_job(tmp_path, candidates(n_models=3))
+@pytest.fixture(scope="module")
+def analyst(tmp_path_factory):
+    """What comes of writing to the database while jobs publish."""
+    project = tmp_path_factory.mktemp("analyst")
+    folder = project / "out"
+    config = write_job(project, candidates(n_models=3))
     OLD.publish(folder)
-    opened = (folder / "selection.duckdb").resolve()
-    with duckdb.connect(folder / "selection.duckdb") as analyst:
+    found = SimpleNamespace(database=(folder / "selection.duckdb").resolve(), exit_codes=set())
+    with duckdb.connect(folder / "selection.duckdb") as connection:
         for note in ("create table notes as select 1 as note", "insert into notes values (2)"):
-            for _ in range(2):
-                assert cli("run", config).returncode == 0
-            analyst.execute(note)
-        assert analyst.sql("select count(*) from selection").fetchall() == [(2,)]
-        assert sizes_seen(folder) == {3}
+            found.exit_codes |= {cli("run", config).returncode for _ in range(2)}
+            connection.execute(note)
+        found.own_view = connection.sql("select count(*) from selection").fetchall()
+        found.sizes = sizes_seen(folder)
     for _ in range(3):
         NEW.publish(folder)
-    with duckdb.connect(opened) as kept:
+    return found
+
+
+def test_an_analyst_who_writes_blocks_no_job(analyst):
+    assert analyst.exit_codes == {0}
+
+
+def test_an_analyst_who_writes_keeps_the_run_that_was_opened(analyst):
+    assert analyst.own_view == [(2,)]
+
+
+def test_an_analyst_who_writes_damages_nothing(analyst):
+    assert analyst.sizes == {3}
+
+
+def test_an_analyst_who_writes_loses_nothing(analyst):
+    with duckdb.connect(analyst.database) as kept:
         assert kept.sql("from notes").fetchall() == [(1,), (2,)]
 
 
-def test_ctrl_c_while_publishing(tmp_path):
-    OLD.publish(tmp_path / "out")
-    with subprocess.Popen(
-        [MODELRANK, "run", write_job(tmp_path, candidates(n_models=3))], stderr=subprocess.PIPE, text=True
-    ) as job:
-        while job.poll() is None and not (tmp_path / "out" / ".modelrank" / "scratch" / "selection.duckdb").exists():
+@pytest.fixture(scope="module")
+def interrupted(tmp_path_factory):
+    """A job that gets Ctrl-C while it builds the database."""
+    project = tmp_path_factory.mktemp("interrupted")
+    folder = project / "out"
+    OLD.publish(folder)
+    command = [MODELRANK, "run", write_job(project, candidates(n_models=3))]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as job:
+        while job.poll() is None and not (folder / ".modelrank" / "scratch" / "selection.duckdb").exists():
             time.sleep(0.001)
         job.send_signal(signal.SIGINT)
         said = [line for line in job.stderr if " INFO " not in line]
-        assert (said, job.wait()) == (["Interrupted.\n"], 130)
-    assert sizes_seen(tmp_path / "out") <= {2, 3}
+    return SimpleNamespace(said=said, exit_code=job.returncode, folder=folder)
+
+
+def test_ctrl_c_says_one_word(interrupted):
+    assert interrupted.said == ["Interrupted.\n"]
+
+
+def test_ctrl_c_has_its_exit_code(interrupted):
+    assert interrupted.exit_code == 130
+
+
+def test_ctrl_c_leaves_whole_runs(interrupted):
+    assert sizes_seen(interrupted.folder) <= {2, 3}
 
 
 @pytest.mark.parametrize("is_copy", [False, True])

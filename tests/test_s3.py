@@ -4,6 +4,8 @@ import datetime as dt
 import io
 import json
 import multiprocessing
+import re
+import secrets
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -12,7 +14,7 @@ from moto.s3 import s3_backends
 
 import modelrank
 from processes import cli
-from support import KEY, SECRET, assert_same, candidates, write_job
+from support import KEY, SECRET, assert_same, candidates, contents, write_job
 
 CLEAN = candidates()
 
@@ -33,6 +35,10 @@ def put(client, key, frame, bucket="fits"):
     content = io.BytesIO()
     frame.write_parquet(content)
     client.put_object(Bucket=bucket, Key=key, Body=content.getvalue())
+
+
+def has_credentials(text):
+    return KEY in text or SECRET in text
 
 
 @pytest.mark.parametrize(
@@ -60,35 +66,66 @@ def test_a_listing_of_more_than_a_thousand_objects(s3):
     assert_same(modelrank.rank("s3://fits/many"), modelrank.rank(CLEAN))
 
 
-def test_a_denied_read_and_an_absent_prefix(s3, tmp_path):
+@pytest.fixture(scope="module")
+def denied(s3):
     s3.create_bucket(Bucket="locked")
     put(s3, "r.parquet", CLEAN, "locked")
     denial = {"Effect": "Deny", "Principal": "*", "Action": "s3:GetObject", "Resource": "arn:aws:s3:::locked/*"}
     s3.put_bucket_policy(Bucket="locked", Policy=json.dumps({"Version": "2012-10-17", "Statement": [denial]}))
-    denied = cli("rank", "s3://locked")
-    assert (denied.returncode, "s3://locked/r.parquet" in denied.stderr, "ACCESS_DENIED" in denied.stderr) == (
-        4,
-        True,
-        True,
-    )
-    assert not any(word in denied.stderr for word in (KEY, SECRET, "Traceback"))
+    return cli("rank", "s3://locked")
+
+
+def test_a_denied_read_is_an_input_error(denied):
+    assert denied.returncode == 4
+
+
+def test_a_denied_read_names_the_object_and_the_cause(denied):
+    assert re.match(r"Error: .*s3://locked/r\.parquet.*ACCESS_DENIED", denied.stderr)
+
+
+def test_a_denied_read_shows_no_credentials(denied):
+    assert not has_credentials(denied.stderr)
+
+
+def test_an_absent_prefix(s3):
     with pytest.raises(modelrank.InputError, match="no data files"):
         modelrank.rank("s3://fits/absent")
 
 
-def test_credentials_reach_neither_logs_nor_output(s3, tmp_path):
-    done = cli("run", write_job(tmp_path, residuals="s3://fits/night 1"), check=True)
-    in_url = cli("rank", f"s3://{KEY}:{SECRET}/x@fits/night 1")
-    stored = b"".join(path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file())
-    assert (b"s3://fits/night 1/model_id=m0/part-0.parquet" in stored, in_url.returncode) == (True, 2)
-    for secret in (KEY, SECRET):
-        assert secret not in done.stdout + done.stderr + in_url.stderr
-        assert secret.encode() not in stored
+@pytest.fixture(scope="module")
+def job(s3, tmp_path_factory):
+    """What a job that reads S3 has printed, and what it has stored."""
+    folder = tmp_path_factory.mktemp("job")
+    done = cli("run", write_job(folder, residuals="s3://fits/night 1"), check=True)
+    stored = b"".join(contents(str(folder / "out")).values())
+    return {"printed": done.stdout + done.stderr, "stored": stored.decode("latin-1")}
+
+
+def test_a_run_records_the_urls_of_its_input(job):
+    assert "s3://fits/night 1/model_id=m0/part-0.parquet" in job["stored"]
+
+
+@pytest.mark.parametrize("what", ["printed", "stored"])
+def test_a_job_gives_no_credentials_away(job, what):
+    assert not has_credentials(job[what])
+
+
+@pytest.fixture(scope="module")
+def credentials_in_url(s3):
+    return cli("rank", f"s3://{KEY}:{SECRET}/x@fits/night 1")
+
+
+def test_credentials_in_a_url_are_refused(credentials_in_url):
+    assert credentials_in_url.returncode == 2
+
+
+def test_credentials_in_a_url_are_not_repeated(credentials_in_url):
+    assert not has_credentials(credentials_in_url.stderr)
 
 
 @pytest.mark.parametrize("leftover", ["/", "/_SUCCESS", "/_temporary/0/part-0.parquet", "_$folder$"])
 def test_an_empty_partition_does_not_drop_its_candidate(s3, leftover):
-    prefix = f"empty {len(leftover)}{leftover[-1] == '$'}"
+    prefix = f"empty {secrets.token_hex(4)}"
     put(s3, f"{prefix}/model_id=m1/part-0.parquet", CLEAN.filter(model_id="m1"))
     s3.put_object(Bucket="fits", Key=f"{prefix}/model_id=late{leftover}", Body=b"")
     with pytest.raises(modelrank.InputError, match=r"model_id=late (holds no data|has data under _temporary)"):

@@ -29,20 +29,23 @@ class _ToStandardError(logging.Handler):
 @contextmanager
 def reporting(*, timestamps: bool = False) -> Iterator[None]:
     """Surrounds a command's work, once its imports are done."""
-    gc.freeze()
+    gc.freeze()  # what the imports made is never searched for garbage, not even at exit
     gc.enable()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # cron often sets no locale
-    formatter = _Formatter(f"{'%(asctime)s ' * timestamps}%(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    layout = "%(asctime)s %(levelname)s %(message)s" if timestamps else "%(levelname)s %(message)s"
+    formatter = _Formatter(layout, "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
-    handler, logger = _ToStandardError(), logging.getLogger("modelrank")
+    handler = _ToStandardError()
     handler.setFormatter(formatter)
+    logger = logging.getLogger("modelrank")
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
         yield
     except ModelrankError as error:
-        print("Error:", "\n".join(map(printable, str(error).split("\n"))), file=sys.stderr)
+        lines = [printable(line) for line in str(error).split("\n")]
+        print("Error:", "\n".join(lines), file=sys.stderr)
         raise typer.Exit(error.exit_code) from None
     finally:
         logger.removeHandler(handler)

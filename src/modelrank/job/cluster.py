@@ -33,7 +33,8 @@ def dask_workers(address: str, progress: Progress | None = None, patience: float
         except TimeoutError:
             raise ConfigError(f"The Dask scheduler at {address} has had no worker for {patience:g} s.") from None
         versions = client.run(version, "modelrank", on_error="return")
-        if unfit := [worker for worker, found in versions.items() if found != VERSION]:
+        unfit = [worker for worker, found in versions.items() if found != VERSION]
+        if unfit:
             raise ConfigError(f"The worker {unfit[0]} does not have modelrank {VERSION}. Install it there.")
         last_seen = time.monotonic()
 

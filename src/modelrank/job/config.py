@@ -37,7 +37,7 @@ class _File(_Section):
 
 @dataclass(frozen=True)
 class Config:
-    """Its paths are as written, with their places not yet filled in."""
+    """Its paths are as written, with their placeholders not yet filled in."""
 
     folder: Path
     residuals: list[str]
@@ -48,22 +48,26 @@ class Config:
 
 def read_config(config_path: str | os.PathLike[str]) -> Config:
     path = Path(plain_location(config_path, schemes=()))
-    try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"Cannot read the config file {config_path}: {error.strerror}.") from None
-    except RecursionError:
-        raise ConfigError(f"{config_path} nests its brackets too deeply to be a job's config.") from None
-    except UnicodeDecodeError:
-        raise ConfigError(f"{config_path} is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        hint = (
-            " Write a path that has backslashes in single quotes." if "\\" in str(error) or "hex" in str(error) else ""
-        )
-        raise ConfigError(f"{config_path} is not valid TOML: {error}.{hint}") from None
+    content = _read_toml(path, shown_as=os.fsdecode(config_path))
     with plain_errors(f"{config_path}: "):
         file = _File.model_validate(content)
     with plain_errors(f"{config_path}: ", "selection."):
         settings = Settings.model_validate({"columns": file.columns} | file.selection)
-
     return Config(path.parent, file.input.residuals, file.input.models, settings, file.output.dir)
+
+
+def _read_toml(path: Path, shown_as: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ConfigError(f"Cannot read the config file {shown_as}: {error.strerror}.") from None
+    except RecursionError:
+        raise ConfigError(f"{shown_as} nests its brackets too deeply to be a job's config.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{shown_as} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        message = f"{shown_as} is not valid TOML: {error}."
+        is_about_an_escape = "\\" in str(error) or "hex" in str(error)
+        if is_about_an_escape:
+            message += " Write a path that has backslashes in single quotes."
+        raise ConfigError(message) from None

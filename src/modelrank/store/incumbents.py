@@ -19,14 +19,16 @@ def latest_choices(source: object) -> dict[str, str] | None:
     """Those of an output folder's latest run. None if `source` is a table."""
     if not isinstance(source, str | os.PathLike):
         return None
-    folder, _, name = os.fsdecode(source).rpartition("/")
+    folder, name = os.path.split(os.fsdecode(source))
     if name == SELECTION:
         with suppress(OSError):
-            if is_our_table(content := output_place(folder or ".").read(name)):
+            content = output_place(folder or ".").read(name)
+            if is_our_table(content):
                 return choices_in(pl.read_parquet(content))
     if format_of(name):
         return None
-    if not (place := output_place(source)).run_folders():
+    place = output_place(source)
+    if not place.run_folders():
         log.warning("%s has no %s yet, so there are no incumbents.", place, RUNS)
         return {}
     return published_runs(place)[-1].choices()
@@ -36,7 +38,10 @@ def job_incumbents(request: PublishRequest, history: History | None = None) -> d
     """The choices of the last run before this one's as_of. A retry sees what the stored run saw."""
     history = history or read_history(request.place)
     own = history.run(request.run_id)
-    if own and not request.replace and (seen := own.audit().incumbents) is not None:
-        return seen
-    earlier = history.before(request.run_id, request.as_of_to_store(history.stored_as_of(request.run_id)))
+    if own and not request.replace:
+        seen = own.audit().incumbents
+        if seen is not None:
+            return seen
+    as_of = request.as_of_to_store(history.stored_as_of(request.run_id))
+    earlier = history.before(request.run_id, as_of)
     return earlier.choices() if earlier else {}

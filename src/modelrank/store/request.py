@@ -71,12 +71,13 @@ def output_place(output_dir: str | os.PathLike[str]) -> Place:
 
 def output_file(path: str) -> tuple[Place, str]:
     """The place and the name of one file."""
-    folder, _, name = plain_location(path).rpartition("/")
-    if folder == S3[:-1]:
+    location = plain_location(path)
+    if not location.startswith(S3):
+        return Folder(Path(location).parent), Path(location).name
+    if "/" not in location.removeprefix(S3):
         raise ConfigError(f"{path} names a bucket, and no file in it.")
-    if folder.startswith(S3):
-        return Bucket(folder), name
-    return Folder(Path(folder or "/")), name
+    folder, _, name = location.rpartition("/")
+    return Bucket(folder), name
 
 
 def _with_offset(moment: datetime | date | str) -> datetime:
