@@ -4,6 +4,8 @@ import datetime as dt
 import json
 import pickle
 import struct
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import deltalake
 import polars as pl
@@ -193,6 +195,12 @@ def test_a_shallow_clone_reads_the_files_of_its_source(tmp_path):
     assert_same(modelrank.rank(delta_log(tmp_path / "clone", LIVE, [file])), EXPECTED)
 
 
+@pytest.mark.parametrize("feature", ["timestampNtz", "v2Checkpoint", "variantType"])
+def test_a_feature_that_leaves_the_files_as_they_are(tmp_path, feature):
+    root = delta_log(tmp_path, LIVE, [delta_file(tmp_path, "p.parquet", LIVE)], features=[feature])
+    assert_same(modelrank.rank(root), EXPECTED)
+
+
 @pytest.mark.parametrize("feature", ["catalogManaged", "someFutureFeature"])
 def test_a_feature_that_is_not_read_is_named(tmp_path, feature):
     root = delta_log(tmp_path, LIVE, [delta_file(tmp_path, "p.parquet", LIVE)], features=[feature])
@@ -257,6 +265,11 @@ def test_partitions_of_one_table_are_one_table(tmp_path):
     deltalake.write_deltalake(tmp_path, LIVE.to_arrow(), partition_by=["model_id"])
     source = Input("table", [tmp_path / "model_id=m0", tmp_path / "model_id=m1"], Tuning())
     assert [table.name for table in source.tables(Settings())] == [str(tmp_path)]
+
+
+def test_another_process_gives_the_same_ranking(anywhere):
+    with ProcessPoolExecutor(1, get_context("spawn")) as executor:
+        assert_same(modelrank.rank(with_deleted_rows(anywhere), executor=executor), EXPECTED)
 
 
 def test_a_worker_gets_paths_and_no_rows(tmp_path):

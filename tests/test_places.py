@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 import signal
+from types import SimpleNamespace
 
 import duckdb
 import polars as pl
@@ -13,7 +14,8 @@ import modelrank
 from processes import cli, exit_code, publish_until_killed, started
 from support import FIXTURES, KEY, SECRET, candidates, content, contents, put_file, query, write_job
 
-OLD, NEW = modelrank.rank(candidates(n_models=2)), modelrank.rank(candidates(n_models=3))
+OLD = modelrank.rank(candidates(n_models=2))
+NEW = modelrank.rank(candidates(n_models=3))
 
 
 def in_database(place, sql, tmp_path):
@@ -22,35 +24,90 @@ def in_database(place, sql, tmp_path):
         return database.sql(sql).fetchall()
 
 
-def test_a_job_its_retry_its_queries_and_its_report(anywhere, tmp_path):
-    config = write_job(tmp_path, candidates(), output=anywhere)
-    assert "Run a:b published" in cli("run", config, "--run-id", "a:b").stderr
-    before = contents(anywhere)
-    assert "was already published" in cli("run", config, "--run-id", "a:b").stderr
+@pytest.fixture(scope="module", params=["disk", "s3"])
+def job(request, tmp_path_factory):
+    """A job that has run once, as a:b. No test changes its run."""
+    folder = tmp_path_factory.mktemp("job")
+    place = str(folder / "place")
+    if request.param == "s3":
+        request.getfixturevalue("s3_server").create_bucket(Bucket="one-job")
+        place = "s3://one-job/place"
+    config = write_job(folder, candidates(), output=place)
+    return SimpleNamespace(place=place, config=config, said=cli("run", config, "--run-id", "a:b").stderr)
+
+
+def test_a_job_says_that_it_published(job):
+    assert "Run a:b published" in job.said
+
+
+def test_a_retry_says_that_it_was_not_needed(job):
+    assert "was already published" in cli("run", job.config, "--run-id", "a:b").stderr
+
+
+def test_a_retry_changes_nothing(job):
+    before = contents(job.place)
+    cli("run", job.config, "--run-id", "a:b")
+    assert contents(job.place) == before
+
+
+def test_another_result_under_the_same_id_is_refused_and_changes_nothing(job):
+    before = contents(job.place)
     with pytest.raises(modelrank.PublishError, match="--replace"):
-        OLD.publish(anywhere, run_id="a:b")
-    assert contents(anywhere) == before
-    assert (json.loads(before["runs/a%3Ab/run.json"])["run_id"], before["selection.parquet"]) == (
-        "a:b",
-        before["runs/a%3Ab/selection.parquet"],
-    )
-    assert cli("sql", anywhere, "select count(*) as n from selection_history", "--format", "csv").stdout == "n\n4\n"
-    assert cli("report", anywhere).stdout.strip() == f"{anywhere}/report.html"
-    assert b"a:b" in contents(anywhere)["report.html"]
-    assert not any(secret.encode() in content for content in contents(anywhere).values() for secret in (KEY, SECRET))
+        OLD.publish(job.place, run_id="a:b")
+    assert contents(job.place) == before
 
 
-def test_a_replaced_run_keeps_what_users_put_beside_it(anywhere, tmp_path):
+def test_a_colon_is_escaped_in_the_folder_and_kept_in_the_id(job):
+    assert json.loads(contents(job.place)["runs/a%3Ab/run.json"])["run_id"] == "a:b"
+
+
+def test_the_latest_table_is_that_of_the_run(job):
+    stored = contents(job.place)
+    assert stored["selection.parquet"] == stored["runs/a%3Ab/selection.parquet"]
+
+
+def test_the_views_can_be_queried(job):
+    assert cli("sql", job.place, "select count(*) as n from selection_history", "--format", "csv").stdout == "n\n4\n"
+
+
+@pytest.fixture(scope="module")
+def report_path(job):
+    return cli("report", job.place).stdout.strip()
+
+
+def test_the_report_is_written_beside_the_runs(job, report_path):
+    assert report_path == f"{job.place}/report.html"
+
+
+def test_the_report_names_the_run(report_path):
+    assert b"a:b" in content(report_path)
+
+
+@pytest.mark.parametrize("secret", [KEY, SECRET])
+def test_no_file_holds_credentials(job, report_path, secret):
+    assert [name for name, stored in contents(job.place).items() if secret.encode() in stored] == []
+
+
+@pytest.fixture
+def replaced(anywhere):
     OLD.publish(anywhere, run_id="r")
     put_file(f"{anywhere}/runs/r/notes.txt", b"mine")
     NEW.publish(anywhere, run_id="r", replace=True)
-    assert contents(anywhere)["runs/r/notes.txt"] == b"mine"
-    assert in_database(anywhere, "select n_candidates, replaced_at is not null from runs", tmp_path) == [(3, True)]
+    return anywhere
+
+
+def test_a_replaced_run_keeps_what_users_put_beside_it(replaced):
+    assert contents(replaced)["runs/r/notes.txt"] == b"mine"
+
+
+def test_the_database_shows_a_replaced_run_as_such(replaced, tmp_path):
+    assert in_database(replaced, "select n_candidates, replaced_at is not null from runs", tmp_path) == [(3, True)]
 
 
 @pytest.mark.parametrize("name", ["selection.parquet", "selection.duckdb", "runs/r/notes.txt"])
 def test_files_of_others_are_never_overwritten(anywhere, name):
-    candidates().write_parquet(theirs := io.BytesIO())
+    theirs = io.BytesIO()
+    candidates().write_parquet(theirs)
     put_file(f"{anywhere}/{name}", theirs.getvalue())
     with pytest.raises(modelrank.PublishError, match="Move it"):
         NEW.publish(anywhere, run_id="r", replace=True)
@@ -65,11 +122,20 @@ def test_a_job_never_reads_its_own_output(anywhere, tmp_path):
         assert len(modelrank.run(write_job(tmp_path, residuals=anywhere, output=anywhere)).inputs) == 1
 
 
-def test_an_uploaded_folder_of_format_1_with_a_damaged_run(anywhere, tmp_path, caplog):
+@pytest.fixture
+def damaged_format_1(anywhere):
     for name, stored in contents(str(FIXTURES / "format_1")).items():
         put_file(f"{anywhere}/{name}", b"" if name == "runs/first/winners.parquet" else stored)
-    NEW.publish(anywhere, run_id="third")
-    assert in_database(anywhere, "select run_id from runs", tmp_path) == [("second",), ("third",)]
+    return anywhere
+
+
+def test_an_uploaded_folder_of_format_1_keeps_its_whole_runs(damaged_format_1, tmp_path):
+    NEW.publish(damaged_format_1, run_id="third")
+    assert in_database(damaged_format_1, "select run_id from runs", tmp_path) == [("second",), ("third",)]
+
+
+def test_its_damaged_run_is_reported(damaged_format_1, caplog):
+    NEW.publish(damaged_format_1, run_id="third")
     assert "Run first is left out" in caplog.text
 
 
@@ -82,7 +148,7 @@ def test_racing_jobs_all_land(anywhere, tmp_path, every_core):
     jobs = [started(publish_as_of, anywhere, day) for day in days]
     for job in jobs:
         job.join(180)
-    assert [job.exitcode for job in jobs] == [0] * 6
+    assert {job.exitcode for job in jobs} == {0}
     assert in_database(anywhere, "select run_id from runs", tmp_path) == [(day,) for day in sorted(set(days))]
     assert pl.read_parquet(contents(anywhere)["selection.parquet"])["run_id"][0] == "05"
 
@@ -90,14 +156,16 @@ def test_racing_jobs_all_land(anywhere, tmp_path, every_core):
 @pytest.mark.parametrize("run_id", ["new", "old"])
 def test_a_kill_at_each_write_to_s3_leaves_a_whole_run_and_any_job_finishes(s3_server, bucket, tmp_path, run_id):
     whole = "select count(*) from selection having count(*) = (select n_candidates from runs where is_latest)"
-    sizes, name = [], bucket.removeprefix("s3://")
+    sizes = []
+    name = bucket.removeprefix("s3://")
     OLD.publish(f"{bucket}/start", run_id="old")
     start = [each["Key"] for each in s3_server.list_objects_v2(Bucket=name)["Contents"]]
     for step in itertools.count(1):
         place = f"{bucket}/{step}"
         for key in start:
             s3_server.copy_object(Bucket=name, Key=key.replace("start", str(step)), CopySource=f"{name}/{key}")
-        if (code := exit_code(publish_until_killed, NEW, place, run_id, step, True)) == 0:
+        code = exit_code(publish_until_killed, NEW, place, run_id, step, True)
+        if code == 0:
             break
         assert code == -signal.SIGKILL
         sizes += query(place, whole)[0]
@@ -108,10 +176,16 @@ def test_a_kill_at_each_write_to_s3_leaves_a_whole_run_and_any_job_finishes(s3_s
     assert (sizes[0], set(sizes[1:]), len(sizes) > 9) == (2, {3}, True)
 
 
-def test_an_absent_bucket_and_credentials_in_the_url(s3_server):
+def test_publishing_to_an_absent_bucket(s3_server):
     with pytest.raises(modelrank.PublishError, match="NoSuchBucket"):
         NEW.publish("s3://absent/out")
+
+
+def test_connecting_to_an_absent_bucket(s3_server):
     with pytest.raises(modelrank.InputError, match="NoSuchBucket"):
         modelrank.connect("s3://absent/out")
+
+
+def test_credentials_in_the_url_are_refused(s3_server):
     with pytest.raises(modelrank.ConfigError, match=r"^A URL must not hold credentials"):
         NEW.publish(f"s3://{KEY}:{SECRET}@absent/out")

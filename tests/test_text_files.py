@@ -109,9 +109,8 @@ def test_a_typed_table_with_spaces_and_percentages(tmp_path):
     ],
 )
 def test_damaged_or_ambiguous_text_names_the_file_line_and_cause(tmp_path, text, message):
-    with pytest.raises(modelrank.InputError, match=re.escape(message)) as error:
+    with pytest.raises(modelrank.InputError, match=rf"(?s)(?=.*s\.csv).*{re.escape(message)}"):
         summaries(tmp_path, text)
-    assert "s.csv" in str(error.value)
 
 
 def test_na_in_a_value_is_a_violation_and_not_a_dropped_row(tmp_path):
@@ -126,10 +125,10 @@ def test_text_and_parquet_files_share_a_folder(tmp_path):
     assert_same(modelrank.rank(tmp_path), modelrank.rank(RESIDUALS))
 
 
-def test_what_rs_write_table_wrote():
-    for name in ("default.txt", "unquoted.tsv"):
-        found = modelrank.rank(FIXTURES / "write_table" / name)
-        assert found.table["model_id", "adj_r2"].row(0) == ("line", pytest.approx(0.52))
+@pytest.mark.parametrize("name", ["default.txt", "unquoted.tsv"])
+def test_what_rs_write_table_wrote(name):
+    found = modelrank.rank(FIXTURES / "write_table" / name)
+    assert found.table["model_id", "adj_r2"].row(0) == ("line", pytest.approx(0.52))
 
 
 @pytest.mark.parametrize(
@@ -154,6 +153,9 @@ def test_a_model_may_be_called_total(tmp_path):
 def test_a_quote_that_a_later_row_closes_swallows_nothing(tmp_path):
     with pytest.raises(modelrank.InputError, match="line 2: a quote is never closed"):
         summaries(tmp_path, 'model_id,n,n_predictors,r2,note\na,30,1,0.5,"open\nb,30,1,0.6,"x"\nc,30,1,0.4,\n')
+
+
+def test_a_quoted_value_may_span_lines(tmp_path):
     assert summaries(tmp_path, 'model_id,n,n_predictors,r2,note\na,30,1,0.5,"two\nlines"\n').table.height == 1
 
 
@@ -166,18 +168,28 @@ def test_a_large_file_is_spooled_and_its_last_number_can_decide_the_decimal_mark
     assert_same(on_disk, modelrank.rank(frame, out_of_sample=True))
 
 
-@pytest.mark.parametrize("suffix", ["csv.gz", "tsv.bz2", "csv.zst", "arrow", "feather", "arrows"])
-def test_compressed_text_and_arrow_files(tmp_path, suffix):
+@pytest.fixture(params=["csv.gz", "tsv.bz2", "csv.zst", "arrow", "feather", "arrows"])
+def packed_file(request, tmp_path):
+    suffix = request.param
     path = tmp_path / f"r.{suffix}"
     if "." in suffix:
         with pa.output_stream(path) as stream:
             stream.write(RESIDUALS.write_csv().encode())
+    elif suffix == "arrows":
+        RESIDUALS.write_ipc_stream(path)
     else:
-        RESIDUALS.write_ipc_stream(path) if suffix == "arrows" else RESIDUALS.write_ipc(path, compression="zstd")
-    assert_same(modelrank.rank(tmp_path), modelrank.rank(RESIDUALS))
-    path.write_bytes(path.read_bytes()[:-60])
-    with pytest.raises(modelrank.InputError, match=re.escape(path.name)):
-        modelrank.rank(tmp_path)
+        RESIDUALS.write_ipc(path, compression="zstd")
+    return path
+
+
+def test_compressed_text_and_arrow_files(packed_file):
+    assert_same(modelrank.rank(packed_file.parent), when_clean("residuals"))
+
+
+def test_such_a_file_that_is_cut_short_is_named(packed_file):
+    packed_file.write_bytes(packed_file.read_bytes()[:-60])
+    with pytest.raises(modelrank.InputError, match=re.escape(packed_file.name)):
+        modelrank.rank(packed_file.parent)
 
 
 @pytest.mark.parametrize(

@@ -16,16 +16,22 @@ def as_column(stored: pa.ChunkedArray | pa.Array, field: pa.Field) -> Column:
     chunks = [stored] if isinstance(stored, pa.Array) else stored.chunks or [pa.nulls(0, stored.type)]
     if not pa.types.is_dictionary(stored.type):
         values = _as_series(chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks))
-        return Column(as_periods(values, frequency) if (frequency := frequency_of(field)) else values)
+        frequency = frequency_of(field)
+        return Column(as_periods(values, frequency) if frequency else values)
     # The dictionaries are laid end to end, which is quicker than merging them. A null follows, for null codes.
     values = _as_series(
         pa.concat_arrays([*(chunk.dictionary for chunk in chunks), pa.nulls(1, stored.type.value_type)])
     )
-    codes, first, at = np.empty(len(stored), dtype=np.int32), 0, 0
+    null_code = len(values) - 1
+    codes = np.empty(len(stored), dtype=np.int32)
+    first_code = 0
+    first_row = 0
     for chunk in chunks:
-        own = chunk.indices.cast(pa.int32()).fill_null(len(values) - 1 - first) if chunk.null_count else chunk.indices
-        np.add(own.to_numpy(), first, out=codes[at : at + len(chunk)], dtype=np.int32, casting="unsafe")
-        first, at = first + len(chunk.dictionary), at + len(chunk)
+        own = chunk.indices.cast(pa.int32()).fill_null(null_code - first_code) if chunk.null_count else chunk.indices
+        rows = slice(first_row, first_row + len(chunk))
+        np.add(own.to_numpy(), first_code, out=codes[rows], dtype=np.int32, casting="unsafe")
+        first_code += len(chunk.dictionary)
+        first_row += len(chunk)
     return Column(values, codes)
 
 

@@ -1,8 +1,8 @@
-"""The layout of a delimited text file: its header, its separator, and its cells as text, a block at a time."""
+"""The layout of a delimited text file: its header, its separator, and its cells as text, a batch at a time."""
 
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from itertools import chain, islice, product
 
@@ -19,7 +19,7 @@ from modelrank.read.locate.storage import open_file, reading
 
 _LINES_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
-_BLOCK_BYTES = 1 << 22
+_BATCH_BYTES = 1 << 22
 
 
 class Delimited:
@@ -30,26 +30,28 @@ class Delimited:
         lines = {number: line for number, line in head if line.strip()}
         if not lines:
             raise InputError(f"{file.path} is empty.")
-        # The header is the first line that names an id column, which passes over titles and notes.
-        ways = chain(product(lines, _SEPARATORS), product(lines, " "))
-        named = (way for way in ways if any(folded(cell) in id_headers for cell in _split(lines[way[0]], way[1])))
-        self._header_line, self.separator = next(named, (min(lines), max(_SEPARATORS, key=lines[min(lines)].count)))
+        self._header_line, self.separator = _header_line_and_separator(lines, id_headers)
         header, *rows = (line for number, line in lines.items() if number >= self._header_line)
         self._is_spaced = header.count(self.separator) == header.count(f"{self.separator} ") > 0
         cells = _split(header, self.separator)
         self._has_row_names = _has_row_names(header, rows[:2], self.separator)
-        cells = [""] * self._has_row_names + cells
+        if self._has_row_names:
+            cells.insert(0, "")
         self.headers = [cell.strip() or f"column{position}" for position, cell in enumerate(cells, start=1)]
 
-    def blocks(self) -> Iterator[pl.DataFrame]:
+    def batches(self) -> Iterator[pl.DataFrame]:
         """The rows that hold anything. Columns are named by their position."""
-        is_verified, n_bytes = False, 0
+        is_compressed = compression_of(self._file.name) is not None
+        is_verified = False
+        n_bytes = 0
         for cells in self._decoded():
             n_bytes += int(cells.estimated_size()) + cells.height * cells.width
-            limits.TEXT_BYTES.enforce(n_bytes if compression_of(self._file.name) else 0, self._file.path)
+            if is_compressed:
+                limits.TEXT_BYTES.enforce(n_bytes, self._file.path)
             # PyArrow lets a quote that is never closed swallow the rows below it.
             if not is_verified and cells.select(pl.any_horizontal(pl.all().str.contains("[\r\n]")).any()).item():
-                is_verified = all(self._row_lines())
+                self._refuse_malformed_rows()
+                is_verified = True
             if self._is_spaced:
                 cells = cells.select(pl.all().str.strip_chars(" ").str.replace(r'^"(.*)"$', "${1}"))
             yield cells.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
@@ -60,22 +62,28 @@ class Delimited:
     def _decoded(self) -> Iterator[pl.DataFrame]:
         names = [str(position) for position in range(len(self.headers))]
         # PyArrow refuses a header with nothing below it, so the header is read as a row where it has a row's width.
-        skipped = self._header_line - 1 + self._has_row_names
+        reads_header = not self._has_row_names
+        skipped = self._header_line - 1 if reads_header else self._header_line
         with reading(self._file.path), self._opened() as stream:
             try:
                 batches = pyarrow.csv.open_csv(
                     stream,
                     pyarrow.csv.ReadOptions(
-                        column_names=names, skip_rows=skipped, block_size=_BLOCK_BYTES, use_threads=False
+                        column_names=names, skip_rows=skipped, block_size=_BATCH_BYTES, use_threads=False
                     ),
                     _parse_options(self.separator),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
                 for number, batch in enumerate(batches):
-                    yield pl.DataFrame(batch).slice(number == 0 and not self._has_row_names)
+                    cells = pl.DataFrame(batch)
+                    yield cells.slice(1) if reads_header and number == 0 else cells
             except pa.ArrowInvalid:
-                all(self._row_lines())
+                self._refuse_malformed_rows()
                 raise
+
+    def _refuse_malformed_rows(self) -> None:
+        for _ in self._row_lines():
+            pass
 
     def _row_lines(self) -> Iterator[int]:
         """The line on which each row starts, from a slow reader that says where and how a row is malformed."""
@@ -101,7 +109,7 @@ class Delimited:
     def _lines(self) -> Iterator[str]:
         with reading(self._file.path), self._opened() as stream:
             text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
-            for number, line in enumerate(iter(lambda: text.readline(_BLOCK_BYTES), ""), start=1):
+            for number, line in enumerate(iter(lambda: text.readline(_BATCH_BYTES), ""), start=1):
                 try:
                     line.encode()
                 except UnicodeError:
@@ -112,6 +120,15 @@ class Delimited:
 
     def _opened(self) -> pa.NativeFile:
         return pa.input_stream(open_file(self._file), compression_of(self._file.name))
+
+
+def _header_line_and_separator(lines: Mapping[int, str], id_headers: Collection[str]) -> tuple[int, str]:
+    """The header is the first line that names an id column, which passes over titles and notes."""
+    for number, separator in chain(product(lines, _SEPARATORS), product(lines, " ")):
+        if any(folded(cell) in id_headers for cell in _split(lines[number], separator)):
+            return number, separator
+    first = min(lines)
+    return first, max(_SEPARATORS, key=lines[first].count)
 
 
 @cache

@@ -1,5 +1,6 @@
 """Numbers typed as text. One file has one decimal mark, and a value that could mean two things is refused."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 
 import polars as pl
@@ -23,42 +24,48 @@ def as_numbers(cells: pl.DataFrame, columns: list[str], mark: str | None) -> pl.
         raise NotPlainError from None
 
 
-def decimal_mark(blocks: Iterable[pl.DataFrame], place_of: Callable[[int, str], str]) -> str:
-    counts, n_rows = dict.fromkeys(".,", 0), 0
+def decimal_mark(batches: Iterable[pl.DataFrame], place_of: Callable[[int, str], str]) -> str:
+    counts: Counter[str] = Counter()
     first: dict[str, tuple[int, str, str]] = {}
+    n_rows = 0
 
     def complaint(kind: str, problem: str) -> InputError:
         row, column, cell = first[kind]
         return InputError(f"{place_of(row, column)} is {cell[:60]!r}, {problem}")
 
-    for block in blocks:
-        for column in block:
-            point, comma = block.select(point=_parsed(column.name, "."), comma=_parsed(column.name, ","))
-            kinds = {
-                "neither": column.is_not_null() & point.is_null() & comma.is_null(),
-                ".": point.is_not_null() & comma.is_null(),
-                ",": point.is_null() & comma.is_not_null(),
-                "either": point != comma,
-            }
-            for kind, is_such in kinds.items():
-                if len(rows := is_such.arg_true()):
+    for batch in batches:
+        for column in batch:
+            for kind, rows in _rows_by_mark(column).items():
+                if len(rows):
                     first.setdefault(kind, (n_rows + rows[0], column.name, column[rows[0]]))
-                    counts[kind] = counts.get(kind, 0) + len(rows)
-        n_rows += block.height
-        if "neither" in first:
+                    counts[kind] += len(rows)
+        n_rows += batch.height
+        if counts["neither"]:
             raise complaint(
                 "neither", "which is not a number. Correct it, or remove the row if it is a note or a total."
             )
     if counts["."] and counts[","]:
-        rarer = min(",.", key=counts.__getitem__)
+        rarer = "." if counts["."] < counts[","] else ","
         raise complaint(rarer, "but other numbers use the other decimal mark. Use one mark throughout.")
-    if "either" in first and not counts["."] and not counts[","]:
+    if counts["either"] and not counts["."] and not counts[","]:
         raise complaint(
             "either",
             "where the mark could be for decimals or for thousands, and no other number settles it. "
             "Save the file without thousands separators, or with another number of decimals than three.",
         )
     return "," if counts[","] else "."
+
+
+def _rows_by_mark(cells: pl.Series) -> dict[str, pl.Series]:
+    """The rows that are numbers with one mark only, with neither, and with either but then not the same number."""
+    point, comma = cells.to_frame().select(point=_parsed(cells.name, "."), comma=_parsed(cells.name, ","))
+    kinds = {
+        "neither": cells.is_not_null() & point.is_null() & comma.is_null(),
+        ".": point.is_not_null() & comma.is_null(),
+        ",": point.is_null() & comma.is_not_null(),
+        "either": point != comma,
+    }
+    return {kind: is_such.arg_true() for kind, is_such in kinds.items()}
 
 
 def _parsed(column: str, decimal: str) -> pl.Expr:
