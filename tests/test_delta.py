@@ -189,6 +189,21 @@ def test_mapped_columns_are_found_under_their_stored_names(tmp_path, mapping):
     assert_same(modelrank.rank(root), EXPECTED)
 
 
+def test_a_mapping_that_the_protocol_does_not_allow_has_no_effect(tmp_path):
+    root = delta_log(tmp_path, LIVE, [delta_file(tmp_path, "p.parquet", LIVE)])
+    log = tmp_path / "_delta_log" / f"{0:020}.json"
+    log.write_text(
+        log.read_text().replace('"configuration": {}', '"configuration": {"delta.columnMapping.mode": "name"}')
+    )
+    assert_same(modelrank.rank(root), EXPECTED)
+
+
+def test_sparks_timestamps_get_the_zone_of_the_table(tmp_path):
+    rows = LIVE.with_columns(at=dt.datetime(2026, 1, 2, 3, tzinfo=dt.UTC))
+    file = delta_file(tmp_path, "p.parquet", rows, use_deprecated_int96_timestamps=True, store_schema=False)
+    assert_rows(delta_log(tmp_path, rows, [file]), rows)
+
+
 def test_a_shallow_clone_reads_the_files_of_its_source(tmp_path):
     file = delta_file(tmp_path / "my source", "p.parquet", LIVE)
     file["path"] = (tmp_path / "my source" / "p.parquet").as_uri()

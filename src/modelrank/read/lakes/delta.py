@@ -73,7 +73,7 @@ def _refuse_other_features(protocol: Any, name: str) -> None:
 
 def _columns(table: Any) -> dict[str, LakeColumn]:
     about = table.metadata()
-    mapping = about.configuration.get("delta.columnMapping.mode", "none").lower()
+    mapping = _column_mapping(table)
     columns = {}
     for field in pa.schema(table.schema().to_arrow()):
         if field.name in about.partition_columns:  # only the log's value counts
@@ -86,6 +86,14 @@ def _columns(table: Any) -> dict[str, LakeColumn]:
             column = LakeColumn(field.type, None, [field.name])
         columns[field.name] = column
     return columns
+
+
+def _column_mapping(table: Any) -> str:
+    """The setting counts only where the protocol allows it. Older versions of deltalake wrote it without effect."""
+    protocol = table.protocol()
+    if protocol.min_reader_version != 2 and "columnMapping" not in (protocol.reader_features or ()):
+        return "none"
+    return str(table.metadata().configuration.get("delta.columnMapping.mode", "none")).lower()
 
 
 def _live_files(table: Any) -> list[LiveFile]:
