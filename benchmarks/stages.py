@@ -31,7 +31,7 @@ def timed(step: str, name: str) -> None:
     setattr(steps, name, wrapped)
 
 
-for step, name in (("footers", "read_residuals"), ("census", "take_census"), ("scan", "tally_groups")):
+for step, name in (("catalog", "catalogue"), ("scan", "gather")):
     timed(step, name)
 app.app(standalone_mode=False)
 seconds["rules, figures, output"] = time.perf_counter() - started - seconds.total()

@@ -13,9 +13,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import modelrank
-from modelrank.api import rank_residuals
 from modelrank.core.settings import Settings
 from modelrank.job.cluster import dask_workers
+from modelrank.steps import rank_residuals
 from processes import cli
 from support import candidates, violations, without, write_job
 

@@ -9,7 +9,7 @@ import pytest
 from pandera.errors import SchemaError
 
 import modelrank
-from modelrank.core.tables import Published
+from modelrank.core.tables import SelectionTable
 from support import (
     FIXTURES,
     ROOT,
@@ -293,6 +293,6 @@ def test_choices_match_in_any_letter_case():
 )
 def test_an_incoherent_table_cannot_leave_the_stage(fault):
     table = modelrank.rank(candidates()).table
-    assert Published.of(table).height == table.height
+    assert SelectionTable.of(table).height == table.height
     with pytest.raises(SchemaError):
-        Published.of(table.with_columns(fault))
+        SelectionTable.of(table.with_columns(fault))

@@ -14,11 +14,11 @@ import pytest
 
 import modelrank
 from lakes import assert_rows, delta_file, delta_log
-from modelrank.api import rank_residuals
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
+from modelrank.core.workers import Workers
 from modelrank.read.inputs import Input
-from modelrank.scan.workers import Workers
+from modelrank.steps import rank_residuals
 from support import assert_same, candidates, contents, write_job
 
 LIVE = candidates().with_columns(day=dt.date(2026, 1, 2), area=pl.lit("a/b c%41é"))
@@ -112,7 +112,7 @@ def test_deletion_vectors_hold_for_a_table_object(anywhere):
 @pytest.mark.parametrize("small_file_rows", [0, 1000])
 def test_deleted_positions_count_from_the_start_of_the_file(tmp_path, small_file_rows):
     workers = Workers(tuning=Tuning(piece_rows=30, small_file_rows=small_file_rows, worth_comparing=1))
-    assert_same(rank_residuals(with_deleted_rows(tmp_path, row_group_size=17), None, Settings(), workers), EXPECTED)
+    assert_same(rank_residuals(with_deleted_rows(tmp_path, row_group_size=17), None, Settings(), workers)[0], EXPECTED)
 
 
 def test_equal_bytes_with_other_deleted_rows_are_other_rows(tmp_path):

@@ -23,7 +23,7 @@ from utilsforecast.losses import rmse
 
 import modelrank
 from modelrank.core import limits
-from modelrank.core.tables import Published
+from modelrank.core.tables import SelectionTable
 from modelrank.stats.flags import FLAGS
 from support import FIXTURES, ROOT, query, rows
 
@@ -167,7 +167,7 @@ def test_links_lead_somewhere(page):
 def test_every_column_flag_view_and_limit_is_documented():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = [
-        *Published.types(),
+        *SelectionTable.types(),
         *FLAGS,
         *inspect.signature(modelrank.rank).parameters,
         *(path.stem for path in (ROOT / "sql").glob("*.sql")),

@@ -15,12 +15,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import modelrank
-from modelrank.api import rank_residuals
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
+from modelrank.core.workers import Workers
 from modelrank.read.formats.arrow import as_column
 from modelrank.read.formats.table import ALL_ROWS
-from modelrank.scan.workers import Workers
+from modelrank.steps import rank_residuals
 from processes import cli
 from support import assert_same, blamed, candidates, changed, ranking, violations, write_job
 
@@ -324,6 +324,15 @@ def test_the_limits_on_files_and_stretches(tmp_path, name):
     limit = replace(getattr(Tuning(), name), most=3)
     with pytest.raises(modelrank.InputError, match=f"more than 3 {limit.of}"):
         rank_residuals(write_each(tmp_path), None, Settings(), Workers(tuning=Tuning(**{name: limit})))
+
+
+def test_scattered_rows_are_refused_from_a_sample_of_the_pieces():
+    shuffled = candidates(800, n_models=8).sample(fraction=1, shuffle=True, seed=0)
+    tuning = Tuning(piece_rows=8, stretches=replace(Tuning().stretches, most=3000))
+    steps = set()
+    with pytest.raises(modelrank.InputError, match="more than 3,000 separate stretches"):
+        rank_residuals(shuffled, None, Settings(), Workers(progress=lambda step, *_: steps.add(step), tuning=tuning))
+    assert steps == {"Sampling labels"}
 
 
 def test_the_limit_on_candidates():

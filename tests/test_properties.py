@@ -17,15 +17,14 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import modelrank
-from modelrank.api import rank_residuals
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
-from modelrank.read.ids.spelling import sort_keys
+from modelrank.core.workers import Workers
+from modelrank.read.ids.order import sort_keys
 from modelrank.read.inputs import Input
 from modelrank.read.residuals import read_residuals
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
-from modelrank.scan.workers import Workers
-from modelrank.steps import check_residuals
+from modelrank.steps import rank_residuals
 from support import assert_same, candidates, changed, ranking, rows
 
 seeds = st.integers(0, 2**32)
@@ -72,7 +71,7 @@ SMALL = Tuning(
 
 def rank_in_pieces(source, executor=None, shortcuts=True, tuning=SMALL, **settings):
     workers = Workers(executor, tuning=replace(tuning, shortcuts=shortcuts))
-    return rank_residuals(source, None, Settings(**{"on_violation": "exclude", **settings}), workers)
+    return rank_residuals(source, None, Settings(**{"on_violation": "exclude", **settings}), workers)[0]
 
 
 def blamed_in_pieces(source):
@@ -203,7 +202,7 @@ def test_bins_and_bands_are_those_of_the_rows_that_count(seed, write):
     settings = Settings(by="area", pin="m3", out_of_sample=True)
     with tempfile.TemporaryDirectory() as folder:
         write(frame, folder)
-        bins = check_residuals(folder, None, settings, Workers(tuning=SMALL), False).selection({}, with_bins=True).bins
+        bins = rank_residuals(folder, None, settings, Workers(tuning=SMALL), with_charts=True)[0].bins
     for area in "ab":
         own = frame.filter(pl.col("sample_weight") > 0, area=area, model_id="m3")
         y, fitted, weights = own["y", "fitted", "sample_weight"].to_numpy().T
@@ -215,7 +214,7 @@ def test_bins_and_bands_are_those_of_the_rows_that_count(seed, write):
         ]
         found = bins["bands"].filter(segment=f"area={area}")["band", "n_rows", "expected", "actual"]
         np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-12)
-        cells = bins["residual_bins"].filter(segment=f"area={area}").drop("segment")
+        cells = bins["residual_bins"].filter(segment=f"area={area}").drop("segment", "model_id")
         assert cells["n_rows"].sum() == len(y)
         for left, right, low, high, n_rows in cells.rows():
             inside = (left - 1e-12 <= fitted) & (fitted <= right + 1e-12) & (low <= y - fitted) & (y - fitted <= high)
@@ -238,7 +237,11 @@ def test_shifting_and_scaling_y_keeps_the_ranking(seed, shift, scale):
 )
 def test_serial_numbers_are_ordered_as_any_text_is(word, numbers):
     def in_order(frame):
-        return frame.sort(sort_keys(frame["id"], "owner"), nulls_last=True).filter(owner=0)["id"].to_list()
+        return (
+            frame.sort([pl.lit(key) for key in sort_keys(frame["id"], frame["owner"])], nulls_last=True)
+            .filter(owner=0)["id"]
+            .to_list()
+        )
 
     serial = pl.DataFrame({"owner": 0, "id": word + pl.Series(numbers, dtype=pl.String)})
     assert in_order(serial) == in_order(serial.vstack(serial[0].with_columns(owner=1, id=pl.lit("no number"))))

@@ -177,7 +177,7 @@ def test_a_job_that_is_overtaken_chooses_again(tmp_path):
     rivals = [2]
 
     def another_job_lands(step, done, total):
-        if step == "Binning residuals" and rivals:
+        if step == "Checking rows" and rivals:
             modelrank.rank(night(b=1), by="area", out_of_sample=True).publish(
                 tmp_path / "out", as_of=f"2026-01-0{rivals.pop()}"
             )

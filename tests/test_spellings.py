@@ -68,7 +68,7 @@ def test_one_row_id_and_one_segment_whichever_tool_wrote_them(tmp_path, kind):
         (range(990, 1006), [f"{n:,}" for n in range(990, 1006)]),
         *(
             (DAYS, [f"{day:{form}}" for day in DAYS])
-            for form in ("%d/%m/%Y", "%-m/%-d/%y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%d%b%Y", "%B %d, %Y")
+            for form in ("%d/%m/%Y", "%-m/%-d/%Y", "%d.%m.%Y", "%Y/%m/%d", "%d-%b-%Y", "%d%b%Y", "%B %d, %Y")
         ),
         (TIMES, [f"{time:%m/%d/%Y %I:%M %p}" for time in TIMES]),
         (TIMES, [time.isoformat() for time in PARIS]),
@@ -94,7 +94,7 @@ def test_row_ids_as_people_and_programs_write_them(tmp_path, typed, text):
         (True, "TRUE", "true"),
         (0.1 * 3, "0.3", "0.3"),
         (1.125, "1,125", "1.125"),
-        (dt.date(1999, 12, 31), "31.12.99", "1999-12-31"),
+        (dt.date(1999, 12, 31), "31.12.1999", "1999-12-31"),
         (dt.time(9, 30), "9:30", "09:30:00"),
         (dt.timedelta(1, 7200), "1 days 02:00:00", "P1DT2H"),
     ],
@@ -166,7 +166,7 @@ def test_labels_that_differ_in_case_or_padding_are_both_shown(other):
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 def test_periods_are_spelled_as_pandas_spells_them(frequency):
     periods = pd.PeriodIndex.from_ordinals([-9, -1, 0, 1, 2, 3, 4, 700], freq=frequency)
-    expected = respelled(pl.Series([str(period) for period in periods]), True)
+    expected = respelled(pl.Series([str(period) for period in periods]), day_first=True)
     assert as_periods(pl.Series(periods.asi8), periods.freqstr).to_list() == expected.to_list()
 
 

@@ -10,10 +10,10 @@ import pytest
 from pyarrow import orc
 
 import modelrank
-from modelrank.api import rank_residuals
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
-from modelrank.scan.workers import Workers
+from modelrank.core.workers import Workers
+from modelrank.steps import rank_residuals
 from support import FIXTURES, assert_same, blamed, candidates, changed
 
 IDS = {"m0": "007", "m1": "7", "m2": "NA", "m3": '1,5; "ü"'}
@@ -164,7 +164,7 @@ def test_a_large_file_is_spooled_and_its_last_number_can_decide_the_decimal_mark
     frame = changed(frame, "m1", 59_999, fitted=0.5).with_columns(row_id=pl.format("a fairly long id {}", "row_id"))
     text = frame.write_csv(separator=";", decimal_comma=True, float_precision=3).removesuffix("00;1\n") + ";1\n"
     (tmp_path / "r.csv").write_text(text)
-    on_disk = rank_residuals(tmp_path, None, Settings(out_of_sample=True), Workers(tuning=Tuning(spool_bytes=0)))
+    on_disk = rank_residuals(tmp_path, None, Settings(out_of_sample=True), Workers(tuning=Tuning(spool_bytes=0)))[0]
     assert_same(on_disk, modelrank.rank(frame, out_of_sample=True))
 
 

@@ -7,6 +7,7 @@ from modelrank.core.errors import ConfigError, ContractError, InputError, Modelr
 from modelrank.core.version import VERSION
 
 if TYPE_CHECKING:
+    from modelrank import schemas
     from modelrank.api import rank, rank_summaries
     from modelrank.fits.table import residual_table
     from modelrank.job.run import run
@@ -26,6 +27,7 @@ __all__ = [
     "rank_summaries",
     "residual_table",
     "run",
+    "schemas",
 ]
 
 # Loaded on first use, so that a query or a cluster worker does not import Pandera and SciPy.
@@ -40,6 +42,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "schemas":
+        return import_module("modelrank.schemas")
     if name not in _HOMES:
         raise AttributeError(f"module 'modelrank' has no attribute {name!r}")
     return getattr(import_module(f"modelrank.{_HOMES[name]}"), name)

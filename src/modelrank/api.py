@@ -5,11 +5,11 @@ from concurrent.futures import Executor
 from typing import Literal
 
 from modelrank.core.errors import ConfigError
-from modelrank.core.settings import Settings, settings_from
+from modelrank.core.settings import settings_from
+from modelrank.core.workers import Workers
 from modelrank.read.incumbents import read_incumbents
-from modelrank.scan.workers import Workers
 from modelrank.selection import Selection
-from modelrank.steps import check_residuals, check_summaries
+from modelrank.steps import rank_residuals, rank_summary_table
 
 
 def rank(
@@ -40,7 +40,9 @@ def rank(
         by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample,
         family=family, loss=loss, choose=choose, require=require, pin=pin,
     )  # fmt: skip
-    return rank_residuals(residuals, models, settings, Workers(executor), incumbents, with_fingerprints=True)
+    held = incumbents_from(incumbents)
+    selection, _ = rank_residuals(residuals, models, settings, Workers(executor), held, with_fingerprints=True)
+    return selection
 
 
 def rank_summaries(
@@ -55,25 +57,14 @@ def rank_summaries(
 ) -> Selection:
     """Rank from one row for each model: `n`, its size, and `rss` with `tss`, or `r2`, or `log_lik`."""
     settings = settings_from(by=by, rank_by=rank_by, columns=columns, family=family, require=require, pin=pin)
-    return check_summaries(summaries, settings).selection({})
+    return rank_summary_table(summaries, settings)
 
 
-def rank_residuals(
-    residuals: object,
-    models: object,
-    settings: Settings,
-    workers: Workers,
-    incumbents: object = None,
-    *,
-    with_fingerprints: bool = False,
-) -> Selection:
-    held = _incumbents(incumbents)
-    return check_residuals(residuals, models, settings, workers, with_fingerprints).selection(held)
-
-
-def _incumbents(source: object) -> Mapping[str, str]:
+def incumbents_from(source: object) -> Mapping[str, str]:
+    """The earlier choices in an output folder, or in a table."""
     if source is None:
         return {}
     from modelrank.store.incumbents import latest_choices
 
-    return read_incumbents(source) if (choices := latest_choices(source)) is None else choices
+    choices = latest_choices(source)
+    return read_incumbents(source) if choices is None else choices

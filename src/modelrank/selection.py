@@ -20,7 +20,7 @@ class Selection(Result):
     @property
     def overall(self) -> pl.DataFrame:
         """How each model does over all segments, the most often selected first."""
-        return overall(self.table, self.gaps)
+        return overall(self.table, self.workings["gap"])
 
     def publish(
         self,

@@ -86,11 +86,11 @@ def rank(
     violations: ViolationsOption = None,
 ) -> None:
     """Rank candidates and print the result."""
-    from modelrank.api import rank_residuals
+    from modelrank.api import incumbents_from
     from modelrank.cli.formats import saving_violations
     from modelrank.core.settings import settings_from
-    from modelrank.scan.workers import Workers
-    from modelrank.steps import check_summaries
+    from modelrank.core.workers import Workers
+    from modelrank.steps import rank_residuals, rank_summary_table
 
     with reporting(), saving_violations(violations) as save:
         settings = settings_from(
@@ -109,9 +109,10 @@ def rank(
             raise ConfigError("--summaries takes one table of training sums: no --models, and no --out-of-sample.")
         with progress_bar() as progress:
             if summaries:
-                selection = check_summaries(residuals, settings).selection({})
+                selection = rank_summary_table(residuals, settings)
             else:
-                selection = rank_residuals(residuals, models, settings, Workers(progress=progress), incumbents)
+                workers = Workers(progress=progress)
+                selection, _ = rank_residuals(residuals, models, settings, workers, incumbents_from(incumbents))
         save(selection.violations)
         _show(selection, output_format)
 

@@ -2,22 +2,21 @@
 
 import polars as pl
 
-from modelrank.contract.declared import with_usual
-from modelrank.contract.rules import Rule, Rulebook
+from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.labels import CANDIDATE, is_among
-from modelrank.core.tables import Candidates, DataFrame, Declared, PerCandidate, Scores, Tallies, optional
+from modelrank.core.tables import PerCandidate, optional
 from modelrank.stats.families import ESTIMATES_SPREAD, family_is, family_name
-from modelrank.stats.losses import Loss
 from modelrank.stats.sums import SUMS
 
 _WHOLE_NUMBER_SLACK = 1e-4
 
 _K = pl.col("n_predictors") + pl.col("has_intercept")
-_HAT, _DECLARED_K = pl.col("leverage_sum"), pl.col("declared_n_parameters")
+_HAT = pl.col("leverage_sum")
+_DECLARED_K = pl.col("declared_n_parameters")
 _IS_WHOLE = (_HAT - _HAT.round()).abs() <= _WHOLE_NUMBER_SLACK
 
 
-class _Evidence(PerCandidate):
+class _Candidate(PerCandidate):
     n_predictors: pl.Int64 = optional()
     has_intercept: pl.Boolean = optional()
     is_listed: pl.Boolean = optional()
@@ -28,35 +27,35 @@ class _Evidence(PerCandidate):
 
 
 _CANDIDATES = Rulebook(
-    _Evidence,
+    _Candidate,
     [
-        Rule(
+        Breach(
             "unknown_model",
             ~pl.col("is_listed"),
             "has residuals, but is not in the models table",
             "Add it there, or remove its residuals. Ids must match exactly, in letter case and spaces too.",
         ),
-        Rule(
+        Breach(
             "missing_model",
             ~pl.col("has_rows"),
             "is in the models table, but has no residuals",
             "Check that its fit finished, or remove it from the models table.",
         ),
-        Rule(
+        Breach(
             "missing_rows",
             pl.col("n_training_rows_lacking").is_not_null(),
             "has test rows, but none of the training rows that the criterion needs",
             "Add its training rows, or rank by holdout_deviance.",
             pl.col("n_training_rows_lacking"),
         ),
-        Rule(
+        Breach(
             "parameter_count",
             pl.col("lacks_count"),
             "has no known number of predictors",
             "Give n_predictors in a models table or as a column, or give each row's leverage. "
             "For predictions on unseen rows, use out_of_sample.",
         ),
-        Rule(
+        Breach(
             "parameter_count",
             ((_IS_WHOLE & (_HAT.round() != _K)) | (_HAT > _K + 0.5)).fill_null(False),
             pl.format("its leverages sum to {}, but it declares {} coefficients in all", _HAT.round(4), _K),
@@ -68,37 +67,7 @@ _CANDIDATES = Rulebook(
 )
 
 
-class _Kinds(PerCandidate):
-    family_name: pl.String
-    is_discrete: pl.Boolean
-    usual_kind: pl.Boolean
-    is_unlike_the_declared: pl.Boolean
-
-
-_KINDS = Rulebook(
-    _Kinds,
-    [
-        Rule(
-            "families_differ",
-            pl.col("is_discrete") != pl.col("usual_kind"),
-            pl.when("is_discrete")
-            .then(pl.format("is {}, a family of counts, among continuous ones", "family_name"))
-            .otherwise(pl.format("is {}, a continuous family, among families of counts", "family_name")),
-            "A probability cannot be compared with a density. Give test rows and rank by holdout_deviance, "
-            "or leverage and rank by loo_deviance.",
-        ),
-        Rule(
-            "families_differ",
-            pl.col("is_unlike_the_declared"),
-            "has no log_lik, beside weighted fits that declare one",
-            "A computed likelihood takes a Poisson fit's weights for exposure, where R's takes them for repeated rows, "
-            "and a summary's knows of no weights. Declare log_lik for all candidates, or for none.",
-        ),
-    ],
-)
-
-
-def with_sums(declared: DataFrame[Declared], tallies: DataFrame[Tallies]) -> pl.DataFrame:
+def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate."""
     training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks")
     held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*SUMS, "blocks").name.prefix("test_"))
@@ -138,28 +107,13 @@ def candidate_violations(
     is_listed = pl.lit(True) if models is None else is_among(models)
     is_explained = ~is_listed | is_among(found)
     has_test_rows_only = pl.col("test_n").is_not_null() & pl.col("n").is_null()
+    has_no_count = pl.col("n").is_not_null() & pl.coalesce("edf", _DECLARED_K).is_null()
     return _CANDIDATES.violations(
         summed.with_columns(
             is_listed=is_listed,
             has_rows=is_among(groups),
-            lacks_count=pl.col("n").is_not_null()
-            & pl.coalesce("edf", _DECLARED_K).is_null()
-            & ~is_explained
-            & in_sample,
+            lacks_count=has_no_count & ~is_explained & in_sample,
             leverage_sum=pl.when(~is_explained & _DECLARED_K.is_null()).then(_HAT),
             n_training_rows_lacking=pl.when(has_test_rows_only & in_sample).then(pl.col("n").max().over("segment")),
         )
     )
-
-
-def family_violations(scores: DataFrame[Scores]) -> pl.DataFrame:
-    """For a ranking by likelihood. The rarer kind of family is blamed."""
-    named = scores.filter(~pl.col("excluded")).drop_nulls("is_discrete").with_columns(usual_kind="is_discrete")
-    return _KINDS.violations(with_usual(named, "usual_kind"))
-
-
-def admitted(summed: pl.DataFrame, found: pl.DataFrame, loss: Loss) -> DataFrame[Candidates]:
-    """Offenders stay, without their sums, so that they leave no trace in the figures of the rest."""
-    sums = pl.col(*SUMS, "^test_.*$", "blocks", "declared_log_lik")
-    marked = summed.with_columns(excluded=is_among(found), loss=pl.lit(str(loss)))
-    return Candidates.of(marked.with_columns(pl.when(~pl.col("excluded")).then(sums).name.keep()).sort(CANDIDATE))

@@ -1,11 +1,11 @@
 """What is declared about each model: the schema of the models table, and one settled value for each fact."""
 
+from collections.abc import Iterable
+
 import polars as pl
 
-from modelrank.contract.rules import Rule, Rulebook
-from modelrank.core import limits
-from modelrank.core.errors import InputError
-from modelrank.core.labels import CANDIDATE, segment_fields, segment_label
+from modelrank.contract.rules import Breach, Rulebook
+from modelrank.core.labels import CANDIDATE
 from modelrank.core.limits import LARGEST_VALUE
 from modelrank.core.roles import MODEL_ROLES
 from modelrank.core.tables import DataFrame, Declared, columns
@@ -13,7 +13,10 @@ from modelrank.core.terms import LIST_SEPARATOR, read_terms
 from modelrank.stats.families import read_family
 
 _MOST_PREDICTORS = 10**9
-_TRUE, _FALSE = ("true", "t", "yes", "y", "1", "1.0"), ("false", "f", "no", "n", "0", "0.0")
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
+}
 # Each parsed fact, and the role that states it.
 _FACTS = {
     "p": "n_predictors",
@@ -38,67 +41,57 @@ def _number(text: pl.Expr, least: float) -> pl.Expr:
     return pl.when(number.is_between(least, LARGEST_VALUE)).then(number)
 
 
-def _family(text: str) -> tuple[str | None, str | None]:
-    """Our spelling, or what is wrong."""
-    try:
-        return str(read_family(text)), None
-    except ValueError as error:
-        return (
-            None,
-            f"{str(error)[0].upper()}{str(error)[1:]}. If the column means something else, switch the role off.",
-        )
+def _families(texts: Iterable[str]) -> pl.DataFrame:
+    """For each text, our spelling as `law`, or else what is wrong with it."""
+    rows: list[tuple[str, str | None, str | None]] = []
+    for text in texts:
+        try:
+            rows.append((text, str(read_family(text)), None))
+        except ValueError as error:
+            advice = str(error)[0].upper() + str(error)[1:]
+            rows.append((text, None, f"{advice}. If the column means something else, switch the role off."))
+    return pl.DataFrame(rows, dict.fromkeys(("family", "law", "family_fault"), pl.String), orient="row")
+
+
+def _term_lists(texts: Iterable[str]) -> pl.DataFrame:
+    terms = read_terms(texts)
+    schema = {"terms": pl.String(), "term_list": pl.List(pl.String)}
+    return pl.DataFrame({"terms": list(terms), "term_list": list(terms.values())}, schema)
+
+
+def _stripped(role: str, rows: pl.DataFrame) -> pl.Expr:
+    if role not in rows.columns:
+        return pl.lit(None, pl.String).alias(role)
+    return pl.col(role).str.strip_chars(" \t\r\n").replace("", None)
 
 
 def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
-    text = {
-        role: pl.col(role).str.strip_chars(" \t\r\n").replace("", None)
-        if role in rows.columns
-        else pl.lit(None, pl.String)
-        for role in MODEL_ROLES
-    }
+    rows = rows.with_columns(_stripped(role, rows) for role in MODEL_ROLES)
+    rows = rows.join(_term_lists(rows["terms"].drop_nulls().unique()), on="terms", how="left", maintain_order="left")
+    rows = rows.join(_families(rows["family"].drop_nulls().unique()), on="family", how="left", maintain_order="left")
     levels = pl.col("factor_levels").str.extract_all(rf"[^\s,;|\[\]{LIST_SEPARATOR}]+")
-    terms = read_terms(rows.select(text["terms"]).to_series().drop_nulls().unique())
-    term_lists = pl.DataFrame(
-        {"terms": list(terms), "term_list": list(terms.values())}, {"terms": pl.String, "term_list": pl.List(pl.String)}
+    rows = rows.with_columns(
+        predictors=_count(pl.col("n_predictors")),
+        likelihood=_number(pl.col("log_lik"), -LARGEST_VALUE),
+        size=_number(pl.col("n_parameters"), 0),
+        continuous=_count(pl.col("n_continuous")),
+        levels=levels.list.eval(_count(pl.element(), least=1)),
+        intercept=pl.col("has_intercept").str.to_lowercase().replace_strict(_TRUTHS, default=None),
+        term_set=pl.col("term_list").list.sort(),
     )
-    families = {name: _family(name) for name in rows.select(text["family"]).to_series().drop_nulls().unique()}
-    dummies = pl.col("levels").list.sum() - pl.col("levels").list.len()
-    return (
-        rows.with_columns(**text)
-        .join(term_lists, on="terms", how="left", maintain_order="left")
-        .with_columns(
-            predictors=_count(pl.col("n_predictors")),
-            law=pl.col("family").replace_strict(
-                {text: law for text, (law, _) in families.items()}, default=None, return_dtype=pl.String
-            ),
-            family_fault=pl.col("family").replace_strict(
-                {text: why for text, (_, why) in families.items()}, default=None, return_dtype=pl.String
-            ),
-            likelihood=_number(pl.col("log_lik"), -LARGEST_VALUE),
-            size=_number(pl.col("n_parameters"), 0),
-            continuous=_count(pl.col("n_continuous")),
-            levels=levels.list.eval(_count(pl.element(), least=1)),
-            intercept=pl.col("has_intercept")
-            .str.to_lowercase()
-            .replace_strict({**dict.fromkeys(_TRUE, True), **dict.fromkeys(_FALSE, False)}, default=None),
-            term_set=pl.col("term_list").list.sort(),
-        )
-        .with_columns(
-            from_parts=pl.when(pl.col("continuous").is_not_null() | (pl.col("levels").list.len() > 0)).then(
-                pl.col("continuous").fill_null(0) + dummies.fill_null(0)
-            )
-        )
-        .with_columns(p=pl.coalesce("predictors", "from_parts"))
-    )
+    n_dummies = pl.col("levels").list.sum() - pl.col("levels").list.len()
+    has_parts = pl.col("continuous").is_not_null() | (pl.col("levels").list.len() > 0)
+    from_parts = pl.when(has_parts).then(pl.col("continuous").fill_null(0) + n_dummies.fill_null(0))
+    return rows.with_columns(from_parts=from_parts, p=pl.coalesce("predictors", from_parts))
 
 
-def _unreadable(role: str, broken: pl.Expr, remedy: str | pl.Expr) -> Rule:
+def _unreadable(role: str, broken: pl.Expr, remedy: str | pl.Expr) -> Breach:
     problem = pl.format(f"{role} is '{{}}'", pl.col(role).str.replace_all(LIST_SEPARATOR, " ").str.strip_chars())
-    return Rule("invalid_value", pl.col(role).is_not_null() & broken, problem, remedy)
+    return Breach("invalid_value", pl.col(role).is_not_null() & broken, problem, remedy)
 
 
-def _varies(fact: str, role: str) -> Rule:
-    return Rule(
+def _varies(fact: str, role: str) -> Breach:
+    return Breach(
         "invalid_value",
         pl.col(f"n_{fact}") > 1,
         f"has more than one value of {role}",
@@ -125,7 +118,7 @@ _MODELS = Rulebook(
         _unreadable("family", pl.col("family_fault").is_not_null(), pl.col("family_fault")),
         _unreadable("log_lik", pl.col("likelihood").is_null(), "It must be a finite number, or empty."),
         _unreadable("n_parameters", pl.col("size").is_null(), "It must be a number, 0 or more."),
-        Rule(
+        Breach(
             "parameter_count",
             (pl.col("continuous").is_not_null() & (pl.col("predictors") != pl.col("from_parts"))).fill_null(False),
             pl.format("n_predictors is {}, but n_continuous and factor_levels give {}", "predictors", "from_parts"),
@@ -141,7 +134,7 @@ _SETTLED = Rulebook(
     ),
     [
         *map(_varies, _FACTS, _FACTS.values()),
-        Rule(
+        Breach(
             "parameter_count",
             pl.col("declared_log_lik").is_not_null()
             & pl.col("declared_n_parameters").is_null()
@@ -150,7 +143,7 @@ _SETTLED = Rulebook(
             "Give the count of all estimated parameters, variances included: attr(logLik(fit), 'df') in R. "
             "Least squares needs no log_lik, so there the role can be switched off.",
         ),
-        Rule(
+        Breach(
             "response_differs",
             (pl.col("response") != pl.col("usual_response")).fill_null(False),
             pl.format("declares the response '{}' where others declare '{}'", "response", "usual_response"),
@@ -158,21 +151,6 @@ _SETTLED = Rulebook(
         ),
     ],
 )
-
-
-def in_segments(models: pl.DataFrame, segments: pl.DataFrame, by: tuple[str, ...]) -> pl.DataFrame:
-    """The models table with a row for each segment that each of its rows applies to."""
-    fields = segment_fields(by)
-    shared = {field: name for field, name in fields.items() if field in models.columns}
-    if len(shared) == len(fields):
-        return models.with_columns(segment_label(fields))
-    models, segments = (table.with_columns(part=segment_label(shared)) for table in (models, segments))
-    n_segments = models.join(segments.group_by("part").len(), on="part")["len"]
-    limits.CANDIDATES.enforce(int(n_segments.cast(pl.Int64).sum()))
-    if "log_lik" in models.columns and models["log_lik"].count() and (n_segments > 1).any():
-        raise InputError("The models table gives one log_lik for several segments. Add the by columns to it.")
-    joined = models.join(segments.drop(*shared), on="part", how="left", maintain_order="left")
-    return joined.with_columns(pl.col("segment").fill_null(pl.col("part"))).drop("part")
 
 
 def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Declared], pl.DataFrame]:

@@ -1,12 +1,14 @@
-"""The rules on rows, checked on the labels and on the tally of each candidate and split."""
+"""The rules on rows, checked on the tally of each group."""
 
 import re
+from typing import Any
 
 import polars as pl
 
-from modelrank.contract.rules import Rule, Rulebook
-from modelrank.core.row_rules import ROW_NAMES, ROW_RULES, RowRule
-from modelrank.core.tables import Faults, Table, optional
+from modelrank.contract.rules import Breach, Rulebook
+from modelrank.core.row_rules import FAULTS, ROW_NAMES, ROW_RULES, RowRule
+from modelrank.core.settings import Settings
+from modelrank.core.tables import PerCandidate, columns, optional
 from modelrank.core.text import as_seen, counted
 from modelrank.stats.sums import total_squares, varies
 
@@ -15,9 +17,9 @@ _ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.
 _SHARES_ROWS = (pl.col("missing") == 0) & (pl.col("extra") == 0)
 _IS_SOUND = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
 _NEEDS_SPREAD = pl.col("needs_spread") & _IS_SOUND & (pl.col("n") > 0)
-_LACKED, _EXTRA = (
-    pl.col(ids).list.eval(as_seen(pl.element()).str.to_lowercase()) for ids in ("missing_at", "extra_at")
-)
+_AS_SEEN = as_seen(pl.element()).str.to_lowercase()
+_LACKED = pl.col("missing_at").list.eval(_AS_SEEN)
+_EXTRA = pl.col("extra_at").list.eval(_AS_SEEN)
 _LIKELY_CAUSE = (
     pl.when(_LACKED.list.set_intersection(_EXTRA).list.len() > 0)
     .then(pl.lit("These ids differ only in letter case, spaces or the encoding of an accent. Spell them alike."))
@@ -26,7 +28,13 @@ _LIKELY_CAUSE = (
 )
 
 
-class _Faults(Faults):
+_Counts: Any = columns(dict.fromkeys(FAULTS, pl.Int64))
+
+
+class _Tally(PerCandidate, _Counts):  # type: ignore[misc]
+    group: pl.Int64
+    split: pl.String
+    n_rows: pl.Int64
     n: pl.Int64
     varies: pl.Boolean
     has_totals_row: pl.Boolean
@@ -35,33 +43,35 @@ class _Faults(Faults):
     needs_spread: pl.Boolean
 
 
-def _worded(rule: RowRule) -> Rule:
+def _worded(rule: RowRule) -> Breach:
     places = {"{rows}": counted(pl.col(rule.fault), _ROW), "{peers}": counted(pl.col("n_peers"), "other candidate")}
     words = [places.get(part, pl.lit(part)) for part in re.split(r"(\{\w+\})", rule.problem)]
-    problem = pl.concat_str(*words, *([] if rule.detail is None else [f"{rule.fault}_detail"]), ignore_nulls=True)
+    if rule.detail is not None:
+        words.append(pl.col(f"{rule.fault}_detail"))
+    problem = pl.concat_str(words, ignore_nulls=True)
     remedy = _LIKELY_CAUSE.fill_null(rule.remedy) if rule.fault in ("missing", "extra", "repeated") else rule.remedy
-    return Rule(rule.rule, rule.is_violated, problem, remedy, pl.col(rule.fault), f"{rule.fault}_at")
+    return Breach(rule.rule, rule.is_violated, problem, remedy, pl.col(rule.fault), f"{rule.fault}_at")
 
 
 _ROWS = Rulebook(
-    _Faults,
+    _Tally,
     [
         *map(_worded, ROW_RULES),
-        Rule(
+        Breach(
             "invalid_value",
             _IS_SOUND & (pl.col("n") == 0),
             pl.format("has a sample_weight of 0 on every {}", _ROW),
             "Some rows must count.",
             pl.col("n_rows"),
         ),
-        Rule(
+        Breach(
             "invalid_value",
             _IS_SOUND & pl.col("has_totals_row"),
             "has a totals row: its id says so, and its y is the sum of all others",
             "Delete that row; if it is data, rename it.",
             pl.lit(1),
         ),
-        Rule(
+        Breach(
             "constant_response",
             _NEEDS_SPREAD & ~pl.col("varies"),
             pl.format("y has one value on all of its {}", counted(pl.col("n"), _ROW)),
@@ -69,7 +79,7 @@ _ROWS = Rulebook(
             "or for forecasts rank by holdout_rmse.",
             pl.col("n"),
         ),
-        Rule(
+        Breach(
             "invalid_value",
             _NEEDS_SPREAD & pl.col("varies") & (pl.col("tss") < _SMALLEST_TSS),
             "y or its weights are so small that tss is below 1e-100",
@@ -80,53 +90,17 @@ _ROWS = Rulebook(
 )
 
 
-class _Labels(Table):
-    segment: pl.String
-    model_id: pl.String = optional()
-    split: pl.String = optional()
-    n_rows: pl.Int64
-    has_null_segment: pl.Boolean
-    out_of_sample: pl.Boolean
-
-
-_LABELS = Rulebook(
-    _Labels,
-    [
-        Rule("invalid_value", broken, pl.format(problem, counted(pl.col("n_rows"), "row")), remedy, pl.col("n_rows"))
-        for broken, problem, remedy in [
-            (pl.col("model_id").is_null(), "model_id is empty on {}", "Name the candidate on every row."),
-            (pl.col("has_null_segment"), "a by column is null on {}", "Fill it in, with a word such as 'unknown'."),
-            (
-                pl.col("split").is_null() & ~pl.col("out_of_sample"),
-                "split is none of train, test and validation on {}",
-                "Label each row train or test. If the column means something else, switch the role off.",
-            ),
-            (
-                pl.col("split").is_null() & pl.col("out_of_sample"),
-                "split says train on {}, but out_of_sample takes every row for a test row",
-                "Rank by holdout_deviance without out_of_sample, or remove the training rows.",
-            ),
-        ]
-    ],
-)
-
-
-def label_violations(groups: pl.DataFrame, declared: pl.DataFrame | None, out_of_sample: bool) -> pl.DataFrame:
-    """Of the residual table's groups, and of the rows of a table of models or summaries."""
-    if declared is not None:
-        groups = pl.concat([groups, declared.with_columns(split=pl.lit("train"), n_rows=1)], how="diagonal_relaxed")
-    has_null_segment = pl.any_horizontal(pl.lit(False), pl.col(r"^by:\d+$").is_null())
-    return _LABELS.violations(groups.with_columns(has_null_segment=has_null_segment, out_of_sample=out_of_sample))
-
-
-def row_violations(tallies: pl.DataFrame, test_rows_must_vary: bool, in_sample: bool) -> pl.DataFrame:
-    return _ROWS.violations(
-        tallies.with_columns(
-            n_peers=_SHARES_ROWS.sum().over("reference") - _SHARES_ROWS.cast(pl.UInt32),
-            needs_spread=pl.when(split="train").then(in_sample or test_rows_must_vary).otherwise(test_rows_must_vary),
-            varies=varies(),
-            has_totals_row=(pl.col("n_called_total") == 1)
-            & (pl.col("y_over_totals").abs() < 1e-3 * pl.col("y_of_totals").abs()),
-            tss=total_squares(),
-        )
+def row_violations(tallies: pl.DataFrame, examples: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    by_holdout_r2 = pl.lit(settings.rank_by == "holdout_r2")
+    if settings.rank_by is None and settings.out_of_sample:
+        by_holdout_r2 = pl.col("loss") == "squared"
+    is_judged_in_sample = (pl.col("split") == "train") & settings.in_sample
+    totals_add_up = pl.col("y_over_totals").abs() < 1e-3 * pl.col("y_of_totals").abs()
+    judged = tallies.with_columns(
+        n_peers=_SHARES_ROWS.sum().over("reference") - _SHARES_ROWS.cast(pl.UInt32),
+        needs_spread=is_judged_in_sample | by_holdout_r2,
+        varies=varies(),
+        has_totals_row=(pl.col("n_called_total") == 1) & totals_add_up,
+        tss=total_squares(),
     )
+    return _ROWS.violations(judged, examples)

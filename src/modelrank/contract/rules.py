@@ -1,4 +1,4 @@
-"""Runs rules as the check of a Pandera schema, and words what they find as violations."""
+"""Makes each rule of the contract a named Pandera check, and words its failure cases as violations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,54 +6,58 @@ from functools import cached_property
 
 import pandera.polars as pa
 import polars as pl
-from pandera.errors import SchemaError
 
-from modelrank.core.tables import Table, Violations, validate
+from modelrank.core.tables import StepTable, Violations
+from modelrank.core.validation import failure_cases, row_schema
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
-    """One way to break a named rule of the contract."""
+class Breach:
+    """One way to break a rule."""
 
-    name: str
-    broken: pl.Expr
-    """True for an offending row of the table. A null counts as broken."""
+    rule: str
+    holds: pl.Expr
+    """True for an offending row of the table, from that row alone. A null counts as true."""
     problem: pl.Expr | str
     remedy: pl.Expr | str
     n_rows: pl.Expr | None = None
     examples: str | None = None
-    """The table's column with the ids of some offending rows."""
+    """The column with the ids of some offending rows."""
 
 
 @dataclass(frozen=True)
 class Rulebook:
     """Rules on a table with `segment` and `model_id`. They see its declared columns, and no others."""
 
-    table: type[Table]
-    rules: Sequence[Rule]
+    table: type[StepTable]
+    breaches: Sequence[Breach]
 
     @cached_property
-    def _schema(self) -> pa.DataFrameSchema:
-        return self.table.constraints(*(~rule.broken for rule in self.rules))
+    def schema(self) -> pa.DataFrameSchema:
+        rules = dict.fromkeys(breach.rule for breach in self.breaches)
+        return row_schema({rule: ~pl.any_horizontal(each.holds for each in self._ways(rule)) for rule in rules})
 
-    def violations(self, frame: pl.DataFrame) -> pl.DataFrame:
-        frame = self.table.narrowed(frame)
-        try:
-            validate(self._schema, frame)
-        except SchemaError:
-            offenders = [(rule, frame.filter(rule.broken.fill_null(True))) for rule in self.rules]
-            if not (found := [_worded(rule, rows) for rule, rows in offenders if rows.height]):
-                raise
-            return pl.concat(found)
+    def violations(self, frame: pl.DataFrame, examples: pl.DataFrame | None = None) -> pl.DataFrame:
+        """`examples` has further columns for the wording, by `group`."""
+        found = [Violations.types().to_frame()]
+        for rule, cases in failure_cases(self.schema, self.table.narrowed(frame)).items():
+            described = cases if examples is None else cases.join(examples, on="group", how="left")
+            for breach in self._ways(rule):
+                found.append(_worded(breach, described.filter(breach.holds.fill_null(True))))
+        return pl.concat(found)
+
+    def _ways(self, rule: str) -> list[Breach]:
+        return [breach for breach in self.breaches if breach.rule == rule]
+
+
+def _worded(breach: Breach, offenders: pl.DataFrame) -> pl.DataFrame:
+    if offenders.is_empty():
         return Violations.types().to_frame()
-
-
-def _worded(rule: Rule, offenders: pl.DataFrame) -> pl.DataFrame:
-    words = {"rule": rule.name, "problem": rule.problem, "remedy": rule.remedy}
+    words = {"rule": breach.rule, "problem": breach.problem, "remedy": breach.remedy}
     return Violations.narrowed(
         offenders.with_columns(
             **{name: pl.lit(text) if isinstance(text, str) else text for name, text in words.items()},
-            n_rows=rule.n_rows,
-            examples=pl.col(rule.examples).fill_null([]) if rule.examples else pl.lit([]),
+            n_rows=breach.n_rows,
+            examples=pl.col(breach.examples).fill_null([]) if breach.examples else pl.lit([]),
         )
     )

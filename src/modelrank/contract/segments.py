@@ -2,110 +2,77 @@
 
 import polars as pl
 
-from modelrank.contract.rules import Rule, Rulebook
-from modelrank.core.tables import DataFrame, Published, Scores, Table, optional
+from modelrank.contract.rules import Breach, Rulebook
+from modelrank.core.tables import StepTable, optional
+from modelrank.stats.policies import Policy
 
-_LACKS_A_CHOICE, _PIN = pl.col("n_selected") == 0, pl.col("pin")
-_IS_OPEN = _LACKS_A_CHOICE & _PIN.is_null() & (pl.col("n_ranked") > 0)
-_HAS_NO_CONTENDER = pl.col("is_compared") & (pl.col("policy") == "simplest")
+_PIN = pl.col("pin")
+_IS_OPEN = _PIN.is_null() & (pl.col("n_ranked") > 0)
 
 
-class _Outcome(Table):
+class _Outcome(StepTable):
     segment: pl.String
     model_id: pl.String = optional()
-    ranked_by: pl.String = optional()
+    ranked_by: pl.String
     pin: pl.String = optional()
-    policy: pl.String = optional()
-    flags: pl.String = optional()
-    n_admitted: pl.Int64 = optional()
-    n_ranked: pl.Int64 = optional()
-    n_eligible: pl.Int64 = optional()
-    n_selected: pl.Int64 = optional()
-    is_compared: pl.Boolean = optional()
+    flags: pl.String
+    n_admitted: pl.Int64
+    n_ranked: pl.Int64
+    n_eligible: pl.Int64
+    has_choice: pl.Boolean
+    policy_problem: pl.String
+    policy_remedy: pl.String
 
 
 _SEGMENTS = Rulebook(
     _Outcome,
     [
         # A segment whose candidates are all excluded has been reported already.
-        Rule(
+        Breach(
             "nothing_to_rank",
             (pl.col("n_ranked") == 0) & (pl.col("n_admitted") > 0),
             pl.format("no candidate has a value for {} ({})", "ranked_by", "flags"),
             "Supply what the criterion needs, or rank by another. Test rows are ranked by holdout_deviance.",
         ),
-        Rule(
+        Breach(
             "nothing_to_select",
-            _LACKS_A_CHOICE & _PIN.is_not_null(),
+            ~pl.col("has_choice") & _PIN.is_not_null(),
             pl.format("the pinned candidate '{}' is absent or excluded", _PIN),
             "Supply it, or change the pin.",
         ),
-        Rule(
+        Breach(
             "nothing_to_select",
-            _IS_OPEN & (pl.col("n_eligible") == 0),
+            ~pl.col("has_choice") & _IS_OPEN & (pl.col("n_eligible") == 0),
             "no ranked candidate meets every condition of require",
             "Add a candidate that does, or relax the conditions. One that is null is not met.",
         ),
-        Rule(
+        Breach(
             "nothing_to_select",
-            _IS_OPEN & (pl.col("n_eligible") > 0),
-            pl.when(_HAS_NO_CONTENDER)
-            .then(pl.lit("no contender is both ranked and eligible"))
-            .otherwise(pl.format("choose = {} needs a comparison on unseen rows, and none is possible", "policy")),
-            pl.when(_HAS_NO_CONTENDER)
-            .then(pl.lit("Those that may be chosen predict clearly worse than another. Relax require, or choose best."))
-            .otherwise(pl.lit("Give all candidates test rows or leverage, and 8 distinct ids, or choose best.")),
+            ~pl.col("has_choice") & _IS_OPEN & (pl.col("n_eligible") > 0),
+            pl.col("policy_problem"),
+            pl.col("policy_remedy"),
         ),
     ],
 )
 
 
-class _Mix(Table):
-    segment: pl.String
-    model_id: pl.String = optional()
-    families: pl.String
-
-
-_NO_CRITERION = Rulebook(
-    _Mix,
-    [
-        Rule(
-            "nothing_to_rank",
-            pl.col("families") != "",
-            pl.format("the run mixes families, and {} no likelihood here", "families"),
-            "Training rows cannot compare them. Give test rows, and use out_of_sample or rank_by holdout_deviance.",
-        )
-    ],
-)
-
-
-def segment_violations(table: DataFrame[Published], pins: pl.DataFrame, policy: str) -> pl.DataFrame:
-    is_admitted, is_eligible = (~pl.col("flags").list.contains(flag) for flag in ("excluded", "ineligible"))
-    segments = table.group_by("segment").agg(
-        pl.first("ranked_by"),
-        flags=pl.col("flags")
-        .filter(is_admitted)
-        .explode(empty_as_null=False)
-        .drop_nulls()
-        .unique()
-        .sort()
-        .str.join(", "),
+def segment_violations(workings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+    is_admitted = ~pl.col("excluded")
+    flags = pl.col("flags").filter(is_admitted).explode(empty_as_null=False).drop_nulls()
+    segments = workings.group_by("segment").agg(
+        pl.first("ranked_by", "pin", "dead_end"),
+        flags=flags.unique().sort().str.join(", "),
         n_admitted=is_admitted.sum(),
         n_ranked=pl.col("rank").count(),
-        n_eligible=(is_eligible & pl.col("rank").is_not_null()).sum(),
-        n_selected=pl.sum("selected"),
-        is_compared=pl.col("contender").filter(is_eligible).first().is_not_null(),
+        n_eligible=(pl.col("is_eligible") & pl.col("rank").is_not_null()).sum(),
+        has_choice=pl.any("selected"),
     )
+    problems = {number: each.problem for number, each in enumerate(policy.if_nothing)}
+    remedies = {number: each.remedy for number, each in enumerate(policy.if_nothing)}
     return _SEGMENTS.violations(
-        segments.join(pins.unique("segment"), on="segment").with_columns(model_id=None, policy=pl.lit(policy))
-    )
-
-
-def without_a_criterion(scores: DataFrame[Scores]) -> pl.DataFrame:
-    lacking = pl.col("family_name").filter(pl.col("log_lik").is_null() & ~pl.col("excluded")).unique().sort()
-    families = pl.when(lacking.len() > 0).then(
-        lacking.str.join(" and ") + pl.when(lacking.len() > 1).then(pl.lit(" have")).fill_null(" has")
-    )
-    return _NO_CRITERION.violations(
-        scores.group_by("segment").agg(families=families.fill_null("")).with_columns(model_id=None)
+        segments.with_columns(
+            model_id=None,
+            policy_problem=pl.col("dead_end").replace_strict(problems, default=pl.lit("the policy finds no candidate")),
+            policy_remedy=pl.col("dead_end").replace_strict(remedies, default=pl.lit("Choose best.")),
+        )
     )

@@ -4,8 +4,9 @@ import polars as pl
 
 from modelrank.contract.candidates import with_size
 from modelrank.contract.declared import settle_facts, with_usual
-from modelrank.contract.rows import label_violations
-from modelrank.contract.rules import Rule, Rulebook
+from modelrank.contract.labels import label_violations
+from modelrank.contract.refusal import refusal
+from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.limits import LARGEST_VALUE
@@ -15,88 +16,96 @@ from modelrank.core.tables import Candidates, columns
 from modelrank.core.text import counted
 from modelrank.stats.arithmetic import FLOAT_NOISE
 from modelrank.stats.figures import CRITERIA
-from modelrank.stats.losses import SQUARED
+from modelrank.stats.losses import SQUARED, Loss
+from modelrank.stats.sums import SUMS
 
+_SUM_TYPES = {
+    name: dtype for name, dtype in Candidates.types().items() if name.removeprefix("test_") in (*SUMS, "blocks")
+}
 _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 
-_N, _RSS, _TSS, _R2 = (pl.col(name) for name in ("n", "rss", "tss", "r2"))
+_N = pl.col("n")
+_RSS = pl.col("rss")
+_TSS = pl.col("tss")
+_R2 = pl.col("r2")
 _HAS_VALID_N = (_N.is_between(1, 2**53) & (_N.floor() == _N)).fill_null(False)
 _HAS_VALID_TSS = _TSS.is_between(0, LARGEST_VALUE**2, closed="right").fill_null(False)
-_SHARED_TSS = pl.col("usual_tss").fill_null(pl.when(_R2 < 1).then(_RSS / (1 - _R2)).median().over("segment"))
-_SLACK = pl.col("precision").max().over("segment").clip(FLOAT_NOISE)
+_SLACK = pl.col("slack")
 _SAME_ROWS = "Models fitted on different rows cannot be compared. Refit them all on the same rows."
 
 
-def _rule(name: str, broken: pl.Expr, problem: pl.Expr | str, remedy: str, n_rows: pl.Expr | None = None) -> Rule:
+def _breach(rule: str, holds: pl.Expr, problem: pl.Expr | str, remedy: str, n_rows: pl.Expr | None = None) -> Breach:
     """Most cells of a summary are optional, and a rule on an empty cell holds."""
-    return Rule(name, broken.fill_null(False), problem, remedy, n_rows)
+    return Breach(rule, holds.fill_null(False), problem, remedy, n_rows)
 
 
-def _other_n(name: str, surplus: pl.Expr, word: str) -> Rule:
+def _other_n(name: str, surplus: pl.Expr, word: str) -> Breach:
     problem = pl.format(
         f"has {{}} {word} than the usual n of {{}}", counted(surplus, "row"), pl.col("usual_n").cast(int)
     )
-    return _rule(name, _HAS_VALID_N & (surplus > 0), problem, _SAME_ROWS, surplus)
+    return _breach(name, _HAS_VALID_N & (surplus > 0), problem, _SAME_ROWS, surplus)
 
 
 _SUMMARIES = Rulebook(
     columns(
         dict.fromkeys(CANDIDATE, pl.String)
-        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "precision"), pl.Float64)
+        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "shared_tss", "slack"), pl.Float64)
         | dict.fromkeys(("n_predictors", "declared_log_lik", "declared_n_parameters"), pl.Float64)
-        | dict.fromkeys(("has_intercept", "needs_count"), pl.Boolean)
+        | dict.fromkeys(("has_intercept", "needs_count", "is_repeat"), pl.Boolean)
     ),
     [
-        _rule(
+        _breach(
             "duplicate_rows",
-            pl.col("model_id").is_not_null() & ~pl.struct("segment", "model_id").is_first_distinct(),
+            pl.col("is_repeat"),
             "is listed more than once",
             "Keep one row for each model, or name the column that tells them apart in by.",
             pl.lit(1),
         ),
         _other_n("missing_rows", pl.col("usual_n") - _N, "fewer"),
         _other_n("extra_rows", _N - pl.col("usual_n"), "more"),
-        _rule(
+        _breach(
             "response_differs",
             _HAS_VALID_TSS & ((_TSS - pl.col("usual_tss")).abs() > 2 * _SLACK * _TSS),
             pl.format("has a tss of {} where others have {}", _TSS, "usual_tss"),
             "One response on the same rows has one total sum of squares, taken about its mean.",
         ),
-        _rule(
+        _breach(
             "response_differs",
-            _TSS.is_null() & pl.col("has_intercept") & ((1 - _RSS / _SHARED_TSS - _R2).abs() > 2 * _ROUNDED_R2),
+            _TSS.is_null()
+            & pl.col("has_intercept")
+            & ((1 - _RSS / pl.col("shared_tss") - _R2).abs() > 2 * _ROUNDED_R2),
             "its rss and r2 imply another total sum of squares than the others have",
             "One response on the same rows has one total sum of squares, taken about its mean.",
         ),
-        _rule("constant_response", _TSS == 0, "tss is 0", "There is no variation to explain."),
-        _rule("invalid_value", ~_HAS_VALID_N, "n is not a whole number above 0", "Give the number of rows."),
-        _rule("invalid_value", ~_RSS.is_between(0, LARGEST_VALUE**2), pl.format("rss is {}", _RSS), "Correct it."),
-        _rule("invalid_value", ~_HAS_VALID_TSS & (_TSS != 0), pl.format("tss is {}", _TSS), "Correct it."),
-        _rule(
+        _breach("constant_response", _TSS == 0, "tss is 0", "There is no variation to explain."),
+        _breach("invalid_value", ~_HAS_VALID_N, "n is not a whole number above 0", "Give the number of rows."),
+        _breach("invalid_value", ~_RSS.is_between(0, LARGEST_VALUE**2), pl.format("rss is {}", _RSS), "Correct it."),
+        _breach("invalid_value", ~_HAS_VALID_TSS & (_TSS != 0), pl.format("tss is {}", _TSS), "Correct it."),
+        _breach(
             "invalid_value",
             ~_R2.is_between(-LARGEST_VALUE, 1),
             pl.format("r2 is {}", _R2),
             "Give it as a fraction of at most 1.",
         ),
-        _rule(
+        _breach(
             "invalid_value",
             _R2.is_null() & (_RSS.is_null() | _TSS.is_null()) & pl.col("declared_log_lik").is_null(),
             "has neither rss with tss, nor r2, nor log_lik",
             "Fill in one of them.",
         ),
-        _rule(
+        _breach(
             "invalid_value",
             _HAS_VALID_TSS & pl.col("has_intercept") & ((1 - _RSS / _TSS - _R2).abs() > _ROUNDED_R2),
             pl.format("r2 is {}, but rss and tss give {}", _R2, (1 - _RSS / _TSS).round(4)),
             "Check that rss is the residual sum of squares, and that r2 is not the adjusted one.",
         ),
-        _rule(
+        _breach(
             "invalid_value",
             ~pl.col("has_intercept") & _R2.is_not_null() & (_RSS.is_null() | _TSS.is_null()),
             "has only r2 and no intercept",
             "Most tools print an uncentred R² there, which cannot be compared. Give rss, and tss about the mean.",
         ),
-        _rule(
+        _breach(
             "parameter_count",
             pl.col("needs_count") & pl.coalesce("n_predictors", "declared_n_parameters").is_null(),
             "has no known number of predictors",
@@ -110,48 +119,63 @@ def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFr
     """A row for each candidate with the sums that its summary implies, and the violations."""
     unlabelled = label_violations(rows.clear(), rows, out_of_sample=False)
     declared, misdeclared = settle_facts(rows, settings.family)
-    rows = rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision").join(declared, on=CANDIDATE)
+    if declared.is_empty():
+        raise refusal(unlabelled, 0)
+    rows = _with_usual_sample(rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision").join(declared, on=CANDIDATE))
+    rows = rows.with_columns(needs_count=~is_among(misdeclared), is_repeat=~pl.struct(CANDIDATE).is_first_distinct())
+    found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
+    loss = settings.loss_for(declared["family"])
+    summed = rows.unique(CANDIDATE).select(*declared.columns, **_implied_sums(loss))
+    if found.is_empty():
+        _refuse_r2_alone(summed, settings)
+    unknown = {name: pl.lit(None, dtype) for name, dtype in _SUM_TYPES.items() if name not in summed.columns}
+    return with_size(summed.with_columns(**unknown)), found
+
+
+def _with_usual_sample(rows: pl.DataFrame) -> pl.DataFrame:
+    """Adds the `usual_n` and the `usual_tss` of each segment, by vote."""
     tss = pl.when(_HAS_VALID_TSS).then(_TSS)
+    rows = rows.with_columns(slack=pl.col("precision").max().over("segment").clip(FLOAT_NOISE))
     # Totals that differ by float noise vote together, as the most precise of them.
     starts_anew = (tss - tss.shift() > _SLACK * tss) | (pl.col("segment") != pl.col("segment").shift())
     rows = rows.sort("segment", tss, nulls_last=True).with_columns(alike=starts_anew.fill_null(True).cum_sum())
-    rows = rows.with_columns(
-        usual_n=pl.when(_HAS_VALID_N).then(_N),
-        usual_tss=pl.when(_HAS_VALID_TSS).then(tss.sort_by("precision", tss).drop_nulls().first().over("alike")),
-        needs_count=~is_among(misdeclared),
-    )
+    sharpest = tss.sort_by("precision", tss).drop_nulls().first().over("alike")
+    rows = rows.with_columns(usual_n=pl.when(_HAS_VALID_N).then(_N), usual_tss=pl.when(_HAS_VALID_TSS).then(sharpest))
     rows = with_usual(rows, "usual_n", -pl.col("usual_n"))
     # On a draw, the total of a candidate with the usual n is the reference.
     rows = with_usual(rows.with_columns(pl.when(_N == pl.col("usual_n")).then("usual_tss")), "usual_tss")
-    has_scale, total = pl.col("usual_tss").is_not_null(), pl.col("usual_tss").fill_null(1.0)
-    rss = pl.when(has_scale).then(_RSS).fill_null((1 - _R2) * total)
-    summed = rows.unique(CANDIDATE).select(
-        *declared.columns,
+    implied_tss = pl.when(_R2 < 1).then(_RSS / (1 - _R2)).median().over("segment")
+    return rows.with_columns(shared_tss=pl.col("usual_tss").fill_null(implied_tss))
+
+
+def _implied_sums(loss: Loss) -> dict[str, pl.Expr]:
+    """With r2 alone, those of a response whose tss is 1."""
+    has_scale = pl.col("usual_tss").is_not_null()
+    tss = pl.col("usual_tss").fill_null(1.0)
+    rss = pl.when(has_scale).then(_RSS).fill_null((1 - _R2) * tss)
+    is_gaussian = pl.col("family").fill_null("gaussian") == "gaussian"
+    return {
         **dict.fromkeys(("n", "sum_w"), pl.when(_HAS_VALID_N).then(_N)),
-        **dict.fromkeys(("sum_log_w", "sum_e", "sum_centred_y"), 0.0),
-        sum_e2=rss,
-        **dict.fromkeys(
-            ("sum_loss", "sum_pearson"), pl.when(settings.loss_for(declared["family"]) == SQUARED).then(rss)
-        ),
-        **dict.fromkeys(
-            ("sum_own_loss", "sum_own_pearson"), pl.when(pl.col("family").fill_null("gaussian") == "gaussian").then(rss)
-        ),
-        sum_centred_y2=pl.when(rss.is_not_null()).then(total),
-        has_exposure=False,
-        sum_centred_fit2=pl.when("has_intercept").then(total - rss),
-        has_scale=has_scale,
-        is_summary=True,
-    )
-    found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
-    needs_scale = settings.rank_by and settings.in_sample and not CRITERIA[settings.rank_by].is_scale_free
-    # A likelihood from r2 alone is off by a constant, so it cannot stand beside one that is declared.
-    is_mixed = summed["declared_log_lik"].count() > 0
-    if (
-        (needs_scale or (is_mixed and not settings.rank_by))
-        and found.is_empty()
-        and not (summed["has_scale"] | summed["declared_log_lik"].is_not_null()).all()
-    ):
+        **dict.fromkeys(("sum_log_w", "sum_e", "sum_centred_y"), pl.lit(0.0)),
+        **dict.fromkeys(("sum_loss", "sum_pearson"), pl.when(loss == SQUARED).then(rss)),
+        **dict.fromkeys(("sum_own_loss", "sum_own_pearson"), pl.when(is_gaussian).then(rss)),
+        "sum_e2": rss,
+        "sum_centred_y2": pl.when(rss.is_not_null()).then(tss),
+        "sum_centred_fit2": pl.when("has_intercept").then(tss - rss),
+        "loss": pl.lit(str(loss)),
+        "has_exposure": pl.lit(False),
+        "has_scale": has_scale,
+        "is_summary": pl.lit(True),
+    }
+
+
+def _refuse_r2_alone(summed: pl.DataFrame, settings: Settings) -> None:
+    """A likelihood from r2 alone is off by a constant, so it cannot stand beside one that is declared."""
+    if settings.rank_by:
+        needs_scale = settings.in_sample and not CRITERIA[settings.rank_by].is_scale_free
+    else:
+        needs_scale = summed["declared_log_lik"].count() > 0
+    if needs_scale and not (summed["has_scale"] | summed["declared_log_lik"].is_not_null()).all():
         raise ConfigError(
             f"{settings.rank_by or 'aic'} needs log_lik, or rss and tss, and a model has only r2. Rank by adj_r2 or cp."
         )
-    return with_size(pl.concat([summed, pl.DataFrame(schema=Candidates.types())], how="diagonal_relaxed")), found

@@ -11,14 +11,18 @@ CANDIDATE = ["segment", "model_id"]
 NO_SEGMENT_VALUE = "%null"
 
 
-def model_ids(parts: pl.DataFrame) -> pl.Series:
+def joined_ids(parts: pl.DataFrame) -> pl.Series:
     """The columns joined with `/`, and null where one of them is empty."""
-    ids = parts.select(pl.concat_str(pl.all().replace("", None), separator="/").alias("model_id")).to_series()
+    return parts.select(pl.concat_str(pl.all().replace("", None), separator="/").alias("model_id")).to_series()
+
+
+def model_ids(parts: pl.DataFrame) -> pl.Series:
+    """Joined ids, of which each stands for one model."""
     if parts.width > 1:
-        distinct = ids.filter(parts.select(pl.struct(pl.all()).is_first_distinct()).to_series()).drop_nulls()
-        if len(shared := distinct.filter(distinct.is_duplicated())):
-            raise InputError(f"Two different models both get the id {shared[0]!r}. Remove the '/' from their columns.")
-    return ids
+        distinct = joined_ids(parts.unique()).drop_nulls()
+        for shared in distinct.filter(distinct.is_duplicated()).sort():
+            raise InputError(f"Two different models both get the id {shared!r}. Remove the '/' from their columns.")
+    return joined_ids(parts)
 
 
 def segment_label(names: Mapping[str, str]) -> pl.Expr:
@@ -39,15 +43,17 @@ def is_among(others: pl.DataFrame) -> pl.Expr:
     return pl.struct(CANDIDATE).is_in(others.select(pl.struct(CANDIDATE)).to_series().implode())
 
 
-def with_segment_columns(
-    table: pl.DataFrame, segments: pl.DataFrame, by: Sequence[str], types: Sequence[pl.DataType]
-) -> pl.DataFrame:
-    """Puts each `by` column after `segment`, in the type that it had."""
-    values = [
-        in_type(pl.col(field), dtype).alias(field) for field, dtype in zip(segment_fields(by), types, strict=True)
-    ]
-    by_columns = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").select(values)
-    named = (column.alias(free_name(name, by, table.columns)) for column, name in zip(by_columns, by, strict=True))
+def typed_segments(labels: pl.DataFrame, types: Sequence[pl.DataType]) -> pl.DataFrame:
+    """A row for each `segment`, with each of its fields in the type that its column had."""
+    fields = field_names("by", len(types))
+    values = (in_type(pl.col(field), dtype).alias(field) for field, dtype in zip(fields, types, strict=True))
+    return labels.unique("segment").select("segment", *values)
+
+
+def with_segment_columns(table: pl.DataFrame, segments: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """Puts each `by` column after `segment`."""
+    values = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").drop("segment")
+    named = (column.alias(free_name(name, by, table.columns)) for column, name in zip(values, by, strict=True))
     return pl.DataFrame([table["segment"], *named, *table.drop("segment")])
 
 

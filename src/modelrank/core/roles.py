@@ -23,7 +23,11 @@ COMPOSITE_ROLES = ("model_id", "row_id", "candidates")
 LABEL_ROLES = ("model_id", "by")
 ID_ROLES = ("model_id", "row_id", "by", "cluster", "split")
 ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
-NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "n_predictors", "n_continuous", "log_lik", "n_parameters")
+NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "candidates", "n_predictors", "n_continuous", "log_lik", "n_parameters")
+
+ORIGIN = "\0origin"
+POSITION = "\0position"
+"""Two columns that no table stores: the name of each row's file or frame, and the row's number."""
 
 TOTAL_WORDS = ("total", "totals", "grand total", "subtotal", "sum", "all", "summe", "gesamt")
 

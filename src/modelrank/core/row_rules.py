@@ -9,7 +9,11 @@ from functools import cached_property
 import polars as pl
 
 from modelrank.core.limits import LARGEST_VALUE, LEAST_VALUES
-from modelrank.stats.arithmetic import FLOAT_NOISE, rounding_error
+from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.stats.rounding import rounding_error
+
+EXAMPLES = 5
+"""How many ids of faulty rows are kept."""
 
 _LEVERAGE_NOISE = 1e-6
 _SAME_ROWS = "Candidates usually lose rows to missing predictor values. Refit them all on the same rows."
@@ -63,8 +67,9 @@ def _is_valid(column: str, least: float = -LARGEST_VALUE) -> pl.Expr:
 
 
 def _difference(own: pl.Expr, reference: pl.Expr) -> pl.Expr:
-    narrowed = (own.cast(pl.Float32), reference.cast(pl.Float32))
-    was_narrow = (narrowed[0] == narrowed[1]) & ((own == narrowed[0]) | (reference == narrowed[1]))
+    narrow_own = own.cast(pl.Float32)
+    narrow_reference = reference.cast(pl.Float32)
+    was_narrow = (narrow_own == narrow_reference) & ((own == narrow_own) | (reference == narrow_reference))
     cause = " (one of them was a Float32 that a concat has widened: pass the tables as a list)"
     gap = (own - reference).abs().round_sig_figs(2).cast(pl.Float32)
     return pl.format(
@@ -72,19 +77,18 @@ def _difference(own: pl.Expr, reference: pl.Expr) -> pl.Expr:
     )
 
 
-def _shared_value(role: str, rule: str, remedy: str, valid: str = _REFIT) -> list[RowRule]:
-    own, reference, least = pl.col(f"own_{role}"), pl.col(role), LEAST_VALUES[role]
-    is_valid, invalid = (
-        _is_valid(f"own_{role}", least),
-        f"{role} is {'0, ' * (least > 0)}{'negative, ' * (least >= 0)}{_NOT_FINITE}",
-    )
+def _shared_value(role: str, rule: str, remedy: str, invalid: str, valid: str = _REFIT) -> list[RowRule]:
+    """`invalid` says what the value must not be, and `valid` how to correct it."""
+    own = pl.col(f"own_{role}")
+    reference = pl.col(role)
+    is_valid = _is_valid(f"own_{role}", LEAST_VALUES[role])
     differs = pl.col("is_matched") & is_valid & _is_valid(role) & ((own - reference).abs() > pl.col(f"{role}_slack"))
     return [
         RowRule(
             f"bad_{role}",
             "invalid_value",
             ~is_valid,
-            f"{invalid} on {{rows}}",
+            f"{role} is {invalid} on {{rows}}",
             valid,
             is_shared=True,
             costs_the_vote=True,
@@ -129,11 +133,14 @@ def _undefined(loss: str, name: str, counts_if: pl.Expr) -> RowRule:
 
 def _misses(residual: pl.Expr, *, allow_rounding: bool = True) -> pl.Expr:
     """Whether y - fitted is not this residual. A fitter's noise follows the size of y as a whole, not on this row."""
-    values, precision = (pl.col("given_y"), pl.col("given_fitted"), residual), pl.col("precision")
+    y = pl.col("given_y")
+    fitted = pl.col("given_fitted")
+    values = [y, fitted, residual]
+    precision = pl.col("precision")
     allowed = FLOAT_NOISE * pl.col("size_of_y") + precision * pl.sum_horizontal(value.abs() for value in values)
     if allow_rounding:
         allowed += pl.sum_horizontal(rounding_error(value, precision) for value in values)
-    gap = (values[0] - values[1] - residual).abs()
+    gap = (y - fitted - residual).abs()
     return gap.is_finite() & (gap > allowed)
 
 
@@ -182,17 +189,20 @@ ROW_RULES = [
         "response_differs",
         "Candidates must model the same response on the same scale. Transform fitted values back, "
         "check the row ids, and export at full precision. A GLM's residuals do not rebuild y, so give y itself.",
+        _NOT_FINITE,
     ),
     *_shared_value(
         "sample_weight",
         "weights_differ",
         "Fit all candidates with the same weights. A table without the column has weights of 1.",
+        f"negative, {_NOT_FINITE}",
         "Weights are 0 or more, and 1 for an unweighted fit.",
     ),
     *_shared_value(
         "exposure",
         "exposure_differs",
         "Fit all candidates with the same exposure.",
+        f"0, negative, {_NOT_FINITE}",
         "Exposure is above 0, and not its logarithm. Remove rows without any before fitting.",
     ),
     RowRule(

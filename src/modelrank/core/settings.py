@@ -6,13 +6,14 @@ from typing import Literal, Self
 
 import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic_core import ErrorDetails
 
 from modelrank.core.errors import ConfigError
 from modelrank.core.roles import COMPOSITE_ROLES, ROLES, folded
 from modelrank.stats.families import read_family, read_loss, shared_loss
 from modelrank.stats.figures import CRITERIA
-from modelrank.stats.losses import SQUARED, Loss
-from modelrank.stats.policies import POLICIES, columns_read_by
+from modelrank.stats.losses import Loss
+from modelrank.stats.policies import POLICIES
 
 _PLAINER = {"extra_forbidden": "unknown key", "model_type": "must be a section in [brackets], with keys below it"}
 
@@ -43,13 +44,10 @@ class Settings(BaseModel):
 
     @property
     def needs_incumbents(self) -> bool:
-        return "is_incumbent" in columns_read_by(self.choose)
+        return "is_incumbent" in POLICIES[self.choose].reads
 
     def loss_for(self, families: pl.Series) -> Loss:
         return read_loss(self.loss) if self.loss else shared_loss(families.unique())
-
-    def test_rows_must_vary(self, loss: Loss) -> bool:
-        return self.rank_by == "holdout_r2" or (self.rank_by is None and self.out_of_sample and loss == SQUARED)
 
     @field_validator("rank_by", "on_violation", "choose", mode="before")
     @classmethod
@@ -114,16 +112,15 @@ def plain_errors(prefix: str = "", section: str = "") -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        lines = []
-        for fault in error.errors():
-            place = ".".join(map(str, fault["loc"]))
-            problem = _PLAINER.get(fault["type"], fault["msg"])
-            lines.append(
-                prefix
-                + (f"{section * (fault['loc'][0] != 'columns')}{place}: " if place else "")
-                + problem.removeprefix("Value error, ")
-            )
-        raise ConfigError("\n".join(lines)) from None
+        raise ConfigError("\n".join(prefix + _in_words(fault, section) for fault in error.errors())) from None
+
+
+def _in_words(fault: ErrorDetails, section: str) -> str:
+    problem = _PLAINER.get(fault["type"], fault["msg"]).removeprefix("Value error, ")
+    if not fault["loc"]:
+        return problem
+    place = ".".join(map(str, fault["loc"]))
+    return f"{place}: {problem}" if fault["loc"][0] == "columns" else f"{section}{place}: {problem}"
 
 
 def settings_from(**arguments: object) -> Settings:

@@ -1,21 +1,19 @@
 """What each step takes and gives, as strict Pandera models. Tables with a row for each candidate share one order."""
 
 from collections.abc import Mapping
-from functools import cache, partial
-from threading import Lock
+from functools import cache
 from typing import Any, Self, cast
 
 import pandera.polars as pa
 import polars as pl
-from pandera.config import CONFIG, ValidationDepth, config_context, set_config
 from pandera.typing.polars import DataFrame
 
-from modelrank.core.row_rules import DESCRIPTIONS, FAULTS
+from modelrank.core.published import DETAILS_COLUMNS, SELECTION_COLUMNS
+from modelrank.core.validation import collected, named_check, on_each_row, validate
 from modelrank.stats.figures import FIGURES
 from modelrank.stats.sums import SUMS
 
 __all__ = ["DataFrame"]
-_BACKEND = Lock()
 
 
 def optional(item: type[pl.DataType] | None = None) -> Any:
@@ -23,28 +21,7 @@ def optional(item: type[pl.DataType] | None = None) -> Any:
     return pa.Field(nullable=True, dtype_kwargs=None if item is None else {"inner": item})
 
 
-def validate(schema: pa.DataFrameSchema, frame: pl.DataFrame) -> None:
-    """Pandera's environment variables cannot switch this off, nor to the Narwhals backend, which rejects lists."""
-    with _BACKEND, config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-        uses_narwhals = CONFIG.use_narwhals_backend
-        set_config(use_narwhals_backend=False)  # only the global setting is read
-        try:
-            schema.validate(frame.lazy())
-        finally:
-            set_config(use_narwhals_backend=uses_narwhals)
-
-
-def _collected(query: pl.LazyFrame) -> pl.DataFrame:
-    """On a row for each candidate, Polars' optimiser and its default engine cost more than the work."""
-    return query.collect(engine="in-memory", optimizations=pl.QueryOptFlags.none())
-
-
-def _always(holds: pl.Expr, data: pa.PolarsData) -> bool:
-    """A null does not hold."""
-    return bool(_collected(data.lazyframe.select(holds.all(ignore_nulls=False))).item())
-
-
-class Table(pa.DataFrameModel):
+class StepTable(pa.DataFrameModel):
     class Config:
         strict = True
 
@@ -55,28 +32,25 @@ class Table(pa.DataFrameModel):
 
     @classmethod
     def narrowed(cls, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
-        return _collected(frame.lazy().select(cls._casts()))
+        """The declared columns of a frame, in their types. No other column reaches the next step."""
+        return collected(frame.lazy().select(cls._casts()))
 
     @classmethod
     def of(cls, frame: pl.DataFrame | pl.LazyFrame) -> DataFrame[Self]:
-        """The declared columns of a frame, validated. No other column reaches the next step."""
-        validate(cls._own_constraints(), found := cls.narrowed(frame))
-        return cast("DataFrame[Self]", found)
-
-    @classmethod
-    def constraints(cls, *on_every_row: pl.Expr) -> pa.DataFrameSchema:
-        """What is left to check of a narrowed frame. Pandera is slow on each column and check, so most are one."""
-        schema = cls.to_schema()
-        required = (pl.col(name).is_not_null() for name, column in schema.columns.items() if not column.nullable)
-        holds = pl.all_horizontal(True, *required, *on_every_row)
-        checks = [*schema.checks, pa.Check(partial(_always, holds), name="no value missing, no rule broken")]
-        constrained = {name: column for name, column in schema.columns.items() if column.checks}
-        return pa.DataFrameSchema(constrained, checks=checks, unique=schema.unique, name=schema.name)
+        """Narrowed and validated."""
+        narrowed = cls.narrowed(frame)
+        validate(cls._constraints(), narrowed)
+        return cast("DataFrame[Self]", narrowed)
 
     @classmethod
     @cache
-    def _own_constraints(cls) -> pa.DataFrameSchema:
-        return cls.constraints()
+    def _constraints(cls) -> pa.DataFrameSchema:
+        """What is left to check of a narrowed frame. Pandera is slow on each column, so nulls are one check."""
+        schema = cls.to_schema()
+        required = (pl.col(name).is_not_null() for name, column in schema.columns.items() if not column.nullable)
+        checks = [*schema.checks, named_check("no_value_missing", pl.all_horizontal(True, *required))]
+        constrained = {name: column for name, column in schema.columns.items() if column.checks}
+        return pa.DataFrameSchema(constrained, checks=checks, name=schema.name)
 
     @classmethod
     @cache
@@ -88,10 +62,10 @@ def columns(types: Mapping[str, Any]) -> Any:
     """A base for a table whose columns follow from a list of definitions."""
     kinds = {name: dtype.base_type() for name, dtype in types.items()}
     fields = {name: optional(getattr(dtype, "inner", None)) for name, dtype in types.items()}
-    return type("Columns", (Table,), {"__annotations__": kinds, **fields})
+    return type("Columns", (StepTable,), {"__annotations__": kinds, **fields})
 
 
-class PerCandidate(Table):
+class PerCandidate(StepTable):
     segment: pl.String
     model_id: pl.String
 
@@ -109,29 +83,7 @@ class Declared(PerCandidate):
     declared_n_parameters: pl.Float64 = optional()
 
 
-class PerGroup(PerCandidate):
-    """A *group* is the rows of one candidate in one split."""
-
-    split: pl.String
-    group: pl.Int64
-    reference: pl.Int64
-
-
-_Summed: Any = columns(dict.fromkeys(SUMS, pl.Float64))
-_Counted: Any = columns(dict.fromkeys(("n_rows", *FAULTS), pl.Int64) | DESCRIPTIONS)
-
-
-class Tallies(PerGroup, _Summed):  # type: ignore[misc]
-    """From the scan: each group's sums, and its out-of-sample loss by blocks of rows."""
-
-    blocks: pl.List = optional(pl.Float64)
-
-
-class Faults(PerGroup, _Counted):  # type: ignore[misc]
-    """From the scan: each group's counts of faulty rows, and some of their ids."""
-
-
-class Violations(Table):
+class Violations(StepTable):
     """Each way in which a candidate, or with no `model_id` a segment, breaks a rule."""
 
     segment: pl.String
@@ -145,6 +97,8 @@ class Violations(Table):
 
 class Standing(Declared):
     loss: pl.String
+    ranked_by: pl.String
+    ranks_test_rows: pl.Boolean
     edf: pl.Float64 = optional()
     excluded: pl.Boolean
     is_summary: pl.Boolean
@@ -172,16 +126,15 @@ class Scores(Standing, _Figures):  # type: ignore[misc]
     """Every figure, those that are not published too."""
 
 
-class Ranks(Table):
+class Ranks(StepTable):
     rank: pl.Int64 = optional()
-    ranked_by: pl.String
     delta: pl.Float64 = pa.Field(ge=0, nullable=True)
     is_tied: pl.Boolean
     lacks: pl.String = optional()
     """What the criterion needs, where a candidate that is not excluded has no score."""
 
 
-class Comparison(Table):
+class Comparison(StepTable):
     contender: pl.Boolean = optional()
     p_worse: pl.Float64 = optional()
     p_behind: pl.Float64 = optional()
@@ -191,67 +144,62 @@ class Comparison(Table):
     """The extra loss over the best predictor's, and the margin of its test, as shares of that loss."""
 
 
-class Choice(Table):
+class Choice(StepTable):
     selected: pl.Boolean
     reason: pl.String = optional()
     pin: pl.String = optional()
+    dead_end: pl.Int64 = optional()
+    """Which of the policy's reasons for finding nothing would hold in this segment."""
     p_behind_selected: pl.Float64 = optional()
     p_ahead_of_selected: pl.Float64 = optional()
 
 
-class NestedTests(Table):
+class NestedTests(StepTable):
     nested_f: pl.Float64 = optional()
     nested_pvalue: pl.Float64 = optional()
 
 
-class Details(PerCandidate):
-    """What the views and the report need beside the published table."""
-
-    explained: pl.Float64 = optional()
-    total: pl.Float64 = optional()
-    gap: pl.Float64 = optional()
-    gap_margin: pl.Float64 = optional()
-    best_on: pl.List = optional(pl.String)
-    p_behind_selected: pl.Float64 = optional()
-    p_ahead_of_selected: pl.Float64 = optional()
-    null_pvalue: pl.Float64 = optional()
-    is_about_zero: pl.Boolean
-    size_criterion: pl.String
-    size_score: pl.Float64 = optional()
-    size_order: pl.Int64
-    """The criterion that compares sizes, its value, and the candidate's place on it."""
+_Details: Any = columns(DETAILS_COLUMNS)
 
 
-def _part(table: type[Table], *names: str) -> dict[str, Any]:
-    return {name: table.types()[name] for name in names}
+class Details(_Details, StepTable):  # type: ignore[misc]
+    """What the views and the report need beside the selection table."""
 
 
-_Published: Any = columns(
-    _part(Ranks, "rank")
-    | _part(Choice, "selected")
-    | _part(Ranks, "ranked_by", "delta")
-    | {name: figure.dtype for name, figure in FIGURES.items() if figure.is_published}
-    | _part(Comparison, "contender", "p_worse")
-    | NestedTests.types()
-    | _part(Comparison, "p_behind")
-    | _part(Choice, "reason")
-    | _part(Standing, "family", "loss", "terms")
-    | {"flags": pl.List(pl.String)}
-)
+_Published: Any = columns(SELECTION_COLUMNS)
 
 
-class Published(_Published, PerCandidate):  # type: ignore[misc]
+class SelectionTable(_Published, StepTable):  # type: ignore[misc]
     """The selection table, by segment and rank. Nothing that breaks it leaves the stage."""
+
+    class Config:
+        strict = False  # the `by` columns are the user's
 
     @pa.dataframe_check
     @classmethod
-    def is_coherent(cls, data: pa.PolarsData) -> bool:
-        rank = pl.col("rank")
-        holds = pl.all_horizontal(
-            pl.struct("segment", "model_id").is_first_distinct(),
-            ~pl.any_horizontal(pl.col(pl.Float64).is_nan()).fill_null(False),
-            rank.is_null() | ((pl.int_range(1, pl.len() + 1).over("segment") == rank) & pl.col("delta").is_not_null()),
-            rank.is_not_null() | (pl.col("flags").list.len() > 0),
-            (pl.col("selected").sum().over("segment") <= 1) & (pl.col("selected") == pl.col("reason").is_not_null()),
-        )
-        return _always(holds, data)
+    def one_row_for_each_candidate(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        is_named = pl.col("segment").is_not_null() & pl.col("model_id").is_not_null()
+        return on_each_row(data, is_named & pl.struct("segment", "model_id").is_first_distinct())
+
+    @pa.dataframe_check
+    @classmethod
+    def no_nan(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        figures = pl.col(name for name, dtype in SELECTION_COLUMNS.items() if dtype == pl.Float64)
+        return on_each_row(data, ~pl.any_horizontal(figures.is_nan()).fill_null(False))
+
+    @pa.dataframe_check
+    @classmethod
+    def ranks_count_from_one(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        is_in_turn = pl.col("rank") == pl.int_range(1, pl.len() + 1).over("segment")
+        return on_each_row(data, pl.col("rank").is_null() | (is_in_turn & (pl.col("delta") >= 0)))
+
+    @pa.dataframe_check
+    @classmethod
+    def unranked_is_flagged(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        return on_each_row(data, pl.col("rank").is_not_null() | (pl.col("flags").list.len() > 0))
+
+    @pa.dataframe_check
+    @classmethod
+    def one_choice_with_a_reason(cls, data: pa.PolarsData) -> pl.LazyFrame:
+        has_one_at_most = pl.col("selected").sum().over("segment") <= 1
+        return on_each_row(data, has_one_at_most & (pl.col("selected") == pl.col("reason").is_not_null()))

@@ -29,3 +29,7 @@ class Tuning:
     files: Limit = FILES
     stretches: Limit = STRETCHES
     """The two limits that no quick test could reach."""
+
+    def compares_bytes(self, n_rows: int) -> bool:
+        """Whether a piece's stored bytes are compared with another's, to spare decoding it."""
+        return self.shortcuts and n_rows >= self.worth_comparing

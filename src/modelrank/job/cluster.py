@@ -9,7 +9,7 @@ from importlib.metadata import version
 
 from modelrank.core.errors import ConfigError, ModelrankError
 from modelrank.core.version import VERSION
-from modelrank.scan.workers import Progress, Workers
+from modelrank.core.workers import Progress, Workers
 
 
 @contextmanager

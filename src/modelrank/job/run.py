@@ -3,15 +3,15 @@
 import logging
 import os
 import time
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from datetime import date, datetime
 
+from modelrank.core.workers import Progress, Workers
 from modelrank.job.cluster import dask_workers
 from modelrank.job.config import read_config
 from modelrank.job.paths import input_paths, job_request
-from modelrank.scan.workers import Progress, Workers
 from modelrank.selection import Selection
-from modelrank.steps import Checked, check_residuals
+from modelrank.steps import Findings, rank_residuals, select_again
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.publisher import OvertakenError, publish, rehearse
 from modelrank.store.request import PublishRequest
@@ -37,9 +37,23 @@ def run(
     config = read_config(config_path)
     request = job_request(config, run_id, as_of, replace)
     residuals, models = input_paths(config, request)
+    incumbents = job_incumbents(request) if config.settings.needs_incumbents else {}
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
-        checked = check_residuals(residuals, models, config.settings, workers, with_fingerprints=not dry_run)
-        selection, outcome = _chosen_and_published(checked, request, dry_run)
+        selection, findings = rank_residuals(
+            residuals,
+            models,
+            config.settings,
+            workers,
+            incumbents,
+            with_fingerprints=not dry_run,
+            with_charts=not dry_run,
+        )
+    if dry_run:
+        rehearse(selection, request)
+        outcome = "checked, nothing written"
+    else:
+        selection, is_new = _published(selection, findings, request)
+        outcome = "published" if is_new else "was already published"
     table = selection.table
     log.info(
         "Run %s %s: candidates=%d ranked=%d segments=%d violations=%d files=%d seconds=%.2f",
@@ -55,13 +69,10 @@ def run(
     return selection
 
 
-def _chosen_and_published(checked: Checked, request: PublishRequest, dry_run: bool) -> tuple[Selection, str]:
-    follows_history = checked.settings.needs_incumbents
+def _published(selection: Selection, findings: Findings, request: PublishRequest) -> tuple[Selection, bool]:
+    """The selection as it is stored, and whether the run is new. A job that is overtaken has other incumbents."""
     while True:
-        selection = checked.selection(job_incumbents(request) if follows_history else {}, with_bins=not dry_run)
-        if dry_run:
-            rehearse(selection, request)
-            return selection, "checked, nothing written"
-        with suppress(OvertakenError):
-            is_new = publish(selection, request, follows_history=follows_history)
-            return selection, "published" if is_new else "was already published"
+        try:
+            return selection, publish(selection, request, follows_history=selection.settings.needs_incumbents)
+        except OvertakenError:
+            selection = select_again(selection, findings, job_incumbents(request))

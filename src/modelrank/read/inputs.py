@@ -54,7 +54,6 @@ class Input:
         # The models table may lie in the residuals' folder.
         rest = _without(self._listed, apart_from)
         self.files = rest if rest or self._lakes or self._frames else self._listed
-        self.n_tables = len(self.files) + len(self._lakes) + len(self._frames)
 
     def tables(self, settings: Settings) -> Iterator[Table]:
         id_headers = {name for role in COMPOSITE_ROLES for name in usual_names(role)}

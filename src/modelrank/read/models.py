@@ -1,81 +1,117 @@
 """Reads the two small tables, of models and of summaries. Each has one row per candidate."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
 import polars as pl
 
 from modelrank.core import limits
 from modelrank.core.errors import InputError
 from modelrank.core.labels import model_ids, segment_fields, segment_label
-from modelrank.core.roles import MODEL_ROLES, SUMMARY_ROLES, folded
+from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, SUMMARY_ROLES
 from modelrank.core.settings import Settings
-from modelrank.read.binding import as_number, refuse_long_ids
-from modelrank.read.columns.needs import MODEL_COLUMNS, SUMMARY_COLUMNS, Columns, check_columns, refuse_unfound
+from modelrank.read.columns.headers import Found
+from modelrank.read.columns.needs import MODEL_NEEDS, SUMMARY_NEEDS, check_columns, refuse_unfound
 from modelrank.read.formats.table import ALL_ROWS, Handles, Table
-from modelrank.read.ids.convert import as_fact, as_text, key_type, precision_of
-from modelrank.read.ids.labels import label_spellings, with_spellings
+from modelrank.read.ids.convert import as_fact, as_number, as_text, precision_of, refuse_long_ids, shared_key_type
+from modelrank.read.ids.labels import label_spellings, label_texts, with_spellings
 from modelrank.read.inputs import Input
-from modelrank.read.partitions import refuse_conflict
+from modelrank.read.loading import load_columns
 
 
-def read_models(source: Input, settings: Settings) -> pl.DataFrame:
-    """`model_id`, the segment fields that the table has, and what it declares, all as text."""
-    return _read(source, settings, MODEL_COLUMNS)[0]
+@dataclass(frozen=True)
+class Listing:
+    """A table of models or of summaries."""
+
+    rows: pl.DataFrame
+    """`model_id`, the segment fields that the table has, and what it declares, all as text. Sums are numbers."""
+    label_texts: pl.DataFrame
+    segment_types: Mapping[str, pl.DataType]
 
 
-def read_summaries(source: Input, settings: Settings) -> tuple[pl.DataFrame, list[pl.DataType]]:
-    """Like a models table, with the sums as numbers. Also the types of the segment columns."""
-    rows, segment_types = _read(source, settings, SUMMARY_COLUMNS)
+def read_models(source: Input, settings: Settings) -> Listing:
+    return _as_one([_read(table, settings, is_summary=False) for table in source.tables(settings)], source.name)
+
+
+def read_summaries(source: Input, settings: Settings) -> Listing:
+    """Its rows also have `segment`, and the `precision` of their `tss`."""
+    listing = _as_one([_read(table, settings, is_summary=True) for table in source.tables(settings)], source.name)
+    rows = listing.rows
     refuse_unfound({role: names for role, names in settings.columns.items() if role in MODEL_ROLES}, rows.columns)
-    rows = with_spellings(rows, label_spellings(rows, None, segment_fields(settings.by), {}, source.n_tables == 1))
+    by = segment_fields(settings.by)
+    rows = with_spellings(rows, label_spellings(listing.label_texts, rows, by))
     absent = (pl.lit(None, pl.Float64).alias(role) for role in SUMMARY_ROLES if role not in rows.columns)
-    return rows.with_columns(segment_label(segment_fields(settings.by)), *absent), segment_types
+    return replace(listing, rows=rows.with_columns(segment_label(by), *absent))
 
 
-def _read(source: Input, settings: Settings, contract: Columns) -> tuple[pl.DataFrame, list[pl.DataType]]:
-    tables = [_read_table(table, settings, contract) for table in source.tables(settings)]
-    frames = [frame for frame, _ in tables]
-    if len({tuple(name for name in frame.columns if name.startswith("by:")) for frame in frames}) > 1:
-        raise InputError(f"The files of the {source.name} differ in their segment columns.")
-    segment_types = [
-        kinds[0] if len(set(kinds)) == 1 else pl.String() for kinds in zip(*(t for _, t in tables), strict=True)
-    ]
-    return pl.concat(frames, how="diagonal"), segment_types
+def in_segments(models: pl.DataFrame, segments: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
+    """The models table with a row for each segment that each of its rows applies to."""
+    fields = segment_fields(by)
+    shared = {field: name for field, name in fields.items() if field in models.columns}
+    if len(shared) == len(fields):
+        return models.with_columns(segment_label(fields))
+    models = models.with_columns(scope=segment_label(shared))
+    segments = segments.with_columns(scope=segment_label(shared))
+    n_segments = models.join(segments.group_by("scope").len(), on="scope")["len"]
+    limits.CANDIDATES.enforce(int(n_segments.cast(pl.Int64).sum()))
+    if "log_lik" in models.columns and models["log_lik"].count() and (n_segments > 1).any():
+        raise InputError("The models table gives one log_lik for several segments. Add the by columns to it.")
+    joined = models.join(segments.drop(*shared), on="scope", how="left", maintain_order="left")
+    return joined.with_columns(pl.col("segment").fill_null(pl.col("scope"))).drop("scope")
 
 
-def _read_table(table: Table, settings: Settings, contract: Columns) -> tuple[pl.DataFrame, list[pl.DataType]]:
-    is_summary = contract is SUMMARY_COLUMNS
+def _as_one(listings: Sequence[Listing], name: str) -> Listing:
+    if len({tuple(listing.segment_types) for listing in listings}) > 1:
+        raise InputError(f"The files of the {name} differ in their segment columns.")
+    return Listing(
+        pl.concat([listing.rows for listing in listings], how="diagonal"),
+        pl.concat([listing.label_texts for listing in listings]),
+        {field: shared_key_type(each.segment_types[field] for each in listings) for field in listings[0].segment_types},
+    )
+
+
+def _read(table: Table, settings: Settings, *, is_summary: bool) -> Listing:
     headers = table.all_headers()
     if is_summary:
         headers.require(settings.by, "by")
     named = {field: headers.named(name) for field, name in segment_fields(settings.by).items()}
-    segment_columns = {field: column for field, column in named.items() if column}
-    mapped = {**settings.columns, "by": tuple(segment_columns.values())}
+    by = {field: column for field, column in named.items() if column}
+    mapped = {**settings.columns, "by": tuple(by.values())}
     # The models table may spell out an id that the residuals keep in other columns.
     if not all(map(headers.named, mapped.get("model_id", ()))):
         del mapped["model_id"]
-    found = headers.assign(("model_id", *MODEL_ROLES, *(SUMMARY_ROLES if is_summary else ())), mapped)
-    stored = {name: role for role, names in found.items() for name in names if name in table.headers}
-    dtypes, parts = table.load(stored) if stored else ({}, [])
-    check_columns(contract, found, dtypes, headers, table.name)
-    if not parts:
-        raise InputError(f"There are no rows in {table.name}.")
-    limits.CANDIDATES.enforce(sum(part.n_rows for part in parts), table.name)
-    with Handles() as handles:
-        decoded = [part.read(stored, handles) for part in parts]
-    cells = {name: pl.concat([columns[name].at(ALL_ROWS) for columns in decoded]) for name in stored}
-    n_rows = sum(part.n_rows for part in parts)
-    in_folders = {name: pl.Series([text] * n_rows, dtype=pl.String) for name, text in table.folder_columns.items()}
-    cells, said = in_folders | cells, {folded(name): values for name, values in in_folders.items()}
-    for name in (*found["model_id"], *segment_columns.values()):
-        refuse_long_ids(cells[name], table.name, name)
-        if name in stored and folded(name) in said:
-            refuse_conflict(cells[name], said[folded(name)], name, lambda _: table.name)
-    ids = pl.DataFrame({f"part {place}": as_text(cells[name]) for place, name in enumerate(found["model_id"])})
-    fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in segment_columns.items()}
+    roles = ("model_id", *MODEL_ROLES, *SUMMARY_ROLES) if is_summary else ("model_id", *MODEL_ROLES)
+    found = headers.assign(roles, mapped)
+    cells = _cells(table, found, is_summary)
+    ids = pl.DataFrame({str(place): as_text(cells[name]) for place, name in enumerate(found["model_id"])})
+    fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in by.items()}
     for role, (name, *_) in found.items():
         if role in SUMMARY_ROLES:
             fields[role] = as_number(cells[name], table.name, name)
         elif role in MODEL_ROLES:
             fields[role] = as_fact(cells[name])
+    rows = pl.DataFrame(fields)
     if is_summary:
-        fields["precision"] = pl.Series([precision_of(dtypes.get(found.get("tss", [""])[0], pl.Float64()))] * n_rows)
-    return pl.DataFrame(fields), [key_type(cells[name].dtype) for name in segment_columns.values()]
+        tss_type = cells[found["tss"][0]].dtype if "tss" in found else pl.Float64()
+        rows = rows.with_columns(precision=precision_of(tss_type))
+    origins = pl.repeat(table.name, rows.height, eager=True)
+    texts = [label_texts("model_id", origins, rows["model_id"], pl.String())]
+    for field, name in by.items():
+        texts.append(label_texts(field, origins, rows[field], cells[name].dtype if name in table.headers else None))
+    return Listing(rows, pl.concat(texts), {field: cells[name].dtype for field, name in by.items()})
+
+
+def _cells(table: Table, found: Found, is_summary: bool) -> dict[str, pl.Series]:
+    roles = {name: role for role, names in found.items() for name in names}
+    dtypes, pieces = load_columns(table, roles)
+    check_columns(SUMMARY_NEEDS if is_summary else MODEL_NEEDS, found, dtypes, table.all_headers(), table.name)
+    if not pieces:
+        raise InputError(f"There are no rows in {table.name}.")
+    limits.CANDIDATES.enforce(sum(piece.n_rows for piece in pieces), table.name)
+    with Handles() as handles:
+        decoded = [piece.read(roles, handles) for piece in pieces]
+    cells = {name: pl.concat([columns[name].at(ALL_ROWS) for columns in decoded]) for name in roles}
+    for name, role in roles.items():
+        if role in LABEL_ROLES:
+            refuse_long_ids(cells[name], table.name, name)
+    return cells

@@ -33,7 +33,8 @@ class PairedTest:
 
     def _leave_out_blocks_with_unit_leverage(self) -> None:
         """A row that decides its own fit has an infinite loss. Its block is dropped for all, unless most would be."""
-        is_hit, n_blocks = np.isinf(self._sums), (~np.isnan(self._sums)).sum(axis=2)
+        is_hit = np.isinf(self._sums)
+        n_blocks = (~np.isnan(self._sums)).sum(axis=2)
         self.is_testable &= n_blocks.any(axis=1) & ((2 * is_hit.sum(axis=2) <= n_blocks).all(axis=1))
         self._sums[~self.is_testable] = np.nan
         if is_hit.any():
@@ -80,8 +81,11 @@ class PairedTest:
         """t and its standard error by candidate, rival and id column, and df by candidate and id column."""
         own = self._sums[these]
         exists = ~np.isnan(own)
-        used, n = exists.any(axis=(0, 2)), exists.sum(axis=2)
-        own, exists, n = np.where(exists, own, 0)[:, used], exists[:, None, used], n[:, None, used]
+        used = exists.any(axis=(0, 2))
+        n = exists.sum(axis=2)
+        own = np.where(exists, own, 0)[:, used]
+        exists = exists[:, None, used]
+        n = n[:, None, used]
         differences = own[:, None] - np.where(exists, self._sums[rivals][:, :, used], 0)
         total = differences.sum(axis=3)
         with np.errstate(all="ignore"):

@@ -1,74 +1,79 @@
 """Chooses each segment's candidate. A policy is one entry, and every later step reads `selected`, not the rank."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import unquote
 
-import numpy as np
 import polars as pl
 
 from modelrank.core.errors import ConfigError
 from modelrank.core.settings import Settings
-from modelrank.core.tables import Choice, Comparison, DataFrame, Ranks, Scores
+from modelrank.core.tables import Choice, DataFrame
 from modelrank.core.text import listed
 from modelrank.read.ids.segments import segments_named
-from modelrank.score.blocks import PairedTest
-from modelrank.score.contenders import row_of
+from modelrank.score.assess import Assessment
+from modelrank.score.contenders import against_marked
 from modelrank.stats.families import IS_GAUSSIAN
-from modelrank.stats.policies import PINNED, POLICIES, Pick, columns_read_by
+from modelrank.stats.policies import PINNED, POLICIES, Pick
 
 log = logging.getLogger(__name__)
 
 
-def choose(
-    scores: DataFrame[Scores],
-    ranks: DataFrame[Ranks],
-    comparison: DataFrame[Comparison],
-    is_eligible: pl.Series,
-    test: PairedTest,
-    settings: Settings,
-    incumbents: Mapping[str, str],
-) -> DataFrame[Choice]:
-    segment, model, each = pl.col("segment"), pl.col("model_id"), np.arange(scores.height)
-    labels = scores["segment"].unique(maintain_order=True).to_list()
-    meant = segments_named(incumbents, labels)
-    held = {label: incumbents[name] for name, label in meant.items()}
-    if len(held) < min(len(incumbents), len(labels)) and settings.needs_incumbents:
-        log.warning("The incumbents of %s fit no segment of this run.", listed(sorted(incumbents.keys() - meant), 5))
+def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Settings) -> DataFrame[Choice]:
+    policy = POLICIES[settings.choose]
+    frame = _as_policies_see_it(assessment.candidates, incumbents, settings)
+    if policy.reads & {"is_best", "p_behind_best"}:
+        is_best = _picked(frame, POLICIES["best"].picks)["selected"]
+        against_best = against_marked(is_best, frame, assessment.test)
+        frame = frame.with_columns(is_best=is_best, p_behind_best=against_best["p_behind"])
+    unpinned = (replace(pick, among=pick.among & pl.col("pin").is_null()) for pick in policy.picks)
+    chosen = _picked(frame, [PINNED, *unpinned])
+    against_selected = against_marked(chosen["selected"], frame, assessment.test)
+    dead_ends = (pl.when(each.holds).then(number) for number, each in enumerate(policy.if_nothing))
+    return Choice.of(
+        frame.hstack(chosen).with_columns(
+            dead_end=pl.coalesce(*dead_ends, None),
+            p_behind_selected=against_selected["p_behind"],
+            p_ahead_of_selected=against_selected["p_ahead"],
+        )
+    )
+
+
+def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
+    labels = candidates["segment"].unique(maintain_order=True).to_list()
+    incumbent = _by_segment(_of_these_segments(incumbents, labels, settings))
     is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & pl.col("n_holdout").is_null()
-    frame = scores.hstack([*ranks, *comparison]).with_columns(
-        may_be_chosen=is_eligible & ranks["rank"].is_not_null(),
-        is_incumbent=model.eq_missing(segment.replace_strict(held, default=None, return_dtype=pl.String)),
+    return candidates.with_columns(
+        may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
+        is_incumbent=pl.col("model_id").eq_missing(incumbent),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
         pin=_pins(settings.pin, labels),
     )
 
-    def p_worse(these: np.ndarray, rivals: np.ndarray) -> pl.Series:
-        p = pl.Series(test.p_worse(these, rivals[:, None]), nan_to_null=True)
-        return p.set(comparison["contender"].is_null(), None)
 
-    if columns_read_by(settings.choose) & {"is_best", "p_behind_best"}:
-        best = _picked(frame, POLICIES["best"])["selected"]
-        frame = frame.with_columns(is_best=best, p_behind_best=p_worse(each, row_of(best, test.segment)))
-    unpinned = (replace(pick, among=pick.among & pl.col("pin").is_null()) for pick in POLICIES[settings.choose])
-    chosen = _picked(frame, [PINNED, *unpinned])
-    selected = row_of(chosen["selected"], test.segment)
-    tests = {"p_behind_selected": p_worse(each, selected), "p_ahead_of_selected": p_worse(selected, each)}
-    return Choice.of(chosen.with_columns(frame["pin"], **tests))
+def _of_these_segments(incumbents: Mapping[str, str], labels: list[str], settings: Settings) -> dict[str, str]:
+    meant = segments_named(incumbents, labels)
+    if len(meant) < min(len(incumbents), len(labels)) and settings.needs_incumbents:
+        log.warning("The incumbents of %s fit no segment of this run.", listed(sorted(incumbents.keys() - meant), 5))
+    return {label: incumbents[name] for name, label in meant.items()}
 
 
-def _picked(frame: pl.DataFrame, picks: list[Pick]) -> pl.DataFrame:
-    """The first pick that finds a candidate in a segment decides there."""
+def _picked(frame: pl.DataFrame, picks: Sequence[Pick]) -> pl.DataFrame:
+    """`selected` and `reason`, for each row. The first pick that finds a candidate in a segment decides there."""
     rows = frame.lazy().with_row_index("row")
-    found = pl.concat(
-        rows.filter(pick.among)
-        .sort(*pick.order, "rank", nulls_last=True)
-        .select("segment", "row", reason=pl.lit(pick.reason))
-        for pick in picks
-    ).unique("segment", keep="first", maintain_order=True)
-    reasons = rows.select("row").join(found, on="row", how="left", maintain_order="left")
+    found = pl.concat(_allowed_in_order(rows, pick) for pick in picks)
+    firsts = found.unique("segment", keep="first", maintain_order=True)
+    reasons = rows.select("row").join(firsts, on="row", how="left", maintain_order="left")
     return reasons.select("reason", selected=pl.col("reason").is_not_null()).collect(engine="in-memory")
+
+
+def _allowed_in_order(rows: pl.LazyFrame, pick: Pick) -> pl.LazyFrame:
+    """The order is worked out before any row is dropped, since it may depend on all of them."""
+    keys = {f"key {place}": key for place, key in enumerate(pick.order)}
+    keyed = rows.select("segment", "row", "rank", is_allowed=pick.among, **keys)
+    in_order = keyed.filter("is_allowed").sort(*keys, "rank", nulls_last=True)
+    return in_order.select("segment", "row", reason=pl.lit(pick.reason))
 
 
 def _pins(pin: str | Mapping[str, str] | None, labels: list[str]) -> pl.Expr:
@@ -77,6 +82,8 @@ def _pins(pin: str | Mapping[str, str] | None, labels: list[str]) -> pl.Expr:
     known = {unquote(label): label for label in labels} | segments_named(pin, labels)
     if unknown := [name for name in pin if name not in known]:
         raise ConfigError(f"pin names {listed(unknown)}, which is no segment. The segments are {listed(labels, 5)}.")
-    return pl.col("segment").replace_strict(
-        {known[name]: pin[name] for name in pin}, default=None, return_dtype=pl.String
-    )
+    return _by_segment({known[name]: model for name, model in pin.items()})
+
+
+def _by_segment(models: Mapping[str, str]) -> pl.Expr:
+    return pl.col("segment").replace_strict(models, default=None, return_dtype=pl.String)

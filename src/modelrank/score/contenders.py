@@ -11,7 +11,9 @@ from modelrank.stats.arithmetic import FLOAT_NOISE, ratio
 LEVEL = 0.05
 _LEAST_EVIDENCE = 8
 _MOST_RIVALS = 16
-_LOSS, _TESTED_LOSS, _P = pl.col("unseen_loss"), pl.col("tested_loss"), pl.col("p")
+_LOSS = pl.col("unseen_loss")
+_TESTED_LOSS = pl.col("tested_loss")
+_P = pl.col("p")
 
 
 def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest) -> DataFrame[Comparison]:
@@ -34,7 +36,8 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
         .otherwise(pl.col("has_leverage") & pl.col("dispersion").is_not_null()),
         n=pl.when(on_test_rows).then("n_holdout").otherwise("n"),
     )
-    rivals, is_tested = _best_predictors(frame, test.segment), frame["tested_loss"].is_not_null().to_numpy()
+    rivals = _best_predictors(frame, test.segment)
+    is_tested = frame["tested_loss"].is_not_null().to_numpy()
     frame = frame.with_columns(
         pl.Series(name, np.where(is_tested, values, np.nan), nan_to_null=True)
         for name, values in {
@@ -43,7 +46,8 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
             "margin": test.margin(everyone, rivals[:, 0], LEVEL),
         }.items()
     )
-    best, best_tested = _LOSS.min().over("segment"), _TESTED_LOSS.min().over("segment")
+    best = _LOSS.min().over("segment")
+    best_tested = _TESTED_LOSS.min().over("segment")
     # Holm's steps: each candidate that is ruled out leaves one comparison fewer to allow for.
     n_left = (_P.count() - 1 - pl.int_range(pl.len())).clip(1)
     holm = (_P * n_left).cum_max().over("segment", order_by=_P.fill_null(2)).clip(None, 1)
@@ -62,9 +66,19 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
     )
 
 
+def against_marked(is_marked: pl.Series, candidates: pl.DataFrame, test: PairedTest) -> pl.DataFrame:
+    """How each candidate stands against the one that is marked in its segment: `p_behind` and `p_ahead`."""
+    everyone = np.arange(candidates.height)
+    marked = row_of(is_marked, test.segment)
+    tests = {"p_behind": test.p_worse(everyone, marked[:, None]), "p_ahead": test.p_worse(marked, everyone[:, None])}
+    is_tested = candidates["contender"].is_not_null()
+    return pl.DataFrame(tests, nan_to_null=True).select(pl.when(is_tested).then(pl.all()).name.keep())
+
+
 def row_of(is_it: pl.Series, segment: NDArray[np.int64]) -> NDArray[np.int64]:
     """For each candidate, the row of the one that is marked in its segment, or else its own."""
-    rows, marked = np.full(segment[-1] + 1, -1), is_it.fill_null(False).arg_true().to_numpy()
+    rows = np.full(segment[-1] + 1, -1)
+    marked = is_it.fill_null(False).arg_true().to_numpy()
     rows[segment[marked]] = marked
     return np.where(rows[segment] < 0, np.arange(len(segment)), rows[segment])
 
@@ -72,7 +86,8 @@ def row_of(is_it: pl.Series, segment: NDArray[np.int64]) -> NDArray[np.int64]:
 def _best_predictors(frame: pl.DataFrame, segment: NDArray[np.int64]) -> NDArray[np.int64]:
     """For each candidate, the rows of its segment's best few, in order. Where there are fewer, the last repeats."""
     loss = frame["tested_loss"].to_numpy()
-    order, starts = np.lexsort((loss, segment)), np.flatnonzero(np.diff(segment, prepend=-1))
+    order = np.lexsort((loss, segment))
+    starts = np.flatnonzero(np.diff(segment, prepend=-1))
     n_tested = np.add.reduceat(~np.isnan(loss), starts, dtype=np.int64).clip(1)
     places = np.minimum(np.arange(min(_MOST_RIVALS, n_tested.max())), n_tested[:, None] - 1)
     rows: NDArray[np.int64] = order[starts[:, None] + places][segment]

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from modelrank.core.tables import Choice, DataFrame, NestedTests, Scores
+from modelrank.core.tables import DataFrame, NestedTests
 from modelrank.stats.arithmetic import ratio, special
 from modelrank.stats.families import IS_GAUSSIAN, family_is
 
@@ -18,18 +18,18 @@ def _large(name: str) -> pl.Expr:
     return pl.col(f"large_{name}")
 
 
-def nested_tests(scores: DataFrame[Scores], choice: DataFrame[Choice]) -> DataFrame[NestedTests]:
+def nested_tests(candidates: pl.DataFrame) -> DataFrame[NestedTests]:
     by_likelihood = family_is(lambda kind: kind.nested_test == "likelihood ratio")
     by_f = family_is(lambda kind: kind.nested_test == "F")
     estimates_theta = by_likelihood & (pl.col("n_parameters") > pl.col("edf"))
-    fits = scores.lazy().with_columns(
+    fits = candidates.lazy().with_columns(
         # Terms do not describe a mixed or penalised fit. Two negative binomial fits may differ in an estimated θ.
         is_plain=pl.col("squares_add_up").fill_null(~IS_GAUSSIAN)
         & pl.col("df_resid").is_not_null()
         & pl.col("is_of_its_family"),
         law=pl.when(estimates_theta | pl.col("family").is_null()).then("family_name").otherwise("family"),
     )
-    selected = fits.filter(choice["selected"]).select("segment", pl.col(_COMPARED).name.prefix("selected_"))
+    selected = fits.filter("selected").select("segment", pl.col(_COMPARED).name.prefix("selected_"))
     is_smaller = pl.col("edf") < pl.col("selected_edf")
     sides = [
         pl.when(is_own).then(name).otherwise(f"selected_{name}").alias(f"{side}_{name}")
@@ -41,7 +41,8 @@ def nested_tests(scores: DataFrame[Scores], choice: DataFrame[Choice]) -> DataFr
         .then(2 * (_large("log_lik") - _small("log_lik")))
         .otherwise(_small("own_deviance") - _large("own_deviance"))
     )
-    extra, df = _large("edf") - _small("edf"), pl.col("n") - _large("edf")
+    extra = _large("edf") - _small("edf")
+    df = pl.col("n") - _large("edf")
     is_testable = pl.all_horizontal(
         _small("terms").list.set_difference(_large("terms")).list.len() == 0,
         _small("has_intercept") <= _large("has_intercept"),

@@ -16,7 +16,7 @@ def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
     Where Polars happens to hold a divisor as one constant, its `/` multiplies by the reciprocal, which rounds
     differently. How a column of figures is held depends on how the work was cut.
     """
-    return _elementwise(np.divide, numerator, denominator)
+    return elementwise(np.divide, numerator, denominator)
 
 
 def special(function: str, *arguments: pl.Expr) -> pl.Expr:
@@ -27,10 +27,12 @@ def special(function: str, *arguments: pl.Expr) -> pl.Expr:
 
         return np.asarray(getattr(scipy.special, function)(*operands))
 
-    return _elementwise(applied, *arguments)
+    return elementwise(applied, *arguments)
 
 
-def _elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl.Expr:
+def elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl.Expr:
+    """A NumPy function of Float64 columns. NaN becomes null."""
+
     def applied(operands: Sequence[pl.Series]) -> pl.Series:
         with np.errstate(all="ignore"):
             return pl.Series(function(*(operand.to_numpy() for operand in operands)), nan_to_null=True)
@@ -41,19 +43,3 @@ def _elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl
 def ordered_sum(values: pl.Expr) -> pl.Expr:
     """A sum that adds in a fixed order, which Polars' group sums do not."""
     return values.sort().cum_sum().drop_nulls().last()
-
-
-def rounding_error(value: pl.Expr, precision: pl.Expr) -> pl.Expr:
-    """Half a unit of the last digit that a value shows, for exports as coarse as one decimal or four digits."""
-    return _elementwise(_half_a_unit, value, precision)
-
-
-def _half_a_unit(values: np.ndarray, precision: np.ndarray) -> np.ndarray:
-    """In NumPy, since as one expression Polars would work out the logarithm again at each use."""
-    sizes = np.abs(values)
-    coarsest, allowed = 10.0 ** np.maximum(np.floor(np.log10(sizes)) - 3, -1), precision * sizes
-    found = np.zeros(len(values))
-    for finer in reversed(range(9)):
-        unit = coarsest / 10**finer
-        np.copyto(found, unit, where=np.abs(np.rint(values / unit) * unit - values) <= allowed)
-    return found / 2

@@ -4,14 +4,16 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, cast
 
 import polars as pl
 
 from modelrank.stats.arithmetic import ratio, special
-from modelrank.stats.losses import LOSSES, SQUARED, Loss, name_and_parameter, with_parameter
+from modelrank.stats.losses import LOSSES, SQUARED, Loss, Row, name_and_parameter, with_parameter
 
-_N, _DEVIANCE, _CONSTANT = map(pl.col, ("n", "own_deviance", "sum_constant"))
+_N = pl.col("n")
+_DEVIANCE = pl.col("own_deviance")
+_CONSTANT = pl.col("sum_constant")
 _UNWEIGHTED = pl.col("n_weighted") == 0
 
 
@@ -30,6 +32,10 @@ class FamilyKind:
     estimates_spread: bool = True
     """Whether a variance, a shape or θ counts as one more parameter."""
     nested_test: Literal["F", "deviance", "likelihood ratio"] = "F"
+
+    def pearson(self, row: Row) -> pl.Expr:
+        """The squared error over its variance function, which the deviance of every family has."""
+        return cast("Callable[[Row], pl.Expr]", LOSSES[self.loss].pearson)(row)
 
 
 def _log_of_y(y: pl.Expr, weight: pl.Expr, parameter: pl.Expr) -> pl.Expr:
@@ -101,6 +107,8 @@ FAMILIES = {
     "quasibinomial": FamilyKind("binomial", is_discrete=True),
     "tweedie": FamilyKind("tweedie"),
 }
+FAMILY_KINDS = list(FAMILIES.values())
+"""By their numbers, which stand for them in the scan."""
 _LOSS_OF_FAMILY = {name: LOSSES[kind.loss] for name, kind in FAMILIES.items()}
 
 

@@ -3,7 +3,10 @@
 A figure may read the candidate's sums and declarations, and any other figure. docs/figures.md gives the formulas.
 """
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from functools import cache
+from graphlib import TopologicalSorter
 from typing import Literal
 
 import polars as pl
@@ -18,10 +21,23 @@ _PERFECT = 1e-28
 _LAST_BITS = 4e-15
 _SQUARES_ADD_UP = 1e-3
 
-_N, _P, _K, _RSS, _TSS, _R2 = map(pl.col, ("n", "n_predictors", "edf", "rss", "tss", "r2"))
-_HAS_INTERCEPT, _N_PARAMETERS, _DEVIANCE = map(pl.col, ("has_intercept", "n_parameters", "deviance"))
-_EXPLAINED, _TOTAL, _VARIANCE, _ODDS = map(pl.col, ("explained", "total", "variance", "akaike_odds"))
-_DF, _SPARE_ROWS, _IS_PERFECT = _N - _K, _N - _N_PARAMETERS - 1, pl.col("is_perfect")
+_N = pl.col("n")
+_P = pl.col("n_predictors")
+_K = pl.col("edf")
+_RSS = pl.col("rss")
+_TSS = pl.col("tss")
+_R2 = pl.col("r2")
+_HAS_INTERCEPT = pl.col("has_intercept")
+_N_PARAMETERS = pl.col("n_parameters")
+_DEVIANCE = pl.col("deviance")
+_EXPLAINED = pl.col("explained")
+_TOTAL = pl.col("total")
+_VARIANCE = pl.col("variance")
+_ODDS = pl.col("akaike_odds")
+_DF = _N - _K
+_SPARE_ROWS = _N - _N_PARAMETERS - 1
+_IS_PERFECT = pl.col("is_perfect")
+_RANKS_TEST_ROWS = pl.col("ranks_test_rows")
 _IS_SQUARED = pl.col("loss") == "squared"
 _IS_DEVIANCE = pl.col("loss").str.replace(r"\(.*", "").is_in([name for name, kind in LOSSES.items() if kind.pearson])
 
@@ -235,14 +251,42 @@ _DEFINED = [
     Figure("dispersion", pl.when(_DF > 0, _IS_DEVIANCE).then(ratio(_zero_if(_IS_PERFECT, pl.col("sum_pearson")), _DF))),
     Figure(
         "actual_to_expected",
-        pl.when("on_test_rows").then(_actual_to_expected("test_")).otherwise(_actual_to_expected("")),
+        pl.when(_RANKS_TEST_ROWS).then(_actual_to_expected("test_")).otherwise(_actual_to_expected("")),
     ),
     _working("null_pvalue", likelihoods.against_the_null_model()),
     _working("has_leverage", pl.col("n_leverage") > 0, pl.Boolean),
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
     _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean),
-    _working("is_worse_than_mean", pl.when("on_test_rows").then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
+    _working("is_worse_than_mean", pl.when(_RANKS_TEST_ROWS).then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
     _working("likelihoods_compare", likelihoods.all_compare(), pl.Boolean),
 ]
 FIGURES = {figure.name: figure for figure in _DEFINED}
 CRITERIA = {figure.name: figure for figure in _DEFINED if isinstance(figure, Criterion)}
+
+
+def with_figures(candidates: pl.LazyFrame, names: Iterable[str] = FIGURES) -> pl.LazyFrame:
+    """Adds these figures, each after those that it reads."""
+    needed = {name: _reads(name) for name in _with_all_they_read(names)}
+    order = TopologicalSorter(needed)
+    order.prepare()
+    while ready := order.get_ready():
+        candidates = candidates.with_columns(FIGURES[name].value.alias(name) for name in ready)
+        order.done(*ready)
+    scaled = [name for name in needed if not FIGURES[name].is_scale_free]
+    return candidates.with_columns(pl.when(_is_known(name)).then(name).alias(name) for name in scaled)
+
+
+@cache
+def _reads(name: str) -> set[str]:
+    return set(FIGURES[name].value.meta.root_names()) & FIGURES.keys() - {name}
+
+
+def _with_all_they_read(names: Iterable[str]) -> set[str]:
+    return {each for name in names for each in (name, *_with_all_they_read(_reads(name)))}
+
+
+def _is_known(name: str) -> pl.Expr:
+    """A summary with r2 alone has no scale. What follows from a declared likelihood needs none."""
+    if "log_lik" in {name, *_reads(name)}:
+        return pl.col("has_scale") | pl.col("declared_log_lik").is_not_null()
+    return pl.col("has_scale")

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-_LACKS, _NO_DF = pl.col("lacks"), pl.col("n") <= pl.col("edf")
+_LACKS = pl.col("lacks")
+_NO_DF = pl.col("n") <= pl.col("edf")
 _NO_LEVERAGE = (_LACKS == "leverage") & ~pl.col("has_leverage").fill_null(False)
 _NO_LIKELIHOOD = (_LACKS == "likelihood") & pl.col("aic").is_null() & ~_NO_DF.fill_null(False)
 _NO_COUNT = _LACKS.is_in(["training rows", "deviance"]) & pl.col("edf").is_null()
@@ -74,3 +75,8 @@ FLAGS = {
     ),
     "worse_than_mean": Flag(pl.col("is_worse_than_mean"), "the mean of these rows would predict them better"),
 }
+
+
+def flag_list() -> pl.Expr:
+    """The names of a candidate's flags, sorted."""
+    return pl.concat_list(pl.when(FLAGS[name].holds).then(pl.lit(name)) for name in sorted(FLAGS)).list.drop_nulls()

@@ -5,8 +5,12 @@ import polars as pl
 from modelrank.stats.arithmetic import ratio, special
 from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, family_is
 
-_N, _P, _K, _DEVIANCE = map(pl.col, ("n", "n_predictors", "edf", "deviance"))
-_DF, _IS_ADMITTED = _N - _K, ~pl.col("excluded")
+_N = pl.col("n")
+_P = pl.col("n_predictors")
+_K = pl.col("edf")
+_DEVIANCE = pl.col("deviance")
+_DF = _N - _K
+_IS_ADMITTED = ~pl.col("excluded")
 _DECLARES_ANOTHER = (pl.col("declared_log_lik") - pl.col("family_log_lik")).abs() > 0.06 + 3e-4 * _N  # past rounding
 
 
@@ -40,7 +44,7 @@ def all_compare() -> pl.Expr:
 
 
 def akaike_odds() -> pl.Expr:
-    value = pl.when(rank_by="aicc").then("aicc").otherwise("aic")
+    value = pl.when(ranked_by="aicc").then("aicc").otherwise("aic")
     lowest = value.min().over("segment")
     # Perfect fits all have a likelihood of infinity, so only their numbers of parameters tell them apart.
     extra = _K - pl.when(value == lowest).then(_K).min().over("segment")
@@ -53,7 +57,8 @@ def is_overdispersed() -> pl.Expr:
     """Pearson's statistic is three standard errors and a tenth too large. Small counts make it vary more."""
     is_poisson = pl.col("family_name") == "poisson"
     is_grouped = (pl.col("family_name") == "binomial") & (pl.col("sum_w") > _N)
-    excess, error = pl.col("own_pearson") - _DF, (2 * _N + pl.col("sum_kurtosis")).sqrt()
+    excess = pl.col("own_pearson") - _DF
+    error = (2 * _N + pl.col("sum_kurtosis")).sqrt()
     return (
         (is_poisson | is_grouped) & pl.col("is_of_its_family") & (_DF > 0) & (excess > 3 * error) & (excess > 0.1 * _DF)
     )
@@ -61,7 +66,8 @@ def is_overdispersed() -> pl.Expr:
 
 def against_the_null_model() -> pl.Expr:
     """R's anova of a GLM against the mean. With exposure, that mean is the fitted one for Poisson counts alone."""
-    gain, form = (pl.col("null_deviance") - _DEVIANCE).clip(0), pl.col("model_form")
+    gain = (pl.col("null_deviance") - _DEVIANCE).clip(0)
+    form = pl.col("model_form")
     # A fit of the mean alone that misses the null deviance gives away an offset that nobody declared.
     misses_the_null = (_P == 0) & pl.col("has_intercept") & (pl.col("d2").abs() > 1e-3) & form.is_null()
     is_the_exposure = pl.col("has_exposure") & (form.n_unique().over("segment") == 1)

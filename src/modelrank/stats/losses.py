@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-_SERIES_BELOW, _SERIES_TERMS = 1 / 32, 8
+_SERIES_BELOW = 1 / 32
+_SERIES_TERMS = 8
 
 
 class Row(NamedTuple):
@@ -70,13 +71,17 @@ def _gamma(row: Row) -> pl.Expr:
 
 def _negative_binomial(row: Row) -> pl.Expr:
     """As a sum of two Poisson deviances, which cannot cancel."""
-    theta, spread = row.parameter, row.fitted + row.parameter
-    growth, error = (row.y + theta) / spread, theta * row.error / spread
+    theta = row.parameter
+    spread = row.fitted + row.parameter
+    growth = (row.y + theta) / spread
+    error = theta * row.error / spread
     return _poisson(row.y, row.fitted * growth, error) + _poisson(theta, theta * growth, -error)
 
 
 def _tweedie(row: Row) -> pl.Expr:
-    power, quotient, relative = row.parameter, row.y / row.fitted, row.error / row.fitted
+    power = row.parameter
+    quotient = row.y / row.fitted
+    relative = row.error / row.fitted
     # Of two equal forms, the one is taken that stays exact as the power nears 1 or 2.
     is_low = power < 1.5
     exponent = pl.when(is_low).then(1 - power).otherwise(2 - power).replace(0.0, 1e-200)
@@ -185,12 +190,11 @@ class Loss:
 
     def row(self, fitted: pl.Expr | None = None) -> Row:
         """The scan's columns, or those of another prediction of the same y."""
-        y, parameter = pl.col("y"), pl.lit(self.parameter, pl.Float64)
-        return (
-            Row(y, pl.col("fitted"), pl.col("error"), parameter)
-            if fitted is None
-            else Row(y, fitted, y - fitted, parameter)
-        )
+        y = pl.col("y")
+        parameter = pl.lit(self.parameter, pl.Float64)
+        if fitted is None:
+            return Row(y, pl.col("fitted"), pl.col("error"), parameter)
+        return Row(y, fitted, y - fitted, parameter)
 
 
 SQUARED = Loss("squared")
@@ -202,15 +206,17 @@ def with_parameter(name: str, parameter: float | None) -> str:
 
 def name_and_parameter(text: str, kinds: dict[str, LossKind]) -> tuple[str, float | None]:
     """Reads `Negative Binomial(1.25)` or `Tweedie(p=1.5)`. `kinds` has the loss that goes with each name."""
-    match = re.fullmatch(
-        r"([a-z]+)(?:\((?:[a-z]+=)?([\d.e+-]*)\))?", re.sub(r"[\s_]|(?<=[a-z])[.-](?=[a-z])", "", text.lower())
-    )
-    name = next((name for name in kinds if match and name.replace("_", "") == match[1]), None)
-    if match is None or name is None:
-        raise ValueError(
-            f"choose from {', '.join(name + '(…)' * bool(kind.parameter) for name, kind in kinds.items())}"
-        )
-    parameter, due = float(match[2]) if match[2] else None, kinds[name].parameter
-    if (parameter is None) != (due is None) or (due and parameter is not None and not due.allows(parameter)):
-        raise ValueError(f"{name} takes {due.example if due else 'no parameter'}")
+    squeezed = re.sub(r"[\s_]|(?<=[a-z])[.-](?=[a-z])", "", text.lower())
+    match = re.fullmatch(r"([a-z]+)(?:\((?:[a-z]+=)?([\d.e+-]*)\))?", squeezed)
+    names = {name.replace("_", ""): name for name in kinds}
+    if match is None or match[1] not in names:
+        choices = (f"{name}(…)" if kind.parameter else name for name, kind in kinds.items())
+        raise ValueError(f"choose from {', '.join(choices)}")
+    name = names[match[1]]
+    parameter = float(match[2]) if match[2] else None
+    due = kinds[name].parameter
+    if due is None and parameter is not None:
+        raise ValueError(f"{name} takes no parameter")
+    if due is not None and (parameter is None or not due.allows(parameter)):
+        raise ValueError(f"{name} takes {due.example}")
     return name, parameter

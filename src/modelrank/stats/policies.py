@@ -1,5 +1,6 @@
 """The policies that `choose` can name, one entry each. docs/architecture.md lists the columns that they may read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -7,7 +8,10 @@ import polars as pl
 
 @dataclass(frozen=True, eq=False)
 class Pick:
-    """The first candidate `among` those of a segment, by `order` and then by rank. A policy tries its picks in turn."""
+    """The first candidate of a segment, by `order` and then by rank, that is `among` those allowed.
+
+    Both see every candidate of every segment, so they may look across segments.
+    """
 
     reason: str
     why: str
@@ -16,7 +20,29 @@ class Pick:
     order: tuple[pl.Expr, ...] = ()
 
 
-_MAY, _CONTENDER = pl.col("may_be_chosen"), pl.col("contender")
+@dataclass(frozen=True, eq=False)
+class DeadEnd:
+    """Why a policy may find nothing in a segment that has eligible candidates, and what to do about it."""
+
+    holds: pl.Expr
+    problem: str
+    remedy: str
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    picks: Sequence[Pick]
+    """The first that finds a candidate in a segment decides there."""
+    if_nothing: Sequence[DeadEnd] = ()
+    """The first that holds is reported."""
+
+    @property
+    def reads(self) -> set[str]:
+        return {name for pick in self.picks for each in (pick.among, *pick.order) for name in each.meta.root_names()}
+
+
+_MAY = pl.col("may_be_chosen")
+_CONTENDER = pl.col("contender")
 _IS_TOP = pl.col("rank") == pl.when(_MAY).then("rank").min().over("segment")
 _TOP = Pick("best", "{top} ranks higher, but fails a requirement", _IS_TOP)
 # The top stands where the user named the criterion, or where its only fault is on a loss that is not its own.
@@ -25,34 +51,54 @@ _BEST = [
     Pick("best_contender", "{top} ranks higher, but predicts unseen rows clearly worse", _MAY & _CONTENDER),
     _TOP,
 ]
-_STANDS, _IS_COMPARED = _MAY & pl.col("is_incumbent"), _CONTENDER.is_not_null().any().over("segment")
+_STANDS = _MAY & pl.col("is_incumbent")
+_IS_COMPARED = _CONTENDER.is_not_null().any().over("segment")
+_TOP_IS_COMPARED = (_IS_TOP & _CONTENDER.is_not_null()).any().over("segment")
 _P_BEHIND = pl.col("p_behind_best")
 _IS_OPEN = _IS_COMPARED & (~_STANDS | (_P_BEHIND < 0.05).fill_null(False)).all().over("segment")
 
+
+def _needs_a_comparison(policy: str) -> DeadEnd:
+    return DeadEnd(
+        pl.lit(True),
+        f"choose = {policy} needs a comparison on unseen rows, and none is possible",
+        "Give all candidates test rows or leverage, and 8 distinct ids, or choose best.",
+    )
+
+
 POLICIES = {
-    "best": _BEST,
-    "simplest": [
-        Pick(
-            "simplest",
-            "it is the smallest candidate that cannot be told from the best predictor, though {top} ranks higher",
-            _MAY & _CONTENDER & (_IS_TOP & _CONTENDER.is_not_null()).any().over("segment"),
-            (pl.coalesce("edf", "n_parameters"), pl.col("n_parameters")),
-        )
-    ],
-    "incumbent": [
-        Pick(
-            "incumbent",
-            "it was the choice before and its challenger is not clearly better, though {top} ranks higher",
-            _STANDS & _IS_COMPARED & (pl.col("is_best") | (_P_BEHIND >= 0.05)),
-        ),
-        *(replace(pick, among=pick.among & _IS_OPEN) for pick in _BEST),
-    ],
+    "best": Policy(_BEST),
+    "simplest": Policy(
+        [
+            Pick(
+                "simplest",
+                "it is the smallest candidate that cannot be told from the best predictor, though {top} ranks higher",
+                _MAY & _CONTENDER & _TOP_IS_COMPARED,
+                (pl.coalesce("edf", "n_parameters"), pl.col("n_parameters")),
+            )
+        ],
+        [
+            DeadEnd(
+                _TOP_IS_COMPARED,
+                "no contender is both ranked and eligible",
+                "Those that may be chosen predict clearly worse than another. Relax require, or choose best.",
+            ),
+            _needs_a_comparison("simplest"),
+        ],
+    ),
+    "incumbent": Policy(
+        [
+            Pick(
+                "incumbent",
+                "it was the choice before and its challenger is not clearly better, though {top} ranks higher",
+                _STANDS & _IS_COMPARED & (pl.col("is_best") | (_P_BEHIND >= 0.05)),
+            ),
+            *(replace(pick, among=pick.among & _IS_OPEN) for pick in _BEST),
+        ],
+        [_needs_a_comparison("incumbent")],
+    ),
 }
 PINNED = Pick(
     "pinned", "it is pinned, though {top} ranks higher", (pl.col("model_id") == pl.col("pin")) & ~pl.col("excluded")
 )
-REASONS = {pick.reason: pick.why for picks in (*POLICIES.values(), [PINNED]) for pick in picks}
-
-
-def columns_read_by(policy: str) -> set[str]:
-    return {name for pick in POLICIES[policy] for each in (pick.among, *pick.order) for name in each.meta.root_names()}
+REASONS = {pick.reason: pick.why for policy in POLICIES.values() for pick in (*policy.picks, PINNED)}

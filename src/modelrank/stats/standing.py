@@ -7,7 +7,8 @@ from modelrank.stats.arithmetic import ordered_sum, ratio
 
 def overall(table: pl.DataFrame, gaps: pl.Series) -> pl.DataFrame:
     """The most often selected first. `gaps` is row for row with the table."""
-    gap, is_ranked = pl.col("gap"), pl.col("rank").is_not_null()
+    gap = pl.col("gap")
+    is_ranked = pl.col("rank").is_not_null()
     # Where the best loss is 0 there is no ratio, and one such segment must not decide for all.
     rows = table.select("segment", "model_id", "rank", "selected", "aic", "bic", gap=gaps).with_columns(
         has_ratio=~gap.is_infinite().any().over("segment")

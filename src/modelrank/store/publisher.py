@@ -20,6 +20,7 @@ from modelrank.core.errors import InputError, PublishError
 from modelrank.core.layout import MANIFEST, RUNS, folder_of, run_id_of
 from modelrank.core.result import Result
 from modelrank.core.version import VERSION
+from modelrank.score.details import details
 from modelrank.store.history import DamageError, History, read_history
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.place import ConflictError, Place
@@ -103,7 +104,7 @@ def _commit(
         follows=before.identity if before else None,
         previous=previous_for(result.table, before),
     )
-    files = run_files(result, placing)
+    files = run_files(result, details(result.workings), placing)
     offered.append(Manifest.model_validate_json(files[MANIFEST]))
     request.place.commit(folder, files)
     log_changes(result.table, placing.previous)

@@ -131,9 +131,8 @@ class Placing:
     previous: Previous
 
 
-def run_files(result: Result, placing: Placing) -> dict[str, bytes]:
+def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[str, bytes]:
     """The content of a run's folder, run.json last."""
-    details = result.details()
     selection = stamped(result.table, placing.run_id, placing.as_of)
     tables = {
         "selection": selection,
@@ -170,7 +169,7 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         first_published_at=placing.first_published_at,
         follows=placing.follows,
         respelled=dict(placing.previous.respelled),
-        response=result.response,
+        response=", ".join(result.workings["response"].drop_nulls().unique().sort().head(5)) or None,
         modelrank_version=VERSION,
         ranked_by=table["ranked_by"][0],
         n_segments=table["segment"].n_unique(),

@@ -1,11 +1,14 @@
 """Finds the columns of a wide table that `candidates` names by a pattern."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
+
+import polars as pl
 
 from modelrank.core.errors import ConfigError
 from modelrank.core.roles import ROLES, folded, usual_names
+from modelrank.core.text import listed
 from modelrank.read.columns.headers import Headers
 
 _INTERVAL = re.compile(r"-(lo|hi)-\d")
@@ -24,19 +27,34 @@ def candidate_columns(
     spoken_for = _NEVER.union(map(folded, taken))
     if "column2" not in stored:
         spoken_for.add("column1")  # a text file's index, which has no header
+    free = [header for header in stored if folded(header) not in spoken_for]
     columns: list[str] = []
     for name in names:
-        if headers.named(name) is not None or not re.search(r"[*?\[]|^\^.*\$$", name):
+        if not _is_pattern(name, headers):
             columns.append(name)
             continue
-        takes_bounds = bool(re.search(r"\b(lo|hi)\b", name))
-        free = (
-            each for each in stored if folded(each) not in spoken_for and (takes_bounds or not _INTERVAL.search(each))
-        )
-        if not (matches := [each for each in free if _matches(each, name)]):
+        matches = [header for header in free if _matches(header, name)]
+        if not re.search(r"\b(lo|hi)\b", name):
+            matches = [header for header in matches if not _INTERVAL.search(header)]
+        if not matches:
             raise headers.lacking(f"column that matches {name!r}, the pattern for candidates", "Correct the pattern.")
         columns += matches
     return list(dict.fromkeys(columns))
+
+
+def refuse_whole_numbers(names: Sequence[str], headers: Headers, dtypes: Mapping[str, pl.DataType], table: str) -> None:
+    """Beside predictions with decimals, a column of integers is likelier a horizon or a fold than a model."""
+    named = {headers.named(name) for name in names}
+    whole = [column for column, dtype in dtypes.items() if dtype.is_integer() and column not in named]
+    if whole and any(dtype.is_float() or dtype.is_decimal() for dtype in dtypes.values()):
+        raise ConfigError(
+            f"{table}: the pattern for candidates takes {listed(whole)}, of integers, beside columns with decimals. "
+            "If that is a model, name it beside the pattern. If not, narrow the pattern, or add the column to row_id."
+        )
+
+
+def _is_pattern(name: str, headers: Headers) -> bool:
+    return headers.named(name) is None and bool(re.search(r"[*?\[]|^\^.*\$$", name))
 
 
 def _matches(header: str, pattern: str) -> bool:

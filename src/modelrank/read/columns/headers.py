@@ -32,16 +32,16 @@ class Headers:
             columns = [column for name in names if (column := self.named(name)) is not None]
             if columns and len(columns) == len(names):
                 found[role] = columns
-        # A segment or cluster column may double as an id, but never as a value or a fact about the model.
         taken = {column for role, columns in found.items() if role not in ("by", "cluster") for column in columns}
+        # A segment or cluster column may double as an id, but never as a value or a fact about the model.
+        grouping = {*found.get("by", ()), *found.get("cluster", ())}
         for role in roles:
-            if role not in mapped:
-                spoken_for = (
-                    taken if role in COMPOSITE_ROLES else taken.union(found.get("by", ()), found.get("cluster", ()))
-                )
-                matches = [match for name in sorted(usual_names(role)) for match in self._by_fold.get(name, [])]
-                if column := self._only([match for match in matches if match not in spoken_for], role):
-                    found[role] = [column]
+            if role in mapped:
+                continue
+            spoken_for = taken if role in COMPOSITE_ROLES else taken | grouping
+            matches = [match for name in sorted(usual_names(role)) for match in self._by_fold.get(name, [])]
+            if column := self._only([match for match in matches if match not in spoken_for], role):
+                found[role] = [column]
         return {role: columns for role, columns in found.items() if role in roles or role == "by"}
 
     def lacking(self, what: str, remedy: str) -> InputError:

@@ -14,35 +14,34 @@ _MAP_IT = "If a column has another name, map it: columns={'role': 'name'}, or --
 
 
 @dataclass(frozen=True)
-class Columns:
-    needs: Mapping[str, tuple[set[str], ...]]
+class Needs:
+    ways: Mapping[str, tuple[set[str], ...]]
     """Each thing that the table must have, and the sets of roles that would give it."""
     remedy: str = _MAP_IT
 
 
 _MODEL_ID = {"model_id column": ({"model_id"},)}
-MODEL_COLUMNS = Columns(_MODEL_ID)
-RESIDUAL_COLUMNS = Columns(
+MODEL_NEEDS = Needs(_MODEL_ID)
+RESIDUAL_NEEDS = Needs(
     {
         **_MODEL_ID,
         "row_id column": ({"row_id"},),
         "two of y, fitted and residual": ({"y", "fitted"}, {"y", "residual"}, {"fitted", "residual"}),
     }
 )
-SUMMARY_COLUMNS = Columns(
+SUMMARY_NEEDS = Needs(
     {**_MODEL_ID, "n column": ({"n"},), "rss with tss, nor r2, nor log_lik": ({"r2"}, {"rss", "tss"}, {"log_lik"})},
     "A summary table needs model_id, n, n_predictors, and rss with tss or else r2; or log_lik and n_parameters.",
 )
 
 
-def check_columns(
-    contract: Columns, found: Found, dtypes: Mapping[str, pl.DataType], headers: Headers, table: str
-) -> None:
-    if absent := [what for what, ways in contract.needs.items() if not any(way <= found.keys() for way in ways)]:
-        raise headers.lacking(" and no ".join(absent), contract.remedy)
+def check_columns(needs: Needs, found: Found, dtypes: Mapping[str, pl.DataType], headers: Headers, table: str) -> None:
+    absent = [what for what, ways in needs.ways.items() if not any(way <= found.keys() for way in ways)]
+    if absent:
+        raise headers.lacking(" and no ".join(absent), needs.remedy)
     for role, names in found.items():
         for name in names:
-            if name in dtypes and (due := _unless_fit(role, dtypes[name])):
+            if due := _unless_fit(role, dtypes[name]):
                 raise InputError(f"{table}: column {name!r} has the type {dtypes[name]}, but {role} must be {due}.")
 
 
@@ -54,8 +53,13 @@ def refuse_unfound(mapped: Mapped, found: Collection[str]) -> None:
 
 
 def _unless_fit(role: str, dtype: pl.DataType) -> str | None:
-    may_be_list, is_number = role in ("terms", "factor_levels"), role in (*VALUE_ROLES, *SUMMARY_ROLES)
-    item = getattr(dtype, "inner", dtype) if may_be_list else dtype
-    if item.is_nested() or item == pl.Object or (is_number and item.is_temporal()):
-        return "numbers" if is_number else "text or a list" if may_be_list else "one value a row"
-    return None
+    """What the role needs, if the type is not that."""
+    if role in ("terms", "factor_levels"):
+        return None if _is_one_value(getattr(dtype, "inner", dtype)) else "text or a list"
+    if role in (*VALUE_ROLES, *SUMMARY_ROLES):
+        return None if _is_one_value(dtype) and not dtype.is_temporal() else "numbers"
+    return None if _is_one_value(dtype) else "one value a row"
+
+
+def _is_one_value(dtype: pl.DataType) -> bool:
+    return not dtype.is_nested() and dtype != pl.Object

@@ -10,12 +10,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from modelrank.core.positions import Rows
 from modelrank.core.roles import VALUE_ROLES, folded
 from modelrank.read.columns.headers import Headers
 
-Rows = slice | NDArray[np.int64]
 ALL_ROWS = slice(None)
-POSITION = "\0position"
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,9 @@ class Column:
 
     def at(self, rows: Rows) -> pl.Series:
         # Indexing calls Rust directly. Most Series methods, gather among them, run a query, which is slow per batch.
-        return self.values[rows if self.codes is None else self.codes[rows].astype(np.uint32)]
+        if self.codes is None:
+            return self.values[rows]
+        return self.values[self.codes[rows].astype(np.uint32)]
 
     def changes(self) -> NDArray[np.bool_]:
         """For each row but the first, whether it is stored otherwise than the one before."""
@@ -75,16 +76,12 @@ class Table(ABC):
         taken = {*map(folded, self.headers), *map(folded, VALUE_ROLES)}
         return self.headers + [name for name in self.folder_columns if folded(name) not in taken]
 
-    def loadable(self) -> list[str]:
-        """The names that `load` takes. Any other is a folder's, with one value for the whole table."""
-        return self.headers
-
     def all_headers(self) -> Headers:
         return Headers(self.name, self.header_names())
 
     @abstractmethod
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Piece]]:
-        """The types and pieces of the given columns. `columns` maps each to its role."""
+        """The types and pieces of the given stored columns. `columns` maps each to its role."""
 
 
 @dataclass(frozen=True)
@@ -94,19 +91,3 @@ class FramePiece(Piece):
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
         # Polars takes a name such as ^a$ for a pattern, even in a method of a Series.
         return {name: Column(self.frame.get_column(name).alias("values")) for name in columns}
-
-
-@dataclass(frozen=True)
-class NumberedPiece(Piece):
-    """Adds the column POSITION. In a wide table, a row's place aligns its candidates."""
-
-    piece: Piece
-    first: int
-
-    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
-        numbers = Column(pl.Series(np.arange(self.first, self.first + self.n_rows)))
-        return {POSITION: numbers, **self.piece.read([name for name in columns if name != POSITION], handles)}
-
-    def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
-        yield self.first
-        yield from self.piece.stored_form([name for name in columns if name != POSITION], handles)

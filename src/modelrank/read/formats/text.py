@@ -47,14 +47,14 @@ class TextTable(Table):
     def _load(
         self, roles: Mapping[str, str], numbers: list[str], mark: str | None
     ) -> tuple[dict[str, pl.DataType], Sequence[Piece]]:
-        """Row ids that are all plain integers count as such, which saves memory."""
+        """Ids and candidates that are all plain integers count as such. That saves memory, and shows a horizon."""
         review = _Review(roles)
         writer = SpoolWriter(self._spool)
-        integers = [field for field, role in roles.items() if role == "row_id"]
+        integers = [field for field, role in roles.items() if role in ("row_id", "candidates")]
         for text in self._cleaned(roles):
             cells = as_numbers(text, numbers, mark)
             review.add(cells)
-            integers = [field for field in integers if _are_plain_integers(cells[field])]
+            integers = [field for field in integers if _are_plain_integers(text[field])]
             writer.add(pl.DataFrame({self._header(field): cells[field] for field in roles}))
         for row, field, problem in review.problems():
             raise InputError(f"{self._place_of(row, field)} {problem}")

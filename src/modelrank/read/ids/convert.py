@@ -1,10 +1,14 @@
 """Brings columns of any ordinary type to the few types that the stage works with."""
 
+from collections.abc import Iterable
+from typing import cast
 from uuid import UUID
 
 import polars as pl
 from polars.datatypes import DataTypeClass
 
+from modelrank.core import limits
+from modelrank.core.errors import InputError
 from modelrank.core.terms import LIST_SEPARATOR
 from modelrank.stats.arithmetic import FIFTEEN_DIGITS
 
@@ -23,6 +27,11 @@ def key_type(dtype: pl.DataType) -> pl.DataType:
     if dtype in (pl.UInt64, pl.Float64, pl.Binary, pl.Boolean) or dtype.is_temporal():
         return dtype
     return pl.String()
+
+
+def shared_key_type(dtypes: Iterable[pl.DataType]) -> pl.DataType:
+    types = set(map(key_type, dtypes))
+    return types.pop() if len(types) == 1 else pl.String()
 
 
 def as_key(values: pl.Series, dtype: pl.DataType) -> pl.Series:
@@ -53,13 +62,24 @@ def as_fact(values: pl.Series) -> pl.Series:
     return text.fill_null(values.fill_nan(None).cast(pl.String)) if values.dtype.is_float() else text
 
 
-def natural_order(ids: pl.DataFrame) -> list[pl.Expr]:
-    """What to sort ids by. Text ids that are numbers sort as numbers: 6, 11, 96."""
-    return [
-        key
-        for name, dtype in ids.schema.items()
-        for key in ([pl.col(name).cast(pl.Float64, strict=False)] if dtype == pl.String else []) + [pl.col(name)]
-    ]
+def as_number(values: pl.Series, table: str, column: str) -> pl.Series:
+    if values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.Null):
+        return values.cast(pl.Float64)
+    text = as_text(values).str.strip_chars()
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        example = text.filter(numbers.is_null()).drop_nulls()[0]
+        raise InputError(f"{table}: column {column!r} holds {example[:60]!r}, which is not a number.")
+    return numbers
+
+
+def refuse_long_ids(values: pl.Series, table: str, column: str) -> None:
+    if values.dtype not in (pl.String, pl.Binary, pl.Categorical, pl.Enum):
+        return
+    if values.dtype == pl.String and values.estimated_size() <= limits.ID_BYTES.most:  # this needs no query
+        return
+    sizes = values.bin.size() if values.dtype == pl.Binary else values.cast(pl.String).str.len_bytes()
+    limits.ID_BYTES.enforce(cast(int, sizes.max() or 0), f"{table}: {column!r}")
 
 
 def spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
@@ -82,4 +102,6 @@ def spelled(value: pl.Expr, dtype: pl.DataType | DataTypeClass) -> pl.Expr:
 def _bytes_as_text(value: bytes) -> str:
     """Bytes that are no text are spelled as a UUID or in hexadecimal."""
     text = value.decode(errors="surrogateescape")
-    return text if text.isprintable() else str(UUID(bytes=value)) if len(value) == 16 else value.hex()
+    if text.isprintable():
+        return text
+    return str(UUID(bytes=value)) if len(value) == 16 else value.hex()

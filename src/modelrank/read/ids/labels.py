@@ -1,49 +1,48 @@
-"""Makes each segment and model one label, however its tables spell it, or says why it cannot."""
+"""Makes each segment and model one label, however its tables spell it, or says why it cannot.
 
-import re
-from collections.abc import Collection, Mapping
+A label stays as typed, unless another table spells its value in another way. Two texts of one table are two labels.
+"""
+
+import logging
+from collections.abc import Mapping
 
 import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.text import as_seen
-from modelrank.read.ids.spelling import ISO_MOMENT, VERSION_NUMBER, DateHabits, respelled
+from modelrank.read.ids.dates import month_first_tables
+from modelrank.read.ids.spelling import MAY_HAVE_ANOTHER_SPELLING, VERSION_NUMBER, respelled
+
+log = logging.getLogger(__name__)
 
 Spellings = Mapping[str, Mapping[str, str]]
-_ALWAYS = rf"{ISO_MOMENT}|[eE][+-]\d\d$"
-_MAY_BE_A_CODE = r"^[\d.,]+$"
-_TYPED_AS: dict[object, str] = {
-    **dict.fromkeys((pl.Date, pl.Datetime), r"^\d{4}-\d\d-\d\d( [\d:.]+)?$"),
-    pl.Time: r"^\d\d:\d\d:\d\d",
-    pl.Duration: "^-?P",
-}
+ALIKE = "They differ only in letter case, spaces or the encoding of an accent. Spell them alike, or rename one."
+
+_ISO_MOMENT = r"^\d{4}-\d\d-\d\d([T ]\d\d:|$)"
+_BY_A_PROGRAM = rf"{_ISO_MOMENT}|[eE][+-]\d\d$"
+_FLOAT_BY_A_PROGRAM = r"^-?(0|[1-9]\d*)\.(0|\d*[1-9])$|e[+-]\d\d$"
+_MAY_BE_A_CODE = r"^[\d.,]+$|^\d+e\d+$"
+_TYPED_FORMS = {"moment": r"^\d{4}-\d\d-\d\d( [\d:.]+)?$", "time": r"^\d\d:\d\d:\d\d", "duration": "^-?P"}
+_TEXT = pl.col("text")
+_VALUE = pl.col("value")
 
 
-def label_spellings(
-    labels: pl.DataFrame,
-    others: pl.DataFrame | None,
-    by: Mapping[str, str],
-    types: Mapping[str, Collection[pl.DataType]],
-    is_one_table: bool,
-) -> Spellings:
-    """For `model_id` and each segment field, the labels to replace. `others` is the models table."""
+def label_texts(field: str, tables: pl.Series, texts: pl.Series, stored_as: pl.DataType | None) -> pl.DataFrame:
+    """What `label_spellings` needs: each distinct text of each table. A folder's name is `stored_as` None."""
+    frame = pl.DataFrame({"field": field, "table": tables, "text": texts, "kind": _kind_of(stored_as)})
+    return frame.drop_nulls().unique()
+
+
+def label_spellings(texts: pl.DataFrame, candidates: pl.DataFrame, by: Mapping[str, str]) -> Spellings:
+    """For `model_id` and each segment field, the labels to replace. `candidates` has those that go together."""
     spellings = {}
     for field, name in {"model_id": "model_id", **by}.items():
-        tables = [table for table in (labels, others) if table is not None and field in table.columns]
-        given, kinds = pl.concat(table[field] for table in tables).drop_nulls().unique().sort(), types.get(field, ())
-        is_partly_numeric = len(kinds) > 1 and any(kind.is_numeric() for kind in kinds)
-        spellings[field] = changes = _spellings(given, name, field in by)
-        if changes and not is_partly_numeric:
-            spellings[field] = _but_for_codes(changes, field, labels.select("model_id", *by), others, is_one_table)
-        values = given.replace(spellings[field])
-        if pair := lookalikes(values, any_case=field in by):
+        own = texts.filter(field=field).unique().sort("text", "table")
+        spellings[field] = _replacements(own, field, name, candidates.select("model_id", *by))
+        labels = own["text"].replace(spellings[field])
+        if pair := lookalikes(labels, any_case=field in by):
             raise InputError(f"{name} is {pair[0]!a} in one place and {pair[1]!a} in another. {ALIKE}")
-        for form in filter(None, (_TYPED_AS.get(kind.base_type()) for kind in kinds)):
-            if len(unread := values.filter(values.str.contains(r"\d") & ~values.str.contains(form))):
-                example = values.filter(values.str.contains(form)).first()
-                raise InputError(
-                    f"{name} is typed in one table, as {example!r}, and {unread[0]!r} in another. Save both alike."
-                )
+        _refuse_text_beside_times(labels, own["kind"], name)
     return spellings
 
 
@@ -51,9 +50,6 @@ def with_spellings(table: pl.DataFrame, spellings: Spellings) -> pl.DataFrame:
     return table.with_columns(
         pl.col(field).replace(new) for field, new in spellings.items() if new and field in table.columns
     )
-
-
-ALIKE = "They differ only in letter case, spaces or the encoding of an accent. Spell them alike, or rename one."
 
 
 def lookalikes(labels: pl.Series, *, any_case: bool) -> tuple[str, str] | None:
@@ -64,52 +60,88 @@ def lookalikes(labels: pl.Series, *, any_case: bool) -> tuple[str, str] | None:
     return next(pairs.filter(pl.col("label") != pl.col("other")).iter_rows(), None)
 
 
-def _spellings(given: pl.Series, name: str, is_segment: bool) -> dict[str, str]:
-    """A label stays as typed, unless another spelling of its value stands beside it or is sure to turn up one day."""
-    if not given.str.contains(r"\d[-/.,:eE ]|^\d{8}$|\d[A-Za-z]{3}\d|(^|/)(?i:true|false)(/|$)").any():
-        return {}
-    habits = DateHabits.of(given) if is_segment else DateHabits()
-    old, new = pl.col("given"), pl.col("value")
-    values = respelled(given, habits.is_day_first(habits, name))
-    frame = pl.DataFrame({"given": given, "value": values if is_segment else _part_by_part(values)})
-    # 1,125 and 20261231 have a second reading, which holds where another table has that value.
-    second = old.str.replace(r"^(\d+),(\d*[1-9])0*$", "${1}.${2}").str.replace(
-        r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}"
-    )
-    frame = frame.with_columns(value=pl.when((second != old) & second.is_in(new.implode())).then(second).otherwise(new))
-    is_due = (
-        new.is_duplicated()
-        | (new.str.contains(ISO_MOMENT) & habits.is_mixed)
-        | (old.str.contains(_ALWAYS) & is_segment)
-    )
-    return dict(frame.filter(is_due & (old != new)).iter_rows())
-
-
-def _part_by_part(ids: pl.Series) -> pl.Series:
-    """A model's id may be joined from several columns."""
+def model_id_values(ids: pl.Series) -> pl.Series:
+    """A model's id may be joined from several columns, so it is respelled part by part. A version stays as it is."""
     parts = ids.str.split("/").to_frame("part").with_row_index().explode("part", empty_as_null=False)
-    parts = parts.with_columns(respelled(parts["part"], True))
-    return parts.group_by("index", maintain_order=True).agg(pl.col("part").str.join("/"))["part"]
+    parts = parts.with_columns(respelled(parts["part"], day_first=True))
+    joined = parts.group_by("index", maintain_order=True).agg(pl.col("part").str.join("/"))["part"]
+    return ids.zip_with(ids.str.contains(VERSION_NUMBER), joined)
 
 
-def _but_for_codes(
-    changes: dict[str, str], field: str, labels: pl.DataFrame, others: pl.DataFrame | None, is_one_table: bool
-) -> dict[str, str]:
-    """Leaves out the labels that only look like another's value, as version 1.10 looks like 1.1."""
+def _kind_of(dtype: pl.DataType | None) -> str:
+    if dtype is None:
+        return "folder"
+    if dtype.is_numeric():
+        return "number"
+    if dtype in (pl.Date, pl.Datetime):
+        return "moment"
+    if dtype == pl.Time:
+        return "time"
+    return "duration" if dtype == pl.Duration else "text"
 
-    def without(pattern: str) -> dict[str, str]:
-        return {label: value for label, value in changes.items() if not re.search(pattern, label)}
 
-    def unites(table: pl.DataFrame, pattern: str) -> bool:
-        tried = {label: value for label, value in changes.items() if re.search(pattern, label)}
-        return bool(tried) and with_spellings(table, {field: tried}).n_unique() < table.n_unique()
+def _replacements(texts: pl.DataFrame, field: str, name: str, candidates: pl.DataFrame) -> dict[str, str]:
+    if not texts["text"].str.contains(MAY_HAVE_ANOTHER_SPELLING).any():
+        return {}
+    values = model_id_values(texts["text"]) if field == "model_id" else _segment_values(texts, name)
+    readings = texts.with_columns(value=values).with_columns(value=_with_second_readings())
+    is_due = _TEXT.n_unique().over("value") > 1
+    if field != "model_id":
+        is_due |= _is_surely_a_value()
+    readings = readings.with_columns(is_due=is_due, is_two=(_TEXT.n_unique().over("table", "value") > 1))
+    _report_doubtful_dates(readings, name)
+    is_a_code = _VALUE.is_in(_codes(readings, field, candidates).implode())
+    due = readings.filter("is_due", ~pl.col("is_two").any().over("value"), ~is_a_code, _TEXT != _VALUE)
+    return dict(due.select("text", "value").iter_rows())
 
-    if field == "model_id":
-        tables = [labels] if others is None else [labels, others.select("model_id", r"^by:\d+$")]
-        return {} if any(unites(table, "") for table in tables) else without(VERSION_NUMBER)
-    # Where a candidate has rows under both spellings, they are not one number.
-    if unites(labels, _MAY_BE_A_CODE):
-        return without(_MAY_BE_A_CODE)
-    is_listed_alike = others is None or field not in others.columns or set(others[field]) <= set(labels[field])
-    may_be_one = not is_one_table and unites(labels.drop("model_id"), VERSION_NUMBER)  # one table has one habit
-    return changes if may_be_one or not is_listed_alike else without(VERSION_NUMBER)
+
+def _report_doubtful_dates(readings: pl.DataFrame, name: str) -> None:
+    for text in readings.filter(_VALUE.n_unique().over("text") > 1)["text"].head(1):
+        raise InputError(f"{name} is {text!r} in tables that differ in the order of day and month. Save it year first.")
+    twice = readings.filter("is_two", _VALUE.str.contains(_ISO_MOMENT)).sort("value", "table", "text")
+    if twice.height:
+        first, second = twice["text"].head(2)
+        log.warning("%s is both %r and %r in %s, which are two labels.", name, first, second, twice["table"][0])
+
+
+def _segment_values(texts: pl.DataFrame, name: str) -> pl.Series:
+    """In one table nothing is united, so it does not matter how its dates are read."""
+    month_first = month_first_tables(texts, name) if texts["table"].n_unique() > 1 else set()
+    by_day = respelled(texts["text"], day_first=True)
+    by_month = respelled(texts["text"], day_first=False)
+    return by_month.zip_with(texts["table"].is_in(month_first), by_day)
+
+
+def _with_second_readings() -> pl.Expr:
+    """1,125 may be a decimal and 20261231 a date, which holds where that value stands beside them."""
+    as_decimal = _TEXT.str.replace(r"^(\d+),(\d*[1-9])0*$", "${1}.${2}")
+    second = as_decimal.str.replace(r"^(\d{4})(\d\d)(\d\d)$", "${1}-${2}-${3}")
+    return pl.when(second != _TEXT, second.is_in(_VALUE.implode())).then(second).otherwise(_VALUE)
+
+
+def _is_surely_a_value() -> pl.Expr:
+    """Such a segment is spelled as a typed column would spell it, so that its label is the same from any source."""
+    is_date_beside_typed = _VALUE.str.contains(_ISO_MOMENT) & (pl.col("kind") == "moment").any()
+    is_float_in_folders = (pl.col("kind") == "folder") & _TEXT.str.contains(_FLOAT_BY_A_PROGRAM).all().over("kind")
+    return _TEXT.str.contains(_BY_A_PROGRAM) | is_date_beside_typed | is_float_in_folders
+
+
+def _codes(readings: pl.DataFrame, field: str, candidates: pl.DataFrame) -> pl.Series:
+    """The values that only look like one: a segment has two such models, or a model two such untyped segments."""
+    partners = [name for name in candidates.columns if name != field] if field == "model_id" else ["model_id"]
+    if field != "model_id":
+        readings = readings.filter(_TEXT.str.contains(_MAY_BE_A_CODE), ~(pl.col("kind") == "number").any())
+    values = readings.filter("is_due").select("text", "value").unique()
+    held = candidates.select(*partners, text=field).join(values, on="text")
+    return held.filter(_TEXT.n_unique().over("value", *partners) > 1)["value"]
+
+
+def _refuse_text_beside_times(labels: pl.Series, kinds: pl.Series, name: str) -> None:
+    """Such text may well be the same moment, written in a way that cannot be read."""
+    for kind in _TYPED_FORMS.keys() & set(kinds.unique()):
+        is_read = labels.str.contains(_TYPED_FORMS[kind])
+        for unread in labels.filter(labels.str.contains(r"\d") & ~is_read):
+            raise InputError(
+                f"{name} is typed in one table, as {labels.filter(is_read)[0]!r}, and {unread!r} in another. "
+                "Save both alike, and any year with four digits."
+            )

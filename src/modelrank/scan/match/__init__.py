@@ -1,1 +1,1 @@
-"""Matches rows to a reference by their ids. Other code goes through `reference` alone."""
+"""Finds the reference of each cell, and matches rows to it by their ids."""

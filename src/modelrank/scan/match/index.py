@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.read.formats.table import Rows
-from modelrank.scan.runs import BLOCK_ROWS, Ints, Mask
+from modelrank.core.positions import Ints, Mask, Rows
+from modelrank.scan.plan.batches import HELD_BATCH_ROWS
 
 NOT_FOUND = -1
 _ODD_MIXER = np.uint64(0x9E3779B97F4A7C15)
@@ -62,72 +62,77 @@ def has_key(keys: Keys) -> Mask:
 class NumberIndex:
     """For distinct row numbers with few gaps, the number itself says where to look."""
 
-    def __init__(self, numbers: Ints, lowest: int, span: int) -> None:
+    def __init__(self, numbers: Ints, lowest: int, highest: int) -> None:
         self._lowest = lowest
-        self._table = np.full(span + 1, NOT_FOUND, dtype=np.int32)  # the last slot is for any number out of range
-        for low in range(0, len(numbers), BLOCK_ROWS):
-            block = numbers[low : low + BLOCK_ROWS]
-            self._table[block - lowest] = np.arange(low, low + len(block))
+        self._positions = np.full(highest - lowest + 2, NOT_FOUND, dtype=np.int32)  # the last is for any other number
+        self._positions[numbers - lowest] = np.arange(len(numbers), dtype=np.int32)
 
     @classmethod
     def if_dense(cls, numbers: Ints) -> "NumberIndex | None":
-        lowest, highest = int(numbers.min()), int(numbers.max())
-        return cls(numbers, lowest, highest + 1 - lowest) if highest - lowest < 4 * len(numbers) else None
+        lowest = int(numbers.min())
+        highest = int(numbers.max())
+        return cls(numbers, lowest, highest) if highest - lowest < 4 * len(numbers) else None
 
     def find(self, numbers: Ints) -> Ints:
-        slots = (numbers - self._lowest).view(np.uint64)
-        return self._table.take(np.minimum(slots, len(self._table) - 1).view(np.int64)).astype(np.int64)
+        distances = (numbers - self._lowest).view(np.uint64)  # unsigned, so that a lower number is far above
+        slots = np.minimum(distances, len(self._positions) - 1).view(np.int64)
+        return self._positions.take(slots).astype(np.int64)
 
 
 class KeyIndex:
-    """An open-addressing hash table over references that lie one after another."""
+    """An open-addressing hash table over references that lie one after another. Each slot holds a row's position."""
 
     def __init__(self, keys: Keys, starts: Ints, sizes: Ints, hasher: Hasher = hashed) -> None:
-        self._keys, self._hasher = keys, hasher
+        self._keys = keys
+        self._hasher = hasher
         n_rows = len(keys[0])
         self._bits = (2 * n_rows).bit_length()
         # Two different keys with one tag are all but impossible. If it happens, another seed parts them.
-        for self._seed in count():
+        for seed in count():
+            self._seed = seed
             self._tags = self._tagged(keys)
             self._table = np.full(1 << self._bits, NOT_FOUND, dtype=np.int32 if n_rows < 2**31 else np.int64)
             self.holds = has_key(keys)
             """Which rows are in the index: all with a key, but only the first of those that share it."""
-            if all(self._insert(low, starts, sizes) for low in range(0, n_rows, BLOCK_ROWS)):
+            if all(self._insert(first_row, starts, sizes) for first_row in range(0, n_rows, HELD_BATCH_ROWS)):
                 break
 
     def find(self, keys: Keys, starts: Ints, stops: Ints) -> Ints:
         """Each row's position in its own reference, which lies from its start to its stop."""
         tags = self._tagged(keys)
         slots = self._slots(tags, starts)
-        positions, hit = self._probe(slots, tags, starts, stops)
-        rows = np.flatnonzero(~hit & (positions != NOT_FOUND))
-        slots = slots[rows]
-        while len(rows):
+        positions, is_hit = self._probe(slots, tags, starts, stops)
+        # A row whose slot holds another one tries the next, until it finds its own or an empty one.
+        searching = np.flatnonzero(~is_hit & (positions != NOT_FOUND))
+        slots = slots[searching]
+        while len(searching):
             slots = self._next(slots)
-            held, hit = self._probe(slots, tags[rows], starts[rows], stops[rows])
-            positions[rows] = held
-            again = np.flatnonzero(~hit & (held != NOT_FOUND))
-            rows, slots = rows[again], slots[again]
+            held, is_hit = self._probe(slots, tags[searching], starts[searching], stops[searching])
+            positions[searching] = held
+            goes_on = np.flatnonzero(~is_hit & (held != NOT_FOUND))
+            searching = searching[goes_on]
+            slots = slots[goes_on]
         if not _is_own_tag(keys):
             positions[~self._same(keys, positions.clip(0))] = NOT_FOUND
         return positions
 
-    def _insert(self, low: int, starts: Ints, sizes: Ints) -> bool:
-        rows = low + np.flatnonzero(self.holds[low : low + BLOCK_ROWS])
-        reference = np.searchsorted(starts, rows, "right") - 1
-        starts, stops = starts[reference], (starts + sizes)[reference]
-        slots = self._slots(self._tags[rows], starts)
+    def _insert(self, first_row: int, starts: Ints, sizes: Ints) -> bool:
+        """Adds a batch of rows. False if two different keys have one tag."""
+        rows = first_row + np.flatnonzero(self.holds[first_row : first_row + HELD_BATCH_ROWS])
+        owners = np.searchsorted(starts, rows, "right") - 1
+        stops = starts + sizes
+        slots = self._slots(self._tags[rows], starts[owners])
         while len(rows):
             free = np.flatnonzero(self._table[slots] == NOT_FOUND)[::-1]  # reversed, so that the first row wins
             self._table[slots[free]] = rows[free]
             waiting = np.flatnonzero(self._table[slots] != rows)
-            rows, slots, starts, stops = rows[waiting], slots[waiting], starts[waiting], stops[waiting]
-            held, repeats = self._probe(slots, self._tags[rows], starts, stops)
-            if repeats.any() and not self._same([key[rows[repeats]] for key in self._keys], held[repeats]).all():
+            rows, slots, owners = (values[waiting] for values in (rows, slots, owners))
+            held, is_repeat = self._probe(slots, self._tags[rows], starts[owners], stops[owners])
+            repeats = rows[is_repeat]
+            if len(repeats) and not self._same([key[repeats] for key in self._keys], held[is_repeat]).all():
                 return False
-            self.holds[rows[repeats]] = False
-            new = ~repeats
-            rows, slots, starts, stops = rows[new], self._next(slots[new]), starts[new], stops[new]
+            self.holds[repeats] = False
+            rows, slots, owners = (values[~is_repeat] for values in (rows, self._next(slots), owners))
         return True
 
     def _tagged(self, keys: Keys) -> Hashes:

@@ -1,0 +1,65 @@
+"""Runs tasks on threads, or on the caller's executor. Results come back in the order of the tasks."""
+
+import secrets
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import polars as pl
+
+from modelrank.core.tuning import Tuning
+
+Share = TypeVar("Share")
+Answer = TypeVar("Answer")
+Progress = Callable[[str, int, int], None]
+
+_MOST_THREADS = 16
+_ASSUMED_WORKERS = 16  # an Executor does not say how many it has
+_REFERENCE_ROWS_IN_MEMORY = 64_000_000
+
+
+class _Fresh(Generic[Share, Answer]):
+    """Equal to no earlier call, so that Dask cannot answer with its result for a file that has since been rewritten."""
+
+    def __init__(self, work: Callable[[Share], Answer]) -> None:
+        self._work = work
+        self._nonce = secrets.token_hex(16)
+        self.__name__ = work.__name__
+
+    def __call__(self, task: Share) -> Answer:
+        return self._work(task)
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor | None = None
+    progress: Progress | None = None
+    while_waiting: Callable[[], None] | None = None
+    """Called every second or so. It raises if the executor will never finish."""
+    tuning: Tuning = field(default_factory=Tuning)
+
+    def count(self, reference_rows: int = 1) -> int:
+        """How many tasks run at once. Each holds a reference of its own, so large ones get fewer threads."""
+        if self.executor is not None:
+            return _ASSUMED_WORKERS
+        return min(pl.thread_pool_size(), _MOST_THREADS, max(2, _REFERENCE_ROWS_IN_MEMORY // reference_rows))
+
+    def map(
+        self, step: str, work: Callable[[Share], Answer], tasks: Sequence[Share], reference_rows: int = 1
+    ) -> Iterator[Answer]:
+        with nullcontext(self.executor) if self.executor else ThreadPoolExecutor(self.count(reference_rows)) as pool:
+            pending: deque[Future[Answer]] = deque(pool.submit(_Fresh(work), task) for task in tasks)
+            try:
+                while pending:
+                    if self.progress:
+                        self.progress(step, len(tasks) - len(pending), len(tasks))
+                    while wait([pending[0]], timeout=1).not_done:
+                        if self.while_waiting:
+                            self.while_waiting()
+                    yield pending.popleft().result()
+            finally:
+                for future in pending:
+                    future.cancel()

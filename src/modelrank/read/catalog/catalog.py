@@ -1,0 +1,124 @@
+"""The first step: everything that the input's headers and labels say, before any value is read."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from modelrank.core import limits
+from modelrank.core.errors import ConfigError, InputError
+from modelrank.core.labels import CANDIDATE, model_ids, segment_fields, segment_label, typed_segments
+from modelrank.core.roles import MODEL_ROLES, role_of
+from modelrank.core.settings import Settings
+from modelrank.core.workers import Workers
+from modelrank.read.binding import Binding
+from modelrank.read.catalog.census import Census, numbered, take_census
+from modelrank.read.catalog.layout import Layout
+from modelrank.read.ids.labels import label_spellings, with_spellings
+from modelrank.read.inputs import Input
+from modelrank.read.models import in_segments, read_models
+from modelrank.read.residuals import ResidualPieces, read_residuals
+
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "test": "test",
+    "testing": "test",
+    "validation": "validation",
+    "valid": "validation",
+    "val": "validation",
+}
+
+
+@dataclass(frozen=True)
+class Catalog:
+    groups: pl.DataFrame
+    """`group` (its position), `segment`, the segment fields, `model_id`, `split`, `cell`, `n_rows` and `precision`.
+
+    A *cell* is the groups that must share their rows: those of one segment and split.
+    """
+    layout: Layout
+    stated: pl.DataFrame
+    """What the residual tables and the models table say about each candidate, as text, in any number of rows."""
+    models: pl.DataFrame | None
+    """The models table, with a row for each candidate."""
+    segments: pl.DataFrame
+    """Each `segment`, with its typed fields."""
+
+
+def catalogue(residuals: Input, models: Input | None, settings: Settings, workers: Workers) -> Catalog:
+    by = segment_fields(settings.by)
+    listing = None if models is None else read_models(models, settings)
+    read = read_residuals(residuals, settings, () if listing is None else listing.rows.columns)
+    census = take_census(read.pieces, workers)
+    labels = census.labels.with_columns(_model_ids(census.labels), split=_splits(census.labels, settings))
+    texts = census.label_texts if listing is None else pl.concat([census.label_texts, listing.label_texts])
+    spellings = label_spellings(texts, labels, by)
+    labels = with_spellings(labels, spellings).with_columns(segment_label(by))
+    groups, layout = _grouped(labels, census, read, list(by))
+    _refuse_unclear_cluster(read, groups, layout)
+    stated = labels.select(*CANDIDATE, *(role for role in MODEL_ROLES if role in labels.columns))
+    segments = groups.select("segment", *by).unique("segment")
+    listed = None
+    if listing is not None:
+        listed = in_segments(with_spellings(listing.rows, spellings), segments, settings.by)
+        stated = pl.concat([stated, listed], how="diagonal")
+        segments = pl.concat([segments, listed.select(segments.columns)])
+    return Catalog(groups, layout, stated, listed, typed_segments(segments, read.segment_types))
+
+
+def _model_ids(labels: pl.DataFrame) -> pl.Series:
+    return model_ids(labels.select(field for field in labels.columns if role_of(field) == "model_id"))
+
+
+def _splits(labels: pl.DataFrame, settings: Settings) -> pl.Expr:
+    """`train`, `test`, or null for what is neither."""
+    typed = pl.col("split") if "split" in labels.columns else pl.lit(None, pl.String)
+    word = typed.str.strip_chars().str.to_lowercase()
+    split = word.replace_strict(_SPLITS, default=None, return_dtype=pl.String)
+    if {"test", "validation"} <= set(labels.select(split.unique()).to_series()):
+        raise InputError(
+            "split has both validation and test rows. Choose on the validation rows alone: "
+            "leave the test rows out, so that they can still judge the choice."
+        )
+    split = split.replace("validation", "test")
+    if settings.out_of_sample:
+        return pl.when(split.ne_missing("train")).then(pl.lit("test"))
+    return pl.when("has_split").then(split).otherwise(pl.lit("train"))
+
+
+def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: list[str]) -> tuple[pl.DataFrame, Layout]:
+    group_of_label = numbered(labels["segment", "model_id", "split"])
+    stretches = census.stretches.with_columns(group=group_of_label.gather(census.stretches["label"]))
+    layout = Layout(
+        read.pieces,
+        census.is_interleaved,
+        stretches.sort("group", maintain_order=True).select("piece", "start", "length"),
+        np.bincount(stretches["group"].to_numpy()),
+    )
+    groups = labels.filter(group_of_label.is_first_distinct()).select("segment", *by, "model_id", "split")
+    if groups.height > limits.CANDIDATES.most:
+        limits.CANDIDATES.enforce(groups.n_unique(CANDIDATE))
+    limits.CANDIDATE_ROWS.enforce(int(layout.n_rows.max()))
+    precisions = np.array([_precision(piece.binding) for piece in read.pieces])
+    groups = groups.with_columns(
+        group=np.arange(groups.height),
+        cell=numbered(groups["segment", "split"]),
+        n_rows=layout.n_rows,
+        precision=layout.largest_over_pieces(precisions),
+    )
+    return groups, layout
+
+
+def _precision(binding: Binding) -> float:
+    """How coarse a table's response is, and less so its weights. A rebuilt response is coarser than its parts."""
+    of_response = binding.precision("y") if binding.has("y") else 2 * binding.fit_precision
+    return 4 * of_response + binding.precision("sample_weight")
+
+
+def _refuse_unclear_cluster(read: ResidualPieces, groups: pl.DataFrame, layout: Layout) -> None:
+    if read.unclear_cluster is None:
+        return
+    with_unseen_rows = groups if "leverage" in layout.roles else groups.filter(split="test")
+    if with_unseen_rows["cell"].is_duplicated().any():
+        raise ConfigError(read.unclear_cluster)

@@ -1,0 +1,78 @@
+"""The natural order of ids, which is the same whether they came typed or as text."""
+
+import re
+from string import digits
+
+import polars as pl
+
+from modelrank.read.ids.convert import as_text
+from modelrank.read.ids.dates import MOMENT, date_styles, moments
+
+_PERIOD = r"^(19|20)\d\d($|[-/Q]|(0[1-9]|1[0-2])(\d\d)?$)"
+_SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?-[A-Za-z]{3}-)(\d\d)($| )"
+_WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
+
+
+def numbers_first(ids: pl.DataFrame) -> list[pl.Expr]:
+    """What to sort the ids of examples by. Text ids that are numbers sort as numbers: 6, 11, 96."""
+    keys = []
+    for name, dtype in ids.schema.items():
+        if dtype == pl.String:
+            keys.append(pl.col(name).cast(pl.Float64, strict=False))
+        keys.append(pl.col(name))
+    return keys
+
+
+def sort_keys(ids: pl.Series, owners: pl.Series) -> list[pl.Series]:
+    """Keys that order numbers and dates by value, and s9 before s10. Each owner's ids are ordered on their own."""
+    if ids.dtype != pl.String:
+        return [ids]
+    if (serial_numbers := _serial_numbers(ids)) is not None:
+        return [serial_numbers, ids]
+    has_dates = _with_century(ids).str.contains(MOMENT).any()
+    numbers = ids.cast(pl.Float64, strict=False)
+    if not has_dates and ids.str.len_bytes().n_unique() == 1 and not numbers.count():
+        return [ids]
+    values = _dates_as_iso(ids, owners) if has_dates else ids
+    frame = pl.DataFrame({"id": ids, "value": values, "owner": owners})
+    # Ids of one length, such as hashes, are in order as they are.
+    length = pl.col("id").str.len_bytes()
+    is_uneven = (length.min() != length.max()).over("owner")
+    padded = _with_padded_numbers(pl.when(is_uneven).then("value")).fill_null(pl.col("value"))
+    return [numbers, frame.select(padded).to_series(), ids]
+
+
+def are_times(ids: pl.Series) -> pl.Series:
+    """For each id, whether it reads as a moment, a date or a period such as 2026Q1, however it is stored."""
+    distinct = ids.unique()
+    times = distinct.filter(_with_century(as_text(distinct)).str.contains(f"{MOMENT}|{_PERIOD}"))
+    return ids.is_in(times.implode()).fill_null(False)
+
+
+def _serial_numbers(ids: pl.Series) -> pl.Series | None:
+    """Of ids such as POL-7 and POL-12. They are the commonest, and this gives their order far sooner."""
+    word = "".join(ids.head(1).drop_nulls()).rstrip(digits)
+    if re.fullmatch(_WORD, word) and ids.str.contains(f"^{pl.escape_regex(word)}[0-9]{{1,18}}$").all():
+        return ids.str.strip_prefix(word).cast(pl.Int64)
+    return None
+
+
+def _with_century(text: pl.Series) -> pl.Series:
+    """Any century will do, since these dates are only put in order."""
+    return text.str.replace(_SHORT_YEAR, "${1}20${2}${3}")
+
+
+def _dates_as_iso(ids: pl.Series, owners: pl.Series) -> pl.Series:
+    text = _with_century(ids)
+    frame = pl.DataFrame(
+        {"owner": owners, "style": date_styles(text), "by_day": moments(text, True), "by_month": moments(text, False)}
+    )
+    is_month_first = (pl.col("style") == "month_first").sum() > (pl.col("style") == "day_first").sum()
+    moment = pl.when(is_month_first.over("owner")).then("by_month").otherwise("by_day")
+    return frame.select(moment).to_series().fill_null(ids)
+
+
+def _with_padded_numbers(text: pl.Expr) -> pl.Expr:
+    """Each whole number in the text gets 20 digits. The digits of a fraction are in order as they are."""
+    overlong = text.str.replace_all(r"(^|[^.\d])(\d+)", "${1}" + "0" * 19 + "${2}")
+    return overlong.str.replace_all(r"0*(\d{20})", "${1}")

@@ -1,0 +1,136 @@
+"""Makes the passes over the rows: one as a rule, and more where candidates disagree or look wrong."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from modelrank.core.labels import CANDIDATE
+from modelrank.core.row_rules import DESCRIPTIONS, ROW_RULES
+from modelrank.core.workers import Workers
+from modelrank.read.catalog.catalog import Catalog
+from modelrank.read.catalog.layout import Layout
+from modelrank.read.catalog.respelling import with_ids_as_values
+from modelrank.scan.match.digests import digests
+from modelrank.scan.match.vote import elect, guess_stands, likely_references
+from modelrank.scan.plan.tasks import Pass
+from modelrank.scan.reduce.second_look import second_look
+from modelrank.scan.reduce.tally import explain, tally
+from modelrank.stats.families import FAMILIES, read_family, read_loss
+from modelrank.stats.losses import SQUARED
+from modelrank.stats.rounding import OF_ROUNDING, may_be_rounded
+from modelrank.stats.scales import OF_SCALE, may_be_on_a_link_scale
+
+_TALLY = Pass("Checking rows", tally)
+_DIGESTS = Pass("Comparing candidates", digests)
+_EXPLAIN = Pass("Finding faulty rows", explain, bytes_per_row=32)
+_SECOND_LOOK = Pass("Checking fits", second_look)
+
+_AGREES = pl.col("is_complete") & (pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0)
+_HAS_A_VOTE = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.costs_the_vote) == 0
+_IS_OFFENDER = ~_AGREES | pl.any_horizontal(rule.is_violated for rule in ROW_RULES)
+# How coarse the shared values are. A y rebuilt from a diverged fit has lost digits besides.
+_BLUR = pl.col("precision") * pl.max_horizontal("rebuilt_from", "size_of_y").clip(1e-100)
+_N_STRANGE_ROWS = pl.sum_horizontal("extra", "other_cluster").sum()
+
+
+@dataclass(frozen=True)
+class Evidence:
+    tallies: pl.DataFrame
+    """A row for each fully labelled group: its reference, its sums, and its counts of faulty rows."""
+    examples: pl.DataFrame
+    """For each `group` that has faulty rows, the ids of the first few."""
+    layout: Layout
+    """As the rows were read, which may be with their ids respelled."""
+
+
+def gather(catalog: Catalog, declared: pl.DataFrame, in_sample: bool, workers: Workers) -> Evidence:
+    """`declared` has the settled facts of each candidate, and the `loss` on which it is scored."""
+    groups = _with_traits(catalog.groups.drop_nulls(), declared)
+    guesses = groups.join(likely_references(groups), on="cell")
+    layout, tallies = _in_the_best_spelling(guesses, catalog.layout, workers)
+    tallies = _against_elected_references(tallies, groups, layout, workers)
+    examples = _explained(tallies.filter(_IS_OFFENDER), layout, workers)
+    tallies = tallies.update(examples.select("group", "missing", "repeated"), on="group")
+    tallies = _with_second_look(tallies, in_sample, layout, workers)
+    return Evidence(tallies.sort("group"), examples.select("group", *DESCRIPTIONS), layout)
+
+
+def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
+    """What the tasks, and the choice of suspects, need to know of each group."""
+    facts = declared.select(
+        *CANDIDATE,
+        "loss",
+        "has_intercept",
+        family=pl.col("family").fill_null("gaussian"),
+        declares_nothing=pl.col("family").is_null() & pl.col("declared_log_lik").is_null(),
+    )
+    kinds = []
+    for name, loss in facts.select("family", "loss").unique().iter_rows():
+        family = read_family(name)
+        kinds.append(
+            {
+                "family": name,
+                "loss": loss,
+                "family_number": list(FAMILIES).index(family.name),
+                "parameter": family.parameter or 0.0,
+                "has_own_loss": family.loss not in (read_loss(loss), SQUARED),
+            }
+        )
+    facts = facts.join(pl.DataFrame(kinds), on=["family", "loss"]).drop("family")
+    is_test = pl.col("split") == "test"
+    return groups.join(facts, on=CANDIDATE).with_columns(is_test=is_test, has_test_rows=is_test.any().over("segment"))
+
+
+def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
+    tallies = groups.join(_TALLY.over(groups, layout, workers), on="group")
+    return tallies.with_columns(agrees=_AGREES, blur=_BLUR)
+
+
+def _in_the_best_spelling(guesses: pl.DataFrame, layout: Layout, workers: Workers) -> tuple[Layout, pl.DataFrame]:
+    """Ids are compared as typed. Where that leaves rows unmatched, they are tried as the values that they spell."""
+    as_typed = _tallied(guesses, layout, workers)
+    respelled = with_ids_as_values(layout, workers) if as_typed.select(_N_STRANGE_ROWS).item() else None
+    if respelled is None:
+        return layout, as_typed
+    as_values = _tallied(guesses, respelled, workers)
+    # Ids such as 1.1 and 1.10 are better left as typed, which shows in the count.
+    n_faults = _N_STRANGE_ROWS + (~pl.col("is_complete")).sum()
+    if as_values.select(n_faults).item() < as_typed.select(n_faults).item():
+        return respelled, as_values
+    return layout, as_typed
+
+
+def _against_elected_references(
+    tallies: pl.DataFrame, groups: pl.DataFrame, layout: Layout, workers: Workers
+) -> pl.DataFrame:
+    """Where nobody has a vote the guess stays, and every group is blamed for a fault of its own."""
+    voters = tallies.filter(~guess_stands(), _HAS_A_VOTE).select(*groups.columns, "blur")
+    if voters.is_empty():
+        return tallies
+    voters = voters.join(_DIGESTS.over(voters.with_columns(reference="group"), layout, workers), on="group")
+    elected = elect(voters, lambda pairs: _tallied(pairs, layout, workers).select("group", "agrees"))
+    changed = elected.join(tallies, on=["cell", "reference"], how="anti")
+    if changed.is_empty():
+        return tallies
+    again = _tallied(groups.join(changed, on="cell"), layout, workers)
+    return pl.concat([tallies.join(changed, on="cell", how="anti"), again])
+
+
+def _explained(offenders: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
+    nothing = pl.DataFrame(schema={**dict.fromkeys(("group", "missing", "repeated"), pl.Int64), **DESCRIPTIONS})
+    if offenders.is_empty():
+        return nothing
+    return pl.concat([nothing, _EXPLAIN.over(offenders, layout, workers)], how="diagonal")
+
+
+def _with_second_look(tallies: pl.DataFrame, in_sample: bool, layout: Layout, workers: Workers) -> pl.DataFrame:
+    """The sums that settle a suspicion are null for the other groups."""
+    tallies = tallies.with_columns(
+        is_sound=~_IS_OFFENDER.any().over(CANDIDATE),
+        has_link_scale_peer=(pl.col("fitted_out_of_range") > 0).any().over("segment"),
+    )
+    tallies = tallies.with_columns(check_rounding=may_be_rounded() & in_sample, check_scale=may_be_on_a_link_scale())
+    suspects = tallies.filter(pl.col("check_rounding") | pl.col("check_scale"))
+    if suspects.is_empty():
+        return tallies.with_columns(pl.lit(None, pl.Float64).alias(name) for name in (*OF_ROUNDING, *OF_SCALE))
+    return tallies.join(_SECOND_LOOK.over(suspects, layout, workers), on="group", how="left")

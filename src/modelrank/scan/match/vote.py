@@ -1,0 +1,90 @@
+"""Finds each cell's reference by one vote.
+
+A group has a vote if its ids are unique and its ids, y, weights and clusters are valid. A *class* is the voters
+that agree with one *proposer* on all of those. The largest class wins; a draw goes to more rows, and then to the first
+model_id. Proposers are taken sharpest first, so the voter with the most digits lends them to the class.
+
+Comparing rows is slow, so the voters are first sorted into *camps* by their digests. A class never spans two camps.
+"""
+
+from collections.abc import Callable
+
+import polars as pl
+
+from modelrank.core.roles import SHARED_VALUES
+
+# Groups that differ in their last digits alone share a camp. Past this many classes of those, the best so far wins.
+_MOST_ROUNDS = 16
+_MARKEDLY = 16
+_BLUR = pl.col("blur")
+"""How coarse a group's shared values are."""
+_AGREES = pl.col("agrees")
+_IS_PROPOSER = pl.col("group") == pl.col("reference")
+_BEST_FIRST = (-pl.col("votes"), -pl.col("n_rows"), pl.col("model_id"))
+_STANDING = {"votes": pl.len().cast(pl.Int64), "n_rows": pl.first("n_rows"), "model_id": pl.min("model_id")}
+
+
+def _of_proposer(value: pl.Expr) -> pl.Expr:
+    return value.filter(_IS_PROPOSER).first().over("reference")
+
+
+# A blunter voter may agree with another proposer too, so only these are sure to belong to no other class.
+_IS_FIRM = _AGREES & (_MARKEDLY * _of_proposer(_BLUR) >= _BLUR)
+
+
+def likely_references(groups: pl.DataFrame) -> pl.DataFrame:
+    """A guess from the census alone. It nearly always stands, and then the rows are read just once."""
+    n_alike = pl.len().over("cell", "n_rows").cast(pl.Int64)
+    ordered = groups.sort(-n_alike, -pl.col("n_rows"), "precision", "model_id")
+    return ordered.unique("cell", keep="first").select("cell", reference="group")
+
+
+def guess_stands() -> pl.Expr:
+    """On groups compared with the guess: whether it proposes a class that no other can equal."""
+    has_sharper = (_AGREES & (_MARKEDLY * _BLUR < _of_proposer(_BLUR))).any().over("reference")
+    return (
+        _of_proposer(_AGREES) & ~has_sharper & (_IS_FIRM.sum().over("reference") > (~_AGREES).sum().over("reference"))
+    )
+
+
+def elect(voters: pl.DataFrame, agreement: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
+    """The `reference` of each `cell` that has a voter.
+
+    `voters` are the groups with valid values, with their digests. `agreement` reads the rows of each `group`
+    and says whether it `agrees` with its `reference`. One that repeats an id does not even agree with itself.
+    """
+    pool = _in_camps(voters).with_columns(is_classed=False)
+    classes = pool.clear().group_by("cell").agg(**_STANDING, reference=pl.first("group"))
+    for turn in range(_MOST_ROUNDS):
+        hopeful = _hopeful_camps(pool, classes, most=4**turn)
+        if hopeful.is_empty():
+            break
+        n_copies = pl.len().over("camp", "value_hash").cast(pl.Int64)
+        unclassed = pool.filter(~pl.col("is_classed")).sort("blur", -n_copies, "model_id")
+        proposers = unclassed.unique("camp", keep="first").join(hopeful, on="camp").select("camp", reference="group")
+        pairs = pool.join(proposers, on="camp")
+        compared = pairs.join(agreement(pairs), on="group").filter(_of_proposer(_AGREES))
+        found = compared.filter(_AGREES).group_by("cell", "reference").agg(**_STANDING)
+        classes = pl.concat([classes, found.sort("reference").select(classes.columns)])
+        still_open = compared.filter(~_IS_FIRM).with_columns(is_classed=pl.col("is_classed") | _AGREES)
+        pool = pl.concat([pool.join(proposers, on="camp", how="anti"), still_open.select(pool.columns)])
+    return classes.sort(*_BEST_FIRST, maintain_order=True).unique("cell", keep="first").select("cell", "reference")
+
+
+def _in_camps(voters: pl.DataFrame) -> pl.DataFrame:
+    """Numbers the camps. Groups of different camps certainly differ, so comparing stays linear."""
+    voters = voters.with_columns(camp=pl.struct("cell", "n_rows", "id_hash").rank("dense"))
+    for role in (role for role in SHARED_VALUES if f"{role}_sum" in voters.columns):
+        low = pl.col(f"{role}_sum") - pl.col(f"{role}_margin")
+        high = pl.col(f"{role}_sum") + pl.col(f"{role}_margin")
+        starts_camp = (low > high.cum_max().shift().over("camp")).fill_null(True)
+        voters = voters.sort("camp", low).with_columns(camp=starts_camp.cum_sum())
+    return voters
+
+
+def _hopeful_camps(pool: pl.DataFrame, classes: pl.DataFrame, most: int) -> pl.DataFrame:
+    """Each cell's best few camps that would beat its best class so far, were they one class."""
+    camps = pool.filter(~pl.col("is_classed").all().over("camp")).group_by("cell", "camp").agg(**_STANDING)
+    ordered = pl.concat([classes, camps.sort("camp")], how="diagonal").sort(*_BEST_FIRST, maintain_order=True)
+    is_ahead = pl.col("camp").is_null().cum_sum().over("cell") == 0
+    return ordered.filter(is_ahead & (pl.int_range(pl.len()).over("cell") < most)).select("camp")

@@ -1,0 +1,121 @@
+"""Decides which groups go into one task, so that the workers are busy, few pieces are read twice, and memory lasts.
+
+The groups are put in an order, and a *cut* is the place in that order at which a task starts.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from modelrank.core.positions import Ints
+from modelrank.core.workers import Workers
+from modelrank.read.catalog.layout import Layout
+
+_REFERENCE_ROW_BYTES = 40
+
+
+def shares(
+    layout: Layout, groups: Ints, references: Ints, workers: Workers, bytes_per_row: int, keeps_cells_whole: bool
+) -> list[Ints]:
+    """For each task, its positions in `groups`, which are sorted. `references` has the reference of each."""
+    planner = _Planner(layout, groups, references, workers, bytes_per_row)
+    by_cell = np.argsort(references, kind="stable")
+    cuts = planner.cuts(by_cell, planner.largest_reference)
+    if keeps_cells_whole:
+        in_order = references[by_cell]
+        cuts = np.setdiff1d(np.searchsorted(in_order, in_order[cuts]), [0])
+    plan = np.split(by_cell, cuts)
+    if keeps_cells_whole or (references[1:] >= references[:-1]).all():
+        return plan
+    # Cell by cell, a task needs few references. But where each file holds all segments, it would read every file.
+    as_stored = np.arange(len(groups))
+    all_references = int(layout.n_rows[np.unique(references)].sum())
+    other_plan = np.split(as_stored, planner.cuts(as_stored, all_references))
+    return min(plan, other_plan, key=planner.cost)
+
+
+@dataclass(frozen=True)
+class _Planner:
+    layout: Layout
+    groups: Ints
+    references: Ints
+    workers: Workers
+    bytes_per_row: int
+
+    @property
+    def largest_reference(self) -> int:
+        return int(self.layout.n_rows[self.references].max())
+
+    def cuts(self, order: Ints, reference_rows: int) -> Ints:
+        """`reference_rows` is how many of those a task would have to read in this order."""
+        tuning = self.workers.tuning
+        task_rows = max(tuning.usual_task, tuning.rows_per_reference_row * reference_rows)
+        for_balance = self._even_cuts(self.groups[order], task_rows)
+        most_bytes = max(
+            tuning.task_bytes, self.largest_reference * (tuning.rows_per_reference_row + _REFERENCE_ROW_BYTES)
+        )
+        return _with_bounded_loads(for_balance, self._bytes_held(order), most_bytes)
+
+    def cost(self, plan: list[Ints]) -> int:
+        """All rows that a plan decodes, and its longest task once more, since the others wait for that."""
+        decoded = 0
+        for share in plan:
+            decoded += self._rows_decoded(self.groups[share])
+            decoded += self._rows_decoded(np.unique(self.references[share]))
+        longest = max(int(self.layout.n_rows[self.groups[share]].sum()) for share in plan)
+        return decoded + longest
+
+    def _rows_decoded(self, groups: Ints) -> int:
+        pieces = self.layout.stretches_of(groups)["piece"].unique().to_numpy()
+        return int(self.layout.piece_rows[pieces].sum())
+
+    def _bytes_held(self, order: Ints) -> Ints:
+        """For each group. A reference counts with the first group that needs it."""
+        references = self.references[order]
+        is_first = pl.Series(references).is_first_distinct().to_numpy()
+        reference_rows: Ints = np.where(is_first, self.layout.n_rows[references], 0)
+        own_bytes: Ints = self.bytes_per_row * self.layout.n_rows[self.groups[order]]
+        return own_bytes + _REFERENCE_ROW_BYTES * reference_rows
+
+    def _even_cuts(self, groups: Ints, task_rows: int) -> Ints:
+        """As many tasks for each worker, of about `task_rows` rows, cut where few pieces are needed on both sides."""
+        rows_before = _totals_before(self.layout.n_rows[groups])
+        n_rows = int(rows_before[-1])
+        n_workers = self.workers.count(self.largest_reference)
+        n_rounds = math.ceil(n_rows / (task_rows * n_workers))
+        n_tasks = min(n_rounds * n_workers, n_rows // self.workers.tuning.smallest_task)
+        if n_tasks < 2:
+            return np.array([], dtype=np.int64)
+        size = n_rows / n_tasks
+        cheap_cuts = np.flatnonzero(self._rows_read_twice(groups) <= size / 4)
+        next_cheap = np.searchsorted(rows_before[cheap_cuts], size * np.arange(1, n_tasks))
+        return cheap_cuts.take(next_cheap, mode="clip")
+
+    def _rows_read_twice(self, groups: Ints) -> Ints:
+        """For each possible cut, the rows of the pieces that have groups on both sides of it."""
+        place = np.repeat(np.arange(len(groups), dtype=np.int32), self.layout.n_stretches[groups])
+        stretches = self.layout.stretches_of(groups).select("piece", place=pl.Series(place))
+        pieces = stretches.group_by("piece").agg(first=pl.min("place"), last=pl.max("place"))
+        rows = self.layout.piece_rows[pieces["piece"].to_numpy()]
+        steps = np.zeros(len(groups) + 1, dtype=np.int64)
+        np.add.at(steps, pieces["first"].to_numpy() + 1, rows)
+        np.subtract.at(steps, pieces["last"].to_numpy() + 1, rows)
+        return np.cumsum(steps)
+
+
+def _totals_before(values: Ints) -> Ints:
+    """The total before each possible cut. [3, 2, 4] gives [0, 3, 5, 9]."""
+    return np.append(0, np.cumsum(values))
+
+
+def _with_bounded_loads(cuts: Ints, loads: Ints, most: int) -> Ints:
+    """Adds a cut wherever a task's load reaches `most`. Loads [4, 4, 4, 4] with a `most` of 8 are cut at 2."""
+    before = _totals_before(loads)
+    ends = [0, len(loads)]
+    found = [cuts]
+    for first, stop in pairwise(np.union1d(cuts, ends)):
+        found.append(np.searchsorted(before, np.arange(before[first] + most, before[stop], most)))
+    return np.setdiff1d(np.concatenate(found), ends)

@@ -1,0 +1,113 @@
+"""Runs a pass as tasks. A task holds whole groups, so it returns final sums and nothing is merged.
+
+A group's sums depend only on the pieces that its rows lie in, and never on which groups share its task. That is why
+results repeat bit for bit for any number of workers.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from modelrank.core.positions import Ints, starts_of, starts_of_equals
+from modelrank.core.tuning import Tuning
+from modelrank.core.workers import Workers
+from modelrank.read.binding import BoundPiece
+from modelrank.read.catalog.layout import Layout
+from modelrank.scan.plan.shares import shares
+from modelrank.stats.families import read_loss
+from modelrank.stats.losses import Loss
+
+_TRAITS = ("is_test", "has_test_rows", "family_number", "parameter", "has_own_loss", "check_rounding", "check_scale")
+
+
+@dataclass(frozen=True, slots=True)
+class PieceToRead:
+    """A piece, and those of its stretches that a task needs."""
+
+    piece: BoundPiece
+    is_interleaved: bool
+    starts: Ints
+    lengths: Ints
+    members: Ints
+    """Whose rows each stretch holds."""
+    offsets: Ints
+    """How many of that group's rows come before the stretch."""
+
+
+@dataclass(frozen=True)
+class GroupsToRead:
+    """Some groups, and where their rows lie. A *member* is a position among these groups."""
+
+    groups: Ints
+    sizes: Ints
+    pieces: list[PieceToRead]
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+
+@dataclass(frozen=True)
+class Task:
+    members: GroupsToRead
+    references: GroupsToRead
+    reference_of: Ints
+    """For each member, the position of its reference among `references`."""
+    traits: Mapping[str, np.ndarray]
+    """What the work needs to know of each member."""
+    roles: frozenset[str]
+    loss: Loss
+    tuning: Tuning
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One reading of some groups' rows."""
+
+    title: str
+    work: Callable[[Task], pl.DataFrame]
+    bytes_per_row: int = 1
+    """What the work keeps in memory for each row of its members."""
+    keeps_cells_whole: bool = False
+
+    def over(self, groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
+        """`groups` has each `group`, the group that is its `reference`, its `loss`, and its traits."""
+        tasks = []
+        for (loss,), alike in groups.sort("group").group_by("loss", maintain_order=True):
+            pairs = alike["group"].to_numpy(), alike["reference"].to_numpy()
+            for share in shares(layout, *pairs, workers, self.bytes_per_row, self.keeps_cells_whole):
+                tasks.append(_task(layout, alike, share, read_loss(loss), workers.tuning))
+        largest_reference = int(layout.n_rows[groups["reference"].to_numpy()].max())
+        return pl.concat(workers.map(self.title, self.work, tasks, largest_reference), how="diagonal")
+
+
+def _task(layout: Layout, groups: pl.DataFrame, share: Ints, loss: Loss, tuning: Tuning) -> Task:
+    references, reference_of = np.unique(groups["reference"].to_numpy()[share], return_inverse=True)
+    return Task(
+        members=_to_read(layout, groups["group"].to_numpy()[share]),
+        references=_to_read(layout, references),
+        reference_of=reference_of,
+        traits={name: groups[name][share].to_numpy() for name in _TRAITS if name in groups.columns},
+        roles=layout.roles,
+        loss=loss,
+        tuning=tuning,
+    )
+
+
+def _to_read(layout: Layout, groups: Ints) -> GroupsToRead:
+    """The layout lists stretches group by group, and a task reads them piece by piece."""
+    stretches = layout.stretches_of(groups).cast(pl.Int64)
+    pieces, starts, lengths = (column.to_numpy() for column in stretches["piece", "start", "length"])
+    sizes = layout.n_rows[groups]
+    members = np.repeat(np.arange(len(groups)), layout.n_stretches[groups])
+    offsets = starts_of(lengths) - starts_of(sizes)[members]
+    as_stored = np.lexsort((starts, pieces))
+    to_read = []
+    for own in np.split(as_stored, starts_of_equals(pieces[as_stored])[1:]):
+        number = pieces[own[0]]
+        piece = layout.pieces[number]
+        to_read.append(
+            PieceToRead(piece, layout.is_interleaved[number], starts[own], lengths[own], members[own], offsets[own])
+        )
+    return GroupsToRead(groups, sizes, to_read)

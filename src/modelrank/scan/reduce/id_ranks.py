@@ -1,0 +1,82 @@
+"""Puts the distinct values of an id column in their natural order, for each reference by itself."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from modelrank.core.positions import Ints, Mask, Scalar
+from modelrank.read.ids.order import sort_keys
+from modelrank.scan.match.reference import References
+
+
+@dataclass(frozen=True)
+class IdRanks:
+    """The values are numbered through all references: ids [b, a, b] and [c, a] get the ranks [1, 0, 1] and [3, 2]."""
+
+    n_distinct: Ints
+    """For each reference. Rows of weight 0 add no value."""
+    ranks: NDArray[np.uint32] | None
+    """Of each row that has weight. None where that is the row's own position."""
+    has_weight: Mask | None = None
+
+    def on_rows(self, of_values: NDArray[Scalar]) -> NDArray[Scalar]:
+        """Gives each row what its value has, and a row of weight 0 a zero."""
+        weighted = of_values if self.ranks is None else of_values.take(self.ranks)
+        if self.has_weight is None:
+            return weighted
+        found = np.zeros(len(self.has_weight), dtype=of_values.dtype)
+        found[self.has_weight] = weighted
+        return found
+
+
+def id_ranks(ids: pl.Series, references: References) -> IdRanks:
+    if ids.dtype == pl.Binary:
+        with suppress(pl.exceptions.PolarsError):  # bytes that are no text, such as UUIDs, keep their own order
+            ids = ids.cast(pl.String)
+    sizes = references.sizes
+    has_weight = references.has_weight
+    is_distinct = references.keys.is_whole_key(ids)
+    if is_distinct and len(sizes) == 1 and has_weight is None and ids.dtype != pl.String and ids.is_sorted():
+        return IdRanks(sizes, None)
+    rows = pl.DataFrame({"owner": np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes), "id": ids})
+    if has_weight is not None:
+        rows = rows.filter(has_weight)
+    ranks = _ranks_of_repeated_text(rows) if ids.dtype == pl.String and not is_distinct else _ranks(rows)
+    owner_of_rank = np.zeros(int(ranks.max()) + 1 if len(ranks) else 0, dtype=np.uint32)
+    owner_of_rank[ranks] = rows["owner"].to_numpy()
+    return IdRanks(np.bincount(owner_of_rank, minlength=len(sizes)), ranks, has_weight)
+
+
+def _ranks_of_repeated_text(rows: pl.DataFrame) -> NDArray[np.uint32]:
+    """Text is slow to order, so each value is looked at once."""
+    values = rows.unique()
+    values = values.with_columns(rank=_ranks(values))
+    return rows.join(values, ["owner", "id"], "left", nulls_equal=True, maintain_order="left")["rank"].to_numpy()
+
+
+def _ranks(rows: pl.DataFrame) -> NDArray[np.uint32]:
+    if not _is_in_order(rows):
+        keys = [rows["owner"], *sort_keys(rows["id"], rows["owner"])]
+        frame = pl.DataFrame({str(place): key for place, key in enumerate(keys)})
+        order = frame.select(pl.arg_sort_by(frame.columns, nulls_last=True)).to_series()
+        ranks = np.empty(rows.height, dtype=np.uint32)
+        ranks[order.to_numpy()] = _ranks_of_sorted(rows[order])
+        return ranks
+    return _ranks_of_sorted(rows)
+
+
+def _is_in_order(rows: pl.DataFrame) -> bool:
+    if rows["id"].dtype == pl.String:
+        return False
+    is_another_owner = rows["owner"][1:] != rows["owner"][:-1]
+    return (is_another_owner | (rows["id"][1:] >= rows["id"][:-1])).all(ignore_nulls=False) is True
+
+
+def _ranks_of_sorted(rows: pl.DataFrame) -> NDArray[np.uint32]:
+    is_new = rows["id"][1:].ne_missing(rows["id"][:-1]) | (rows["owner"][1:] != rows["owner"][:-1])
+    ranks = np.zeros(rows.height, dtype=np.uint32)
+    np.cumsum(is_new.to_numpy(), out=ranks[1:])
+    return ranks

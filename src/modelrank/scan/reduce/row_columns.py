@@ -1,0 +1,133 @@
+"""Adds to matched rows all that the rules and the sums read. docs/architecture.md lists the columns."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from modelrank.core.positions import Floats
+from modelrank.scan.match.matched import Matched
+from modelrank.scan.plan.batches import Batch
+from modelrank.scan.plan.tasks import Task
+from modelrank.stats.families import FAMILY_KINDS, FamilyKind
+from modelrank.stats.losses import LOSSES, SQUARED, Loss, Row
+
+_UNIT_LEVERAGE = 1e-10
+_OWN_ROW = Row(pl.col("y"), pl.col("fitted"), pl.col("error"), pl.col("parameter"))
+
+
+@dataclass(frozen=True)
+class RowQuery:
+    """A batch's rows, with columns that are computed only once something is asked of them."""
+
+    rows: pl.LazyFrame
+    columns: frozenset[str]
+
+    def with_columns(self, **columns: pl.Expr | pl.Series | float) -> Self:
+        return type(self)(self.rows.with_columns(**columns), self.columns.union(columns))
+
+    def select(self, **terms: pl.Expr) -> pl.DataFrame:
+        return self.rows.select(**terms).collect(engine="in-memory")
+
+
+def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> RowQuery:
+    batch = matched.batch
+    rows = RowQuery(matched.frame.lazy(), frozenset(matched.frame.columns))
+    columns: dict[str, pl.Expr | float] = {
+        "centre": _of_members(response["centre"], batch),
+        **errors_from(rows.columns),
+    }
+    if "fitted" in rows.columns:
+        columns["given_fitted"] = pl.col("fitted")
+    if "given_y" in rows.columns:
+        columns["size_of_y"] = _of_members(response["size_of_y"], batch)
+        columns["precision"] = batch.binding.fit_precision
+    if "leverage" in rows.columns:
+        needs_leverage = _of_members(~task.traits["is_test"], batch)
+        if "sample_weight" in rows.columns:
+            needs_leverage &= pl.col("sample_weight") > 0
+        columns["needs_leverage"] = needs_leverage
+        columns["most_leverage"] = 1 - max(_UNIT_LEVERAGE, 2 * batch.binding.precision("leverage"))
+    return _with_losses(rows.with_columns(**columns), batch, task)
+
+
+def errors_from(columns: Collection[str]) -> dict[str, pl.Expr]:
+    """`error`, and `fitted` where it is not stored. Without a stored y, the residual has the more digits."""
+    y = pl.col("y")
+    fitted = pl.col("fitted")
+    residual = pl.col("residual")
+    if "residual" not in columns:
+        return {"error": y - fitted}
+    if "fitted" not in columns:
+        return {"error": residual, "fitted": y - residual}
+    if "given_y" not in columns:
+        return {"error": residual}
+    return {
+        "error": pl.when(pl.col("given_y").is_not_null()).then(y - fitted).fill_null(residual),
+        "fitted": fitted.fill_null(y - residual),
+    }
+
+
+def with_equal_sums(sums: Mapping[str, Floats], task: Task) -> dict[str, Floats]:
+    """Fills in the sums that had no column of their own, because they equal another."""
+    found = dict(sums)
+    if task.loss == SQUARED:
+        found |= {"sum_loss": sums["sum_e2"], "sum_pearson": sums["sum_e2"], "sum_loo_loss": sums["sum_loo_e2"]}
+    is_least_squares = np.array([kind.loss == "squared" for kind in FAMILY_KINDS])[task.traits["family_number"]]
+    for name in ("loss", "pearson"):
+        of_others = np.where(task.traits["has_own_loss"], found[f"sum_own_{name}"], found[f"sum_{name}"])
+        found[f"sum_own_{name}"] = np.where(is_least_squares, sums["sum_e2"], of_others)
+    return found
+
+
+def _of_members(values: np.ndarray, batch: Batch) -> pl.Expr:
+    """Not for a divisor: Polars divides by a literal in another way than by a column."""
+    own = values[batch.members]
+    return pl.lit(own[0].item() if (own == own[0]).all() else batch.column_of(values))
+
+
+def _with_losses(rows: RowQuery, batch: Batch, task: Task) -> RowQuery:
+    """Squared error needs no column, and a family needs none where its deviance is the segment's loss."""
+    has_own_loss = bool(task.traits["has_own_loss"][batch.members].any())
+    if task.loss == SQUARED and not has_own_loss:
+        return rows
+    families = tuple(np.unique(task.traits["family_number"][batch.members]).tolist())
+    if has_own_loss or len(families) > 1:
+        rows = rows.with_columns(
+            **{name: batch.column_of(task.traits[name]) for name in ("family_number", "parameter")}
+        )
+    return rows.with_columns(**_loss_columns(task.loss, families, has_own_loss, "sample_weight" in rows.columns))
+
+
+@lru_cache(maxsize=256)
+def _loss_columns(loss: Loss, families: tuple[int, ...], has_own_loss: bool, has_weights: bool) -> dict[str, pl.Expr]:
+    row = loss.row()
+    own_row = _OWN_ROW if has_own_loss else row
+    columns = {
+        "y_is_allowed": _by_family(families, lambda kind: LOSSES[kind.loss].allows_y(own_row)),
+        "fitted_is_allowed": _by_family(families, lambda kind: LOSSES[kind.loss].allows_fitted(own_row)),
+    }
+    if loss != SQUARED:
+        columns["y_is_allowed"] &= loss.kind.allows_y(row)
+        columns["loss"] = pl.when(loss.kind.allows_fitted(row)).then(loss.kind.of_row(row)).fill_null(np.nan)
+    if loss != SQUARED and loss.kind.pearson:
+        columns["pearson"] = loss.kind.pearson(row)
+    if has_own_loss:
+        columns["own_loss"] = _by_family(families, lambda kind: LOSSES[kind.loss].of_row(own_row))
+        columns["own_pearson"] = _by_family(families, lambda kind: kind.pearson(own_row))
+    if any(FAMILY_KINDS[number].kurtosis for number in families):
+        kurtosis = _by_family(families, lambda kind: kind.kurtosis(row.fitted) if kind.kurtosis else pl.lit(None))
+        if has_weights:
+            kurtosis /= pl.col("sample_weight")
+        columns["kurtosis"] = pl.when(row.error != 0).then(kurtosis)  # a certain row does not vary
+    return columns
+
+
+def _by_family(families: tuple[int, ...], value: Callable[[FamilyKind], pl.Expr]) -> pl.Expr:
+    """On each row, the value for its own candidate's family."""
+    if len(families) == 1:
+        return value(FAMILY_KINDS[families[0]])
+    return pl.coalesce(pl.when(family_number=number).then(value(FAMILY_KINDS[number])) for number in families)

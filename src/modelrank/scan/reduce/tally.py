@@ -1,0 +1,59 @@
+"""The work of the main pass: each member's rows are matched to its reference, checked, and summed."""
+
+import numpy as np
+import polars as pl
+
+from modelrank.core.row_rules import EXAMPLES
+from modelrank.read.formats.table import Handles
+from modelrank.scan.match.coverage import Coverage, Gaps
+from modelrank.scan.match.matched import matched_batches
+from modelrank.scan.match.reference import References
+from modelrank.scan.plan.tasks import Task
+from modelrank.scan.reduce.blocks import BlockSums
+from modelrank.scan.reduce.faults import FaultCounter
+from modelrank.scan.reduce.response import likelihood_constants, response_totals
+from modelrank.scan.reduce.row_columns import row_query, with_equal_sums
+from modelrank.scan.reduce.totals import Totals
+from modelrank.stats.sums import OF_CANDIDATE
+
+
+def tally(task: Task) -> pl.DataFrame:
+    """A row for each member: its sums, its counts of faulty rows, and whether it has just the reference's rows."""
+    faults = FaultCounter(len(task.members), keeps_examples=False)
+    totals = Totals(OF_CANDIDATE, len(task.members))
+    with Handles() as handles, np.errstate(all="ignore"):  # faulty values are counted, so NumPy need not warn
+        references = References(task, handles)
+        response = response_totals(task, references)
+        coverage = Coverage(task, references)
+        blocks = BlockSums(task, references)
+        for matched in matched_batches(task, references, handles):
+            batch = matched.batch
+            query = row_query(matched, task, response)
+            # One query serves all three, since handing work to Polars' threads costs as much as a sum.
+            wanted = faults.terms(query.columns) | totals.terms(query.columns) | blocks.terms(query.columns, batch)
+            terms = query.select(**wanted)
+            faults.add_terms(terms, query.rows, batch)
+            totals.add_terms(terms, batch.members, batch.lengths)
+            blocks.add_terms(terms, matched)
+            coverage.mark(matched)
+        sums = response | likelihood_constants(task, references) | with_equal_sums(totals.values, task)
+    found = {"group": task.members.groups, "is_complete": coverage.is_complete(), "blocks": blocks.sums()}
+    return pl.DataFrame({**found, **sums, **faults.counts})
+
+
+def explain(task: Task) -> pl.DataFrame:
+    """The same reading once more, for offenders: how many rows each lacks or repeats, and examples of each fault."""
+    faults = FaultCounter(len(task.members), keeps_examples=True)
+    with Handles() as handles, np.errstate(all="ignore"):
+        references = References(task, handles)
+        response = response_totals(task, references)
+        gaps = Gaps(task, references)
+        for matched in matched_batches(task, references, handles, with_ids=True):
+            query = row_query(matched, task, response)
+            faults.add_terms(query.select(**faults.terms(query.columns)), query.rows, matched.batch)
+            gaps.mark(matched)
+    counts = {}
+    for fault, rows in gaps.found(EXAMPLES).items():
+        counts[fault] = rows.counts
+        faults.add_examples(fault, rows.members, rows.keys)
+    return pl.DataFrame({"group": task.members.groups, **counts, **faults.examples().to_dict()})

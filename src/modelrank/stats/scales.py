@@ -1,0 +1,91 @@
+"""Tells predictions on a link scale from poor ones: they are worse than the mean, and undoing the link repairs them."""
+
+import polars as pl
+
+from modelrank.stats.arithmetic import ratio, special
+from modelrank.stats.losses import Loss
+from modelrank.stats.sums import Sum
+
+_BY_CHANCE = 1e-6
+_FEWEST_ROWS = 10
+_SOME_ROWS = 30
+_MANY_ROWS = 100
+
+_FITTED = pl.col("fitted")
+_N = pl.col("n")
+_RSS = pl.col("sum_e2")
+_TSS = pl.col("sum_centred_y2")
+
+_INVERSES = {
+    "logistic": 1 / (1 + (-_FITTED).exp()),
+    "exponential": _FITTED.clip(None, 100).exp(),
+    "reciprocal": 1 / _FITTED,
+}
+OF_SCALE = {
+    **{f"sum_{name}": Sum(value) for name, value in _INVERSES.items()},
+    **{f"sum_e2_{name}": Sum((pl.col("y") - value) ** 2) for name, value in _INVERSES.items()},
+    **{f"sum_loss_{name}": Sum(pl.col(f"loss_{name}")) for name in _INVERSES},
+    "n_no_probability": Sum(~_FITTED.is_between(0, 1), is_count=True),
+}
+"""Summed in the second look, for the candidates that `may_be_on_a_link_scale`."""
+
+
+def undone_losses(loss: Loss) -> dict[str, pl.Expr]:
+    """A row's loss with each link undone. A deviance needs none, since it aims at the mean as squared error does."""
+    if loss.kind.pearson:
+        return {}
+    return {f"loss_{name}": loss.kind.of_row(loss.row(value)) for name, value in _INVERSES.items()}
+
+
+def may_be_on_a_link_scale() -> pl.Expr:
+    """On the tallies: worse than the mean, in a cell where some candidate is plainly so."""
+    is_plainly_worse = pl.col("is_sound") & (_chance_of(_RSS, _TSS) < 0.01)
+    return pl.all_horizontal(
+        "is_sound",
+        _RSS > 1.001 * _TSS,
+        pl.col("negated_ceiling") <= 0,  # no y is negative
+        _N >= _FEWEST_ROWS,
+        _TSS > 0,
+        pl.col("has_link_scale_peer") | is_plainly_worse.any().over("reference"),
+    )
+
+
+def undone_by() -> pl.Expr:
+    """On the sound tallies, after the second look: the name of the function that repairs a candidate, or null."""
+    return pl.coalesce(pl.when(_is_undone_by(inverse)).then(pl.lit(inverse)) for inverse in _INVERSES)
+
+
+def _chance_of(larger: pl.Expr, smaller: pl.Expr) -> pl.Expr:
+    """How likely one sum of squared errors is to exceed another by so much, were the better prediction mere luck."""
+    return special("stdtr", _N - 2, -ratio((_N - 2) * (larger - smaller).clip(0), smaller).sqrt())
+
+
+def _is_undone_by(inverse: str) -> pl.Expr:
+    """Plainly so, if undoing the link beats the mean beyond chance, or beats it at all and puts a wild total right.
+
+    A weak model can do neither, so it is judged by the company it keeps.
+    """
+    undone = _rss_when_undone(inverse)
+    total = pl.col("sum_y")
+    is_wild = ~(total - pl.col("sum_e")).is_between(total / 3, total * 3)
+    noise = 2 * (_TSS * pl.col("sum_w") / _N).sqrt()
+    is_total_right = (pl.col(f"sum_{inverse}") - total).abs() < 0.15 * total + noise
+    puts_it_right = is_wild & is_total_right & (undone < _TSS) & (_N >= _SOME_ROWS)
+    # The logistic also tames probabilities that are merely too bold, and the reciprocal a forecast that is upside down.
+    signs = {"logistic": pl.col("n_no_probability") > 0.1 * _N, "reciprocal": is_wild}
+    has_sign = signs.get(inverse, pl.lit(True))
+    is_plain = (has_sign & ((_chance_of(_TSS, undone) < _BY_CHANCE) | puts_it_right)).fill_null(False)
+    is_repaired = (undone - _TSS < 0.1 * (_RSS - _TSS)).fill_null(False)
+    is_far_off = (has_sign & (_chance_of(_RSS, _TSS) < _BY_CHANCE)).fill_null(False)
+    all_are_off = ((is_repaired & is_far_off).all() & (pl.len() > 1)).over("reference") & (_N >= _MANY_ROWS)
+    keeps_bad_company = is_plain.any().over("reference") | pl.col("has_link_scale_peer") | all_are_off
+    return is_plain | (is_repaired & keeps_bad_company)
+
+
+def _rss_when_undone(inverse: str) -> pl.Expr:
+    """Null where that link is out of the question."""
+    # An honest quantile may lie far from the mean, but then undoing a link does not help it on its own loss.
+    is_possible = pl.col("check_scale") & (pl.col(f"sum_loss_{inverse}").fill_nan(None) < 0.8 * pl.col("sum_loss"))
+    if inverse == "logistic":
+        is_possible &= pl.col("floor") <= 1  # no y is above 1
+    return pl.when(is_possible).then(f"sum_e2_{inverse}").fill_nan(None)
