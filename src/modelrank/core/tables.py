@@ -142,6 +142,10 @@ class Comparison(StepTable):
     gap: pl.Float64 = optional()
     gap_margin: pl.Float64 = optional()
     """The extra loss over the best predictor's, and the margin of its test, as shares of that loss."""
+    unseen_loss: pl.Float64 = optional()
+    earlier_loss: pl.Float64 = optional()
+    later_loss: pl.Float64 = optional()
+    """The total loss on unseen rows, and that on each half of them."""
 
 
 class Choice(StepTable):

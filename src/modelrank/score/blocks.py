@@ -21,6 +21,7 @@ class PairedTest:
         has_blocks = blocks.is_not_null().to_numpy()
         width = len(blocks.drop_nulls()[0]) if has_blocks.any() else 0
         self._sums = np.full((scores.height if width else 0, width // MOST_BLOCKS, MOST_BLOCKS), np.nan)
+        self.halves = np.full((scores.height, 2), np.nan)
         self.is_testable = has_blocks.copy()
         self.loss = np.full(scores.height, np.nan)
         if width:
@@ -29,6 +30,8 @@ class PairedTest:
             )
             is_perfect = scores.select((pl.col("holdout_deviance") == 0).fill_null(pl.col("is_perfect"))).to_series()
             self._sums[is_perfect.fill_null(False).to_numpy()[:, None, None] & np.isfinite(self._sums)] = 0  # not noise
+            self.halves = self._sums[:, 0, :2]
+            self._sums = self._sums[:, 1:]
             self._leave_out_blocks_with_unit_leverage()
 
     def _leave_out_blocks_with_unit_leverage(self) -> None:
@@ -73,6 +76,15 @@ class PairedTest:
         for chunk in (rows[low : low + _PAIRS_AT_ONCE] for low in range(0, len(rows), _PAIRS_AT_ONCE)):
             _, error, df = self._statistics(these[chunk], rivals[chunk, None])
             found[chunk] = np.fmax.reduce(error[:, 0] * quantiles[df.clip(0)], axis=1)
+        return found
+
+    def standard_error(self, these: NDArray[np.int64], rivals: NDArray[np.int64]) -> NDArray[np.float64]:
+        """Of the difference in loss between each of these and its one rival."""
+        found = np.full(len(these), np.nan)
+        rows = np.flatnonzero(self.is_testable[these] & self.is_testable[rivals])
+        for chunk in (rows[low : low + _PAIRS_AT_ONCE] for low in range(0, len(rows), _PAIRS_AT_ONCE)):
+            _, error, _ = self._statistics(these[chunk], rivals[chunk, None])
+            found[chunk] = np.fmax.reduce(error[:, 0], axis=1)
         return found
 
     def _statistics(

@@ -60,6 +60,8 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
             contender=pl.when(_P.is_not_null()).then(~is_out.fill_null(False)),
             p_behind=pl.when(pl.col("rank").ne_missing(1)).then("p_behind"),
             is_untested=pl.col("has_unseen_rows").any().over("segment") & _P.is_null() & pl.col("is_one_of_several"),
+            earlier_loss=pl.when(_LOSS.is_finite()).then(pl.Series(test.halves[:, 0], nan_to_null=True)),
+            later_loss=pl.when(_LOSS.is_finite()).then(pl.Series(test.halves[:, 1], nan_to_null=True)),
             gap=pl.when(_LOSS <= best * (1 + FLOAT_NOISE)).then(0.0).otherwise(ratio(_LOSS, best) - 1),
             gap_margin=pl.when(best_tested > 0).then(ratio(pl.col("margin"), best_tested)),
         )
@@ -67,12 +69,23 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
 
 
 def against_marked(is_marked: pl.Series, candidates: pl.DataFrame, test: PairedTest) -> pl.DataFrame:
-    """How each candidate stands against the one that is marked in its segment: `p_behind` and `p_ahead`."""
+    """How each candidate stands against the one that is marked in its segment.
+
+    The columns are `p_behind`, `p_ahead`, `is_clearly_behind` and `standard_error`, all null without a test.
+    """
     everyone = np.arange(candidates.height)
     marked = row_of(is_marked, test.segment)
     tests = {"p_behind": test.p_worse(everyone, marked[:, None]), "p_ahead": test.p_worse(marked, everyone[:, None])}
     is_tested = candidates["contender"].is_not_null()
-    return pl.DataFrame(tests, nan_to_null=True).select(pl.when(is_tested).then(pl.all()).name.keep())
+    tests["standard_error"] = test.standard_error(everyone, marked)
+    n_rivals = np.bincount(test.segment, is_tested.to_numpy())[test.segment] - 1
+    n = candidates.select(pl.coalesce("n_holdout", "n")).to_series().to_numpy()
+    with np.errstate(all="ignore"):
+        matters = n * np.log(test.loss / test.loss[marked]) >= _LEAST_EVIDENCE
+    is_clear = (pl.col("p_behind") * pl.Series(n_rivals.clip(1)) < LEVEL) & pl.Series(matters)
+    found = pl.DataFrame(tests, nan_to_null=True)
+    found = found.with_columns(is_clearly_behind=pl.when(pl.col("p_behind").is_not_null()).then(is_clear))
+    return found.select(pl.when(is_tested).then(pl.all()).name.keep())
 
 
 def row_of(is_it: pl.Series, segment: NDArray[np.int64]) -> NDArray[np.int64]:

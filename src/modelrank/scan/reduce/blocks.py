@@ -83,7 +83,7 @@ def _blockings(task: Task, references: References) -> list[_Blocking]:
     # One cluster rules a test out. An id column with few values merely adds none.
     can_be_tested = has_enough["cluster"] if "cluster" in columns else np.any(list(has_enough.values()), axis=0)
     is_test = np.isin(np.arange(len(references.sizes)), task.reference_of[task.traits["is_test"]])
-    blockings = []
+    blockings = [_halves(columns, ranks, references)]
     for name, ids in columns.items():
         counts = has_enough[name]
         # Shocks are shared by date, so on test rows even a few dates or cutoffs have a say beside another column.
@@ -95,6 +95,21 @@ def _blockings(task: Task, references: References) -> list[_Blocking]:
             _Blocking(_block_of_rows(ranks[name], n_blocks), np.where(counts & can_be_tested, n_blocks, 0))
         )
     return blockings
+
+
+def _halves(columns: dict[str, pl.Series], ranks: dict[str, IdRanks], references: References) -> _Blocking:
+    """The earlier and the later rows: by the time column with the fewest values, else by the id with the most."""
+    preferences = []
+    for name, ids in columns.items():
+        n_values = ranks[name].n_distinct
+        is_time = ids.dtype.is_temporal() & (n_values >= 2)
+        preferences.append(np.where(is_time, 2**62 - n_values, n_values))
+    chosen = np.argmax(preferences, axis=0)
+    half = np.zeros(references.sizes.sum(), dtype=np.uint8)
+    for place, each in enumerate(ranks.values()):
+        own = _block_of_rows(each, np.minimum(each.n_distinct, 2))
+        np.copyto(half, own, where=per_row(chosen == place, references.sizes))
+    return _Blocking(half, np.where(np.max(preferences, axis=0) >= 2, 2, 0))
 
 
 def _holds_times(ids: pl.Series, references: References) -> Mask:
