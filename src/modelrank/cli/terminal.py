@@ -13,7 +13,7 @@ from rich.text import Text
 
 from modelrank.core.labels import without_segment_columns
 from modelrank.core.text import plural, printable
-from modelrank.report.wording import DOUBTS, Row, doubts, figure, fit_figures, outcomes, title_of, verdict
+from modelrank.report.wording import DOUBTS, Row, criterion_titles, doubts, figure, fit_figures, outcomes, verdict
 from modelrank.stats.flags import FLAGS
 from modelrank.stats.policies import REASONS
 
@@ -30,7 +30,7 @@ _EXCLUSIONS_SHOWN = 5
 _ROWS_SHOWN = 100
 _GUTTER = 2
 _YES_NO = {True: "yes", False: "no", None: "-"}
-_TEXTS = ("segment", "winner", "model", "family", "flags")
+_TEXTS = ("segment", "winner", "model", "family", "criterion", "flags")
 _SIZES = {"n_predictors": "p", "edf": "edf", "n_parameters": "K"}
 _SEE_ALL = "use --format csv, or SQL, for all"
 
@@ -124,9 +124,9 @@ def _candidate_columns(shown: pl.DataFrame, figures: Sequence[str]) -> dict[str,
 
 
 def _print_winners(console: Console, table: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
-    criterion = table["ranked_by"][0]
+    criteria = table["ranked_by"].unique()
     n_segments = table["segment"].n_unique()
-    title = title_of(criterion, table["loss"][0])
+    title = " or ".join(criterion_titles(table))
     console.print(f"Winners on {title} in {n_segments:,} segments, of {table.height:,} candidates.")
     if n_rivalled := (winners["n_contenders"] > 1).sum():
         console.print(f"In {plural(int(n_rivalled), 'segment')}, some rivals cannot be told from the best predictor.")
@@ -142,9 +142,11 @@ def _print_winners(console: Console, table: pl.DataFrame, winners: pl.DataFrame)
     columns = {
         "segment": shown["segment"].to_list(),
         "winner": shown["model_id"].to_list(),
-        criterion: [figure(value) for value in shown[criterion]],
-        "ahead by": [figure(value) for value in shown["margin"]],
     }
+    if len(criteria) > 1:
+        columns["criterion"] = shown["ranked_by"].to_list()
+    columns["score" if len(criteria) > 1 else criteria[0]] = [figure(value) for value in shown["score"]]
+    columns["ahead by"] = [figure(value) for value in shown["margin"]]
     if shown["n_contenders"].sum():
         columns["rivals"] = [_cell(count - 1 if count else None) for count in shown["n_contenders"]]
     _print_columns(console, columns | _flag_column(shown))

@@ -8,8 +8,7 @@ import polars as pl
 from modelrank.core.text import plural, printable
 from modelrank.report.overview import CAUSES
 from modelrank.report.record import Record
-from modelrank.report.wording import Row, figure, fit_figures, title_of, verdict
-from modelrank.stats.families import read_loss
+from modelrank.report.wording import FIT_FIGURES, Row, figure, known_loss, score, title_of, verdict
 
 _ROWS = 60_000  # for all segments together
 _FEWEST_CANDIDATES = 3
@@ -49,12 +48,14 @@ def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
         "grid": _grids(record.bins),
     }
     sentences = _Sentences(record)
+    ranked_on = record.table.select("segment", "ranked_by", "loss").rows_by_key("segment", unique=True)
     return [
         {
             "label": row["segment"],
             "name": printable(row["name"]),
             "chosen": row["model_id"] and printable(row["model_id"]),
             "best": row["best_predictor"] and printable(row["best_predictor"]),
+            "criterion": title_of(*ranked_on[row["segment"]]),
             "count": row["n_candidates"],
             "says": [sentence.split(_MARK) for sentence in sentences.of(row)],
             "doubts": [f"{_named(row['model_id'])} is {doubt}.".split(_MARK) for doubt in row["doubts"] or ()],
@@ -67,19 +68,18 @@ def details(record: Record, segments: list[Row]) -> list[dict[str, Any]]:
 
 def _candidates(record: Record, n_shown: int) -> _Lists:
     table = record.table
-    criterion = record.run.facts.ranked_by
-    loss = table["loss"][0]
-    figures = fit_figures(table)
-    if loss != "squared" and _predicts_means(loss):
-        figures.append("actual_to_expected")
+    is_deviance = (pl.col("loss") != "squared") & _predicts_means(table)
+    figures = {**FIT_FIGURES, "actual_to_expected": pl.when(is_deviance).then("actual_to_expected")}
+    beside = {name: pl.when(pl.col("ranked_by") != name).then(value) for name, value in figures.items()}
+    table = table.with_columns(score=score(table), **beside)
     return _by_segment(
         table.filter((_PLACE < n_shown) | pl.col("selected")),
         model=pl.col("model_id"),
         rank=pl.col("rank"),
         size=pl.coalesce("n_predictors", pl.col("edf") - pl.col("has_intercept"), "n_parameters"),
-        score=pl.col(criterion),
+        score=pl.col("score"),
         delta=pl.col("delta"),
-        **{name: pl.col(name) for name in figures if name != criterion and table[name].count()},
+        **{name: pl.col(name) for name in figures},
         standing=_STANDING,
         gap=pl.col("gap"),
         margin=pl.col("gap_margin"),
@@ -100,17 +100,16 @@ def _terms(terms: pl.DataFrame) -> _Lists:
 
 
 def _bands(record: Record) -> _Lists:
-    if not _predicts_means(record.table["loss"][0]):
-        return {}
-    with_medians = record.table.filter("selected", family="lognormal")["segment"]
+    is_median = pl.col("family").eq_missing("lognormal") | ~_predicts_means(record.table)
+    with_medians = record.table.filter("selected", is_median)["segment"]
     shown = record.bands.filter(~pl.col("segment").is_in(with_medians.implode()))
     return _by_segment(shown, **{name: pl.col(name) for name in _BANDS})
 
 
-def _predicts_means(loss: str) -> bool:
+def _predicts_means(table: pl.DataFrame) -> pl.Expr:
     """A quantile or a median is not meant to match the average of its rows."""
-    kind = read_loss(loss).kind
-    return kind.pearson is not None and not kind.is_on_logarithms
+    kinds = {name: loss.kind for name in table["loss"].unique() if (loss := known_loss(name))}
+    return pl.col("loss").is_in([name for name, kind in kinds.items() if kind.pearson and not kind.is_on_logarithms])
 
 
 def _named(model_id: str) -> str:
@@ -128,7 +127,6 @@ class _Sentences:
         runners_up = others.select("segment", "p_behind_selected", "contender")
         peaks = record.paths.filter("is_peak", pl.len().over("segment") > 1)
         firsts = table.filter(pl.col("best_on").list.len() > 0)
-        self._loss = table["loss"][0]
         self._runners_up = runners_up.rows_by_key("segment", unique=True)
         self._peaks = peaks.select("segment", "model_id", "size", "criterion").rows_by_key("segment", unique=True)
         self._firsts = firsts.select("segment", "model_id", "best_on").rows_by_key("segment")
@@ -145,21 +143,21 @@ class _Sentences:
         yield from on_prediction
         if peak := self._peaks.get(row["segment"]):
             model, size, criterion = peak
-            yield f"On {title_of(criterion, self._loss)}, fit peaks at size {size:.4g}, with {_named(model)}."
-        yield from self._on_criteria(self._firsts.get(row["segment"], []))
+            yield f"On {title_of(criterion, row['loss'])}, fit peaks at size {size:.4g}, with {_named(model)}."
+        yield from self._on_criteria(self._firsts.get(row["segment"], []), row["loss"])
 
-    def _on_criteria(self, firsts: list[tuple[str, list[str]]]) -> Iterator[str]:
+    def _on_criteria(self, firsts: list[tuple[str, list[str]]], loss: str) -> Iterator[str]:
         """`firsts` has each candidate that some criteria put first, with those criteria."""
         if len(firsts) > 1:
-            picks = [f"{_named(model)} on {self._titles(criteria)}" for model, criteria in firsts]
+            picks = [f"{_named(model)} on {self._titles(criteria, loss)}" for model, criteria in firsts]
             yield f"The criteria disagree. First comes {'; '.join(picks)}."
         elif firsts:
             model, criteria = firsts[0]
             if len(criteria) > 1:
                 yield f"All {len(criteria)} criteria put {_named(model)} first."
 
-    def _titles(self, criteria: list[str]) -> str:
-        return ", ".join(title_of(name, self._loss) for name in criteria)
+    def _titles(self, criteria: list[str], loss: str) -> str:
+        return ", ".join(title_of(name, loss) for name in criteria)
 
     def _runner_up(self, row: Row) -> str:
         who = f"The runner-up, {_named(row['runner_up'])},"
@@ -197,9 +195,15 @@ def _by_segment(frame: pl.DataFrame, **columns: pl.Expr) -> _Lists:
     digits = {name: 4 if name in ("gap", "margin", "standard_error") else 8 for name in columns}
     lists = frame.group_by("segment", maintain_order=True).agg(**columns)
     return {
-        row["segment"]: {name: [_plain(value, digits[name]) for value in row[name]] for name in columns}
+        row["segment"]: {
+            name: [_plain(value, digits[name]) for value in row[name]] for name in columns if _is_shown(name, row[name])
+        }
         for row in lists.iter_rows(named=True)
     }
+
+
+def _is_shown(name: str, values: list[object]) -> bool:
+    return name not in (*FIT_FIGURES, "actual_to_expected") or any(value is not None for value in values)
 
 
 def _plain(value: object, digits: int) -> object:

@@ -7,8 +7,7 @@ import polars as pl
 
 from modelrank.core.text import plural
 from modelrank.report.record import Record, segment_name
-from modelrank.report.wording import Row, doubts, fit_figures, outcomes, title_of
-from modelrank.stats.families import read_loss
+from modelrank.report.wording import Row, criterion_titles, doubts, fit_figures, loss_title, outcomes
 
 CAUSES = {
     "better": "predicts clearly better",
@@ -53,8 +52,8 @@ def subject(record: Record) -> dict[str, str]:
         "Candidates": f"{table.height:,} in {plural(sizes.height, 'segment')}",
         "Inputs": files if facts.n_input_files else "tables",
         "Family": ", ".join(families.head(6)) or "none declared",
-        "Loss": read_loss(table["loss"][0]).title,
-        "Criterion": title_of(facts.ranked_by, table["loss"][0]),
+        "Loss": ", ".join(map(loss_title, table["loss"].unique(maintain_order=True))),
+        "Criterion": ", ".join(criterion_titles(table)),
         "Policy": _policy(settings),
     }
 
@@ -70,7 +69,8 @@ def _policy(settings: dict[str, Any]) -> str:
 def comparable_fit(table: pl.DataFrame) -> tuple[str, pl.Expr]:
     """A figure of fit without units, and its title."""
     selected = table.filter("selected")
-    shares = [*fit_figures(table), "r2" if table["loss"][0] == "squared" else "d2"]
+    is_squared = (table["loss"] == "squared").all()
+    shares = [*fit_figures(table), "r2"] if is_squared else ["holdout_d2", "d2"]
     name = max(shares, key=lambda share: selected[share].count())
     if selected[name].count():
         return _FIT_TITLES[name], pl.col(name)

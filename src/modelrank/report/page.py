@@ -15,7 +15,7 @@ from modelrank.core.errors import ConfigError, PublishError
 from modelrank.core.text import listed, plural, printable
 from modelrank.report import detail, overview
 from modelrank.report.record import Record, read_record, segment_name
-from modelrank.report.wording import Row, figure, title_of
+from modelrank.report.wording import Row, criterion_titles, figure
 from modelrank.stats.flags import FLAGS
 from modelrank.store.history import published_runs
 from modelrank.store.place import ConflictError, Place
@@ -91,7 +91,7 @@ def _page(record: Record) -> str:
     serious = {label for concern in concerns if concern.is_serious for label in concern.segments}
     serious_first = sorted(every_segment, key=lambda row: row["segment"] not in serious)
     segments = serious_first[:_MOST_SEGMENTS]
-    criterion = title_of(facts.ranked_by, record.table["loss"][0])
+    criterion = ", ".join(criterion_titles(record.table))
     earlier_changes = record.changes.filter(is_latest=False).group_by("as_of", "run_id", "cause", maintain_order=True)
     flags = record.table["flags"].explode(empty_as_null=False).drop_nulls().unique().sort()
     scripts = {"plotly": get_plotlyjs(), "own": _asset("report.js")}
@@ -116,7 +116,7 @@ def _page(record: Record) -> str:
         most_lines=_MOST_LINES,
         flags={flag: FLAGS[flag].meaning for flag in flags if flag in FLAGS},  # a later version may have more
         command=_command_for_more(record, serious_first),
-        data={"criterion": criterion, "standings": detail.STANDINGS, "segments": detail.details(record, segments)},
+        data={"standings": detail.STANDINGS, "segments": detail.details(record, segments)},
         style=_asset("report.css"),
         scripts=scripts,
         hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts.values()],

@@ -57,9 +57,10 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
     """The record of the last of the runs."""
     run = runs[-1]
     # Other columns could have the names of those that the report adds. A later version may rank by one of its own.
-    known = dict.fromkeys([*SELECTION_COLUMNS, run.facts.ranked_by])
+    selection = run.read("selection")
+    known = dict.fromkeys([*SELECTION_COLUMNS, *selection["ranked_by"].unique()])
     details = run.read("details").select("gap", "gap_margin", "best_on", "p_behind_selected")
-    table = run.read("selection").select(list(known)).hstack(details)
+    table = selection.select(list(known)).hstack(details)
     labels = _labels_named(only, table["segment"].unique(maintain_order=True).to_list()) if only else None
 
     def asked_for(frame: pl.DataFrame) -> pl.DataFrame:

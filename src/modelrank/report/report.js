@@ -32,7 +32,7 @@ function ranking(segment, most = Infinity) {
     ["model", "", row => rows.model[row]],
     ["rank", "number", row => String(rows.rank[row] ?? "-")],
     ["size", "number", row => String(rows.size[row] ?? "-")],
-    [data.criterion, "number", row => figure(rows.score[row])],
+    [segment.criterion, "number", row => figure(rows.score[row])],
     ["behind rank 1", "number", row => figure(rows.delta[row])],
     ...Object.keys(TITLES).filter(key => key in rows).map(key => [TITLES[key], "number", row => figure(rows[key][row])]),
     ...(rows.standing.some(Boolean) ? [["on unseen rows", "", row => standing(row) ?? "-"]] : []),
@@ -79,10 +79,10 @@ const CHARTS = {
       xaxis: { tickformat: "+.1~%" }, yaxis: named(of("model")),
     };
   },
-  "Fit against size": ({ path }, colour) => !(path?.size.length > 1) ? "Needs candidates of several known sizes." : {
+  "Fit against size": ({ path, criterion }, colour) => !(path?.size.length > 1) ? "Needs candidates of several known sizes." : {
     note: "The best candidate of each size. The ring marks the peak.",
     traces: Object.keys(path).filter(key => key in TITLES || key === "score").map((key, place) => ({
-      x: path.size, y: path[key], name: TITLES[key] ?? data.criterion, mode: "lines+markers", text: path.model.map(inert),
+      x: path.size, y: path[key], name: TITLES[key] ?? criterion, mode: "lines+markers", text: path.model.map(inert),
       hovertemplate: "%{text}: %{y:.4f}<extra></extra>", line: { color: colour(["quiet", "accent", "warning"][place]) },
       marker: { size: path.is_peak.map(isPeak => (isPeak ? 13 : 5)), symbol: path.is_peak.map(isPeak => (isPeak ? "circle-open" : "circle")) },
     })),

@@ -8,6 +8,7 @@ import polars as pl
 from modelrank.stats.families import read_loss
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.flags import FLAGS
+from modelrank.stats.losses import Loss
 from modelrank.stats.policies import REASONS
 
 Row = dict[str, Any]
@@ -22,17 +23,51 @@ def figure(value: float | None) -> str:
     return f"{value:z.{4 if abs(value) < 10 else 2}f}"
 
 
+def known_loss(loss: str) -> Loss | None:
+    """A run of a later version may have a loss that this one lacks."""
+    try:
+        return read_loss(loss)
+    except ValueError:
+        return None
+
+
+def loss_title(loss: str) -> str:
+    known = known_loss(loss)
+    return loss if known is None else known.title
+
+
 def title_of(criterion: str, loss: str) -> str:
     if criterion not in CRITERIA:
         return criterion  # of a later version
-    return CRITERIA[criterion].title.format(loss=read_loss(loss).title)
+    return CRITERIA[criterion].title.format(loss=loss_title(loss))
+
+
+def criterion_titles(table: pl.DataFrame) -> list[str]:
+    """Each segment has its own criterion and loss."""
+    pairs = table.select("ranked_by", "loss").unique(maintain_order=True).iter_rows()
+    return list(dict.fromkeys(title_of(criterion, loss) for criterion, loss in pairs))
+
+
+def score(table: pl.DataFrame) -> pl.Expr:
+    """Each candidate's value of its segment's criterion."""
+    return pl.coalesce(pl.when(ranked_by=name).then(name) for name in table["ranked_by"].unique())
+
+
+_IS_SQUARED = pl.col("loss") == "squared"
+_IS_LEAST_SQUARES = _IS_SQUARED & pl.col("family").fill_null("gaussian").eq("gaussian").all().over("segment")
+# The shares explained, the most telling first. Each is null where the segment's loss gives it no meaning.
+FIT_FIGURES = {
+    "holdout_r2": pl.when(_IS_SQUARED).then("holdout_r2"),
+    "holdout_d2": pl.when(~_IS_SQUARED).then("holdout_d2"),
+    "pred_r2": pl.when(_IS_LEAST_SQUARES).then("pred_r2"),
+    "r2": pl.when(_IS_LEAST_SQUARES).then("r2"),
+    "d2": pl.when(~_IS_SQUARED).then("d2"),
+}
 
 
 def fit_figures(table: pl.DataFrame) -> list[str]:
-    """The shares explained that the table has, in the run's own loss, the most telling first."""
-    names = ("holdout_r2", "pred_r2", "r2") if table["loss"][0] == "squared" else ("holdout_d2", "d2")
-    is_least_squares = table["family"].fill_null("gaussian").eq("gaussian").all()
-    return [name for name in names if table[name].count() and (is_least_squares or name not in ("pred_r2", "r2"))]
+    """Those that the table has."""
+    return [column.name for column in table.select(**FIT_FIGURES) if column.count()]
 
 
 def outcomes(table: pl.DataFrame) -> pl.DataFrame:
@@ -55,7 +90,7 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
         n_negligible=(pl.col("contender") & (pl.col("p_worse") < 0.05)).sum(),
         n_contenders=pl.col("contender").sum(),
     )
-    winners = table.filter(selected)
+    winners = table.with_columns(score=score(table)).filter(selected)
     return winners.join(of_segments, on="segment", maintain_order="left").with_columns(
         margin=pl.col("margin") - pl.col("delta")
     )
@@ -70,17 +105,17 @@ def verdict(winner: Row, name: Callable[[str], str] = str) -> list[str]:
 
 def _on_the_choice(winner: Row, name: Callable[[str], str]) -> str:
     chosen = name(winner["model_id"])
-    score = f"{title_of(winner['ranked_by'], winner['loss'])} ({figure(winner[winner['ranked_by']])})"
+    basis = f"{title_of(winner['ranked_by'], winner['loss'])} ({figure(winner['score'])})"
     if winner["rank"] != 1:
         top = winner["top_eligible" if winner["reason"] == "best_contender" else "top"]
         reason = REASONS.get(winner["reason"], f"its reason is {winner['reason']}")  # of a later version
         why = reason.format(top=name(top)) if top else "it is pinned"
-        return f"{chosen} is selected on {score}: {why}."
+        return f"{chosen} is selected on {basis}: {why}."
     if winner["runner_up"] is None:
-        sentence = f"{chosen} wins on {score}, as the only ranked candidate."
+        sentence = f"{chosen} wins on {basis}, as the only ranked candidate."
     else:
         lead = "tied with" if "tied" in winner["flags"] else f"{figure(winner['margin'])} ahead of"
-        sentence = f"{chosen} wins on {score}, {lead} {name(winner['runner_up'])}."
+        sentence = f"{chosen} wins on {basis}, {lead} {name(winner['runner_up'])}."
     return f"{sentence} It is pinned." if winner["reason"] == "pinned" else sentence
 
 
@@ -97,7 +132,7 @@ def _on_prediction(winner: Row, name: Callable[[str], str]) -> str:
     else:
         rest = f"{n_close:,} of the other {n_others:,} {is_close}"
     rows = "hold-out" if winner["on_test_rows"] else "leave-one-out"
-    loss = "error" if winner["loss"] == "squared" else read_loss(winner["loss"]).title
+    loss = "error" if winner["loss"] == "squared" else loss_title(winner["loss"])
     return f"{name(winner['best_predictor'])} has the lowest {rows} {loss}; {rest}."
 
 

@@ -13,8 +13,8 @@ _IS_LEAST_SQUARES = pl.col("is_least_squares")
 
 def details(workings: pl.DataFrame) -> DataFrame[Details]:
     """Row for row with the table. Ties are settled here as in a ranking."""
-    is_least_squares = (_IS_SQUARED & IS_GAUSSIAN & pl.col("declared_log_lik").is_null()).all()
-    has_adj_r2 = is_least_squares & (pl.col("adj_r2").count() > 0)
+    is_least_squares = (_IS_SQUARED & IS_GAUSSIAN & pl.col("declared_log_lik").is_null()).all().over("segment")
+    has_adj_r2 = is_least_squares & (pl.col("adj_r2").count().over("segment") > 0)
     found = workings.with_columns(
         is_least_squares=is_least_squares,
         size_criterion=pl.when(has_adj_r2).then(pl.lit("adj_r2")).otherwise("ranked_by"),
