@@ -202,17 +202,17 @@ def test_bins_and_bands_are_those_of_the_rows_that_count(seed, write):
     settings = Settings(by="area", pin="m3", out_of_sample=True)
     with tempfile.TemporaryDirectory() as folder:
         write(frame, folder)
-        bins = rank_residuals(folder, None, settings, Workers(tuning=SMALL), with_charts=True)[0].bins
+        bins = rank_residuals(folder, None, settings, Workers(tuning=SMALL), with_charts=True)[0].diagnostics
     for area in "ab":
         own = frame.filter(pl.col("sample_weight") > 0, area=area, model_id="m3")
         y, fitted, weights = own["y", "fitted", "sample_weight"].to_numpy().T
-        band = np.array([(fitted < value).sum() * 10 // len(y) for value in fitted])
+        band = np.array([(fitted < value).sum() * 10 // len(y) + 1 for value in fitted])
         expected = [
             (number, is_in.sum(), *(np.average(values[is_in], weights=weights[is_in]) for values in (fitted, y)))
             for number in np.unique(band)
             for is_in in [band == number]
         ]
-        found = bins["bands"].filter(segment=f"area={area}")["band", "n_rows", "expected", "actual"]
+        found = bins["lift"].filter(segment=f"area={area}")["band", "n_rows", "expected", "actual"]
         np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-12)
         cells = bins["residual_bins"].filter(segment=f"area={area}").drop("segment", "model_id")
         assert cells["n_rows"].sum() == len(y)

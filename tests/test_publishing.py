@@ -64,7 +64,7 @@ def test_the_view_is_the_stored_table(job, stored):
 
 
 def test_a_run_names_its_format(manifest):
-    assert manifest["format_version"] == 2
+    assert manifest["format_version"] == 3
 
 
 def test_a_run_names_its_settings(manifest):

@@ -10,7 +10,9 @@ import polars as pl
 import pytest
 
 import modelrank
+from modelrank.core.layout import RUN_FILES
 from modelrank.core.published import STORED_COLUMNS
+from modelrank.core.result import DIAGNOSTICS
 from modelrank.store.history import published_runs
 from modelrank.store.request import output_place
 from modelrank.store.views import view_names
@@ -49,7 +51,7 @@ LACKING = {
     "details": ["null_pvalue", "gap_margin", "best_on"],
     "winners": ["previous_margin"],
     "violations": ["n_rows", "examples"],
-    "bands": ["standard_error"],
+    "lift": ["std_error"],
 }
 RUN_ID_WITH_COLONS = "scheduled__2026-01-01T00:00:00+00:00"
 
@@ -63,7 +65,7 @@ def rewrite(run, table, change):
         path.unlink()
         del manifest["files"][path.name]
     else:
-        frame.write_parquet(path, metadata={"modelrank_format_version": "2"})
+        frame.write_parquet(path, metadata={"modelrank_format_version": "3"})
         manifest["files"][path.name] = {"size": path.stat().st_size, "crc32": zlib.crc32(path.read_bytes())}
     (run / "run.json").write_text(json.dumps(manifest))
 
@@ -185,6 +187,33 @@ def test_format_2_gets_a_report_with_its_bands(format_2):
     assert '"bands":{"expected":[' in report_on(format_2)
 
 
+def test_the_bands_of_format_2_are_its_lift(format_2):
+    bands = pl.read_parquet(format_2 / "runs" / "third" / "bands.parquet").sort("segment", "band")
+    means = ["weight", "actual", "expected"]
+    stored = bands.select("segment", pl.col("band") + 1, *means, "standard_error", "n_rows")
+    assert query(format_2, "select * exclude (model_id, coverage) from lift") == stored.rows() != []
+
+
+def test_the_lift_of_format_2_is_that_of_its_winners(format_2):
+    named = query(format_2, "select distinct segment, model_id from lift order by segment")
+    assert named == query(format_2, "select segment, model_id from winners")
+
+
+def test_format_2_without_its_bands_is_damaged(format_2):
+    (format_2 / "runs" / "third" / "bands.parquet").unlink()
+    with pytest.raises(modelrank.InputError, match=r"bands\.parquet is damaged"):
+        modelrank.connect(format_2)
+
+
+def test_replacing_a_run_of_format_2_leaves_no_bands(format_2, result):
+    result.publish(format_2, run_id="third", replace=True)
+    assert {path.name for path in (format_2 / "runs" / "third").iterdir()} == RUN_FILES
+
+
+def test_format_1_has_empty_diagnostics(format_1):
+    assert set(row_counts(format_1, ["lift", "double_lift", "slices"]).values()) == {0}
+
+
 def test_format_2_shows_the_change_that_another_order_of_by_hid(format_2):
     assert query(format_2, "select run_id, area, previous_model_id, model_id, cause from changes") == [
         ("second", "north", "a", "b", "better"),
@@ -218,15 +247,15 @@ show("select distinct by_skill, skill from selection_history order by all")
 
 
 def test_a_newer_format_is_refused_for_reading(format_1):
-    (format_1 / "runs" / "first" / "run.json").write_text('{"format_version": 3}')
-    with pytest.raises(modelrank.InputError, match=r"format_version 3.*Upgrade"):
+    (format_1 / "runs" / "first" / "run.json").write_text('{"format_version": 4}')
+    with pytest.raises(modelrank.InputError, match=r"format_version 4.*Upgrade"):
         modelrank.connect(format_1)
 
 
 def test_a_newer_format_is_left_alone(format_1, by_family):
-    (format_1 / "runs" / "first" / "run.json").write_text('{"format_version": 3}')
+    (format_1 / "runs" / "first" / "run.json").write_text('{"format_version": 4}')
     before = contents(str(format_1 / "runs"))
-    with pytest.raises(modelrank.PublishError, match=r"format_version 3.*Upgrade"):
+    with pytest.raises(modelrank.PublishError, match=r"format_version 4.*Upgrade"):
         by_family.publish(format_1)
     assert contents(str(format_1 / "runs")) == before
 
@@ -283,13 +312,13 @@ def test_replacing_an_older_run_gives_it_the_new_columns(older, result):
 
 
 def test_tables_that_a_run_lacks_are_empty(todays):
-    for table in ("violations", "bands", "residual_bins", "details"):
+    for table in ("violations", "details", *DIAGNOSTICS):
         rewrite(todays / "runs" / "r", table, lambda frame: None)
     assert row_counts(todays, ["violations", "selection"]) == {"violations": 0, "selection": 4}
 
 
 def test_a_run_that_lacks_tables_gets_a_report(todays):
-    for table in ("violations", "bands", "residual_bins", "details"):
+    for table in ("violations", "details", *DIAGNOSTICS):
         rewrite(todays / "runs" / "r", table, lambda frame: None)
     assert '"bands":null' in report_on(todays)
 

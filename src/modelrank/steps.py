@@ -60,7 +60,7 @@ def rank_residuals(
         split = "train" if settings.in_sample else "test"
         bins = winners_bins(selection.winners, split, evidence, workers) if with_charts else {}
         sources = _sources(inputs, workers, with_fingerprints)
-    return replace(selection, bins=bins, inputs=sources, seconds=time.perf_counter() - started), findings
+    return replace(selection, diagnostics=bins, inputs=sources, seconds=time.perf_counter() - started), findings
 
 
 def rank_summary_table(summaries: object, settings: Settings) -> Selection:
@@ -100,8 +100,8 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
 def select_again(earlier: Selection, findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     """No row is read again, so a segment whose choice changes has no charts."""
     selection = select(findings, incumbents)
-    bins = {name: table.filter(is_among(selection.winners)) for name, table in earlier.bins.items()}
-    return replace(selection, bins=bins, inputs=earlier.inputs, seconds=earlier.seconds)
+    bins = {name: table.filter(is_among(selection.winners)) for name, table in earlier.diagnostics.items()}
+    return replace(selection, diagnostics=bins, inputs=earlier.inputs, seconds=earlier.seconds)
 
 
 def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> tuple[Evidence, Verdict]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from modelrank.core.result import BINS
+from modelrank.core.result import DIAGNOSTICS
 from modelrank.stats.figures import FIGURES
 
 Types = Mapping[str, pl.DataType | type[pl.DataType]]
@@ -79,5 +79,5 @@ STORED_COLUMNS: dict[str, Types] = {
     "winners": WINNERS_COLUMNS,
     "violations": {**VIOLATIONS_COLUMNS, **STAMP},
     "details": DETAILS_COLUMNS,
-    **BINS,
+    **DIAGNOSTICS,
 }

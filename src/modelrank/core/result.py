@@ -8,21 +8,39 @@ import polars as pl
 from modelrank.core.files import Source
 from modelrank.core.settings import Settings
 
-BINS = {
+_CANDIDATE = {"segment": pl.String, "model_id": pl.String}
+_MEANS = dict.fromkeys(("weight", "actual", "expected", "std_error"), pl.Float64)
+
+DIAGNOSTICS = {
     "residual_bins": {
-        "segment": pl.String,
-        "model_id": pl.String,
+        **_CANDIDATE,
         **dict.fromkeys(("fitted_low", "fitted_high", "residual_low", "residual_high"), pl.Float64),
         "n_rows": pl.Int64,
     },
-    "bands": {
+    "lift": {**_CANDIDATE, "band": pl.Int64, **_MEANS, "n_rows": pl.Int64, "coverage": pl.Float64},
+    "double_lift": {
         "segment": pl.String,
-        "model_id": pl.String,
         "band": pl.Int64,
+        "weight": pl.Float64,
+        "actual": pl.Float64,
+        "model_id": pl.String,
+        "expected": pl.Float64,
+        "rival_id": pl.String,
+        "rival_expected": pl.Float64,
         "n_rows": pl.Int64,
-        **dict.fromkeys(("weight", "expected", "actual", "standard_error"), pl.Float64),
+    },
+    "slices": {
+        **_CANDIDATE,
+        "slice": pl.String,
+        "level": pl.String,
+        **_MEANS,
+        "deviance": pl.Float64,
+        "n_rows": pl.Int64,
+        "coverage": pl.Float64,
+        "level_number": pl.Int64,
     },
 }
+"""The columns of the small tables that are made from the leaders' rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +54,6 @@ class Result:
     """Row for row with the table, all that was worked out about each candidate, whether it is published or not."""
     incumbents: Mapping[str, str] | None = field(repr=False)
     inputs: Sequence[Source] = field(default=(), repr=False)
-    bins: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False)
-    """Small aggregates of the chosen candidates' rows, by the name of their table."""
+    diagnostics: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False)
+    """The tables of DIAGNOSTICS, by name. None of them, unless the leaders' rows were read."""
     seconds: float = field(default=0.0, repr=False)

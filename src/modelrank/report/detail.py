@@ -16,7 +16,7 @@ _MOST_CANDIDATES = 2_000
 _MOST_SIZES = 60
 _MOST_TERMS = 15
 _MOST_CHANGES = 12
-_BANDS = ("expected", "actual", "standard_error")
+_BANDS = ("expected", "actual", "std_error")
 _MARK = "\0"  # around a name; no printable text holds it
 _PLACE = pl.int_range(pl.len()).over("segment")
 _STANDING = (
@@ -192,7 +192,7 @@ def _on_a_change(change: Row) -> str:
 
 
 def _by_segment(frame: pl.DataFrame, **columns: pl.Expr) -> _Lists:
-    digits = {name: 4 if name in ("gap", "margin", "standard_error") else 8 for name in columns}
+    digits = {name: 4 if name in ("gap", "margin", "std_error") else 8 for name in columns}
     lists = frame.group_by("segment", maintain_order=True).agg(**columns)
     return {
         row["segment"]: {

@@ -78,7 +78,11 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
             paths=asked_for(connection.sql("from complexity_path").pl()),
             terms=asked_for(connection.sql("from term_importance").pl()),
             bins=asked_for(run.read("residual_bins")),
-            bands=asked_for(run.read("bands")),
+            bands=asked_for(
+                run.read("lift").join(
+                    table.filter("selected"), on=["segment", "model_id"], how="semi", maintain_order="left"
+                )
+            ),
         )
 
 

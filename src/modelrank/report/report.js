@@ -122,7 +122,7 @@ const CHARTS = {
       { x: bands.expected, y: bands.expected, mode: "lines", line: { color: colour("quiet"), width: 1 }, hoverinfo: "skip" },
       {
         x: bands.expected, y: bands.actual, mode: "markers", marker: { color: colour("accent"), size: 8 },
-        error_y: { array: bands.standard_error.map(error => 2 * error), color: colour("accent"), thickness: 1, width: 3 },
+        error_y: { array: bands.std_error.map(error => 2 * error), color: colour("accent"), thickness: 1, width: 3 },
         hovertemplate: "expected %{x:.4g}, actual %{y:.4g}<extra></extra>",
       },
     ],

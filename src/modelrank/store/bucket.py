@@ -23,7 +23,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from modelrank.core.errors import ModelrankError, PublishError
-from modelrank.core.layout import DATABASE, MANIFEST, PRIVATE, RUN_FILES, RUNS, SELECTION
+from modelrank.core.layout import DATABASE, FILES_OF_ANY_FORMAT, MANIFEST, PRIVATE, RUNS, SELECTION
 from modelrank.store.database import holds_our_views
 from modelrank.store.objects import REQUESTS_AT_ONCE, Objects, Stored
 from modelrank.store.place import ConflictError
@@ -62,7 +62,7 @@ class Bucket:
         for name, size in sizes.items():
             folder, _, file = name.removeprefix(f"{RUNS}/").partition("/")
             files = folders.setdefault(folder, {})
-            if file in RUN_FILES:
+            if file in FILES_OF_ANY_FORMAT:
                 files[file] = size
         needed = [name for name in self._listed if name.endswith(_READ_OF_EVERY_RUN)]
         with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:

@@ -13,7 +13,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from modelrank.core.errors import PublishError
-from modelrank.core.layout import DATABASE, PRIVATE, RUN_FILES, RUNS, SELECTION
+from modelrank.core.layout import DATABASE, FILES_OF_ANY_FORMAT, PRIVATE, RUNS, SELECTION
 from modelrank.store import database, durable
 from modelrank.store.stored import is_our_table
 
@@ -36,7 +36,7 @@ class Folder:
             found[folder.name] = {}
             with suppress(OSError):
                 found[folder.name] = {
-                    file.name: file.stat().st_size for file in folder.iterdir() if file.name in RUN_FILES
+                    file.name: file.stat().st_size for file in folder.iterdir() if file.name in FILES_OF_ANY_FORMAT
                 }
         return found
 
@@ -96,7 +96,7 @@ class Folder:
             target,
             staged,
             symlinks=True,
-            ignore=lambda parent, _: RUN_FILES if Path(parent) == target else (),
+            ignore=lambda parent, _: FILES_OF_ANY_FORMAT if Path(parent) == target else (),
             dirs_exist_ok=True,
         )
         if not durable.exchange(staged, target):

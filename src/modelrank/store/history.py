@@ -20,7 +20,7 @@ from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
-from modelrank.store.upgrade import FORMAT_VERSION, TABLES_OF_FORMAT_1, completed, in_todays_names
+from modelrank.store.upgrade import FORMAT_VERSION, TABLES_OF_FORMAT_1, completed, file_of, in_todays_names
 
 log = logging.getLogger(__name__)
 
@@ -40,21 +40,24 @@ class StoredRun:
     facts: Manifest
     _tables: dict[str, pl.DataFrame] = field(default_factory=dict, compare=False, repr=False)
 
+    def file_of(self, table: str) -> str:
+        return file_of(table, self.facts.format_version)
+
     def name_of(self, table: str) -> str:
-        return f"{RUNS}/{self.folder}/{table}.parquet"
+        return f"{RUNS}/{self.folder}/{self.file_of(table)}"
 
     def has(self, table: str) -> bool:
         """False for a table that was added after the run was stored."""
         if self.facts.format_version == 1:
             return table in TABLES_OF_FORMAT_1
-        return f"{table}.parquet" in self.facts.files
+        return self.file_of(table) in self.facts.files
 
     def content(self, table: str) -> bytes:
         try:
             content = self.place.read(self.name_of(table))
         except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
             raise self.damage(table, error.strerror) from None
-        due = self.facts.files.get(f"{table}.parquet")
+        due = self.facts.files.get(self.file_of(table))
         if due and due.crc32 != zlib.crc32(content):
             raise self.damage(table, "its checksum has changed")
         return content
@@ -259,8 +262,8 @@ def _check_sizes(run: StoredRun, sizes: Mapping[str, int]) -> None:
     if not run.has("selection"):
         raise run.damage("selection", f"{MANIFEST} does not list it")
     for table in filter(run.has, RUN_TABLES):
-        size = sizes.get(f"{table}.parquet")
-        due = run.facts.files.get(f"{table}.parquet")
+        size = sizes.get(run.file_of(table))
+        due = run.facts.files.get(run.file_of(table))
         if not size:
             raise run.damage(table, "missing or empty")
         if due and due.size != size:

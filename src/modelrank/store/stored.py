@@ -14,7 +14,7 @@ from pydantic import AwareDatetime, BaseModel
 
 from modelrank.core.files import Source
 from modelrank.core.layout import MANIFEST
-from modelrank.core.result import BINS, Result
+from modelrank.core.result import DIAGNOSTICS, Result
 from modelrank.core.version import VERSION
 from modelrank.store.upgrade import FORMAT_VERSION
 
@@ -140,7 +140,7 @@ def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[s
         "winners": winners_table(selection, details, placing.previous),
         "violations": stamped(result.violations, placing.run_id, placing.as_of),
         "details": details,
-        **{name: result.bins.get(name, pl.DataFrame(schema=schema)) for name, schema in BINS.items()},
+        **{name: result.diagnostics.get(name, pl.DataFrame(schema=schema)) for name, schema in DIAGNOSTICS.items()},
     }
     now = datetime.now(UTC)
     notes = {GIVEN_AS_OF: placing.as_of.isoformat()}

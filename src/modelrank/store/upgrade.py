@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from modelrank.core.labels import free_name
+from modelrank.core.layout import LIFT_OF_FORMAT_2
 from modelrank.core.published import SELECTION_COLUMNS, STAMP, STORED_COLUMNS
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TABLES_OF_FORMAT_1 = ("selection", "winners", "violations", "details", "residual_bins")
 # Format 1 knew least squares alone, and always chose rank 1. In SQL, since DuckDB reads old selections by itself.
 _IMPLIED_BY_FORMAT_1 = {
@@ -22,6 +23,12 @@ _IMPLIED_BY_FORMAT_1 = {
     "reason": "case when selected then 'best' end",
     "loss": "'squared'",
 }
+
+
+def file_of(table: str, format_version: int) -> str:
+    """The name of the file in which a run has one of today's tables."""
+    stored_as = LIFT_OF_FORMAT_2 if format_version == 2 and table == "lift" else table
+    return f"{stored_as}.parquet"
 
 
 def implied_columns(format_version: int) -> dict[str, str]:
@@ -46,6 +53,12 @@ def in_todays_names(table: str, format_version: int, n_by: int, read: Callable[[
     if table == "selection":
         frame.columns = names_today(frame.columns, n_by)
         return frame.with_columns(pl.sql_expr(sql).alias(name) for name, sql in implied_columns(format_version).items())
+    if format_version == 2 and table == "lift":
+        frame = frame.rename({"standard_error": "std_error"}).with_columns(pl.col("band") + 1)
+    if format_version < 3 and table in ("lift", "residual_bins"):
+        # They were made for the choice alone, and did not name it.
+        choices = read("winners").select("segment", "model_id")
+        return frame.drop("model_id", strict=False).join(choices, on="segment", how="left", maintain_order="left")
     if format_version == 1 and table == "winners":
         return frame.with_columns(reason=pl.lit("best"))
     if format_version == 1 and table == "details":

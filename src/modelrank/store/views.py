@@ -73,6 +73,8 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     for table, frame in latest.items():
         lists = [name for name, dtype in STORED_COLUMNS[table].items() if dtype == pl.List(pl.String)]
         _store_with_lists(connection, f"latest_{table}", frame, lists)
+    for table in ("lift", "double_lift", "slices"):
+        _store(connection, f"latest_{table}", runs[-1].read(table).select(list(STORED_COLUMNS[table])))
     _store(connection, "latest_overall", overall(latest["selection"], latest["details"]["gap"]))
     _store(connection, "all_runs", _runs_table(runs))
     winners = all_winners(runs)

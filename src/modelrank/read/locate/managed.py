@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from modelrank.core.errors import InputError
-from modelrank.core.layout import MANIFEST, PRIVATE, RUN_TABLES
+from modelrank.core.layout import MANIFEST, PRIVATE, TABLES_OF_ANY_FORMAT
 from modelrank.core.locations import S3, real_location
 from modelrank.read.locate.file_kinds import format_of, is_marker
 from modelrank.read.locate.storage import entries_below, exists
@@ -76,7 +76,7 @@ class Surroundings:
         if latest and self.exists(f"{latest['output']}/{PRIVATE}"):
             return True
         in_run = re.fullmatch(r"(?P<run>(?P<output>.*)/runs/[^/]+)/(run\.json|(?P<table>\w+)\.parquet)", path)
-        if not in_run or (in_run["table"] and in_run["table"] not in RUN_TABLES):
+        if not in_run or (in_run["table"] and in_run["table"] not in TABLES_OF_ANY_FORMAT):
             return False
         return self.exists(f"{in_run['run']}/{MANIFEST}") or self.exists(f"{in_run['output']}/{PRIVATE}")
 

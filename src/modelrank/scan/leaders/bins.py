@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE, is_among
-from modelrank.core.result import BINS
+from modelrank.core.result import DIAGNOSTICS
 from modelrank.core.workers import Workers
 from modelrank.scan.gather import Evidence
 from modelrank.scan.leaders.side_by_side import SideBySide, of_leaders
@@ -18,10 +18,13 @@ def winners_bins(winners: pl.DataFrame, split: str, evidence: Evidence, workers:
     groups = evidence.tallies.filter(is_among(winners), split=split)
     if groups.is_empty():
         return {}
-    tables = of_leaders({"residual_bins": _grid, "bands": _bands}, groups, evidence.layout, workers)
+    tables = of_leaders({"residual_bins": _grid, "lift": _bands}, groups, evidence.layout, workers)
     labels = groups.select(*CANDIDATE, "group")
     return {
-        name: labels.join(table, on="group").select(*BINS[name]).cast(pl.Schema(BINS[name])).sort(pl.all())
+        name: labels.join(table, on="group")
+        .select(*DIAGNOSTICS[name])
+        .cast(pl.Schema(DIAGNOSTICS[name]))
+        .sort(pl.all())
         for name, table in tables.items()
     }
 
@@ -74,14 +77,15 @@ def _bands(chosen: SideBySide) -> pl.DataFrame:
     weight = (_WEIGHT * pl.col("exposure")).sum()
     bands = (
         _rows(chosen)
-        .with_columns(band=(n_lower * _BANDS // pl.len()).over("cell"))
+        .with_columns(band=(n_lower * _BANDS // pl.len()).over("cell") + 1)
         .group_by("cell", "band")
         .agg(
             n_rows=pl.len(),
             weight=weight,
             expected=(_WEIGHT * pl.col("fitted")).sum() / weight,
             actual=(_WEIGHT * pl.col("y")).sum() / weight,
-            standard_error=((_WEIGHT * pl.col("residual")) ** 2).sum().sqrt() / weight,
+            coverage=pl.lit(None),
+            std_error=((_WEIGHT * pl.col("residual")) ** 2).sum().sqrt() / weight,
         )
     )
     return _by_group(bands, chosen)
