@@ -1,4 +1,4 @@
--- one row per segment and size: its best candidate, by adjusted R² for least squares and else by the run's criterion
+-- one row per segment and size: its best candidate, by the segment's criterion, or by adjusted R² for least squares in sample
 with fits as (
     select
         fit.segment,

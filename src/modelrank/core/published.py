@@ -51,6 +51,8 @@ DETAILS_COLUMNS: Types = {
     "size_criterion": pl.String,
     "size_score": pl.Float64,
     "size_order": pl.Int64,
+    "train_weight": pl.Float64,
+    "holdout_weight": pl.Float64,
 }
 
 WINNERS_COLUMNS: Types = {

@@ -15,6 +15,14 @@ _NO_DEVIANCE = (
     & (pl.col("n") > pl.col("edf"))
 )
 _ADJUSTED = 1 - (1 - pl.col("d2")) * (pl.col("n") - 1) / pl.when(~_NO_DF).then(pl.col("n") - pl.col("edf"))
+_IN_THE_FIT = pl.coalesce(_ADJUSTED, "d2").clip(0)
+_LOST = _IN_THE_FIT - pl.col("holdout_d2")
+# The share that one coefficient explains by luck. Rare events raise it, as far as Pearson's sum tops the deviance.
+_LUCK = pl.col("pearson_to_deviance").fill_null(1).clip(1) * (1 / pl.col("n") + 1 / pl.col("n_holdout"))
+_STANDARD_ERROR = 2 * (_IN_THE_FIT * _LUCK).sqrt()
+_LOSES_MOST = (_IN_THE_FIT > 0.01) & (_LOST > _IN_THE_FIT / 2) & (_LOST > 2.5 * _STANDARD_ERROR + 6 * _LUCK)
+# Absolute error has no D². A median may lag the mean a little in squares, but not by this much.
+_MISSES_AS_A_MEDIAN = (pl.col("loss") == "absolute") & (pl.col("holdout_r2") < -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +67,9 @@ FLAGS = {
         "overdispersed: fit a negative binomial or a quasi family",
     ),
     "overfit": Flag(
-        _ADJUSTED - pl.min_horizontal(1 - pl.col("loo_deviance") / pl.col("null_deviance"), "holdout_d2") > 0.2,
-        "the share that it explains on unseen rows is more than 0.2 below its adjusted share in the fit",
+        (_ADJUSTED - pl.min_horizontal(1 - pl.col("loo_deviance") / pl.col("null_deviance"), "holdout_d2") > 0.2)
+        | _LOSES_MOST,
+        "the share that it explains in the fit falls by over 0.2 on unseen rows, or clearly by over half",
         "overfit: it does much worse on unseen rows",
     ),
     "perfect_fit": Flag(
@@ -68,12 +77,20 @@ FLAGS = {
         "it has no error at all; check that no predictor leaks the response",
         "a perfect fit: check that no predictor leaks the response",
     ),
-    "rows_unverified": Flag(pl.col("is_summary"), "it is ranked from a summary, so its rows could not be compared"),
+    "rows_unverified": Flag(
+        pl.col("is_summary"),
+        "it is ranked from a summary, so its rows could not be compared",
+        "unverified: a summary cannot show that all candidates had the same rows",
+    ),
     "tied": Flag(pl.col("is_tied"), "another has the same score; fewer parameters, then the id, decide"),
     "unit_leverage": Flag(
         pl.col("has_unit_leverage"), "some row decides its own fit, so it has no leave-one-out error"
     ),
-    "worse_than_mean": Flag(pl.col("is_worse_than_mean"), "the mean of these rows would predict them better"),
+    "worse_than_mean": Flag(
+        pl.col("is_worse_than_mean") | (pl.col("holdout_d2") < -1e-6) | _MISSES_AS_A_MEDIAN,
+        "the mean of these rows would predict them better",
+        "worse than the mean: the average of the rows would predict them better",
+    ),
 }
 
 
