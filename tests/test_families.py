@@ -386,7 +386,7 @@ def test_a_lognormal_fit_is_not_passed_over_for_being_a_median():
     x = rng.normal(size=5000)
     y = np.exp(0.3 * x + rng.normal(size=5000))
     logged = fit("logged", np.log(y), x).with_columns(y=y, fitted=FITTED.exp(), family=pl.lit("lognormal"))
-    assert modelrank.rank([logged, fit("plain", y, x)]).winners["model_id", "contender"].rows() == [("logged", False)]
+    assert modelrank.rank([logged, fit("plain", y, x)]).winners["model_id", "contender"].rows() == [("logged", True)]
 
 
 @pytest.mark.parametrize("link", [FITTED.log(), 1 / FITTED], ids=["log", "inverse"])
@@ -424,6 +424,7 @@ def test_a_declared_likelihood_is_not_set_against_a_computed_one_of_weighted_cou
         table_of("quine")
         .filter(family="poisson")
         .with_columns(sample_weight=2, log_lik=pl.when(model_id="poisson").then(-2337.3))
+        .with_columns(n_parameters=pl.when(model_id="poisson").then(pl.col("n_predictors") + 1))
     )
     assert blamed(frame) == {("poisson_all", "families_differ")}
 
@@ -467,7 +468,10 @@ def test_a_fit_that_declares_another_likelihood_is_not_judged_as_its_family():
     frame = frame.filter(model_id=frame["model_id"][0]).with_columns(terms=pl.lit("a + b"))
     plain = modelrank.rank(frame).table.row(0, named=True)
     found = [
-        modelrank.rank(frame.with_columns(log_lik=value)).table["flags"].list.contains("overdispersed").item()
+        modelrank.rank(frame.with_columns(log_lik=value, n_parameters=plain["n_parameters"]))
+        .table["flags"]
+        .list.contains("overdispersed")
+        .item()
         for value in (round(plain["log_lik"], 1), plain["log_lik"] + 300)
     ]
     assert found == [True, False]

@@ -22,7 +22,7 @@ def table_of(case, folder=RECIPES):
     return pl.read_csv(folder / f"{case}.csv.gz", null_values="NA", infer_schema_length=None)
 
 
-@pytest.fixture(scope="module", params=[case for case in CASES if case not in ("tmb_names", "weighted_gamma")])
+@pytest.fixture(scope="module", params=CASES)
 def ranked(request):
     """modelrank's selection, and R's own AIC of the same fits."""
     selection = modelrank.rank(RECIPES / f"{request.param}.csv.gz", rank_by="aic")

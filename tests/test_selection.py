@@ -81,7 +81,9 @@ def test_the_default_passes_over_a_rank_1_that_test_rows_rule_out(tmp_path):
     assert modelrank.rank([train, test]).winners["model_id", "rank", "reason"].row(0) == ("m1", 2, "best_contender")
     assert modelrank.rank([train, test], rank_by="adj_r2").winners["model_id"].to_list() == ["m2"]
     pl.concat([train, test]).write_parquet(tmp_path / "r.parquet")
-    assert "m2 ranks higher, but predicts unseen rows clearly worse." in " ".join(cli("rank", tmp_path).stdout.split())
+    assert "m2 ranks higher, but unseen rows rule it out or cannot test it." in " ".join(
+        cli("rank", tmp_path).stdout.split()
+    )
 
 
 @pytest.mark.parametrize(
@@ -330,7 +332,7 @@ def test_a_new_column_of_a_wide_table_is_no_change_of_settings(tmp_path):
 def test_the_sentence_names_the_candidate_that_was_passed_over(tmp_path):
     trained_and_tested(night(a=0.5, b=0.8, c=1), night(a=0.99, b=2, c=1)).write_parquet(tmp_path / "r.parquet")
     said = cli("rank", tmp_path, "--family", "gaussian", "--require", "n_predictors < 3", check=True).stdout
-    assert "b ranks higher, but predicts unseen rows clearly worse" in " ".join(said.split())
+    assert "b ranks higher, but unseen rows rule it out or cannot test it" in " ".join(said.split())
 
 
 def test_the_simplest_may_declare_its_size_by_n_parameters():

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from modelrank.contract.enforce import Verdict, admitted, check_declarations, enforce, verdict_on, without_a_say
+from modelrank.contract.enforce import Verdict, check_declarations, enforce, verdict_on, with_due_losses
 from modelrank.contract.refusal import refusal, violation_table
 from modelrank.contract.segments import segment_violations
 from modelrank.contract.summary import checked_summaries
 from modelrank.core.files import Source
 from modelrank.core.labels import is_among, typed_segments, with_segment_columns
 from modelrank.core.settings import Settings
-from modelrank.core.tables import SelectionTable, Violations
+from modelrank.core.tables import Candidates, SelectionTable, Violations
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.catalog import Catalog, catalogue
 from modelrank.read.inputs import Input
@@ -23,6 +23,7 @@ from modelrank.scan.gather import Evidence, gather
 from modelrank.scan.leaders.bins import winners_bins
 from modelrank.score.assess import Assessment, assess
 from modelrank.score.choice import choose
+from modelrank.score.deciding_rows import warn_of_deciding_rows
 from modelrank.score.nested import nested_tests
 from modelrank.selection import Selection
 from modelrank.stats.policies import POLICIES
@@ -88,6 +89,7 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     )
     if not table["selected"].any() or (settings.on_violation == "fail" and violations.height):
         raise refusal(violations, table.height)
+    warn_of_deciding_rows(workings)
     return Selection(
         table=with_segment_columns(table, findings.segments, settings.by),
         violations=violation_table(violations),
@@ -105,11 +107,11 @@ def select_again(earlier: Selection, findings: Findings, incumbents: Mapping[str
 
 
 def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> tuple[Evidence, Verdict]:
-    """Gathers the evidence, and holds it to the contract. Once more, if an excluded candidate has decided the loss."""
+    """Gathers the evidence, and holds it to the contract. Once more, if the verdict changes a segment's loss."""
     declarations = check_declarations(catalog, settings)
     evidence = gather(catalog, declarations.facts, settings.in_sample, workers)
     verdict = enforce(catalog, declarations, evidence.tallies, evidence.examples, settings)
-    corrected = without_a_say(declarations, verdict, settings)
+    corrected = with_due_losses(declarations, verdict, settings)
     if corrected is not None:
         evidence = gather(catalog, corrected.facts, settings.in_sample, workers)
         verdict = enforce(catalog, corrected, evidence.tallies, evidence.examples, settings)
@@ -117,7 +119,9 @@ def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> tuple[Ev
 
 
 def _findings(verdict: Verdict, segments: pl.DataFrame, settings: Settings) -> Findings:
-    return Findings(assess(admitted(verdict), segments, settings), verdict.violations, segments, settings)
+    return Findings(
+        assess(Candidates.of(verdict.candidates), segments, settings), verdict.violations, segments, settings
+    )
 
 
 def _sources(inputs: Sequence[Input], workers: Workers, with_fingerprints: bool) -> list[Source]:

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from modelrank.cli.console import progress_bar, reporting
 from modelrank.core.errors import ConfigError
 from modelrank.core.version import VERSION
-from modelrank.stats.families import FAMILIES
+from modelrank.stats.families import USUAL_FAMILIES
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.losses import LOSSES
 from modelrank.stats.policies import POLICIES
@@ -68,7 +68,7 @@ def rank(
     on_violation: Annotated[str, Option(metavar="fail|exclude", help="Refuse, or rank the rest.")] = "fail",
     out_of_sample: Annotated[bool, Option("--out-of-sample", help="Every row is a prediction on unseen data.")] = False,
     family: Annotated[
-        str | None, Option(metavar="F", help=f"For candidates that declare none: {', '.join(FAMILIES)}.")
+        str | None, Option(metavar="F", help=f"For candidates that declare none: {', '.join(USUAL_FAMILIES)}.")
     ] = None,
     loss: Annotated[
         str | None, Option(metavar="L", help=f"One of {', '.join(LOSSES)}; for example 'quantile(0.9)'.")

@@ -3,17 +3,12 @@
 import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.size import COEFFICIENTS, IS_WHOLE, LEVERAGE_SUM, with_size
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.tables import PerCandidate, optional
-from modelrank.stats.families import ESTIMATES_SPREAD, family_is, family_name
 from modelrank.stats.sums import SUMS
 
-_WHOLE_NUMBER_SLACK = 1e-4
-
-_K = pl.col("n_predictors") + pl.col("has_intercept")
-_HAT = pl.col("leverage_sum")
 _DECLARED_K = pl.col("declared_n_parameters")
-_IS_WHOLE = (_HAT - _HAT.round()).abs() <= _WHOLE_NUMBER_SLACK
 
 
 class _Candidate(PerCandidate):
@@ -57,8 +52,12 @@ _CANDIDATES = Rulebook(
         ),
         Breach(
             "parameter_count",
-            ((_IS_WHOLE & (_HAT.round() != _K)) | (_HAT > _K + 0.5)).fill_null(False),
-            pl.format("its leverages sum to {}, but it declares {} coefficients in all", _HAT.round(4), _K),
+            ((IS_WHOLE & (LEVERAGE_SUM.round() != COEFFICIENTS)) | (LEVERAGE_SUM > COEFFICIENTS + 0.5)).fill_null(
+                False
+            ),
+            pl.format(
+                "its leverages sum to {}, but it declares {} coefficients in all", LEVERAGE_SUM.round(4), COEFFICIENTS
+            ),
             "n_predictors counts fitted coefficients without the intercept: a factor as its levels less one, "
             "and no aliased column. Check has_intercept too, and that leverage is the hat value. "
             "For a smooth or penalised fit, leave n_predictors out.",
@@ -69,8 +68,8 @@ _CANDIDATES = Rulebook(
 
 def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate."""
-    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks")
-    held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*SUMS, "blocks").name.prefix("test_"))
+    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks", "peak_row")
+    held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("test_"))
     summed = declared.join(training, on=CANDIDATE, how="left").join(held_out, on=CANDIDATE, how="left")
     return with_size(
         summed.with_columns(
@@ -82,38 +81,21 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def with_size(summed: pl.DataFrame) -> pl.DataFrame:
-    """Adds `edf`: the declared coefficients, or the sum of the hat values, or what n_parameters implies."""
-    from_leverage = pl.when(_IS_WHOLE).then(_HAT.round()).otherwise(_HAT)
-    is_known = pl.col("family").is_not_null() | pl.col("declared_log_lik").is_null()
-    sizes = (from_leverage, pl.when(is_known).then(_DECLARED_K - ESTIMATES_SPREAD))
-    is_plain = _DECLARED_K <= pl.col("edf") + ESTIMATES_SPREAD
-    return (
-        summed.with_columns(
-            family_name=family_name(pl.col("family")), leverage_sum=pl.when(pl.col("n_leverage") > 0).then("sum_h")
-        )
-        .with_columns(
-            edf=pl.coalesce(_K, *(pl.when(size >= pl.col("has_intercept")).then(size) for size in sizes)),
-            is_discrete=pl.when(is_known).then(family_is(lambda kind: kind.is_discrete)),
-        )
-        .with_columns(has_plain_count=is_plain.fill_null(_DECLARED_K.is_null()))
-    )
-
-
 def candidate_violations(
-    summed: pl.DataFrame, groups: pl.DataFrame, models: pl.DataFrame | None, found: pl.DataFrame, in_sample: bool
+    summed: pl.DataFrame, groups: pl.DataFrame, models: pl.DataFrame | None, found: pl.DataFrame
 ) -> pl.DataFrame:
     """What follows from a fault that is `found` already is not reported as one more."""
     is_listed = pl.lit(True) if models is None else is_among(models)
     is_explained = ~is_listed | is_among(found)
     has_test_rows_only = pl.col("test_n").is_not_null() & pl.col("n").is_null()
+    in_sample = ~pl.col("ranks_test_rows")
     has_no_count = pl.col("n").is_not_null() & pl.coalesce("edf", _DECLARED_K).is_null()
     return _CANDIDATES.violations(
         summed.with_columns(
             is_listed=is_listed,
             has_rows=is_among(groups),
             lacks_count=has_no_count & ~is_explained & in_sample,
-            leverage_sum=pl.when(~is_explained & _DECLARED_K.is_null()).then(_HAT),
+            leverage_sum=pl.when(~is_explained & _DECLARED_K.is_null() & ~pl.col("is_cut_up")).then(LEVERAGE_SUM),
             n_training_rows_lacking=pl.when(has_test_rows_only & in_sample).then(pl.col("n").max().over("segment")),
         )
     )

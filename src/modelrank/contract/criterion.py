@@ -1,89 +1,95 @@
-"""The criterion of each candidate's segment, and the rules that a ranking by likelihood needs."""
+"""The criterion of each segment, and the rule that a segment must have one."""
 
 import polars as pl
 
-from modelrank.contract.declared import with_usual
 from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.yardstick import segment_losses
 from modelrank.core.settings import Settings
-from modelrank.core.tables import PerCandidate, StepTable, optional
+from modelrank.core.tables import StepTable, optional
 from modelrank.core.validation import collected
-from modelrank.stats.figures import CRITERIA, with_figures
+from modelrank.stats.figures import with_figures
 
 _ADMITTED = ~pl.col("excluded")
-_BY_LIKELIHOOD = [name for name, criterion in CRITERIA.items() if criterion.needs == "likelihood"]
-
-
-class _Kinds(PerCandidate):
-    family_name: pl.String
-    is_discrete: pl.Boolean
-    usual_kind: pl.Boolean
-    is_unlike_the_declared: pl.Boolean
-
-
-_KINDS = Rulebook(
-    _Kinds,
-    [
-        Breach(
-            "families_differ",
-            pl.col("is_discrete") != pl.col("usual_kind"),
-            pl.when("is_discrete")
-            .then(pl.format("is {}, a family of counts, among continuous ones", "family_name"))
-            .otherwise(pl.format("is {}, a continuous family, among families of counts", "family_name")),
-            "A probability cannot be compared with a density. Give test rows and rank by holdout_deviance, "
-            "or leverage and rank by loo_deviance.",
-        ),
-        Breach(
-            "families_differ",
-            pl.col("is_unlike_the_declared"),
-            "has no log_lik, beside weighted fits that declare one",
-            "A computed likelihood takes a Poisson fit's weights for exposure, where R's takes them for repeated rows, "
-            "and a summary's knows of no weights. Declare log_lik for all candidates, or for none.",
-        ),
-    ],
-)
+_FAMILIES = pl.col("families").list
+_WITHOUT_LIKELIHOOD = pl.col("without_likelihood").list
 
 
 class _Mix(StepTable):
     segment: pl.String
     model_id: pl.String = optional()
+    ranks_test_rows: pl.Boolean
+    families: pl.List = optional(pl.String)
     without_likelihood: pl.List = optional(pl.String)
 
 
-_FAMILIES_WITHOUT = pl.col("without_likelihood").list
-_NO_CRITERION = Rulebook(
+_MIXES = Rulebook(
     _Mix,
     [
         Breach(
             "nothing_to_rank",
-            _FAMILIES_WITHOUT.len() > 0,
+            ~pl.col("ranks_test_rows"),
             pl.format(
-                "the run mixes families, and {} {} no likelihood here",
-                _FAMILIES_WITHOUT.join(" and "),
-                pl.when(_FAMILIES_WITHOUT.len() > 1).then(pl.lit("have")).otherwise(pl.lit("has")),
+                "the candidates mix families, and {} {} no likelihood here",
+                _WITHOUT_LIKELIHOOD.join(" and "),
+                pl.when(_WITHOUT_LIKELIHOOD.len() > 1).then(pl.lit("have")).otherwise(pl.lit("has")),
             ),
             "Training rows cannot compare them. Give test rows, and use out_of_sample or rank_by holdout_deviance.",
-        )
+        ),
+        Breach(
+            "nothing_to_rank",
+            pl.col("ranks_test_rows"),
+            pl.format("the candidates mix the families {}, which share no loss", _FAMILIES.join(" and ")),
+            "Name the loss on which the test rows are to judge them, such as loss = poisson, gamma or squared.",
+        ),
     ],
 )
 
 
 def with_criterion(candidates: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    """Adds `ranked_by`, which is null where nothing in the training rows can compare the candidates."""
+    """Adds `ranked_by`, and `lacks_criterion` where that is a stand-in, since nothing compares the candidates."""
+    candidates = candidates.with_columns(lacks_loss=segment_losses(candidates, _ADMITTED, settings).is_null())
     if settings.in_sample:
-        candidates = collected(with_figures(candidates.lazy(), ["log_lik", "is_unlike_the_declared"]))
-    return candidates.with_columns(ranked_by=_criterion(settings), ranks_test_rows=not settings.in_sample)
+        figures = ["log_lik", "is_unlike_the_declared", "likelihood_doubt"]
+        candidates = collected(with_figures(candidates.lazy(), figures))
+    criterion = _criterion(settings)
+    return candidates.with_columns(
+        ranked_by=criterion.fill_null("aic"), lacks_criterion=criterion.is_null()
+    ).with_columns(pl.col("lacks_criterion") | _needs_a_loss(settings))
+
+
+def criterion_violations(candidates: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    family = pl.col("family").str.replace(r"\(.*", "")
+    lacks_likelihood = pl.col("log_lik").is_null() if settings.in_sample else pl.lit(False)
+    segments = (
+        candidates.filter("lacks_criterion", _ADMITTED)
+        .group_by("segment")
+        .agg(
+            pl.first("ranks_test_rows"),
+            families=family.drop_nulls().unique().sort(),
+            without_likelihood=pl.when(lacks_likelihood).then("family_name").drop_nulls().unique().sort(),
+        )
+    )
+    return _MIXES.violations(segments.with_columns(model_id=None))
+
+
+def _needs_a_loss(settings: Settings) -> pl.Expr:
+    """A criterion that names its own loss, such as holdout_rmse, does not."""
+    return pl.col("lacks_loss") & pl.col("ranks_test_rows") & (settings.rank_by in (None, "holdout_deviance"))
 
 
 def _criterion(settings: Settings) -> pl.Expr:
     if settings.rank_by:
         return pl.lit(settings.rank_by)
+    on_test_rows = pl.when(loss="squared").then(pl.lit("holdout_r2")).otherwise(pl.lit("holdout_deviance"))
     if settings.out_of_sample:
-        return pl.when(loss="squared").then(pl.lit("holdout_r2")).otherwise(pl.lit("holdout_deviance"))
-    is_least_squares = (pl.col("family_name") == "gaussian") & pl.col("declared_log_lik").is_null()
+        return on_test_rows
+    declares_likelihood = pl.col("declared_log_lik").is_not_null() | pl.col("lacks_log_lik")
+    is_least_squares = (pl.col("family_name") == "gaussian") & ~declares_likelihood
     # A saturated fit has no likelihood in any case, and is left unranked.
-    has_likelihood = pl.col("log_lik").is_not_null() | (pl.col("n") <= pl.col("edf")).fill_null(False)
+    is_saturated = (pl.col("n") <= pl.col("edf")).fill_null(False)
+    has_likelihood = pl.col("log_lik").is_not_null() | declares_likelihood | is_saturated
     families = pl.col("family").filter(_ADMITTED)
-    return (
+    in_sample = (
         pl.when(is_least_squares.filter(_ADMITTED).all())
         .then(pl.lit("adj_r2"))
         .when(has_likelihood.filter(_ADMITTED).all())
@@ -91,17 +97,4 @@ def _criterion(settings: Settings) -> pl.Expr:
         .when(families.n_unique() == 1, families.count() > 0)
         .then(pl.lit("cp"))
     )
-
-
-def likelihood_violations(candidates: pl.DataFrame) -> pl.DataFrame:
-    """The rarer kind of family is blamed."""
-    compared = candidates.filter(
-        _ADMITTED, pl.col("ranked_by").is_in(_BY_LIKELIHOOD), pl.col("is_discrete").is_not_null()
-    )
-    return _KINDS.violations(with_usual(compared.with_columns(usual_kind="is_discrete"), "usual_kind"))
-
-
-def criterion_violations(candidates: pl.DataFrame) -> pl.DataFrame:
-    lacking = pl.col("family_name").filter(pl.col("log_lik").is_null() & _ADMITTED).unique().sort()
-    segments = candidates.filter(pl.col("ranked_by").is_null()).group_by("segment").agg(without_likelihood=lacking)
-    return _NO_CRITERION.violations(segments.with_columns(model_id=None))
+    return pl.when("ranks_test_rows").then(on_test_rows).otherwise(in_sample.over("segment"))

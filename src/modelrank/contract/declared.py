@@ -10,7 +10,7 @@ from modelrank.core.limits import LARGEST_VALUE
 from modelrank.core.roles import MODEL_ROLES
 from modelrank.core.tables import DataFrame, Declared, columns
 from modelrank.core.terms import LIST_SEPARATOR, read_terms
-from modelrank.stats.families import read_family
+from modelrank.stats.families import WITHOUT_PARAMETER, read_family
 
 _MOST_PREDICTORS = 10**9
 _TRUTHS = {
@@ -67,6 +67,10 @@ def _stripped(role: str, rows: pl.DataFrame) -> pl.Expr:
 
 def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(_stripped(role, rows) for role in MODEL_ROLES)
+    without_parameter = pl.col("family").str.to_lowercase().replace_strict(WITHOUT_PARAMETER, default=None)
+    rows = rows.with_columns(
+        family=pl.when(pl.col("log_lik").is_not_null()).then(without_parameter).fill_null(pl.col("family"))
+    )
     rows = rows.join(_term_lists(rows["terms"].drop_nulls().unique()), on="terms", how="left", maintain_order="left")
     rows = rows.join(_families(rows["family"].drop_nulls().unique()), on="family", how="left", maintain_order="left")
     levels = pl.col("factor_levels").str.extract_all(rf"[^\s,;|\[\]{LIST_SEPARATOR}]+")
@@ -128,21 +132,11 @@ _MODELS = Rulebook(
 )
 _SETTLED = Rulebook(
     columns(
-        dict.fromkeys((*CANDIDATE, "response", "usual_response", "family"), pl.String)
-        | dict.fromkeys(("declared_log_lik", "declared_n_parameters"), pl.Float64)
+        dict.fromkeys((*CANDIDATE, "response", "usual_response"), pl.String)
         | {f"n_{fact}": pl.Int64 for fact in _FACTS}
     ),
     [
         *map(_varies, _FACTS, _FACTS.values()),
-        Breach(
-            "parameter_count",
-            pl.col("declared_log_lik").is_not_null()
-            & pl.col("declared_n_parameters").is_null()
-            & pl.col("family").is_null(),
-            "declares log_lik without n_parameters",
-            "Give the count of all estimated parameters, variances included: attr(logLik(fit), 'df') in R. "
-            "Least squares needs no log_lik, so there the role can be switched off.",
-        ),
         Breach(
             "response_differs",
             (pl.col("response") != pl.col("usual_response")).fill_null(False),
@@ -169,7 +163,9 @@ def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Decl
         declared_n_parameters=pl.col("size").min(),
         terms=pl.col("term_list").drop_nulls().first(),
     )
-    facts = with_usual(facts.with_columns(usual_response="response"), "usual_response")
+    is_missing = pl.col("declared_log_lik").is_null() & pl.col("declared_n_parameters").is_not_null()
+    facts = facts.with_columns(lacks_log_lik=is_missing & ("log_lik" in roles), usual_response="response")
+    facts = with_usual(facts, "usual_response")
     violations = pl.concat([_MODELS.violations(parsed).unique(maintain_order=True), _SETTLED.violations(facts)])
     return Declared.of(facts), violations
 

@@ -5,17 +5,21 @@ from dataclasses import dataclass
 import polars as pl
 
 from modelrank.contract.candidates import candidate_violations, with_sums
-from modelrank.contract.criterion import criterion_violations, likelihood_violations, with_criterion
+from modelrank.contract.criterion import criterion_violations, with_criterion
 from modelrank.contract.declared import settle_facts
 from modelrank.contract.fit_kind import fit_violations
 from modelrank.contract.labels import label_violations
+from modelrank.contract.likelihoods import likelihood_violations
 from modelrank.contract.refusal import refusal
 from modelrank.contract.rows import row_violations
+from modelrank.contract.spread import spread_violations
+from modelrank.contract.yardstick import with_judged_rows, with_loss
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.settings import Settings
-from modelrank.core.tables import Candidates, DataFrame
 from modelrank.read.catalog.catalog import Catalog
 from modelrank.stats.sums import SUMS
+
+_DECLARES_SIZE = pl.coalesce("n_predictors", "declared_n_parameters").is_not_null()
 
 
 @dataclass(frozen=True)
@@ -40,57 +44,60 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     violations = pl.concat([label_violations(catalog.groups, unnamed, settings.out_of_sample), misdeclared])
     if catalog.groups.drop_nulls().is_empty():
         raise refusal(violations, facts.height)
-    families = facts.filter(~is_among(violations), is_among(catalog.groups))["family"]
-    return Declarations(facts.with_columns(loss=pl.lit(str(settings.loss_for(families)))), violations)
+    # Only the rows show who has leverage. Where this guess changes a loss, `with_due_losses` puts it right.
+    may_have_leverage = pl.col("family").is_not_null() & ("leverage" in catalog.layout.roles)
+    expected = facts.with_columns(
+        has_test_rows=is_among(catalog.groups.filter(split="test")), has_size=_DECLARES_SIZE | may_have_leverage
+    )
+    has_say = ~is_among(violations) & is_among(catalog.groups)
+    expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
+    return Declarations(facts.with_columns(expected["loss"]), violations)
 
 
 def enforce(
     catalog: Catalog, declarations: Declarations, tallies: pl.DataFrame, examples: pl.DataFrame, settings: Settings
 ) -> Verdict:
-    summed = with_sums(declarations.facts, tallies)
-    found = pl.concat([declarations.violations, row_violations(tallies, examples, settings)])
-    found = pl.concat([found, candidate_violations(summed, catalog.groups, catalog.models, found, settings.in_sample)])
+    found = pl.concat([declarations.violations, row_violations(tallies, examples)])
+    summed = with_sums(declarations.facts, tallies).with_columns(
+        has_test_rows=pl.col("test_n").is_not_null(), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
+    )
+    summed = with_judged_rows(summed, ~is_among(found) & is_among(catalog.groups), settings)
+    tallies = tallies.join(summed.select(*CANDIDATE, "ranks_test_rows"), on=CANDIDATE)
+    found = pl.concat([found, spread_violations(tallies, settings)])
+    found = pl.concat([found, candidate_violations(summed, catalog.groups, catalog.models, found)])
     found = pl.concat([found, fit_violations(tallies, found)])
     return verdict_on(summed, found.unique(maintain_order=True), settings)
 
 
 def verdict_on(summed: pl.DataFrame, found: pl.DataFrame, settings: Settings) -> Verdict:
-    """Which likelihoods must compare depends on the criterion, and the criterion on who is left."""
-    candidates = with_criterion(_without_sums_of(found, summed), settings)
-    if settings.in_sample and (unlike := likelihood_violations(candidates)).height:
-        found = pl.concat([found, unlike])
-        candidates = with_criterion(_without_sums_of(found, summed), settings)
+    """Which likelihoods must hold depends on the criterion, and the criterion on who is left."""
+    summed = summed.sort(CANDIDATE)
+    candidates = with_criterion(_excluding(is_among(found), summed), settings)
+    if settings.in_sample and (doubted := likelihood_violations(candidates)).height:
+        found = pl.concat([found, doubted])
+        candidates = with_criterion(_excluding(is_among(found), summed), settings)
+    if (unrankable := criterion_violations(candidates, settings)).height:
+        found = pl.concat([found, unrankable])
+        candidates = _excluding(pl.col("excluded") | pl.col("lacks_criterion"), candidates)
     return Verdict(candidates, found)
 
 
-def without_a_say(declarations: Declarations, verdict: Verdict, settings: Settings) -> Declarations | None:
-    """An excluded candidate must not decide the loss. If one did, gives the declarations to start again from."""
-    if settings.on_violation != "exclude" or verdict.violations.is_empty():
+def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Settings) -> Declarations | None:
+    """The declarations to start again from, if those who are left call for another loss than was used."""
+    if settings.on_violation == "fail" and verdict.violations.drop_nulls("model_id").height:
         return None
-    # Whether y has to vary depends on the loss, so that is judged again.
-    lasting = verdict.violations.filter(pl.col("rule") != "constant_response")
-    facts = declarations.facts
-    families = facts.filter(~is_among(verdict.violations))["family"]
-    if families.is_empty():
-        families = facts.filter(~is_among(lasting))["family"]
-    loss = str(settings.loss_for(families))
-    if families.is_empty() or loss == facts["loss"][0]:
+    due = with_loss(verdict.candidates, ~pl.col("excluded"), settings)
+    if due["loss"].equals(verdict.candidates["loss"]):
         return None
-    return Declarations(facts.with_columns(loss=pl.lit(loss)), lasting)
+    # Whether y has to vary depends on the loss, so that is judged again, as are whole segments.
+    lasting = verdict.violations.filter(pl.col("rule") != "constant_response").drop_nulls("model_id")
+    return Declarations(declarations.facts.drop("loss").join(due.select(*CANDIDATE, "loss"), on=CANDIDATE), lasting)
 
 
-def admitted(verdict: Verdict) -> DataFrame[Candidates]:
-    """Raises where there is nothing to rank by."""
-    if verdict.candidates["ranked_by"].has_nulls():
-        found = pl.concat([verdict.violations, criterion_violations(verdict.candidates)])
-        raise refusal(found, verdict.candidates.height)
-    return Candidates.of(verdict.candidates)
-
-
-def _without_sums_of(found: pl.DataFrame, summed: pl.DataFrame) -> pl.DataFrame:
+def _excluding(is_excluded: pl.Expr, summed: pl.DataFrame) -> pl.DataFrame:
     """Offenders stay, without their sums, so that they leave no trace in the figures of the rest."""
-    marked = summed.with_columns(excluded=is_among(found)).sort(CANDIDATE)
-    if found.is_empty():
+    marked = summed.with_columns(excluded=is_excluded)
+    if not marked["excluded"].any():
         return marked
     sums = pl.col(*SUMS, "^test_.*$", "blocks", "declared_log_lik")
     return marked.with_columns(pl.when(~pl.col("excluded")).then(sums).name.keep())

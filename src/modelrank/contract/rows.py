@@ -7,16 +7,14 @@ import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.row_rules import FAULTS, ROW_NAMES, ROW_RULES, RowRule
-from modelrank.core.settings import Settings
-from modelrank.core.tables import PerCandidate, columns, optional
+from modelrank.core.tables import PerCandidate, columns
 from modelrank.core.text import as_seen, counted
-from modelrank.stats.sums import total_squares, varies
 
-_SMALLEST_TSS = 1e-100
-_ROW = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))
-_SHARES_ROWS = (pl.col("missing") == 0) & (pl.col("extra") == 0)
-_IS_SOUND = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
-_NEEDS_SPREAD = pl.col("needs_spread") & _IS_SOUND & (pl.col("n") > 0)
+ROW_NOUN = pl.when(pl.col("split") == "test").then(pl.lit("test row")).otherwise(pl.lit("row"))
+HAS_SHARED_ROWS = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
+
+_PEERS_NAMED = 3
+_IS_PEER = (pl.col("missing") == 0) & (pl.col("extra") == 0)
 _AS_SEEN = as_seen(pl.element()).str.to_lowercase()
 _LACKED = pl.col("missing_at").list.eval(_AS_SEEN)
 _EXTRA = pl.col("extra_at").list.eval(_AS_SEEN)
@@ -26,8 +24,6 @@ _LIKELY_CAUSE = (
     .when(pl.coalesce("extra_at", "repeated_at") == ["NA"], pl.col("extra") + pl.col("repeated") > 1)
     .then(pl.lit(f"R writes NA for no id at all. {ROW_NAMES}"))
 )
-
-
 _Counts: Any = columns(dict.fromkeys(FAULTS, pl.Int64))
 
 
@@ -36,15 +32,17 @@ class _Tally(PerCandidate, _Counts):  # type: ignore[misc]
     split: pl.String
     n_rows: pl.Int64
     n: pl.Int64
-    varies: pl.Boolean
-    has_totals_row: pl.Boolean
-    tss: pl.Float64 = optional()
-    n_peers: pl.Int64
-    needs_spread: pl.Boolean
+    n_called_total: pl.Int64
+    totals_add_up: pl.Boolean
+    is_y_rebuilt: pl.Boolean
 
 
 def _worded(rule: RowRule) -> Breach:
-    places = {"{rows}": counted(pl.col(rule.fault), _ROW), "{peers}": counted(pl.col("n_peers"), "other candidate")}
+    places = {
+        "{rows}": counted(pl.col(rule.fault), ROW_NOUN),
+        "{peers}": counted(pl.col("n_peers"), "other candidate"),
+        "{names}": pl.col("peer_names"),
+    }
     words = [places.get(part, pl.lit(part)) for part in re.split(r"(\{\w+\})", rule.problem)]
     if rule.detail is not None:
         words.append(pl.col(f"{rule.fault}_detail"))
@@ -59,48 +57,39 @@ _ROWS = Rulebook(
         *map(_worded, ROW_RULES),
         Breach(
             "invalid_value",
-            _IS_SOUND & (pl.col("n") == 0),
-            pl.format("has a sample_weight of 0 on every {}", _ROW),
+            HAS_SHARED_ROWS & (pl.col("n") == 0),
+            pl.format("has a sample_weight of 0 on every {}", ROW_NOUN),
             "Some rows must count.",
             pl.col("n_rows"),
         ),
         Breach(
             "invalid_value",
-            _IS_SOUND & pl.col("has_totals_row"),
-            "has a totals row: its id says so, and its y is the sum of all others",
-            "Delete that row; if it is data, rename it.",
-            pl.lit(1),
-        ),
-        Breach(
-            "constant_response",
-            _NEEDS_SPREAD & ~pl.col("varies"),
-            pl.format("y has one value on all of its {}", counted(pl.col("n"), _ROW)),
-            "There is no variation to explain. Leave this segment out or merge it with another, "
-            "or for forecasts rank by holdout_rmse.",
-            pl.col("n"),
-        ),
-        Breach(
-            "invalid_value",
-            _NEEDS_SPREAD & pl.col("varies") & (pl.col("tss") < _SMALLEST_TSS),
-            "y or its weights are so small that tss is below 1e-100",
-            "Scale them up.",
-            pl.col("n"),
+            HAS_SHARED_ROWS & pl.col("totals_add_up"),
+            pl.format(
+                "has {}: the id says so, and y there adds up to that of all other rows",
+                counted(pl.col("n_called_total"), "totals row"),
+            ),
+            "Totals would outweigh the rest. Delete them, or give them a segment of their own with by; "
+            "if they are no totals, rename them.",
+            pl.col("n_called_total"),
         ),
     ],
 )
 
 
-def row_violations(tallies: pl.DataFrame, examples: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    by_holdout_r2 = pl.lit(settings.rank_by == "holdout_r2")
-    if settings.rank_by is None and settings.out_of_sample:
-        by_holdout_r2 = pl.col("loss") == "squared"
-    is_judged_in_sample = (pl.col("split") == "train") & settings.in_sample
+def row_violations(tallies: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
     totals_add_up = pl.col("y_over_totals").abs() < 1e-3 * pl.col("y_of_totals").abs()
-    judged = tallies.with_columns(
-        n_peers=_SHARES_ROWS.sum().over("reference") - _SHARES_ROWS.cast(pl.UInt32),
-        needs_spread=is_judged_in_sample | by_holdout_r2,
-        varies=varies(),
-        has_totals_row=(pl.col("n_called_total") == 1) & totals_add_up,
-        tss=total_squares(),
+    described = examples.join(_peers(tallies, examples["group"]), on="group")
+    return _ROWS.violations(tallies.with_columns(totals_add_up=totals_add_up), described)
+
+
+def _peers(tallies: pl.DataFrame, groups: pl.Series) -> pl.DataFrame:
+    """For each of these groups, how many others have just the reference's rows, and the names of the first few."""
+    offenders = tallies.filter(pl.col("group").is_in(groups.implode()))
+    peers = tallies.filter(_IS_PEER, pl.col("reference").is_in(offenders["reference"].implode()))
+    first_few = pl.col("model_id").sort().head(_PEERS_NAMED).str.join(", ")
+    names = first_few + pl.when(pl.len() > _PEERS_NAMED).then(pl.lit(", …")).fill_null("")
+    of_references = peers.group_by("reference").agg(n_peers=pl.len().cast(pl.Int64), peer_names=names)
+    return offenders.join(of_references, on="reference", how="left").select(
+        "group", "peer_names", n_peers=pl.col("n_peers").fill_null(0) - _IS_PEER
     )
-    return _ROWS.violations(judged, examples)

@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from modelrank.contract.candidates import with_size
 from modelrank.contract.declared import settle_facts, with_usual
 from modelrank.contract.labels import label_violations
 from modelrank.contract.refusal import refusal
 from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.size import with_size
+from modelrank.contract.yardstick import with_loss
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.limits import LARGEST_VALUE
@@ -16,11 +17,12 @@ from modelrank.core.tables import Candidates, columns
 from modelrank.core.text import counted
 from modelrank.stats.arithmetic import FLOAT_NOISE
 from modelrank.stats.figures import CRITERIA
-from modelrank.stats.losses import SQUARED, Loss
 from modelrank.stats.sums import SUMS
 
 _SUM_TYPES = {
-    name: dtype for name, dtype in Candidates.types().items() if name.removeprefix("test_") in (*SUMS, "blocks")
+    name: dtype
+    for name, dtype in Candidates.types().items()
+    if name.removeprefix("test_") in (*SUMS, "blocks", "peak_row")
 }
 _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 
@@ -124,8 +126,9 @@ def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFr
     rows = _with_usual_sample(rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision").join(declared, on=CANDIDATE))
     rows = rows.with_columns(needs_count=~is_among(misdeclared), is_repeat=~pl.struct(CANDIDATE).is_first_distinct())
     found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
-    loss = settings.loss_for(declared["family"])
-    summed = rows.unique(CANDIDATE).select(*declared.columns, **_implied_sums(loss))
+    candidates = rows.unique(CANDIDATE).with_columns(ranks_test_rows=not settings.in_sample)
+    candidates = with_loss(candidates, pl.lit(True), settings)
+    summed = candidates.select(*declared.columns, "ranks_test_rows", "loss", **_implied_sums())
     if found.is_empty():
         _refuse_r2_alone(summed, settings)
     unknown = {name: pl.lit(None, dtype) for name, dtype in _SUM_TYPES.items() if name not in summed.columns}
@@ -148,7 +151,7 @@ def _with_usual_sample(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(shared_tss=pl.col("usual_tss").fill_null(implied_tss))
 
 
-def _implied_sums(loss: Loss) -> dict[str, pl.Expr]:
+def _implied_sums() -> dict[str, pl.Expr]:
     """With r2 alone, those of a response whose tss is 1."""
     has_scale = pl.col("usual_tss").is_not_null()
     tss = pl.col("usual_tss").fill_null(1.0)
@@ -157,12 +160,11 @@ def _implied_sums(loss: Loss) -> dict[str, pl.Expr]:
     return {
         **dict.fromkeys(("n", "sum_w"), pl.when(_HAS_VALID_N).then(_N)),
         **dict.fromkeys(("sum_log_w", "sum_e", "sum_centred_y"), pl.lit(0.0)),
-        **dict.fromkeys(("sum_loss", "sum_pearson"), pl.when(loss == SQUARED).then(rss)),
+        **dict.fromkeys(("sum_loss", "sum_pearson"), pl.when(loss="squared").then(rss)),
         **dict.fromkeys(("sum_own_loss", "sum_own_pearson"), pl.when(is_gaussian).then(rss)),
         "sum_e2": rss,
         "sum_centred_y2": pl.when(rss.is_not_null()).then(tss),
         "sum_centred_fit2": pl.when("has_intercept").then(tss - rss),
-        "loss": pl.lit(str(loss)),
         "has_exposure": pl.lit(False),
         "has_scale": has_scale,
         "is_summary": pl.lit(True),

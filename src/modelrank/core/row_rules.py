@@ -29,7 +29,6 @@ _RANGES = (
     "Counts and Tweedie responses are 0 or more; gamma, inverse Gaussian and lognormal ones are above 0; "
     "a binomial y is a proportion, with its trials as sample_weight."
 )
-_REFIT = "Correct or refit this candidate; no row is dropped for you."
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,7 @@ class RowRule:
     broken: pl.Expr | None
     """True on an offending row. None for what shows in the set of rows, and not in any one of them."""
     problem: str
-    """With a place for the {rows}, and perhaps for the {peers} that share the reference's rows."""
+    """With a place for the {rows}, and perhaps for the {peers} that share the reference's rows, and their {names}."""
     remedy: str
     _: KW_ONLY
     is_shared: bool = False
@@ -77,7 +76,7 @@ def _difference(own: pl.Expr, reference: pl.Expr) -> pl.Expr:
     )
 
 
-def _shared_value(role: str, rule: str, remedy: str, invalid: str, valid: str = _REFIT) -> list[RowRule]:
+def _shared_value(role: str, rule: str, remedy: str, invalid: str, valid: str) -> list[RowRule]:
     """`invalid` says what the value must not be, and `valid` how to correct it."""
     own = pl.col(f"own_{role}")
     reference = pl.col(role)
@@ -104,6 +103,19 @@ def _shared_value(role: str, rule: str, remedy: str, invalid: str, valid: str = 
             counts_if=pl.col("repeated") == 0,  # a repeated id has no one value to compare
         ),
     ]
+
+
+def _bad_prediction(role: str, column: str) -> RowRule:
+    """A row without an actual value often has no prediction either, and that is no fault of the fit."""
+    is_y_rebuilt = pl.col("is_y_rebuilt")
+    return RowRule(
+        f"bad_{role}",
+        "invalid_value",
+        ~_is_valid(column),
+        f"{role} is {_NOT_FINITE} on {{rows}}",
+        "Correct or refit this candidate; no row is dropped for you.",
+        counts_if=(pl.col(f"bad_{role}") != pl.col("bad_y")) | is_y_rebuilt,
+    )
 
 
 def _gap(role: str, absent: pl.Expr, of_rows: str = "n_rows") -> RowRule:
@@ -162,8 +174,9 @@ ROW_RULES = [
         "extra",
         "extra_rows",
         ~pl.col("is_matched") & pl.col("has_id"),
-        "has {rows} absent from {peers}",
-        _SAME_ROWS,
+        "has {rows} absent from {peers}: {names}",
+        "Those others may be the ones at fault: candidates lose rows to missing predictor values, or when racing stops "
+        "them early. Refit them all on the same rows, or leave out those that were cut short.",
         is_shared=True,
     ),
     RowRule(
@@ -190,6 +203,7 @@ ROW_RULES = [
         "Candidates must model the same response on the same scale. Transform fitted values back, "
         "check the row ids, and export at full precision. A GLM's residuals do not rebuild y, so give y itself.",
         _NOT_FINITE,
+        "Fill in the actual values, or remove those rows from every candidate; no row is dropped for you.",
     ),
     *_shared_value(
         "sample_weight",
@@ -247,10 +261,8 @@ ROW_RULES = [
         is_shared=True,
         counts_if=pl.col("repeated") == 0,
     ),
-    *(
-        RowRule(f"bad_{role}", "invalid_value", ~_is_valid(column), f"{role} is {_NOT_FINITE} on {{rows}}", _REFIT)
-        for role, column in (("fitted", "given_fitted"), ("residual", "residual"))
-    ),
+    _bad_prediction("fitted", "given_fitted"),
+    _bad_prediction("residual", "residual"),
     RowRule(
         "bad_leverage",
         "invalid_value",

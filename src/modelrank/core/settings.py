@@ -4,15 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, Self
 
-import polars as pl
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
 from modelrank.core.errors import ConfigError
 from modelrank.core.roles import COMPOSITE_ROLES, ROLES, folded
-from modelrank.stats.families import read_family, read_loss, shared_loss
+from modelrank.stats.families import read_family, read_loss
 from modelrank.stats.figures import CRITERIA
-from modelrank.stats.losses import Loss
 from modelrank.stats.policies import POLICIES
 
 _PLAINER = {"extra_forbidden": "unknown key", "model_type": "must be a section in [brackets], with keys below it"}
@@ -39,15 +37,12 @@ class Settings(BaseModel):
 
     @property
     def in_sample(self) -> bool:
-        """Whether the criterion judges training rows."""
+        """Whether training rows may decide. Without `rank_by`, each segment's candidates have the last word."""
         return CRITERIA[self.rank_by].in_sample if self.rank_by else not self.out_of_sample
 
     @property
     def needs_incumbents(self) -> bool:
         return "is_incumbent" in POLICIES[self.choose].reads
-
-    def loss_for(self, families: pl.Series) -> Loss:
-        return read_loss(self.loss) if self.loss else shared_loss(families.unique())
 
     @field_validator("rank_by", "on_violation", "choose", mode="before")
     @classmethod

@@ -81,6 +81,8 @@ class Declared(PerCandidate):
     family: pl.String = optional()
     declared_log_lik: pl.Float64 = optional()
     declared_n_parameters: pl.Float64 = optional()
+    lacks_log_lik: pl.Boolean
+    """Whether its cell for log_lik is empty beside its n_parameters, as after a fit that did not converge."""
 
 
 class Violations(StepTable):
@@ -100,6 +102,7 @@ class Standing(Declared):
     ranked_by: pl.String
     ranks_test_rows: pl.Boolean
     edf: pl.Float64 = optional()
+    spread_parameters: pl.Float64
     excluded: pl.Boolean
     is_summary: pl.Boolean
     has_exposure: pl.Boolean
@@ -115,6 +118,9 @@ class Candidates(Standing, _Sums):  # type: ignore[misc]
     """From the contract. An excluded candidate has no sums."""
 
     blocks: pl.List = optional(pl.Float64)
+    peak_row: pl.String = optional()
+    test_peak_row: pl.String = optional()
+    """The id of a row that holds over half of the loss."""
     has_scale: pl.Boolean
     """False where the sums are known only up to a factor."""
 

@@ -88,8 +88,7 @@ def _power(model: Any) -> float:
 def _family(alpha: float, power: float) -> Family:
     if power == 2 and alpha > 0:
         return Family("negative_binomial", 1 / alpha)
-    # NB1 has the variance function, and so the deviance, of a quasi-Poisson fit. No family is nearer to other powers.
-    return Family("quasipoisson")
+    return Family("nbinom1")  # no family is nearer to other powers
 
 
 def _variance_traits(power: float) -> tuple[str, ...]:

@@ -86,7 +86,9 @@ def _refuse_unclear_exposure(table: Table, found: Found) -> None:
     if name := _unused(table.headers, found, ("exposure",)):
         raise ConfigError(
             f"{table.name} has a column {name!r}, whose part is unclear. If y is a total over it, such as claims, map "
-            f"exposure to {name!r}. If y is a rate, map sample_weight to it. Otherwise {_switch_off('exposure')}."
+            f"exposure to {name!r}. If y is a rate, map sample_weight to it. Under the Poisson loss both give the same "
+            "deviance. Under any other, such as Tweedie, they weigh the rows differently and can choose another model, "
+            f"so give y as the models were fitted. Otherwise {_switch_off('exposure')}."
         )
 
 

@@ -13,6 +13,7 @@ from modelrank.read.catalog.respelling import with_ids_as_values
 from modelrank.scan.match.digests import digests
 from modelrank.scan.match.vote import elect, guess_stands, likely_references
 from modelrank.scan.plan.tasks import Pass
+from modelrank.scan.reduce.lognormal import log_errors, lognormal_traits
 from modelrank.scan.reduce.second_look import second_look
 from modelrank.scan.reduce.tally import explain, tally
 from modelrank.stats.families import FAMILIES, read_family, read_loss
@@ -20,6 +21,7 @@ from modelrank.stats.losses import SQUARED
 from modelrank.stats.rounding import OF_ROUNDING, may_be_rounded
 from modelrank.stats.scales import OF_SCALE, may_be_on_a_link_scale
 
+_LOG_ERRORS = Pass("Measuring lognormal fits", log_errors)
 _TALLY = Pass("Checking rows", tally)
 _DIGESTS = Pass("Comparing candidates", digests)
 _EXPLAIN = Pass("Finding faulty rows", explain, bytes_per_row=32)
@@ -45,7 +47,7 @@ class Evidence:
 
 def gather(catalog: Catalog, declared: pl.DataFrame, in_sample: bool, workers: Workers) -> Evidence:
     """`declared` has the settled facts of each candidate, and the `loss` on which it is scored."""
-    groups = _with_traits(catalog.groups.drop_nulls(), declared)
+    groups = _with_lognormal_traits(_with_traits(catalog.groups.drop_nulls(), declared), catalog.layout, workers)
     guesses = groups.join(likely_references(groups), on="cell")
     layout, tallies = _in_the_best_spelling(guesses, catalog.layout, workers)
     tallies = _against_elected_references(tallies, groups, layout, workers)
@@ -61,6 +63,7 @@ def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
         *CANDIDATE,
         "loss",
         "has_intercept",
+        has_form=pl.col("model_form").is_not_null(),
         family=pl.col("family").fill_null("gaussian"),
         declares_nothing=pl.col("family").is_null() & pl.col("declared_log_lik").is_null(),
     )
@@ -74,16 +77,32 @@ def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
                 "family_number": list(FAMILIES).index(family.name),
                 "parameter": family.parameter or 0.0,
                 "has_own_loss": family.loss not in (read_loss(loss), SQUARED),
+                "is_glm_on_its_loss": family.loss == read_loss(loss) != SQUARED,
+                # A quantile is neither a median nor a mean, so under such a loss the values stay as given.
+                "is_lognormal": family.name == "lognormal" and read_loss(loss).kind.pearson is not None,
             }
         )
     facts = facts.join(pl.DataFrame(kinds), on=["family", "loss"]).drop("family")
     is_test = pl.col("split") == "test"
-    return groups.join(facts, on=CANDIDATE).with_columns(is_test=is_test, has_test_rows=is_test.any().over("segment"))
+    return groups.join(facts, on=CANDIDATE).with_columns(
+        is_test=is_test,
+        has_test_rows=is_test.any().over("segment"),
+        needs_null_score=pl.col("is_glm_on_its_loss") & ~pl.col("has_form") & ~is_test,
+    )
+
+
+def _with_lognormal_traits(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
+    lognormal = groups.filter("is_lognormal").with_columns(reference="group")
+    if lognormal.is_empty():
+        return groups
+    traits = lognormal_traits(lognormal.join(_LOG_ERRORS.over(lognormal, layout, workers), on="group"))
+    groups = groups.join(traits, on=CANDIDATE, how="left")
+    return groups.with_columns(pl.col("to_median").fill_null(1.0), pl.col("log_variance").fill_null(0.0))
 
 
 def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
     tallies = groups.join(_TALLY.over(groups, layout, workers), on="group")
-    return tallies.with_columns(agrees=_AGREES, blur=_BLUR)
+    return tallies.with_columns(agrees=_AGREES, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0)
 
 
 def _in_the_best_spelling(guesses: pl.DataFrame, layout: Layout, workers: Workers) -> tuple[Layout, pl.DataFrame]:

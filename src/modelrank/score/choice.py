@@ -43,7 +43,8 @@ def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Sett
 def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
     labels = candidates["segment"].unique(maintain_order=True).to_list()
     incumbent = _by_segment(_of_these_segments(incumbents, labels, settings))
-    is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & pl.col("n_holdout").is_null()
+    has_test_rows = pl.col("n_holdout").is_not_null().any().over("segment")
+    is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & ~has_test_rows
     return candidates.with_columns(
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
         is_incumbent=pl.col("model_id").eq_missing(incumbent),

@@ -33,7 +33,7 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
         unseen_loss=pl.when(on_test_rows).then("holdout_deviance").otherwise("loo_deviance"),
         has_unseen_rows=pl.when(on_test_rows)
         .then(pl.col("n_holdout").is_not_null())
-        .otherwise(pl.col("has_leverage") & pl.col("dispersion").is_not_null()),
+        .otherwise(pl.col("has_leverage") & pl.col("loss_dispersion").is_not_null()),
         n=pl.when(on_test_rows).then("n_holdout").otherwise("n"),
     )
     rivals = _best_predictors(frame, test.segment)

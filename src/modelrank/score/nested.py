@@ -5,6 +5,7 @@ import polars as pl
 from modelrank.core.tables import DataFrame, NestedTests
 from modelrank.stats.arithmetic import ratio, special
 from modelrank.stats.families import IS_GAUSSIAN, family_is
+from modelrank.stats.likelihoods import IS_ROBUST
 
 _COMPARED = ("terms", "edf", "has_intercept", "own_deviance", "own_pearson", "log_lik", "is_plain", "law", "model_form")
 _FLOAT_NOISE = 1e-9
@@ -26,7 +27,8 @@ def nested_tests(candidates: pl.DataFrame) -> DataFrame[NestedTests]:
         # Terms do not describe a mixed or penalised fit. Two negative binomial fits may differ in an estimated θ.
         is_plain=pl.col("squares_add_up").fill_null(~IS_GAUSSIAN)
         & pl.col("df_resid").is_not_null()
-        & pl.col("is_of_its_family"),
+        & pl.col("is_of_its_family")
+        & ~IS_ROBUST,
         law=pl.when(estimates_theta | pl.col("family").is_null()).then("family_name").otherwise("family"),
     )
     selected = fits.filter("selected").select("segment", pl.col(_COMPARED).name.prefix("selected_"))

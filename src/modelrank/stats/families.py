@@ -1,7 +1,7 @@
 """The families that give candidates their likelihoods, one entry each. The likelihoods are those of R's logLik."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from typing import Literal, cast
@@ -9,7 +9,7 @@ from typing import Literal, cast
 import polars as pl
 
 from modelrank.stats.arithmetic import ratio, special
-from modelrank.stats.losses import LOSSES, SQUARED, Loss, Row, name_and_parameter, with_parameter
+from modelrank.stats.losses import LOSSES, Loss, Row, name_and_parameter, with_parameter
 
 _N = pl.col("n")
 _DEVIANCE = pl.col("own_deviance")
@@ -31,7 +31,10 @@ class FamilyKind:
     is_discrete: bool = False
     estimates_spread: bool = True
     """Whether a variance, a shape or θ counts as one more parameter."""
-    nested_test: Literal["F", "deviance", "likelihood ratio"] = "F"
+    loss_of_a_mix: str | None = None
+    """The default loss beside other families that have the same one here."""
+    nested_test: Literal["F", "deviance", "likelihood ratio"] | None = "F"
+    """None for a family that is known by its name alone."""
 
     def pearson(self, row: Row) -> pl.Expr:
         """The squared error over its variance function, which the deviance of every family has."""
@@ -66,17 +69,23 @@ def _saturated_negative_binomial(y: pl.Expr, weight: pl.Expr, theta: pl.Expr) ->
     return _saturated(y) + _stirling_gap(theta) - _stirling_gap(y + theta) - (y / theta).log1p()
 
 
+def gamma_shape_term(shape: pl.Expr) -> pl.Expr:
+    """The part of a gamma row's likelihood that only its shape decides."""
+    return _stirling_gap(shape) + shape.log()
+
+
 _NORMAL = (pl.col("sum_log_w") - _N * ((math.tau * ratio(_DEVIANCE, _N)).log() + 1)) / 2
-_SHAPE = ratio(_N, _DEVIANCE)
-_GAMMA = pl.when(_DEVIANCE == 0).then(math.inf).otherwise(_N * (_stirling_gap(_SHAPE) + _SHAPE.log() - 0.5) - _CONSTANT)
+# A row's shape is its weight over the dispersion, which is deviance / n.
+_SHAPES = pl.when(_UNWEIGHTED).then(_N * gamma_shape_term(ratio(_N, _DEVIANCE))).otherwise("sum_shape_terms")
+_GAMMA = pl.when(_DEVIANCE == 0).then(math.inf).otherwise(_SHAPES - _N / 2 - _CONSTANT)
 _COUNTS = _CONSTANT - _DEVIANCE / 2
 
-FAMILIES = {
+_COMPUTED = {
     "gaussian": FamilyKind("squared", log_lik=_NORMAL),
-    "lognormal": FamilyKind("lognormal", log_lik=_NORMAL - _CONSTANT, constant=_log_of_y),
-    "gamma": FamilyKind("gamma", log_lik=pl.when(_UNWEIGHTED).then(_GAMMA), constant=_log_of_y),
+    "lognormal": FamilyKind("lognormal", log_lik=_NORMAL - _CONSTANT, constant=_log_of_y, loss_of_a_mix="gamma"),
+    "gamma": FamilyKind("gamma", log_lik=_GAMMA, constant=_log_of_y, loss_of_a_mix="gamma"),
     "inverse_gaussian": FamilyKind(
-        "inverse_gaussian", log_lik=pl.when(_UNWEIGHTED).then(_NORMAL - 1.5 * _CONSTANT), constant=_log_of_y
+        "inverse_gaussian", log_lik=_NORMAL - 1.5 * _CONSTANT, constant=_log_of_y, loss_of_a_mix="gamma"
     ),
     "poisson": FamilyKind(
         "poisson",
@@ -93,6 +102,7 @@ FAMILIES = {
         log_lik=pl.when(_UNWEIGHTED).then(_COUNTS),
         constant=_saturated_negative_binomial,
         is_discrete=True,
+        loss_of_a_mix="poisson",
         nested_test="likelihood ratio",
     ),
     "binomial": FamilyKind(
@@ -107,9 +117,24 @@ FAMILIES = {
     "quasibinomial": FamilyKind("binomial", is_discrete=True),
     "tweedie": FamilyKind("tweedie"),
 }
+_COUNT_FAMILIES = ("nbinom1", "nbinom2", "nbinom12", "compois", "genpois", "bell")
+_TRUNCATED = ("poisson", "nbinom1", "nbinom2", "compois", "genpois")
+# The names of glmmTMB. They give a range and a default loss, but neither a likelihood nor a variance function.
+_NAMED_ONLY = {
+    **dict.fromkeys(_COUNT_FAMILIES, FamilyKind("poisson", is_discrete=True, nested_test=None)),
+    **{f"truncated_{name}": FamilyKind("poisson", is_discrete=True, nested_test=None) for name in _TRUNCATED},
+    "betabinomial": FamilyKind("binomial", is_discrete=True, nested_test=None),
+    **dict.fromkeys(("beta", "ordbeta"), FamilyKind("binomial", nested_test=None)),
+    **dict.fromkeys(("compound_poisson", "zigamma"), FamilyKind("poisson", nested_test=None)),
+    **dict.fromkeys(("t", "skewnormal"), FamilyKind("squared", nested_test=None)),
+}
+FAMILIES = _COMPUTED | _NAMED_ONLY
+USUAL_FAMILIES = list(_COMPUTED)
+WITHOUT_PARAMETER = {"tweedie": "compound_poisson", "negative_binomial": "nbinom2"}
+"""What these names stand for beside a declared likelihood, which needs neither the power nor θ."""
 FAMILY_KINDS = list(FAMILIES.values())
 """By their numbers, which stand for them in the scan."""
-_LOSS_OF_FAMILY = {name: LOSSES[kind.loss] for name, kind in FAMILIES.items()}
+_LOSS_OF_FAMILY = {name: LOSSES[kind.loss] for name, kind in _COMPUTED.items()}
 
 
 @dataclass(frozen=True)
@@ -128,6 +153,8 @@ class Family:
 @lru_cache(maxsize=1024)
 def read_family(text: str) -> Family:
     """Raises ValueError, with what would be right."""
+    if text.strip().lower() in _NAMED_ONLY:
+        return Family(text.strip().lower())
     return Family(*name_and_parameter(text, _LOSS_OF_FAMILY))
 
 
@@ -136,12 +163,6 @@ def read_loss(text: str) -> Loss:
     """A family's name stands for its deviance."""
     name, parameter = name_and_parameter(text, LOSSES | _LOSS_OF_FAMILY)
     return Loss(name if name in LOSSES else FAMILIES[name].loss, parameter)
-
-
-def shared_loss(families: Iterable[str | None]) -> Loss:
-    """The deviance that all share, or else squared error. No family is gaussian."""
-    losses = {SQUARED if family is None else read_family(family).loss for family in families}
-    return losses.pop() if len(losses) == 1 else SQUARED
 
 
 def family_name(family: pl.Expr) -> pl.Expr:
@@ -154,3 +175,4 @@ def family_is(holds: Callable[[FamilyKind], bool]) -> pl.Expr:
 
 IS_GAUSSIAN = pl.col("family_name") == "gaussian"
 ESTIMATES_SPREAD = family_is(lambda kind: kind.estimates_spread)
+IS_NAMED_ONLY = family_is(lambda kind: kind.nested_test is None)

@@ -11,15 +11,16 @@ from typing import Literal
 
 import polars as pl
 
-from modelrank.stats import likelihoods
+from modelrank.stats import declared_likelihoods, likelihoods
 from modelrank.stats.arithmetic import FLOAT_NOISE, ordered_sum, ratio, special
-from modelrank.stats.families import ESTIMATES_SPREAD, IS_GAUSSIAN, family_is, family_name
+from modelrank.stats.families import IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
 from modelrank.stats.sums import total_squares, varies
 
 _PERFECT = 1e-28
 _LAST_BITS = 4e-15
 _SQUARES_ADD_UP = 1e-3
+_FEWEST_ROWS_TO_DOMINATE = 20
 
 _N = pl.col("n")
 _P = pl.col("n_predictors")
@@ -60,7 +61,7 @@ class Criterion(Figure):
     """A figure that can decide a ranking."""
 
     title: str
-    """With a place for the run's {loss}."""
+    """With a place for the segment's {loss}."""
     needs: Need
     sensitivity: pl.Expr
     """How far it moves for a relative change in its sums. Scores closer than float noise explains are tied."""
@@ -68,7 +69,7 @@ class Criterion(Figure):
     error: str | None = None
     """The figure that is 0 for a perfect fit, which ranks first even if the score has no digits left to show it."""
     judges_squares: bool = False
-    """Such a criterion is no verdict on a run under another loss, unless it is asked for."""
+    """Such a criterion is no verdict on a segment under another loss, unless it is asked for."""
 
     @property
     def in_sample(self) -> bool:
@@ -153,6 +154,15 @@ def _actual_to_expected(prefix: str) -> pl.Expr:
     return ratio(pl.col(f"{prefix}sum_y"), pl.col(f"{prefix}sum_y") - pl.col(f"{prefix}sum_e"))
 
 
+def _on_the_judged_rows(name: str) -> pl.Expr:
+    return pl.when(_RANKS_TEST_ROWS).then(f"test_{name}").otherwise(name)
+
+
+def _one_row_dominates() -> pl.Expr:
+    is_perfect = pl.when(_RANKS_TEST_ROWS).then(_IS_PERFECT_ON_TEST).otherwise(_IS_PERFECT)
+    return pl.col("worst_row").is_not_null() & (_on_the_judged_rows("n") >= _FEWEST_ROWS_TO_DOMINATE) & ~is_perfect
+
+
 _CAN_LEAVE_OUT = (pl.col("n_leverage") > 0) & (pl.col("n_unit_leverage") == 0) & (_DF > 0).fill_null(True)
 _IS_PERFECT_ON_TEST = pl.col("test_sum_e2") <= _PERFECT * pl.col("test_sum_y2")
 
@@ -184,12 +194,19 @@ _DEFINED = [
         pl.Boolean,
     ),
     Figure("f_stat", pl.when(_P > 0, "squares_add_up").then(ratio(_EXPLAINED, _P * _VARIANCE)), is_scale_free=True),
-    Figure("f_pvalue", special("fdtrc", _P, _DF, pl.col("f_stat")), is_scale_free=True),
+    Figure(
+        "f_pvalue",
+        pl.when(~likelihoods.IS_ROBUST).then(special("fdtrc", _P, _DF, pl.col("f_stat"))),
+        is_scale_free=True,
+    ),
     Figure("cohen_f2", ratio(_R2 * _TSS, _RSS), is_scale_free=True),
     Figure("effect_size", _effect_size(), pl.String, is_scale_free=True),
     _working("own_deviance", _zero_if(_IS_PERFECT, pl.col("sum_own_loss"))),
     _working("own_pearson", _zero_if(_IS_PERFECT, pl.col("sum_own_pearson"))),
-    _working("family_log_lik", likelihoods.log_likelihood(), is_scale_free=False),
+    _working("rows_log_lik", likelihoods.rows_log_likelihood(), is_scale_free=False),
+    _working("family_log_lik", likelihoods.family_log_likelihood(), is_scale_free=False),
+    _working("likelihood_doubt", declared_likelihoods.first_doubt(), pl.String),
+    _working("unconfirmed_gain", declared_likelihoods.unconfirmed_gain()),
     Figure("log_lik", pl.coalesce("declared_log_lik", "family_log_lik")),
     _working("is_of_its_family", likelihoods.is_of_its_family(), pl.Boolean),
     _working("is_unlike_the_declared", likelihoods.is_unlike_the_declared(), pl.Boolean),
@@ -201,11 +218,11 @@ _DEFINED = [
     Figure("akaike_weight", ratio(_ODDS, ordered_sum(_ODDS).over("segment")), is_scale_free=True),
     _working(
         "scaled_deviance",
-        pl.when(_DEVIANCE == 0).then(0.0).otherwise(ratio(_DEVIANCE, _of_the_largest(pl.col("dispersion")))),
+        pl.when(_DEVIANCE == 0).then(0.0).otherwise(ratio(_DEVIANCE, _of_the_largest(pl.col("loss_dispersion")))),
     ),
     Criterion(
         "cp",
-        pl.when(pl.col("dispersion").is_not_null()).then(pl.col("scaled_deviance") - _N + 2 * _K),
+        pl.when(pl.col("loss_dispersion").is_not_null()).then(pl.col("scaled_deviance") - _N + 2 * _K),
         is_scale_free=True,
         title="Mallows' Cp",
         needs="deviance",
@@ -229,7 +246,7 @@ _DEFINED = [
         "holdout_sse",
     ),
     Figure("edf", _K, is_scale_free=True),
-    Figure("n_parameters", pl.coalesce("declared_n_parameters", _K + ESTIMATES_SPREAD), is_scale_free=True),
+    Figure("n_parameters", pl.coalesce("declared_n_parameters", _K + pl.col("spread_parameters")), is_scale_free=True),
     Figure("deviance", _zero_if(_IS_PERFECT, pl.col("sum_loss"))),
     Figure("null_deviance", _null_deviance()),
     Figure("d2", _share_explained(_DEVIANCE, pl.col("null_deviance")), is_scale_free=True),
@@ -248,7 +265,10 @@ _DEFINED = [
             _share_explained(pl.col("holdout_deviance"), _null_deviance("test_"))
         ),
     ),
-    Figure("dispersion", pl.when(_DF > 0, _IS_DEVIANCE).then(ratio(_zero_if(_IS_PERFECT, pl.col("sum_pearson")), _DF))),
+    Figure("dispersion", pl.when(_DF > 0, ~IS_NAMED_ONLY).then(ratio(pl.col("own_pearson"), _DF))),
+    _working(
+        "loss_dispersion", pl.when(_DF > 0, _IS_DEVIANCE).then(ratio(_zero_if(_IS_PERFECT, pl.col("sum_pearson")), _DF))
+    ),
     Figure(
         "actual_to_expected",
         pl.when(_RANKS_TEST_ROWS).then(_actual_to_expected("test_")).otherwise(_actual_to_expected("")),
@@ -261,6 +281,10 @@ _DEFINED = [
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
     _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean),
     _working("is_worse_than_mean", pl.when(_RANKS_TEST_ROWS).then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
+    _working("judged_loss", _on_the_judged_rows("sum_loss")),
+    _working("worst_loss", _on_the_judged_rows("peak_loss")),
+    _working("worst_row", _on_the_judged_rows("peak_row"), pl.String),
+    _working("one_row_dominates", _one_row_dominates(), pl.Boolean),
     _working("likelihoods_compare", likelihoods.all_compare(), pl.Boolean),
 ]
 FIGURES = {figure.name: figure for figure in _DEFINED}

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from modelrank.stats.figures import CRITERIA
+
 _LACKS = pl.col("lacks")
 _NO_DF = pl.col("n") <= pl.col("edf")
 _NO_LEVERAGE = (_LACKS == "leverage") & ~pl.col("has_leverage").fill_null(False)
@@ -11,9 +13,12 @@ _NO_LIKELIHOOD = (_LACKS == "likelihood") & pl.col("aic").is_null() & ~_NO_DF.fi
 _NO_COUNT = _LACKS.is_in(["training rows", "deviance"]) & pl.col("edf").is_null()
 _NO_DEVIANCE = (
     _LACKS.is_in(["leverage", "deviance", "training rows"])
-    & pl.col("dispersion").is_null()
+    & pl.col("loss_dispersion").is_null()
     & (pl.col("n") > pl.col("edf"))
 )
+_BY_LIKELIHOOD = pl.col("ranked_by").is_in([name for name, each in CRITERIA.items() if each.needs == "likelihood"])
+# Of rank 1 over the best rival, had that one's likelihood been that of its rows too.
+_LEAD = (pl.col("delta") + 2 * pl.col("unconfirmed_gain").fill_null(0)).filter(pl.col("rank") > 1).min().over("segment")
 _ADJUSTED = 1 - (1 - pl.col("d2")) * (pl.col("n") - 1) / pl.when(~_NO_DF).then(pl.col("n") - pl.col("edf"))
 _IN_THE_FIT = pl.coalesce(_ADJUSTED, "d2").clip(0)
 _LOST = _IN_THE_FIT - pl.col("holdout_d2")
@@ -41,6 +46,11 @@ FLAGS = {
         "it fails a requirement, so only a pin can choose it",
         "ineligible: it fails a requirement",
     ),
+    "likelihood_unconfirmed": Flag(
+        (pl.col("rank") == 1) & _BY_LIKELIHOOD & (2 * pl.col("unconfirmed_gain") > _LEAD),
+        "it is ahead only by a declared log_lik above that of its rows",
+        "ahead only by a declared log_lik above that of its rows: right for GARCH, but not for a differenced ARIMA",
+    ),
     "no_count": Flag(_NO_COUNT, "its number of coefficients is unknown, which the criterion needs"),
     "no_deviance": Flag(_NO_DEVIANCE, "the criterion needs a deviance, which this loss or table does not give"),
     "no_holdout": Flag(_LACKS == "test rows", "it has no test rows, which the criterion needs"),
@@ -61,6 +71,7 @@ FLAGS = {
         ~pl.col("squares_add_up") & pl.col("declared_log_lik").is_null(),
         "its sums of squares do not add up, so it gets no F test",
     ),
+    "one_row_dominates": Flag(pl.col("one_row_dominates"), "over half of its loss lies in one row"),
     "overdispersed": Flag(
         pl.col("is_overdispersed"),
         "y varies more than its family allows, which favours large models",

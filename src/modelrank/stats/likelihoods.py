@@ -3,7 +3,8 @@
 import polars as pl
 
 from modelrank.stats.arithmetic import ratio, special
-from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, family_is
+from modelrank.stats.declared_likelihoods import ROUNDING, is_doubtful_value
+from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is
 
 _N = pl.col("n")
 _P = pl.col("n_predictors")
@@ -11,21 +12,31 @@ _K = pl.col("edf")
 _DEVIANCE = pl.col("deviance")
 _DF = _N - _K
 _IS_ADMITTED = ~pl.col("excluded")
-_DECLARES_ANOTHER = (pl.col("declared_log_lik") - pl.col("family_log_lik")).abs() > 0.06 + 3e-4 * _N  # past rounding
+_DECLARES_ANOTHER = (pl.col("declared_log_lik") - pl.col("family_log_lik")).abs() > ROUNDING
+_SCORE_NOISE = 5e-3  # in standard errors; what is left when an iteration stops
+
+IS_ROBUST = pl.col("model_form").str.contains("(?i)robust").fill_null(False)
+"""Its errors are clustered or uneven, which no test from the likelihood allows for."""
 
 
-def log_likelihood() -> pl.Expr:
+def rows_log_likelihood() -> pl.Expr:
+    """Of the fitted values, in the candidate's family."""
     computed = (
         pl.when(family_name=name).then(kind.log_lik) for name, kind in FAMILIES.items() if kind.log_lik is not None
     )
+    return pl.coalesce(computed).fill_nan(None)
+
+
+def family_log_likelihood() -> pl.Expr:
+    """A fit whose likelihood is missing gets none, since its rows may hold random effects that it does not pay for."""
     is_estimable = (_DF > 0) | ~ESTIMATES_SPREAD
-    return pl.when(is_estimable).then(pl.coalesce(computed).fill_nan(None))
+    return pl.when(is_estimable, ~pl.col("lacks_log_lik")).then("rows_log_lik")
 
 
 def is_of_its_family() -> pl.Expr:
     """False for a mixed or zero-inflated fit. Tools differ on a spread, and on the weights of a Poisson fit."""
     is_settled = ~ESTIMATES_SPREAD & ((pl.col("n_weighted") == 0) | (pl.col("family_name") == "binomial"))
-    return pl.col("has_plain_count") & ~(is_settled & _DECLARES_ANOTHER).fill_null(False)
+    return pl.col("has_plain_count") & ~IS_NAMED_ONLY & ~(is_settled & _DECLARES_ANOTHER).fill_null(False)
 
 
 def is_unlike_the_declared() -> pl.Expr:
@@ -40,7 +51,7 @@ def is_unlike_the_declared() -> pl.Expr:
 
 def all_compare() -> pl.Expr:
     has_one_kind = pl.when(_IS_ADMITTED).then("is_discrete").drop_nulls().n_unique().over("segment") < 2
-    return has_one_kind & ~pl.col("is_unlike_the_declared").any().over("segment")
+    return has_one_kind & ~(pl.col("is_unlike_the_declared") | is_doubtful_value()).any().over("segment")
 
 
 def akaike_odds() -> pl.Expr:
@@ -67,18 +78,22 @@ def is_overdispersed() -> pl.Expr:
 def against_the_null_model() -> pl.Expr:
     """R's anova of a GLM against the mean. With exposure, that mean is the fitted one for Poisson counts alone."""
     gain = (pl.col("null_deviance") - _DEVIANCE).clip(0)
-    form = pl.col("model_form")
-    # A fit of the mean alone that misses the null deviance gives away an offset that nobody declared.
-    misses_the_null = (_P == 0) & pl.col("has_intercept") & (pl.col("d2").abs() > 1e-3) & form.is_null()
-    is_the_exposure = pl.col("has_exposure") & (form.n_unique().over("segment") == 1)
-    has_offset = (form.str.contains("(?i)offset") & ~is_the_exposure).fill_null(False)
-    has_offset |= form.is_null() & misses_the_null.any().over("segment")
     is_testable = pl.all_horizontal(
         (pl.col("loss") == "poisson") | (~pl.col("has_exposure") & (pl.col("loss") != "squared")),
         pl.col("own_deviance") == _DEVIANCE,
-        pl.col("has_intercept") & (_P > 0) & pl.col("is_of_its_family") & ~has_offset,
+        pl.col("has_intercept") & (_P > 0) & pl.col("is_of_its_family") & ~IS_ROBUST,
+        _holds_the_null_model(gain),
     )
     by_f = special("fdtrc", _P, _DF, ratio(gain, _P * pl.col("dispersion")))
     return pl.when(is_testable).then(
         pl.when(family_is(lambda kind: kind.nested_test == "F")).then(by_f).otherwise(special("chdtrc", _P, gain))
     )
+
+
+def _holds_the_null_model(gain: pl.Expr) -> pl.Expr:
+    """A declared form says so. Otherwise the rows must show it: an offset leaves a score that is not 0."""
+    form = pl.col("model_form")
+    is_the_exposure = pl.col("has_exposure") & (form.n_unique().over("segment") == 1)
+    as_declared = ~form.str.contains("(?i)offset") | is_the_exposure
+    as_shown = pl.col("sum_null_score").abs() <= _SCORE_NOISE * (gain * pl.col("dispersion")).sqrt()
+    return pl.when(form.is_null()).then(as_shown).otherwise(as_declared)

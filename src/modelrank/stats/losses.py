@@ -39,7 +39,12 @@ class LossKind:
     allows_fitted: Callable[[Row], pl.Expr] = _anything
     parameter: Parameter | None = None
     is_on_logarithms: bool = False
-    """Then the best constant, which is the null model, is the geometric mean."""
+    """Then it aims at the median, and the best constant, which is the null model, is the geometric mean."""
+    score: Callable[[Row, pl.Expr], pl.Expr] | None = None
+    """How the deviance falls as a fit moves further from a null prediction, on the scale of the usual link.
+
+    Over the rows of a GLM in which the null model is nested, this sums to 0.
+    """
 
 
 def _near_the_fit(relative: pl.Expr, power: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
@@ -108,6 +113,22 @@ def _squared_log(row: Row) -> pl.Expr:
     return _log_quotient(row) * _log_quotient(row)
 
 
+def _on_the_log_link(pearson: Callable[[Row], pl.Expr]) -> Callable[[Row, pl.Expr], pl.Expr]:
+    def score(row: Row, null: pl.Expr) -> pl.Expr:
+        return pl.when(row.error != 0).then(pearson(row) * row.fitted / row.error * (row.fitted / null).log())
+
+    return score
+
+
+def _on_logarithms(row: Row, null: pl.Expr) -> pl.Expr:
+    return _log_quotient(row) * (row.fitted / null).log()
+
+
+def _on_the_logit_link(row: Row, null: pl.Expr) -> pl.Expr:
+    odds_ratio = row.fitted * (1 - null) / ((1 - row.fitted) * null)
+    return pl.when(row.error != 0).then(row.error * odds_ratio.log())
+
+
 def _deviance(
     name: str,
     of_row: Callable[[Row], pl.Expr],
@@ -123,6 +144,7 @@ def _deviance(
         allows_y=lambda row: holds(row.y, row.parameter),
         allows_fitted=lambda row: holds(row.fitted, row.parameter),
         parameter=parameter,
+        score=_on_the_log_link(pearson),
     )
 
 
@@ -135,7 +157,9 @@ LOSSES = {
         parameter=Parameter(lambda level: 0 < level < 1, "a level between 0 and 1, as in quantile(0.9)"),
     ),
     "lognormal": replace(
-        _deviance("lognormal", _squared_log, _squared_log, lambda value, _: value > 0), is_on_logarithms=True
+        _deviance("lognormal", _squared_log, _squared_log, lambda value, _: value > 0),
+        is_on_logarithms=True,
+        score=_on_logarithms,
     ),
     "gamma": _deviance("gamma", _gamma, _over(lambda row: row.fitted**2), lambda value, _: value > 0),
     "inverse_gaussian": _deviance(
@@ -156,11 +180,14 @@ LOSSES = {
             lambda theta: 0 < theta < 1e100, "R's θ, which is statsmodels' 1/alpha, as in negative_binomial(1.25)"
         ),
     ),
-    "binomial": _deviance(
-        "binomial",
-        lambda row: _poisson(*row[:3]) + _poisson(1 - row.y, 1 - row.fitted, -row.error),
-        _over(lambda row: row.fitted * (1 - row.fitted)),
-        lambda value, _: value.is_between(0, 1),
+    "binomial": replace(
+        _deviance(
+            "binomial",
+            lambda row: _poisson(*row[:3]) + _poisson(1 - row.y, 1 - row.fitted, -row.error),
+            _over(lambda row: row.fitted * (1 - row.fitted)),
+            lambda value, _: value.is_between(0, 1),
+        ),
+        score=_on_the_logit_link,
     ),
     "tweedie": _deviance(
         "Tweedie",

@@ -45,10 +45,18 @@ _MAY = pl.col("may_be_chosen")
 _CONTENDER = pl.col("contender")
 _IS_TOP = pl.col("rank") == pl.when(_MAY).then("rank").min().over("segment")
 _TOP = Pick("best", "{top} ranks higher, but fails a requirement", _IS_TOP)
+_HAS_TEST_ROWS = pl.col("n_holdout").is_not_null()
+_RIVAL_HAS_TEST_ROWS = (_MAY & _HAS_TEST_ROWS).any().over("segment")
+# A mixed fit has no leverage to give, so leave-one-out errors cannot speak against its likelihood.
+_OWES_A_TEST = _RIVAL_HAS_TEST_ROWS | pl.col("declared_log_lik").is_null()
+_RIVAL_IS_PROVEN = (_MAY & _CONTENDER).any().over("segment") | (_RIVAL_HAS_TEST_ROWS & ~_HAS_TEST_ROWS)
+_HOLDS_UP = _CONTENDER.fill_null(~(_OWES_A_TEST & _RIVAL_IS_PROVEN))
+_TESTED = Pick("best_contender", "{top} ranks higher, but unseen rows rule it out or cannot test it", _MAY & _CONTENDER)
 # The top stands where the user named the criterion, or where its only fault is on a loss that is not its own.
 _BEST = [
-    replace(_TOP, among=_IS_TOP & (pl.col("top_stands") | _CONTENDER.fill_null(True))),
-    Pick("best_contender", "{top} ranks higher, but predicts unseen rows clearly worse", _MAY & _CONTENDER),
+    replace(_TOP, among=_IS_TOP & (pl.col("top_stands") | _HOLDS_UP)),
+    _TESTED,
+    replace(_TESTED, among=_MAY & _HAS_TEST_ROWS & _CONTENDER.is_null()),
     _TOP,
 ]
 _STANDS = _MAY & pl.col("is_incumbent")

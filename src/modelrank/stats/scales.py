@@ -1,12 +1,13 @@
-"""Tells predictions on a link scale from poor ones: they are worse than the mean, and undoing the link repairs them."""
+"""Tells predictions on another scale than y from poor ones: they are far off, and one simple step repairs them."""
 
 import polars as pl
 
-from modelrank.stats.arithmetic import ratio, special
+from modelrank.stats.arithmetic import FLOAT_NOISE, ratio, special
 from modelrank.stats.losses import Loss
 from modelrank.stats.sums import Sum
 
 _BY_CHANCE = 1e-6
+_SURE_GAIN = 7  # in log-likelihood
 _FEWEST_ROWS = 10
 _SOME_ROWS = 30
 _MANY_ROWS = 100
@@ -20,6 +21,7 @@ _INVERSES = {
     "logistic": 1 / (1 + (-_FITTED).exp()),
     "exponential": _FITTED.clip(None, 100).exp(),
     "reciprocal": 1 / _FITTED,
+    "complement": 1 - _FITTED,
 }
 OF_SCALE = {
     **{f"sum_{name}": Sum(value) for name, value in _INVERSES.items()},
@@ -55,6 +57,24 @@ def undone_by() -> pl.Expr:
     return pl.coalesce(pl.when(_is_undone_by(inverse)).then(pl.lit(inverse)) for inverse in _INVERSES)
 
 
+def are_rates() -> pl.Expr:
+    """On the tallies: whether `fitted` does not grow with the exposure, and times the exposure is far the better."""
+    weight = pl.col("sum_w")
+    actual = pl.col("sum_y")
+    as_given = actual - pl.col("sum_e")
+    as_rates = pl.col("sum_fitted_exposure")
+    poisson_gain = pl.col("sum_y_log_exposure") - (as_rates - as_given)
+    dispersion = ratio(_TSS, actual)
+    noise = 2 * (_TSS * weight / _N).sqrt()
+    has_better_total = (as_rates - actual).abs() <= (as_given - actual).abs() + noise
+    # The mean exposure, weighted by predictions that ignore it, and by predictions in proportion to it.
+    if_rates = ratio(pl.col("sum_exposure"), weight)
+    if_totals = ratio(pl.col("sum_exposure2"), pl.col("sum_exposure"))
+    ignores_exposure = ratio(as_rates, as_given) <= (if_rates + if_totals) / 2 * (1 + FLOAT_NOISE)
+    is_far_better = poisson_gain > _SURE_GAIN * dispersion * ratio(weight, _N)
+    return (pl.col("negated_ceiling") <= 0) & (as_given > 0) & ignores_exposure & has_better_total & is_far_better
+
+
 def _chance_of(larger: pl.Expr, smaller: pl.Expr) -> pl.Expr:
     """How likely one sum of squared errors is to exceed another by so much, were the better prediction mere luck."""
     return special("stdtr", _N - 2, -ratio((_N - 2) * (larger - smaller).clip(0), smaller).sqrt())
@@ -86,6 +106,8 @@ def _rss_when_undone(inverse: str) -> pl.Expr:
     """Null where that link is out of the question."""
     # An honest quantile may lie far from the mean, but then undoing a link does not help it on its own loss.
     is_possible = pl.col("check_scale") & (pl.col(f"sum_loss_{inverse}").fill_nan(None) < 0.8 * pl.col("sum_loss"))
-    if inverse == "logistic":
+    if inverse in ("logistic", "complement"):
         is_possible &= pl.col("floor") <= 1  # no y is above 1
+    if inverse == "complement":
+        is_possible &= pl.col("n_no_probability") == 0
     return pl.when(is_possible).then(f"sum_e2_{inverse}").fill_nan(None)

@@ -14,6 +14,7 @@ _FITTED = pl.col("fitted")
 _ERROR = pl.col("error")
 _LEVERAGE = pl.col("leverage")
 _CENTRE = pl.col("centre")
+_EXPOSURE = pl.col("exposure")
 _WEIGHT = pl.col("sample_weight")
 _SQUARE = SQUARED.kind.of_row(SQUARED.row())
 _KEPT = 1 - _LEVERAGE
@@ -47,7 +48,10 @@ OF_RESPONSE = {
     "n_weighted": Sum(_WEIGHT != 1, is_count=True),
     "sum_w": Sum(_Y.is_not_null()),
     "sum_log_w": Sum(_WEIGHT.log(), is_weighted=False),
-    "sum_exposure": Sum(pl.col("exposure")),
+    "sum_exposure": Sum(_EXPOSURE),
+    "sum_exposure2": Sum(_EXPOSURE * _EXPOSURE),
+    "sum_y_log_exposure": Sum(_Y * _EXPOSURE.log()),
+    "n_fractional": Sum(_Y != _Y.round(), is_count=True),
     "sum_y": Sum(_Y),
     "sum_y2": Sum(_Y * _Y),
     "n_called_total": Sum(pl.col("is_called_total"), is_count=True),
@@ -65,6 +69,7 @@ ABOUT_THE_MEAN = {
 OF_NULL_MODEL = {"sum_null_loss": Sum(pl.col("null_loss"))}
 OF_LOGARITHMS = {"sum_log_rate": Sum(pl.col("rate").log())}
 OF_FAMILY = {"sum_constant": Sum(pl.col("constant"), is_weighted=False)}
+OF_SHAPES = {"sum_shape_terms": Sum(pl.col("shape_term"), is_weighted=False)}
 OF_CANDIDATE = {
     "sum_e": Sum(_ERROR),
     "sum_e2": Sum(_SQUARE),
@@ -76,13 +81,15 @@ OF_CANDIDATE = {
     "sum_own_loss": Sum(pl.col("own_loss")),
     "sum_own_pearson": Sum(pl.col("own_pearson")),
     "sum_kurtosis": Sum(pl.col("kurtosis"), is_weighted=False),
+    "sum_null_score": Sum(pl.col("null_score")),
+    "sum_fitted_exposure": Sum(_FITTED * _EXPOSURE),
     "sum_h": Sum(_LEVERAGE, is_weighted=False),
     "n_leverage": Sum(_LEVERAGE.is_not_null(), is_count=True),
     "n_unit_leverage": Sum(_HAS_UNIT_LEVERAGE, is_count=True),
     "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
 }
 _KEPT_OF_CANDIDATE = [name for name in OF_CANDIDATE if name != "rebuilt_from"]
-SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *_KEPT_OF_CANDIDATE)
+SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *OF_SHAPES, *_KEPT_OF_CANDIDATE, "peak_loss")
 """Figures read those of test rows with the prefix `test_`."""
 
 

@@ -22,7 +22,7 @@ def holds_result(run: StoredRun, result: Result, as_of: datetime, *, exactly: bo
         return _equal(run.read("selection"), selection) and _equal(run.read("violations"), violations)
     stored = run.held("selection")
     if run.facts.modelrank_version != VERSION:
-        lasting = {*_SAME_IN_EVERY_VERSION, selection["ranked_by"][0]}.intersection(stored.columns)
+        lasting = {*_SAME_IN_EVERY_VERSION, *selection["ranked_by"].unique()}.intersection(stored.columns)
         return _close(stored.select(sorted(lasting)), selection.select(sorted(lasting)))
     if not _equal(run.held("violations"), _without_newer_columns(run, "violations", violations)):
         return False

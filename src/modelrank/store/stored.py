@@ -171,7 +171,7 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         respelled=dict(placing.previous.respelled),
         response=", ".join(result.workings["response"].drop_nulls().unique().sort().head(5)) or None,
         modelrank_version=VERSION,
-        ranked_by=table["ranked_by"][0],
+        ranked_by=_distinct(table["ranked_by"]),
         n_segments=table["segment"].n_unique(),
         n_candidates=table.height,
         n_ranked=table["rank"].count(),
@@ -180,11 +180,16 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         input_bytes=sum(source.size or 0 for source in result.inputs),
         settings={
             **result.settings.model_dump(mode="json"),
-            "rank_by": table["ranked_by"][0],
-            "loss": table["loss"][0],
+            "rank_by": _distinct(table["ranked_by"]),
+            "loss": _distinct(table["loss"]),
         },
         files={name: Checksum(size=len(content), crc32=zlib.crc32(content)) for name, content in files.items()},
     )
+
+
+def _distinct(names: pl.Series) -> str:
+    """Segments may differ in their criterion and loss."""
+    return ", ".join(names.unique().sort())
 
 
 def _described(source: Source) -> dict[str, object]:

@@ -13,7 +13,7 @@ from modelrank.read.formats.table import Handles
 from modelrank.scan.match.matched import matched_batches
 from modelrank.scan.match.reference import References
 from modelrank.scan.plan.tasks import Pass, Task
-from modelrank.scan.reduce.row_columns import errors_from
+from modelrank.scan.reduce.predictions import with_predictions
 
 _BYTES_PER_ROW = 100
 
@@ -60,7 +60,7 @@ def _side_by_side(task: Task) -> SideBySide:
         references = References(task, handles)
         fitted = np.full((n_leaders.max(), references.sizes.sum()), np.nan)
         for matched in matched_batches(task, references, handles):
-            own = matched.frame.with_columns(**errors_from(matched.frame.columns))["fitted"].to_numpy()
+            own = with_predictions(matched.frame, matched.batch, task)["fitted"].to_numpy()
             fitted[matched.batch.per_row(column_of), as_array(matched.positions)] = own
     names = np.array([f"fitted_{place}" for place in range(len(fitted))])
     cells = np.arange(len(references.sizes), dtype=np.uint32)

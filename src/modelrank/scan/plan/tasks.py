@@ -19,7 +19,12 @@ from modelrank.scan.plan.shares import shares
 from modelrank.stats.families import read_loss
 from modelrank.stats.losses import Loss
 
-_TRAITS = ("is_test", "has_test_rows", "family_number", "parameter", "has_own_loss", "check_rounding", "check_scale")
+_TRAITS = (
+    *("is_test", "has_test_rows"),
+    *("family_number", "parameter", "has_own_loss", "needs_null_score"),
+    *("is_lognormal", "to_median", "log_variance"),
+    *("check_rounding", "check_scale"),
+)
 
 
 @dataclass(frozen=True, slots=True)

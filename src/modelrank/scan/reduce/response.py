@@ -9,9 +9,9 @@ from modelrank.core.positions import Floats, Ints
 from modelrank.scan.match.reference import References
 from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.totals import Totals
-from modelrank.stats.families import FAMILY_KINDS
+from modelrank.stats.families import FAMILIES, FAMILY_KINDS, gamma_shape_term
 from modelrank.stats.losses import SQUARED
-from modelrank.stats.sums import ABOUT_THE_MEAN, OF_FAMILY, OF_LOGARITHMS, OF_NULL_MODEL, OF_RESPONSE, Sum
+from modelrank.stats.sums import ABOUT_THE_MEAN, OF_FAMILY, OF_LOGARITHMS, OF_NULL_MODEL, OF_RESPONSE, OF_SHAPES, Sum
 
 
 def response_totals(task: Task, references: References) -> dict[str, Floats]:
@@ -48,6 +48,22 @@ def likelihood_constants(task: Task, references: References) -> dict[str, Floats
     return {"sum_constant": constants}
 
 
+def gamma_shapes(task: Task, references: References, dispersions: Floats) -> dict[str, Floats]:
+    """For each weighted gamma fit, the part of its likelihood that the rows' shapes decide: weight over dispersion."""
+    terms = np.zeros(len(task.members))
+    is_gamma = task.traits["family_number"] == list(FAMILIES).index("gamma")
+    members = np.flatnonzero(is_gamma & ~task.traits["is_test"])
+    if "sample_weight" in task.roles and len(members):
+        terms[members] = _summed(
+            OF_SHAPES,
+            references,
+            task.reference_of[members],
+            given={"dispersion": dispersions[members]},
+            computed={"shape_term": gamma_shape_term(pl.col("sample_weight") / pl.col("dispersion"))},
+        )["sum_shape_terms"]
+    return {"sum_shape_terms": terms}
+
+
 def _null_model_totals(task: Task, references: References, totals: Mapping[str, Floats]) -> dict[str, Floats]:
     each = np.arange(len(references.sizes))
     has_exposure = "exposure" in task.roles
@@ -60,7 +76,8 @@ def _null_model_totals(task: Task, references: References, totals: Mapping[str, 
     else:
         rate = totals["sum_y"] / totals["sum_exposure" if has_exposure else "sum_w"]
     null_loss = task.loss.kind.of_row(task.loss.row(pl.col("rate") * exposure))
-    return _summed(OF_NULL_MODEL, references, each, given={"rate": rate}, computed={"null_loss": null_loss})
+    found = _summed(OF_NULL_MODEL, references, each, given={"rate": rate}, computed={"null_loss": null_loss})
+    return found | {"null_rate": rate}
 
 
 def _summed(

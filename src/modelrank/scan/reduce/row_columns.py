@@ -1,6 +1,6 @@
 """Adds to matched rows all that the rules and the sums read. docs/architecture.md lists the columns."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Self
@@ -12,11 +12,11 @@ from modelrank.core.positions import Floats
 from modelrank.scan.match.matched import Matched
 from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
+from modelrank.scan.reduce.predictions import errors_from, medians_and_means
 from modelrank.stats.families import FAMILY_KINDS, FamilyKind
 from modelrank.stats.losses import LOSSES, SQUARED, Loss, Row
 
 _UNIT_LEVERAGE = 1e-10
-_OWN_ROW = Row(pl.col("y"), pl.col("fitted"), pl.col("error"), pl.col("parameter"))
 
 
 @dataclass(frozen=True)
@@ -51,24 +51,10 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
             needs_leverage &= pl.col("sample_weight") > 0
         columns["needs_leverage"] = needs_leverage
         columns["most_leverage"] = 1 - max(_UNIT_LEVERAGE, 2 * batch.binding.precision("leverage"))
-    return _with_losses(rows.with_columns(**columns), batch, task)
-
-
-def errors_from(columns: Collection[str]) -> dict[str, pl.Expr]:
-    """`error`, and `fitted` where it is not stored. Without a stored y, the residual has the more digits."""
-    y = pl.col("y")
-    fitted = pl.col("fitted")
-    residual = pl.col("residual")
-    if "residual" not in columns:
-        return {"error": y - fitted}
-    if "fitted" not in columns:
-        return {"error": residual, "fitted": y - residual}
-    if "given_y" not in columns:
-        return {"error": residual}
-    return {
-        "error": pl.when(pl.col("given_y").is_not_null()).then(y - fitted).fill_null(residual),
-        "fitted": fitted.fill_null(y - residual),
-    }
+    rows = rows.with_columns(**columns).with_columns(**medians_and_means(rows.columns, batch, task))
+    if task.traits["needs_null_score"][batch.members].any():
+        rows = _with_null_score(rows, task.loss, batch.column_of(response["null_rate"]))
+    return _with_losses(rows, batch, task)
 
 
 def with_equal_sums(sums: Mapping[str, Floats], task: Task) -> dict[str, Floats]:
@@ -89,6 +75,21 @@ def _of_members(values: np.ndarray, batch: Batch) -> pl.Expr:
     return pl.lit(own[0].item() if (own == own[0]).all() else batch.column_of(values))
 
 
+def _row(loss: Loss, has_median: bool) -> Row:
+    """What a loss judges: a lognormal fit's median if the loss aims at one, and else its mean."""
+    return _at_the_median(loss.row()) if has_median and loss.kind.is_on_logarithms else loss.row()
+
+
+def _at_the_median(row: Row) -> Row:
+    return row._replace(fitted=pl.col("median"), error=pl.col("median_error"))
+
+
+def _with_null_score(rows: RowQuery, loss: Loss, null_rate: pl.Series) -> RowQuery:
+    null = pl.lit(null_rate) * pl.col("exposure") if "exposure" in rows.columns else pl.lit(null_rate)
+    score = loss.kind.score
+    return rows if score is None else rows.with_columns(null_score=score(_row(loss, "median" in rows.columns), null))
+
+
 def _with_losses(rows: RowQuery, batch: Batch, task: Task) -> RowQuery:
     """Squared error needs no column, and a family needs none where its deviance is the segment's loss."""
     has_own_loss = bool(task.traits["has_own_loss"][batch.members].any())
@@ -99,13 +100,17 @@ def _with_losses(rows: RowQuery, batch: Batch, task: Task) -> RowQuery:
         rows = rows.with_columns(
             **{name: batch.column_of(task.traits[name]) for name in ("family_number", "parameter")}
         )
-    return rows.with_columns(**_loss_columns(task.loss, families, has_own_loss, "sample_weight" in rows.columns))
+    return rows.with_columns(**_loss_columns(task.loss, families, has_own_loss, rows.columns))
 
 
 @lru_cache(maxsize=256)
-def _loss_columns(loss: Loss, families: tuple[int, ...], has_own_loss: bool, has_weights: bool) -> dict[str, pl.Expr]:
-    row = loss.row()
-    own_row = _OWN_ROW if has_own_loss else row
+def _loss_columns(
+    loss: Loss, families: tuple[int, ...], has_own_loss: bool, given: frozenset[str]
+) -> dict[str, pl.Expr]:
+    row = _row(loss, "median" in given)
+    own_row = row._replace(parameter=pl.col("parameter")) if has_own_loss else row
+    if "median" in given:  # which is `fitted` itself in every other family
+        own_row = _at_the_median(own_row)
     columns = {
         "y_is_allowed": _by_family(families, lambda kind: LOSSES[kind.loss].allows_y(own_row)),
         "fitted_is_allowed": _by_family(families, lambda kind: LOSSES[kind.loss].allows_fitted(own_row)),
@@ -120,7 +125,7 @@ def _loss_columns(loss: Loss, families: tuple[int, ...], has_own_loss: bool, has
         columns["own_pearson"] = _by_family(families, lambda kind: kind.pearson(own_row))
     if any(FAMILY_KINDS[number].kurtosis for number in families):
         kurtosis = _by_family(families, lambda kind: kind.kurtosis(row.fitted) if kind.kurtosis else pl.lit(None))
-        if has_weights:
+        if "sample_weight" in given:
             kurtosis /= pl.col("sample_weight")
         columns["kurtosis"] = pl.when(row.error != 0).then(kurtosis)  # a certain row does not vary
     return columns

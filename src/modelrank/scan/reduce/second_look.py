@@ -9,8 +9,8 @@ from modelrank.scan.match.matched import matched_batches
 from modelrank.scan.match.reference import References
 from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
+from modelrank.scan.reduce.predictions import errors_from
 from modelrank.scan.reduce.response import response_totals
-from modelrank.scan.reduce.row_columns import errors_from
 from modelrank.scan.reduce.totals import Totals
 from modelrank.stats.rounding import OF_ROUNDING, with_export_error
 from modelrank.stats.scales import OF_SCALE, undone_losses

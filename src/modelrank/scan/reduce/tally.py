@@ -11,9 +11,11 @@ from modelrank.scan.match.reference import References
 from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.blocks import BlockSums
 from modelrank.scan.reduce.faults import FaultCounter
-from modelrank.scan.reduce.response import likelihood_constants, response_totals
+from modelrank.scan.reduce.response import gamma_shapes, likelihood_constants, response_totals
 from modelrank.scan.reduce.row_columns import row_query, with_equal_sums
 from modelrank.scan.reduce.totals import Totals
+from modelrank.scan.reduce.worst_rows import WorstRows
+from modelrank.stats.losses import SQUARED
 from modelrank.stats.sums import OF_CANDIDATE
 
 
@@ -21,6 +23,8 @@ def tally(task: Task) -> pl.DataFrame:
     """A row for each member: its sums, its counts of faulty rows, and whether it has just the reference's rows."""
     faults = FaultCounter(len(task.members), keeps_examples=False)
     totals = Totals(OF_CANDIDATE, len(task.members))
+    worst = WorstRows(len(task.members))
+    loss = "sum_e2" if task.loss == SQUARED else "sum_loss"
     with Handles() as handles, np.errstate(all="ignore"):  # faulty values are counted, so NumPy need not warn
         references = References(task, handles)
         response = response_totals(task, references)
@@ -35,10 +39,13 @@ def tally(task: Task) -> pl.DataFrame:
             faults.add_terms(terms, query.rows, batch)
             totals.add_terms(terms, batch.members, batch.lengths)
             blocks.add_terms(terms, matched)
+            worst.add(terms[loss].to_numpy(), matched, totals.values[loss])
             coverage.mark(matched)
         sums = response | likelihood_constants(task, references) | with_equal_sums(totals.values, task)
+        sums |= gamma_shapes(task, references, sums["sum_own_loss"] / sums["n"])
+    peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss])}
     found = {"group": task.members.groups, "is_complete": coverage.is_complete(), "blocks": blocks.sums()}
-    return pl.DataFrame({**found, **sums, **faults.counts})
+    return pl.DataFrame({**found, **sums, **peaks, **faults.counts})
 
 
 def explain(task: Task) -> pl.DataFrame:

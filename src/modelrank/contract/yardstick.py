@@ -1,0 +1,48 @@
+"""On which rows, and with which loss, each segment is judged. No segment has a say in another's."""
+
+import polars as pl
+
+from modelrank.core.settings import Settings
+from modelrank.stats.families import FAMILIES, read_family
+
+_HAS_SAY = pl.col("has_say")
+
+
+def with_judged_rows(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.DataFrame:
+    """Adds `ranks_test_rows`. Training rows cannot judge a candidate without a size, so test rows then do."""
+    if settings.rank_by or settings.out_of_sample:
+        return candidates.with_columns(ranks_test_rows=not settings.in_sample)
+    needs_test_rows = pl.col("has_test_rows").filter(_HAS_SAY).all() & (~pl.col("has_size")).filter(_HAS_SAY).any()
+    return _with_say(candidates, has_say).with_columns(ranks_test_rows=needs_test_rows.over("segment")).drop("has_say")
+
+
+def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.Series:
+    """For each candidate, the loss that is named or that suits its segment's families. Null where none suits them."""
+    if settings.loss or not candidates["family"].count():
+        return pl.repeat(settings.loss or "squared", candidates.height, eager=True)
+    families = {text: read_family(text) for text in {"gaussian", *candidates["family"].drop_nulls().unique()}}
+    # In the training rows, no family means least squares. A prediction of test rows may come from anything.
+    family = pl.when(~pl.col("ranks_test_rows")).then(pl.col("family").fill_null("gaussian")).otherwise("family")
+    voting = _with_say(candidates, has_say).select("segment", family=pl.when(_HAS_SAY).then(family))
+    own = pl.col("family").replace_strict({text: str(each.loss) for text, each in families.items()}, default=None)
+    of_a_mix = pl.col("family").replace_strict(
+        {text: FAMILIES[each.name].loss_of_a_mix or str(each.loss) for text, each in families.items()}, default=None
+    )
+    undeclared = pl.when(pl.col("family").count() == 0).then(pl.lit("squared"))
+    return voting.select(
+        pl.coalesce(_if_all_agree(own), _if_all_agree(of_a_mix), undeclared).over("segment")
+    ).to_series()
+
+
+def with_loss(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.DataFrame:
+    """Squared error serves any mix of families."""
+    return candidates.with_columns(loss=segment_losses(candidates, has_say, settings).fill_null("squared"))
+
+
+def _with_say(candidates: pl.DataFrame, has_say: pl.Expr) -> pl.DataFrame:
+    """Where nobody has a say, everybody has."""
+    return candidates.with_columns(has_say=has_say).with_columns(_HAS_SAY | ~_HAS_SAY.any().over("segment"))
+
+
+def _if_all_agree(value: pl.Expr) -> pl.Expr:
+    return pl.when(value.min() == value.max()).then(value.min())

@@ -1,0 +1,152 @@
+"""Each reason to doubt a declared `log_lik`, defined once. Most hold it against the likelihood of the rows themselves.
+
+Honest mixed, zero-inflated and GARCH fits differ from their rows' own likelihood, so a difference alone is no doubt.
+benchmarks/alarms.py measures how often each reason blames them.
+"""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from modelrank.stats.arithmetic import ratio
+from modelrank.stats.families import IS_GAUSSIAN, family_is
+
+_N = pl.col("n")
+_DECLARED = pl.col("declared_log_lik")
+_OWN = pl.col("rows_log_lik")
+_GAP = _DECLARED - _OWN
+_SATURATED = pl.col("sum_constant").fill_nan(None)
+_HAS_ROWS = ~pl.col("is_summary")
+_IS_WEIGHTED = pl.col("n_weighted") > 0
+_IS_DISCRETE = pl.col("is_discrete").fill_null(False)
+
+ROUNDING = 0.06 + 3e-4 * _N
+"""What printing a likelihood, and exporting its rows, can move it by."""
+_FAR = 5 + 0.02 * _N
+# R takes the weights of these families for repeated rows, so its likelihood is not that of the rows as they stand.
+_MAY_COUNT_WEIGHTS = _IS_WEIGHTED & ~pl.col("family_name").is_in(["gaussian", "lognormal", "binomial"])
+_CAN_BE_CHECKED = _HAS_ROWS & ~_MAY_COUNT_WEIGHTS & _OWN.is_finite()
+
+
+@dataclass(frozen=True, eq=False)
+class Doubt:
+    holds: pl.Expr
+    problem: str
+    remedy: str
+    is_about_the_value: bool = True
+    """If so, the segment's likelihoods give no verdict in any ranking."""
+
+
+def _is_above_the_saturated() -> pl.Expr:
+    """No probability is above 1, and no fit beats one that predicts each count exactly."""
+    has_bound = _HAS_ROWS & ~_MAY_COUNT_WEIGHTS & family_is(lambda kind: kind.log_lik is not None)
+    return _IS_DISCRETE & (_DECLARED > pl.when(has_bound).then(_SATURATED).fill_null(0) + ROUNDING.fill_null(0))
+
+
+def _is_negated() -> pl.Expr:
+    """Not even errors that are correlated by 0.999 lift a likelihood by 4 for each row."""
+    is_mirrored = ((_DECLARED + _OWN).abs() <= ROUNDING) & (_GAP.abs() > _FAR)
+    return is_mirrored | (_CAN_BE_CHECKED & pl.col("family").is_not_null() & ~_IS_DISCRETE & (_GAP > 4 * _N + 10))
+
+
+def _lacks_a_constant() -> pl.Expr:
+    """As -n/2 ln(rss) does; or as half a deviance does, which is higher than any excess of variance could make it."""
+    is_of_squares_alone = IS_GAUSSIAN & ((_DECLARED + _N / 2 * pl.col("rss").log()).abs() <= ROUNDING)
+    excess = (pl.max_horizontal("own_deviance", "own_pearson") - _N).clip(0) / 2
+    is_of_deviance_alone = _IS_DISCRETE & (_GAP > excess + _FAR) & (_GAP > -_SATURATED / 2) & (_SATURATED < 0)
+    return _CAN_BE_CHECKED & ((is_of_squares_alone & (_GAP.abs() > 2 * ROUNDING)) | is_of_deviance_alone)
+
+
+def _contradicts_the_rows() -> pl.Expr:
+    """One of the two puts the fit far ahead of the null model, and the other far behind."""
+    has_own_null = pl.col("own_deviance") == pl.col("deviance")
+    fit = pl.when(IS_GAUSSIAN).then("rss").otherwise("own_deviance")
+    null = pl.when(IS_GAUSSIAN).then("tss").when(has_own_null).then("null_deviance")
+    by_the_rows = pl.when(_IS_DISCRETE).then((null - fit) / 2).otherwise(_N / 2 * ratio(null, fit).log())
+    as_declared = by_the_rows + _GAP
+    is_understated = (by_the_rows > _FAR) & (as_declared < -_FAR)
+    # A robust fit of skewed data may be somewhat worse than the mean on its own rows.
+    is_overstated = (fit > 1.6 * null) & (by_the_rows < -_FAR) & (as_declared > _FAR)
+    return _CAN_BE_CHECKED & (is_understated | is_overstated)
+
+
+def _counts_weights_unlike_the_rest() -> pl.Expr:
+    counts_weights = (_MAY_COUNT_WEIGHTS & ~_IS_DISCRETE & (_GAP.abs() > _FAR)).fill_null(False)
+    takes_them_as_precision = ~pl.col("excluded") & ~counts_weights & (_DECLARED.is_null() | ~_MAY_COUNT_WEIGHTS)
+    return counts_weights & takes_them_as_precision.any().over("segment")
+
+
+def _is_of_several_segments() -> pl.Expr:
+    return _HAS_ROWS & _DECLARED.is_not_null() & (pl.col("rss").n_unique().over("model_id", _DECLARED) > 1)
+
+
+DOUBTS = {
+    "no_count": Doubt(
+        _DECLARED.is_not_null() & pl.col("declared_n_parameters").is_null(),
+        "declares log_lik without n_parameters",
+        "Give the count of all estimated parameters, variances included: attr(logLik(fit), 'df') in R. "
+        "Least squares needs no log_lik, so there the role can be switched off.",
+        is_about_the_value=False,
+    ),
+    "no_value": Doubt(
+        _DECLARED.is_null() & pl.col("declared_n_parameters").is_not_null(),
+        "declares n_parameters without log_lik",
+        "A missing likelihood usually means that the fit did not converge: refit it, or leave it out. "
+        "For a plain GLM, give n_predictors in place of n_parameters.",
+        is_about_the_value=False,
+    ),
+    "no_family": Doubt(
+        _DECLARED.is_not_null() & pl.col("family").is_null() & (pl.col("n_fractional") == 0),
+        "declares log_lik without a family, and y is all whole numbers",
+        "It could be a probability or a density, which cannot be compared. Declare each family, gaussian too.",
+    ),
+    "above_saturated": Doubt(
+        _is_above_the_saturated(),
+        "declares a log_lik that is higher than any fit of counts can have",
+        "Give the log-likelihood itself: not its negative, and with its constant, which glmer leaves out for nAGQ > 1.",
+    ),
+    "negated": Doubt(
+        _is_negated(),
+        "declares a log_lik that looks negated, beside the likelihood of its rows",
+        "Give the log-likelihood itself, and not its negative, a deviance or an AIC.",
+    ),
+    "no_constant": Doubt(
+        _lacks_a_constant(),
+        "declares a log_lik that lacks its constant, as the likelihood of its rows shows",
+        "forecast::ets leaves one out, and so does glmer for nAGQ > 1. Add it, or rank on test rows.",
+    ),
+    "contradicted": Doubt(
+        _contradicts_the_rows(),
+        "declares a log_lik that its rows contradict: one is far ahead of the null model, and the other far behind",
+        "Check that it has its constant (forecast::ets leaves one out) and covers every row (a differenced ARIMA's "
+        "does not), and that fitted is this model's. Or rank on test rows.",
+    ),
+    "repeated_rows": Doubt(
+        _counts_weights_unlike_the_rest(),
+        "declares a log_lik that takes its weights for repeated rows, beside fits that take them for precision",
+        "Leave log_lik and n_parameters empty for a weighted gamma or inverse Gaussian GLM, and it is computed.",
+    ),
+    "several_segments": Doubt(
+        _is_of_several_segments(),
+        "declares one log_lik in several segments, so it is one fit that was cut up",
+        "Rank it without by, and use slices to see how it does in each part.",
+    ),
+}
+
+
+def first_doubt() -> pl.Expr:
+    """Its name, or null."""
+    named = (pl.when(doubt.holds).then(pl.lit(name)) for name, doubt in DOUBTS.items())
+    return pl.when(~pl.col("excluded"), _N.is_not_null()).then(pl.coalesce(named))
+
+
+def is_doubtful_value() -> pl.Expr:
+    return pl.col("likelihood_doubt").is_in([name for name, each in DOUBTS.items() if each.is_about_the_value])
+
+
+def unconfirmed_gain() -> pl.Expr:
+    """How far a Gaussian fit's declared likelihood is from its rows' own, where no latent effect could explain that.
+
+    GARCH and correlated errors are rightly above it. A differenced ARIMA's, which covers fewer rows, looks just alike.
+    """
+    return pl.when(_CAN_BE_CHECKED, IS_GAUSSIAN, _GAP > ROUNDING).then(_GAP)
