@@ -467,11 +467,9 @@ def test_lazy_tables_arrow_datasets_and_file_urls(tmp_path):
         assert modelrank.rank(source).table.equals(EXPECTED.table)
 
 
-def test_validation_rows_are_test_rows_unless_there_are_both():
+def test_validation_rows_alone_are_the_test_rows():
     held_out = CLEAN.with_columns(split=pl.lit("Validation"))
     assert_same(modelrank.rank(held_out, rank_by="holdout_r2"), modelrank.rank(CLEAN, out_of_sample=True))
-    with pytest.raises(modelrank.InputError, match="both validation and test rows"):
-        modelrank.rank([held_out, CLEAN.with_columns(split=pl.lit("test"))], rank_by="holdout_r2")
 
 
 @pytest.mark.parametrize(

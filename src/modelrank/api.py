@@ -24,6 +24,8 @@ def rank(
     family: str | None = None,
     loss: str | None = None,
     choose: str = "best",
+    size_by: str | None = None,
+    baseline: str | None = None,
     require: str | Sequence[str] = (),
     pin: str | Mapping[str, str] | None = None,
     incumbents: object = None,
@@ -38,7 +40,8 @@ def rank(
         raise ConfigError("executor must be a concurrent.futures.Executor. For Dask: client.get_executor().")
     settings = settings_from(
         by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample,
-        family=family, loss=loss, choose=choose, require=require, pin=pin,
+        family=family, loss=loss, choose=choose, size_by=size_by, baseline=baseline,
+        require=require, pin=pin,
     )  # fmt: skip
     held = incumbents_from(incumbents)
     selection, _ = rank_residuals(residuals, models, settings, Workers(executor), held, with_fingerprints=True)

@@ -19,7 +19,7 @@ class Selection(Result):
 
     @property
     def overall(self) -> pl.DataFrame:
-        """How each model does over all segments, the most often selected first."""
+        """How each model does over all segments, the least loss first."""
         return overall(self.table, self.workings["gap"])
 
     def publish(

@@ -12,13 +12,15 @@ from modelrank.contract.refusal import refusal, violation_table
 from modelrank.contract.segments import segment_violations
 from modelrank.contract.summary import checked_summaries
 from modelrank.core.files import Source
-from modelrank.core.labels import is_among, typed_segments, with_segment_columns
+from modelrank.core.labels import UserColumns, is_among, typed_segments
+from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Candidates, SelectionTable, Violations
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.catalog import Catalog, catalogue
 from modelrank.read.inputs import Input
 from modelrank.read.models import read_summaries
+from modelrank.read.own_columns import own_by_candidate
 from modelrank.scan.gather import Evidence, gather
 from modelrank.scan.leaders.bins import winners_bins
 from modelrank.score.assess import Assessment, assess
@@ -35,7 +37,7 @@ class Findings:
 
     assessment: Assessment
     violations: pl.DataFrame
-    segments: pl.DataFrame
+    user_columns: UserColumns
     settings: Settings
 
 
@@ -56,7 +58,7 @@ def rank_residuals(
     with _unchanged(inputs):
         catalog = catalogue(residuals_input, models_input, settings, workers)
         evidence, verdict = _examine(catalog, settings, workers)
-        findings = _findings(verdict, catalog.segments, settings)
+        findings = _findings(verdict, catalog.user_columns, settings)
         selection = select(findings, incumbents or {})
         split = "train" if settings.in_sample else "test"
         bins = winners_bins(selection.winners, split, evidence, workers) if with_charts else {}
@@ -73,7 +75,8 @@ def rank_summary_table(summaries: object, settings: Settings) -> Selection:
         sources = _sources([source], workers, with_fingerprints=True)
     summed, violations = checked_summaries(listing.rows, settings)
     segments = typed_segments(listing.rows, list(listing.segment_types.values()))
-    findings = _findings(verdict_on(summed, violations, settings), segments, settings)
+    user_columns = UserColumns(segments, settings.by, own_by_candidate(listing.rows), list(SELECTION_COLUMNS))
+    findings = _findings(verdict_on(summed, violations, settings), user_columns, settings)
     return replace(select(findings, {}), inputs=sources, seconds=time.perf_counter() - started)
 
 
@@ -91,7 +94,7 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
         raise refusal(violations, table.height)
     warn_of_deciding_rows(workings)
     return Selection(
-        table=with_segment_columns(table, findings.segments, settings.by),
+        table=findings.user_columns.added_to(table),
         violations=violation_table(violations),
         settings=settings,
         workings=workings,
@@ -118,10 +121,9 @@ def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> tuple[Ev
     return evidence, verdict
 
 
-def _findings(verdict: Verdict, segments: pl.DataFrame, settings: Settings) -> Findings:
-    return Findings(
-        assess(Candidates.of(verdict.candidates), segments, settings), verdict.violations, segments, settings
-    )
+def _findings(verdict: Verdict, user_columns: UserColumns, settings: Settings) -> Findings:
+    assessment = assess(Candidates.of(verdict.candidates), user_columns, settings)
+    return Findings(assessment, verdict.violations, user_columns, settings)
 
 
 def _sources(inputs: Sequence[Input], workers: Workers, with_fingerprints: bool) -> list[Source]:

@@ -74,6 +74,8 @@ def rank(
         str | None, Option(metavar="L", help=f"One of {', '.join(LOSSES)}; for example 'quantile(0.9)'.")
     ] = None,
     choose: Annotated[str, Option(metavar="|".join(POLICIES), help="The policy that selects.")] = "best",
+    size_by: Annotated[str | None, Option(metavar="COL", help="What simplest makes least. Default: edf.")] = None,
+    baseline: Annotated[str | None, Option(metavar="MODEL", help="The candidate that skill is measured from.")] = None,
     require: Annotated[list[str] | None, Option(metavar="SQL", help="A condition that the choice must meet.")] = None,
     pin: Annotated[
         list[str] | None, Option(metavar="[SEGMENT=]MODEL", help="Select this, as in region=north=glm.")
@@ -102,6 +104,8 @@ def rank(
             family=family,
             loss=loss,
             choose=choose,
+            size_by=size_by,
+            baseline=baseline,
             require=require,
             pin=_pins(pin or [], by or []),
         )

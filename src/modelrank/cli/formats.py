@@ -78,6 +78,8 @@ def _as_csv(frame: pl.DataFrame) -> str:
 def _flat(column: pl.Series) -> pl.Series:
     if column.dtype == pl.List(pl.String):
         return _inert(column.list.join(";"))
+    if column.dtype == pl.Duration:
+        return column.dt.to_string("iso")
     if column.dtype.is_nested() or column.dtype == pl.Object:
         return pl.Series([None if value is None else _as_json(value) for value in column.to_list()], dtype=pl.String)
     return _inert(column) if column.dtype == pl.String else column

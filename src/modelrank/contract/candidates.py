@@ -6,7 +6,7 @@ from modelrank.contract.rules import Breach, Rulebook
 from modelrank.contract.size import COEFFICIENTS, IS_WHOLE, LEVERAGE_SUM, with_size
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.tables import PerCandidate, optional
-from modelrank.stats.sums import SUMS
+from modelrank.stats.sums import FINAL_SUMS, SUMS
 
 _DECLARED_K = pl.col("declared_n_parameters")
 
@@ -70,7 +70,10 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate."""
     training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks", "peak_row")
     held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("test_"))
-    summed = declared.join(training, on=CANDIDATE, how="left").join(held_out, on=CANDIDATE, how="left")
+    final = tallies.filter(split="final").select(*CANDIDATE, pl.col(FINAL_SUMS).name.prefix("final_"))
+    summed = declared
+    for sums in (training, held_out, final):
+        summed = summed.join(sums, on=CANDIDATE, how="left")
     return with_size(
         summed.with_columns(
             blocks=pl.coalesce("test_blocks", pl.when(pl.col("n_leverage") > 0).then("blocks")),

@@ -99,5 +99,5 @@ def _excluding(is_excluded: pl.Expr, summed: pl.DataFrame) -> pl.DataFrame:
     marked = summed.with_columns(excluded=is_excluded)
     if not marked["excluded"].any():
         return marked
-    sums = pl.col(*SUMS, "^test_.*$", "blocks", "declared_log_lik")
+    sums = pl.col(*SUMS, "^(test|final)_.*$", "blocks", "declared_log_lik")
     return marked.with_columns(pl.when(~pl.col("excluded")).then(sums).name.keep())

@@ -3,6 +3,7 @@
 import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
+from modelrank.core.labels import CANDIDATE
 from modelrank.core.tables import StepTable, optional
 from modelrank.core.text import counted
 
@@ -44,6 +45,9 @@ _LABELS = Rulebook(
 def label_violations(groups: pl.DataFrame, listed: pl.DataFrame | None, out_of_sample: bool) -> pl.DataFrame:
     """Of the residual table's groups, and of the rows of a table of models or summaries."""
     if listed is not None:
-        groups = pl.concat([groups, listed.with_columns(split=pl.lit("train"), n_rows=1)], how="diagonal_relaxed")
+        groups = pl.concat(
+            [groups, listed.select(*CANDIDATE, r"^by:\d+$").with_columns(split=pl.lit("train"), n_rows=1)],
+            how="diagonal_relaxed",
+        )
     has_null_segment = pl.any_horizontal(pl.lit(False), pl.col(r"^by:\d+$").is_null())
     return _LABELS.violations(groups.with_columns(has_null_segment=has_null_segment, out_of_sample=out_of_sample))

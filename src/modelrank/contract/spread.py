@@ -46,5 +46,7 @@ def spread_violations(tallies: pl.DataFrame, settings: Settings) -> pl.DataFrame
     if settings.rank_by is None:
         by_holdout_r2 = pl.col("ranks_test_rows") & (pl.col("loss") == "squared")
     is_judged_in_sample = (pl.col("split") == "train") & ~pl.col("ranks_test_rows")
-    judged = tallies.filter(is_judged_in_sample | by_holdout_r2, HAS_SHARED_ROWS, pl.col("n") > 0)
+    judged = tallies.filter(
+        is_judged_in_sample | by_holdout_r2, pl.col("split") != "final", HAS_SHARED_ROWS, pl.col("n") > 0
+    )
     return _SPREAD.violations(judged.with_columns(varies=varies(), tss=total_squares()))

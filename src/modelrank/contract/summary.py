@@ -11,19 +11,15 @@ from modelrank.contract.yardstick import with_loss
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.limits import LARGEST_VALUE
+from modelrank.core.published import Types
 from modelrank.core.roles import SUMMARY_ROLES
 from modelrank.core.settings import Settings
-from modelrank.core.tables import Candidates, columns
+from modelrank.core.tables import SUM_COLUMNS, columns
 from modelrank.core.text import counted
 from modelrank.stats.arithmetic import FLOAT_NOISE
 from modelrank.stats.figures import CRITERIA
-from modelrank.stats.sums import SUMS
 
-_SUM_TYPES = {
-    name: dtype
-    for name, dtype in Candidates.types().items()
-    if name.removeprefix("test_") in (*SUMS, "blocks", "peak_row")
-}
+_SUM_TYPES: Types = {**SUM_COLUMNS, "blocks": pl.List(pl.Float64), "peak_row": pl.String, "test_peak_row": pl.String}
 _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 
 _N = pl.col("n")
@@ -119,7 +115,7 @@ _SUMMARIES = Rulebook(
 
 def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each candidate with the sums that its summary implies, and the violations."""
-    unlabelled = label_violations(rows.clear(), rows, out_of_sample=False)
+    unlabelled = label_violations(rows.select(CANDIDATE).clear(), rows, out_of_sample=False)
     declared, misdeclared = settle_facts(rows, settings.family)
     if declared.is_empty():
         raise refusal(unlabelled, 0)

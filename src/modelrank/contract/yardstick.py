@@ -18,8 +18,9 @@ def with_judged_rows(candidates: pl.DataFrame, has_say: pl.Expr, settings: Setti
 
 def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.Series:
     """For each candidate, the loss that is named or that suits its segment's families. Null where none suits them."""
-    if settings.loss or not candidates["family"].count():
-        return pl.repeat(settings.loss or "squared", candidates.height, eager=True)
+    named = settings.loss or ("absolute" if settings.rank_by == "holdout_mae" else None)
+    if named or not candidates["family"].count():
+        return pl.repeat(named or "squared", candidates.height, eager=True)
     families = {text: read_family(text) for text in {"gaussian", *candidates["family"].drop_nulls().unique()}}
     # In the training rows, no family means least squares. A prediction of test rows may come from anything.
     family = pl.when(~pl.col("ranks_test_rows")).then(pl.col("family").fill_null("gaussian")).otherwise("family")

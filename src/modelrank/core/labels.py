@@ -1,6 +1,7 @@
 """How candidates and segments are named."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -9,6 +10,37 @@ from modelrank.core.roles import field_names
 
 CANDIDATE = ["segment", "model_id"]
 NO_SEGMENT_VALUE = "%null"
+_ADDED_BY_VIEWS = ("run_id", "as_of", "runner_up", "margin")
+OWN = "own:"
+"""Goes before the name of a column of the user's own, so that it clashes with no other until it is published."""
+
+
+@dataclass(frozen=True)
+class UserColumns:
+    """The selection table's columns that have the user's names: the `by` columns, and those of the models table."""
+
+    segments: pl.DataFrame
+    """Each `segment`, with its typed fields."""
+    by: Sequence[str]
+    own: pl.DataFrame
+    """Each listed candidate, with its own columns."""
+    reserved: Sequence[str]
+
+    def added_to(self, table: pl.DataFrame) -> pl.DataFrame:
+        """The `by` columns follow `segment`, and the own columns come last."""
+        by_values = _beside(table, self.segments, ["segment"])
+        by_names = [free_name(name, self.by, self.reserved) for name in self.by]
+        own_values = _beside(table, self.own, CANDIDATE)
+        own_names = free_own_names([each.name.removeprefix(OWN) for each in own_values], [*self.reserved, *by_names])
+        by_columns = map(pl.Series.alias, by_values, by_names)
+        own_columns = map(pl.Series.alias, own_values, own_names)
+        return pl.DataFrame([table["segment"], *by_columns, *table.drop("segment"), *own_columns])
+
+
+def _beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> list[pl.Series]:
+    if other.width == len(keys):
+        return []
+    return table.select(keys).join(other, on=keys, how="left", maintain_order="left").get_columns()[len(keys) :]
 
 
 def joined_ids(parts: pl.DataFrame) -> pl.Series:
@@ -50,13 +82,6 @@ def typed_segments(labels: pl.DataFrame, types: Sequence[pl.DataType]) -> pl.Dat
     return labels.unique("segment").select("segment", *values)
 
 
-def with_segment_columns(table: pl.DataFrame, segments: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
-    """Puts each `by` column after `segment`."""
-    values = table.select("segment").join(segments, on="segment", how="left", maintain_order="left").drop("segment")
-    named = (column.alias(free_name(name, by, table.columns)) for column, name in zip(values, by, strict=True))
-    return pl.DataFrame([table["segment"], *named, *table.drop("segment")])
-
-
 def without_segment_columns(table: pl.DataFrame, n_by: int) -> pl.DataFrame:
     """Users' own names could clash with those that a later step adds."""
     return pl.DataFrame([table.to_series(place) for place in (0, *range(1 + n_by, table.width))])
@@ -64,10 +89,29 @@ def without_segment_columns(table: pl.DataFrame, n_by: int) -> pl.DataFrame:
 
 def free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
     """SQL ignores letter case, so `Rank` clashes with `rank`."""
-    taken = {*columns, "run_id", "as_of", "runner_up", "margin", *(other.lower() for other in by if other != name)}
+    taken = {*columns, *_ADDED_BY_VIEWS, *(other.lower() for other in by if other != name)}
     while name.lower() in taken or not name:
         name = f"by_{name}"
     return name
+
+
+def free_own_names(names: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """A name that is taken, in any letter case, gets the prefix `model_`. Those that are free keep theirs."""
+    ours = {name.lower() for name in (*columns, *_ADDED_BY_VIEWS, "")}
+    users = {name.lower() for name in names}
+    found: list[str] = []
+    for name in names:
+        free = name
+        while free.lower() in ours or (free != name and free.lower() in users):
+            free = f"model_{free}"
+        ours.add(free.lower())
+        found.append(free)
+    return found
+
+
+def own_names_in(columns: Sequence[str]) -> list[str]:
+    """Of a selection table as it was ranked or stored: its own columns follow `flags`."""
+    return [name for name in columns[columns.index("flags") + 1 :] if name not in _ADDED_BY_VIEWS]
 
 
 def in_type(text: pl.Expr, dtype: pl.DataType) -> pl.Expr:

@@ -29,6 +29,8 @@ SELECTION_COLUMNS: Types = {
     "nested_f": pl.Float64,
     "nested_pvalue": pl.Float64,
     "p_behind": pl.Float64,
+    "skill": pl.Float64,
+    "blend_weight": pl.Float64,
     "reason": pl.String,
     "family": pl.String,
     "loss": pl.String,

@@ -30,6 +30,8 @@ class Settings(BaseModel):
     family: str | None = None
     loss: str | None = None
     choose: str = "best"
+    size_by: str | None = None
+    baseline: str | None = None
     require: tuple[str, ...] = ()
     pin: str | dict[str, str] | None = None
     columns: dict[str, tuple[str, ...]] = {}
@@ -74,6 +76,8 @@ class Settings(BaseModel):
             raise ValueError(f"rank_by is {self.rank_by!r}; choose from {', '.join(CRITERIA)}")
         if self.choose not in POLICIES:
             raise ValueError(f"choose is {self.choose!r}; choose from {', '.join(POLICIES)}")
+        if self.size_by is not None and "size" not in POLICIES[self.choose].reads:
+            raise ValueError(f"size_by has no effect under choose = {self.choose}; choose simplest")
         if self.out_of_sample and self.in_sample:
             raise ValueError(
                 f"{self.rank_by} needs training rows, and out_of_sample has none; rank by holdout_deviance"

@@ -11,7 +11,7 @@ from pandera.typing.polars import DataFrame
 from modelrank.core.published import DETAILS_COLUMNS, SELECTION_COLUMNS
 from modelrank.core.validation import collected, named_check, on_each_row, validate
 from modelrank.stats.figures import FIGURES
-from modelrank.stats.sums import SUMS
+from modelrank.stats.sums import FINAL_SUMS, SUMS
 
 __all__ = ["DataFrame"]
 
@@ -111,7 +111,10 @@ class Standing(Declared):
     """False where n_parameters counts more than coefficients and a variance."""
 
 
-_Sums: Any = columns(dict.fromkeys((*SUMS, *(f"test_{name}" for name in SUMS)), pl.Float64))
+SUM_COLUMNS = dict.fromkeys(
+    (*SUMS, *(f"test_{name}" for name in SUMS), *(f"final_{name}" for name in FINAL_SUMS)), pl.Float64
+)
+_Sums: Any = columns(SUM_COLUMNS)
 
 
 class Candidates(Standing, _Sums):  # type: ignore[misc]

@@ -7,7 +7,7 @@ import polars as pl
 
 from modelrank.core import limits
 from modelrank.core.errors import InputError
-from modelrank.core.labels import model_ids, segment_fields, segment_label
+from modelrank.core.labels import OWN, model_ids, segment_fields, segment_label
 from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, SUMMARY_ROLES
 from modelrank.core.settings import Settings
 from modelrank.read.columns.headers import Found
@@ -17,6 +17,7 @@ from modelrank.read.ids.convert import as_fact, as_number, as_text, precision_of
 from modelrank.read.ids.labels import label_spellings, label_texts, with_spellings
 from modelrank.read.inputs import Input
 from modelrank.read.loading import load_columns
+from modelrank.read.own_columns import own_headers, storable
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,10 @@ class Listing:
     """A table of models or of summaries."""
 
     rows: pl.DataFrame
-    """`model_id`, the segment fields that the table has, and what it declares, all as text. Sums are numbers."""
+    """`model_id`, the segment fields that the table has, and what it declares, all as text. Sums are numbers.
+
+    The user's own columns keep their types.
+    """
     label_texts: pl.DataFrame
     segment_types: Mapping[str, pl.DataType]
 
@@ -64,7 +68,7 @@ def _as_one(listings: Sequence[Listing], name: str) -> Listing:
     if len({tuple(listing.segment_types) for listing in listings}) > 1:
         raise InputError(f"The files of the {name} differ in their segment columns.")
     return Listing(
-        pl.concat([listing.rows for listing in listings], how="diagonal"),
+        pl.concat([listing.rows for listing in listings], how="diagonal_relaxed"),
         pl.concat([listing.label_texts for listing in listings]),
         {field: shared_key_type(each.segment_types[field] for each in listings) for field in listings[0].segment_types},
     )
@@ -82,7 +86,8 @@ def _read(table: Table, settings: Settings, *, is_summary: bool) -> Listing:
         del mapped["model_id"]
     roles = ("model_id", *MODEL_ROLES, *SUMMARY_ROLES) if is_summary else ("model_id", *MODEL_ROLES)
     found = headers.assign(roles, mapped)
-    cells = _cells(table, found, is_summary)
+    own = own_headers(table, found)
+    cells = _cells(table, found, own, is_summary)
     ids = pl.DataFrame({str(place): as_text(cells[name]) for place, name in enumerate(found["model_id"])})
     fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in by.items()}
     for role, (name, *_) in found.items():
@@ -90,6 +95,7 @@ def _read(table: Table, settings: Settings, *, is_summary: bool) -> Listing:
             fields[role] = as_number(cells[name], table.name, name)
         elif role in MODEL_ROLES:
             fields[role] = as_fact(cells[name])
+    fields |= {OWN + name: storable(table.in_its_type(cells[name])) for name in own}
     rows = pl.DataFrame(fields)
     if is_summary:
         tss_type = cells[found["tss"][0]].dtype if "tss" in found else pl.Float64()
@@ -101,8 +107,8 @@ def _read(table: Table, settings: Settings, *, is_summary: bool) -> Listing:
     return Listing(rows, pl.concat(texts), {field: cells[name].dtype for field, name in by.items()})
 
 
-def _cells(table: Table, found: Found, is_summary: bool) -> dict[str, pl.Series]:
-    roles = {name: role for role, names in found.items() for name in names}
+def _cells(table: Table, found: Found, own: Sequence[str], is_summary: bool) -> dict[str, pl.Series]:
+    roles = {name: role for role, names in found.items() for name in names} | dict.fromkeys(own, "own")
     dtypes, pieces = load_columns(table, roles)
     check_columns(SUMMARY_NEEDS if is_summary else MODEL_NEEDS, found, dtypes, table.all_headers(), table.name)
     if not pieces:

@@ -83,10 +83,10 @@ def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
             }
         )
     facts = facts.join(pl.DataFrame(kinds), on=["family", "loss"]).drop("family")
-    is_test = pl.col("split") == "test"
+    is_test = pl.col("split") != "train"
     return groups.join(facts, on=CANDIDATE).with_columns(
         is_test=is_test,
-        has_test_rows=is_test.any().over("segment"),
+        has_test_rows=(pl.col("split") == "test").any().over("segment"),
         needs_null_score=pl.col("is_glm_on_its_loss") & ~pl.col("has_form") & ~is_test,
     )
 

@@ -11,9 +11,11 @@ from modelrank.core.errors import ConfigError
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Choice, DataFrame
 from modelrank.core.text import listed
+from modelrank.read.ids.labels import model_id_values
 from modelrank.read.ids.segments import segments_named
 from modelrank.score.assess import Assessment
 from modelrank.score.contenders import against_marked
+from modelrank.stats.arithmetic import FLOAT_NOISE
 from modelrank.stats.families import IS_GAUSSIAN
 from modelrank.stats.policies import PINNED, POLICIES, Pick
 
@@ -23,10 +25,12 @@ log = logging.getLogger(__name__)
 def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Settings) -> DataFrame[Choice]:
     policy = POLICIES[settings.choose]
     frame = _as_policies_see_it(assessment.candidates, incumbents, settings)
-    if policy.reads & {"is_best", "p_behind_best"}:
+    if policy.reads & {"is_best", "is_behind_best"}:
         is_best = _picked(frame, POLICIES["best"].picks)["selected"]
         against_best = against_marked(is_best, frame, assessment.test)
-        frame = frame.with_columns(is_best=is_best, p_behind_best=against_best["p_behind"])
+        frame = frame.with_columns(is_best=is_best, is_behind_best=against_best["is_clearly_behind"])
+    if "is_within_one_error" in policy.reads:
+        frame = frame.with_columns(is_within_one_error=_is_within_one_error(frame, assessment))
     unpinned = (replace(pick, among=pick.among & pl.col("pin").is_null()) for pick in policy.picks)
     chosen = _picked(frame, [PINNED, *unpinned])
     against_selected = against_marked(chosen["selected"], frame, assessment.test)
@@ -40,6 +44,15 @@ def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Sett
     )
 
 
+def _is_within_one_error(frame: pl.DataFrame, assessment: Assessment) -> pl.Series:
+    """Of the best predictor, by the standard error of their paired difference. Null without a test."""
+    loss = pl.when(pl.col("contender").is_not_null()).then(pl.Series(assessment.test.loss, nan_to_null=True))
+    least = loss.min().over("segment")
+    is_best_predictor = frame.select((loss == least) & (loss == least).is_first_distinct().over("segment")).to_series()
+    error = against_marked(is_best_predictor, frame, assessment.test)["standard_error"].fill_null(0)
+    return frame.select((loss <= least * (1 + FLOAT_NOISE) + error) & pl.col("contender")).to_series()
+
+
 def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
     labels = candidates["segment"].unique(maintain_order=True).to_list()
     incumbent = _by_segment(_of_these_segments(incumbents, labels, settings))
@@ -47,10 +60,23 @@ def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str],
     is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & ~has_test_rows
     return candidates.with_columns(
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
-        is_incumbent=pl.col("model_id").eq_missing(incumbent),
+        is_incumbent=_is_named(candidates.select("segment", "model_id", name=incumbent)),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
         pin=_pins(settings.pin, labels),
     )
+
+
+def _is_named(candidates: pl.DataFrame) -> pl.Series:
+    """Whether `name` is the candidate's id, or in a segment without that id the one other spelling of it: 1.0 for 1."""
+    is_same = pl.col("model_id").eq_missing(pl.col("name"))
+    is_lost = pl.col("name").is_not_null() & ~is_same.any().over("segment")
+    lost = candidates.filter(is_lost)
+    if lost.is_empty():
+        return candidates.select(is_same).to_series()
+    ids = pl.concat([lost["model_id"], lost["name"]]).unique()
+    model, name = (pl.col(column).replace(ids, model_id_values(ids)) for column in ("model_id", "name"))
+    is_respelled = is_lost & model.eq_missing(name)
+    return candidates.select(is_same | (is_respelled & (is_respelled.sum().over("segment") == 1))).to_series()
 
 
 def _of_these_segments(incumbents: Mapping[str, str], labels: list[str], settings: Settings) -> dict[str, str]:

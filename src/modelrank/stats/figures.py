@@ -122,6 +122,10 @@ def _null_deviance(prefix: str = "") -> pl.Expr:
     )
 
 
+def _explained_on(prefix: str, deviance: pl.Expr) -> pl.Expr:
+    return pl.when(varies(prefix) | pl.col("has_exposure")).then(_share_explained(deviance, _null_deviance(prefix)))
+
+
 def _whole(value: pl.Expr) -> pl.Expr:
     return pl.when(value == value.round()).then(value)
 
@@ -259,12 +263,16 @@ _DEFINED = [
     _total_loss(
         "holdout_deviance", "hold-out {loss}", _zero_if(_IS_PERFECT_ON_TEST, pl.col("test_sum_loss")), "test rows"
     ),
-    Figure(
-        "holdout_d2",
-        pl.when(varies("test_") | pl.col("has_exposure")).then(
-            _share_explained(pl.col("holdout_deviance"), _null_deviance("test_"))
-        ),
+    Figure("holdout_d2", _explained_on("test_", pl.col("holdout_deviance"))),
+    _total_loss(
+        "holdout_mae",
+        "hold-out MAE",
+        _zero_if(_IS_PERFECT_ON_TEST, ratio(pl.col("test_sum_abs_e"), pl.col("test_sum_w"))),
+        "test rows",
     ),
+    Figure("n_final", pl.col("final_n"), pl.Int64),
+    Figure("final_deviance", pl.col("final_sum_loss")),
+    Figure("final_d2", _explained_on("final_", pl.col("final_deviance"))),
     Figure("dispersion", pl.when(_DF > 0, ~IS_NAMED_ONLY).then(ratio(pl.col("own_pearson"), _DF))),
     _working(
         "loss_dispersion", pl.when(_DF > 0, _IS_DEVIANCE).then(ratio(_zero_if(_IS_PERFECT, pl.col("sum_pearson")), _DF))
@@ -288,6 +296,7 @@ _DEFINED = [
     _working("likelihoods_compare", likelihoods.all_compare(), pl.Boolean),
 ]
 FIGURES = {figure.name: figure for figure in _DEFINED}
+FINAL_FIGURES = ("n_final", "final_deviance", "final_d2")
 CRITERIA = {figure.name: figure for figure in _DEFINED if isinstance(figure, Criterion)}
 
 

@@ -59,37 +59,44 @@ _BEST = [
     replace(_TESTED, among=_MAY & _HAS_TEST_ROWS & _CONTENDER.is_null()),
     _TOP,
 ]
-_STANDS = _MAY & pl.col("is_incumbent")
 _IS_COMPARED = _CONTENDER.is_not_null().any().over("segment")
+_NOTHING_IS_COMPARED = _CONTENDER.is_null().all()
 _TOP_IS_COMPARED = (_IS_TOP & _CONTENDER.is_not_null()).any().over("segment")
-_P_BEHIND = pl.col("p_behind_best")
-_IS_OPEN = _IS_COMPARED & (~_STANDS | (_P_BEHIND < 0.05).fill_null(False)).all().over("segment")
+_POOLED_SCORE = pl.when(_MAY).then("pooled_score")
+_IS_POOLED_BEST = _POOLED_SCORE == _POOLED_SCORE.min().over("segment")
+
+
+def _best_where(holds: pl.Expr) -> list[Pick]:
+    return [replace(pick, among=pick.among & holds) for pick in _BEST]
 
 
 def _needs_a_comparison(policy: str) -> DeadEnd:
     return DeadEnd(
         pl.lit(True),
         f"choose = {policy} needs a comparison on unseen rows, and none is possible",
-        "Give all candidates test rows or leverage, and 8 distinct ids, or choose best.",
+        "Give all candidates test rows or leverage, with 8 distinct ids or two forecast windows that do not overlap. "
+        "Or choose best.",
     )
 
 
+# One short new series must not stop a run, so a segment without a comparison gets `best`, unless all are such.
 POLICIES = {
     "best": Policy(_BEST),
     "simplest": Policy(
         [
             Pick(
                 "simplest",
-                "it is the smallest candidate that cannot be told from the best predictor, though {top} ranks higher",
-                _MAY & _CONTENDER & _TOP_IS_COMPARED,
-                (pl.coalesce("edf", "n_parameters"), pl.col("n_parameters")),
-            )
+                "it is the smallest within one standard error of the best predictor, though {top} ranks higher",
+                _MAY & pl.col("is_within_one_error") & _TOP_IS_COMPARED,
+                (pl.col("size"),),
+            ),
+            *_best_where(~_IS_COMPARED & ~_NOTHING_IS_COMPARED),
         ],
         [
             DeadEnd(
                 _TOP_IS_COMPARED,
-                "no contender is both ranked and eligible",
-                "Those that may be chosen predict clearly worse than another. Relax require, or choose best.",
+                "no candidate within one standard error of the best predictor is both ranked and eligible",
+                "Those that may be chosen predict worse than another. Relax require, or choose best.",
             ),
             _needs_a_comparison("simplest"),
         ],
@@ -99,11 +106,29 @@ POLICIES = {
             Pick(
                 "incumbent",
                 "it was the choice before and its challenger is not clearly better, though {top} ranks higher",
-                _STANDS & _IS_COMPARED & (pl.col("is_best") | (_P_BEHIND >= 0.05)),
+                _MAY & pl.col("is_incumbent") & _IS_COMPARED & (pl.col("is_best") | ~pl.col("is_behind_best")),
             ),
-            *(replace(pick, among=pick.among & _IS_OPEN) for pick in _BEST),
+            *_best_where(~_NOTHING_IS_COMPARED),
         ],
         [_needs_a_comparison("incumbent")],
+    ),
+    "pooled": Policy(
+        [
+            replace(_TOP, among=_IS_POOLED_BEST & (pl.col("rank") == 1)),
+            Pick(
+                "pooled",
+                "it predicts best once all segments are weighed in, though {top} ranks higher",
+                _IS_POOLED_BEST,
+            ),
+            *_best_where(pl.col("pooled_score").is_not_null().any()),
+        ],
+        [
+            DeadEnd(
+                pl.lit(True),
+                "choose = pooled needs losses on unseen rows, and there are none",
+                "Give the candidates test rows or leverage, or choose best.",
+            )
+        ],
     ),
 }
 PINNED = Pick(

@@ -4,34 +4,47 @@ import polars as pl
 
 from modelrank.stats.arithmetic import ordered_sum, ratio
 
+_GAP = pl.col("gap")
+_IS_RANKED = pl.col("rank").is_not_null()
+
 
 def overall(table: pl.DataFrame, gaps: pl.Series) -> pl.DataFrame:
-    """The most often selected first. `gaps` is row for row with the table."""
-    gap = pl.col("gap")
-    is_ranked = pl.col("rank").is_not_null()
+    """The least loss first. `gaps` has each row's extra loss on unseen rows, as a share of its segment's best."""
+    rows = table.select("segment", "model_id", "rank", "selected", "aic", "bic", "skill", gap=gaps)
     # Where the best loss is 0 there is no ratio, and one such segment must not decide for all.
-    rows = table.select("segment", "model_id", "rank", "selected", "aic", "bic", gap=gaps).with_columns(
-        has_ratio=~gap.is_infinite().any().over("segment")
-    )
-    is_everywhere = is_ranked.sum() == table["segment"].n_unique()
-
-    def if_complete(column: str, value: pl.Expr) -> pl.Expr:
-        return pl.when(is_everywhere & ~pl.col(column).has_nulls()).then(value)
-
-    log_ratios = gap.filter("has_ratio").log1p()
+    has_ratios = (_GAP.is_not_null().any() & ~_GAP.is_infinite().any()).over("segment")
+    rows = rows.with_columns(
+        counts=_IS_RANKED.any().over("segment"),
+        has_ratios=has_ratios & _IS_RANKED.any().over("segment"),
+        log_ratio=pl.when(_IS_RANKED).then(_GAP.log1p()),
+        log_of_skill=pl.when(_IS_RANKED).then((-pl.col("skill")).log1p()),
+    ).with_columns(has_skill=pl.col("has_ratios") & pl.col("log_of_skill").is_not_null().any().over("segment"))
     models = rows.group_by("model_id").agg(
-        n_segments=is_ranked.sum().cast(pl.Int64),
+        n_segments=_IS_RANKED.sum().cast(pl.Int64),
         n_selected=pl.sum("selected").cast(pl.Int64),
         mean_rank=pl.sum("rank"),
-        **{name: if_complete(name, ordered_sum(pl.col(name))) for name in ("aic", "bic")},
-        loss_ratio=if_complete("gap", ordered_sum(log_ratios)),
-        n_ratios=log_ratios.len(),
+        aic=_total_over("counts", pl.when(_IS_RANKED).then("aic"), rows),
+        bic=_total_over("counts", pl.when(_IS_RANKED).then("bic"), rows),
+        loss_ratio=_total_over("has_ratios", pl.col("log_ratio"), rows),
+        skill=_total_over("has_skill", pl.col("log_of_skill"), rows),
     )
-    return (
-        models.with_columns(
-            mean_rank=ratio(pl.col("mean_rank"), pl.col("n_segments")),
-            loss_ratio=ratio(pl.col("loss_ratio"), pl.col("n_ratios")).exp(),
-        )
-        .drop("n_ratios")
-        .sort(-pl.col("n_selected"), "loss_ratio", "mean_rank", "model_id", nulls_last=True)
+    models = models.with_columns(
+        mean_rank=ratio(pl.col("mean_rank"), pl.col("n_segments")),
+        loss_ratio=(pl.col("loss_ratio") * _share_of_one("has_ratios", rows)).exp(),
+        skill=1 - (pl.col("skill") * _share_of_one("has_skill", rows)).exp(),
     )
+    return models.sort("loss_ratio", -pl.col("n_selected"), "mean_rank", "model_id", nulls_last=True)
+
+
+def _n_segments(which: str, rows: pl.DataFrame) -> int:
+    return rows.filter(which)["segment"].n_unique()
+
+
+def _share_of_one(which: str, rows: pl.DataFrame) -> float:
+    return 1 / max(_n_segments(which, rows), 1)
+
+
+def _total_over(which: str, value: pl.Expr, rows: pl.DataFrame) -> pl.Expr:
+    """Of a model, over the segments that a column marks. Null unless it has a value in each of them."""
+    values = value.filter(which)
+    return pl.when(values.count() == _n_segments(which, rows)).then(ordered_sum(values))

@@ -83,6 +83,7 @@ OF_CANDIDATE = {
     "sum_kurtosis": Sum(pl.col("kurtosis"), is_weighted=False),
     "sum_null_score": Sum(pl.col("null_score")),
     "sum_fitted_exposure": Sum(_FITTED * _EXPOSURE),
+    "sum_abs_e": Sum(pl.col("absolute_error")),
     "sum_h": Sum(_LEVERAGE, is_weighted=False),
     "n_leverage": Sum(_LEVERAGE.is_not_null(), is_count=True),
     "n_unit_leverage": Sum(_HAS_UNIT_LEVERAGE, is_count=True),
@@ -91,6 +92,8 @@ OF_CANDIDATE = {
 _KEPT_OF_CANDIDATE = [name for name in OF_CANDIDATE if name != "rebuilt_from"]
 SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *OF_SHAPES, *_KEPT_OF_CANDIDATE, "peak_loss")
 """Figures read those of test rows with the prefix `test_`."""
+FINAL_SUMS = ("n", "sum_w", "sum_loss", "floor", "negated_ceiling", *ABOUT_THE_MEAN, *OF_NULL_MODEL)
+"""Those that are kept of the final test, with the prefix `final_`."""
 
 
 @cache

@@ -2,21 +2,26 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 
 import polars as pl
 
+from modelrank.core.errors import InputError
 from modelrank.core.layout import RUNS, SELECTION
+from modelrank.core.locations import plain_location
 from modelrank.read.locate.file_kinds import format_of
-from modelrank.store.history import History, published_runs, read_history
+from modelrank.read.locate.storage import exists
+from modelrank.store.history import History, StoredRun, published_runs, read_history
 from modelrank.store.request import PublishRequest, output_place
+from modelrank.store.respelling import respellings
 from modelrank.store.stored import choices_in, is_our_table
 
 log = logging.getLogger(__name__)
 
 
 def latest_choices(source: object) -> dict[str, str] | None:
-    """Those of an output folder's latest run. None if `source` is a table."""
+    """Each segment's last choice in an output folder. None if `source` is a table."""
     if not isinstance(source, str | os.PathLike):
         return None
     folder, name = os.path.split(os.fsdecode(source))
@@ -28,14 +33,19 @@ def latest_choices(source: object) -> dict[str, str] | None:
     if format_of(name):
         return None
     place = output_place(source)
-    if not place.run_folders():
-        log.warning("%s has no %s yet, so there are no incumbents.", place, RUNS)
-        return {}
-    return published_runs(place)[-1].choices()
+    if place.run_folders():
+        return _last_choices(published_runs(place))
+    if not exists(plain_location(source)):
+        raise InputError(
+            f"incumbents is {os.fsdecode(source)!r}, which is no folder or table. Give an output folder, and before "
+            "the first run create it or leave incumbents out. To fix a model by its name, use pin."
+        )
+    log.warning("%s has no %s yet, so there are no incumbents.", place, RUNS)
+    return {}
 
 
 def job_incumbents(request: PublishRequest, history: History | None = None) -> dict[str, str]:
-    """The choices of the last run before this one's as_of. A retry sees what the stored run saw."""
+    """Each segment's last choice before this run's as_of. A retry sees what the stored run saw."""
     history = history or read_history(request.place)
     own = history.run(request.run_id)
     if own and not request.replace:
@@ -44,4 +54,17 @@ def job_incumbents(request: PublishRequest, history: History | None = None) -> d
             return seen
     as_of = request.as_of_to_store(history.stored_as_of(request.run_id))
     earlier = history.before(request.run_id, as_of)
-    return earlier.choices() if earlier else {}
+    if earlier is None:
+        return {}
+    up_to_then = history.runs[: history.runs.index(earlier) + 1]
+    return _last_choices([run for run in up_to_then if run.facts.run_id != request.run_id])
+
+
+def _last_choices(runs: Sequence[StoredRun]) -> dict[str, str]:
+    """A segment that has missed some runs, or had no winner in them, keeps the choice that it had before."""
+    winners = pl.concat(run.read("winners").select("segment", "model_id") for run in runs).drop_nulls()
+    last = dict(winners.unique("segment", keep="last", maintain_order=True).iter_rows())
+    latest = runs[-1].choices()
+    # A segment whose label is now spelled in another way must not stand there twice.
+    outdated = respellings(last.keys() - latest.keys(), latest.keys())
+    return {segment: model for segment, model in last.items() if segment not in outdated}

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from pydantic import AwareDatetime, BaseModel
 
 from modelrank.core.files import Source
+from modelrank.core.labels import own_names_in
 from modelrank.core.layout import MANIFEST
 from modelrank.core.result import DIAGNOSTICS, Result
 from modelrank.core.version import VERSION
@@ -55,6 +56,7 @@ class Manifest(RunFacts):
 
     settings: dict[str, object]
     response: str | None = None
+    own_columns: list[str] = []
     files: dict[str, Checksum] = {}
     follows: str | None = None
     """The run whose choices stand beside the winners."""
@@ -170,6 +172,7 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         follows=placing.follows,
         respelled=dict(placing.previous.respelled),
         response=", ".join(result.workings["response"].drop_nulls().unique().sort().head(5)) or None,
+        own_columns=own_names_in(table.columns),
         modelrank_version=VERSION,
         ranked_by=_distinct(table["ranked_by"]),
         n_segments=table["segment"].n_unique(),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import polars as pl
 
-from modelrank.core.labels import free_name
+from modelrank.core.labels import free_name, free_own_names, own_names_in
 from modelrank.core.layout import LIFT_OF_FORMAT_2
 from modelrank.core.published import SELECTION_COLUMNS, STAMP, STORED_COLUMNS
 
@@ -37,14 +37,16 @@ def implied_columns(format_version: int) -> dict[str, str]:
 
 
 def names_today(stored: Sequence[str], n_by: int) -> list[str]:
-    """The names of a stored selection table's columns. A `by` column gives way to a column that has been added since.
+    """The names of a stored selection table's columns. A user's column gives way to one that has been added since.
 
     With one `by` column, `segment, hqic, model_id` becomes `segment, by_hqic, model_id`.
     """
     names = list(stored)
     for place in range(1, 1 + n_by):
         names[place] = free_name(names[place], names, list(SELECTION_COLUMNS))
-    return names
+    own = own_names_in(names) if "flags" in names else []
+    renamed = dict(zip(own, free_own_names(own, list(SELECTION_COLUMNS)), strict=True))
+    return [renamed.get(name, name) for name in names]
 
 
 def in_todays_names(table: str, format_version: int, n_by: int, read: Callable[[str], pl.DataFrame]) -> pl.DataFrame:

@@ -32,6 +32,7 @@ _CHOOSING: dict[str, object] = {
     "loss": "squared",
     "choose": "best",
     "require": [],
+    "size_by": None,
 }
 _OLDEST_CLIENT = "v1.0.0"
 # The views that show the `by` columns of all runs, and those of their own columns that the selection table lacks.

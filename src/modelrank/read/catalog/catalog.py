@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from modelrank.core import limits
-from modelrank.core.errors import ConfigError, InputError
-from modelrank.core.labels import CANDIDATE, model_ids, segment_fields, segment_label, typed_segments
+from modelrank.core.errors import ConfigError
+from modelrank.core.labels import CANDIDATE, UserColumns, model_ids, segment_fields, segment_label, typed_segments
+from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.roles import MODEL_ROLES, role_of
 from modelrank.core.settings import Settings
 from modelrank.core.workers import Workers
@@ -17,6 +18,7 @@ from modelrank.read.catalog.layout import Layout
 from modelrank.read.ids.labels import label_spellings, with_spellings
 from modelrank.read.inputs import Input
 from modelrank.read.models import in_segments, read_models
+from modelrank.read.own_columns import own_by_candidate
 from modelrank.read.residuals import ResidualPieces, read_residuals
 
 _SPLITS = {
@@ -42,8 +44,7 @@ class Catalog:
     """What the residual tables and the models table say about each candidate, as text, in any number of rows."""
     models: pl.DataFrame | None
     """The models table, with a row for each candidate."""
-    segments: pl.DataFrame
-    """Each `segment`, with its typed fields."""
+    user_columns: UserColumns
 
 
 def catalogue(residuals: Input, models: Input | None, settings: Settings, workers: Workers) -> Catalog:
@@ -57,14 +58,20 @@ def catalogue(residuals: Input, models: Input | None, settings: Settings, worker
     labels = with_spellings(labels, spellings).with_columns(segment_label(by))
     groups, layout = _grouped(labels, census, read, list(by))
     _refuse_unclear_cluster(read, groups, layout)
-    stated = labels.select(*CANDIDATE, *(role for role in MODEL_ROLES if role in labels.columns))
+    stated = _facts_in(labels)
     segments = groups.select("segment", *by).unique("segment")
     listed = None
     if listing is not None:
         listed = in_segments(with_spellings(listing.rows, spellings), segments, settings.by)
-        stated = pl.concat([stated, listed], how="diagonal")
+        stated = pl.concat([stated, _facts_in(listed)], how="diagonal")
         segments = pl.concat([segments, listed.select(segments.columns)])
-    return Catalog(groups, layout, stated, listed, typed_segments(segments, read.segment_types))
+    own = own_by_candidate(groups.clear() if listed is None else listed)
+    user_columns = UserColumns(typed_segments(segments, read.segment_types), settings.by, own, list(SELECTION_COLUMNS))
+    return Catalog(groups, layout, stated, listed, user_columns)
+
+
+def _facts_in(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.select(*CANDIDATE, *(role for role in MODEL_ROLES if role in rows.columns))
 
 
 def _model_ids(labels: pl.DataFrame) -> pl.Series:
@@ -72,18 +79,15 @@ def _model_ids(labels: pl.DataFrame) -> pl.Series:
 
 
 def _splits(labels: pl.DataFrame, settings: Settings) -> pl.Expr:
-    """`train`, `test`, or null for what is neither."""
+    """`train`, `test` for the hold-out rows, `final` for test rows beside validation rows, or null for any other."""
     typed = pl.col("split") if "split" in labels.columns else pl.lit(None, pl.String)
     word = typed.str.strip_chars().str.to_lowercase()
     split = word.replace_strict(_SPLITS, default=None, return_dtype=pl.String)
     if {"test", "validation"} <= set(labels.select(split.unique()).to_series()):
-        raise InputError(
-            "split has both validation and test rows. Choose on the validation rows alone: "
-            "leave the test rows out, so that they can still judge the choice."
-        )
+        split = split.replace("test", "final")
     split = split.replace("validation", "test")
     if settings.out_of_sample:
-        return pl.when(split.ne_missing("train")).then(pl.lit("test"))
+        return pl.when(split.ne_missing("train")).then(split.fill_null("test"))
     return pl.when("has_split").then(split).otherwise(pl.lit("train"))
 
 

@@ -39,6 +39,8 @@ class FrameTable(Table):
         dtypes: dict[str, pl.DataType] = dict.fromkeys(columns, pl.String())
         writer = _Slicer(self._spool.tuning.piece_rows) if self._frame.is_in_memory else SpoolWriter(self._spool)
 
+        self._frame.as_text_if_need_be([name for name, role in columns.items() if role == "own"])
+
         def receive(batch: Batch) -> None:
             rows = pl.DataFrame(dict(zip(columns, _plain_columns(batch), strict=True)))
             dtypes.update(rows.schema)

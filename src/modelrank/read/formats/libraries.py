@@ -1,7 +1,7 @@
 """How to get the headers, and then the rows of some columns, out of each library's tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -19,6 +19,9 @@ class Frame(ABC):
     index_columns: Sequence[str] = ()
     has_range_index = False
     is_in_memory = False
+
+    def as_text_if_need_be(self, names: Collection[str]) -> None:  # noqa: B027 - only pandas can mix types
+        """These columns are only carried, so one that has no single type is not worth an error."""
 
     @abstractmethod
     def send(self, names: list[str], receive: Receiver) -> None:
@@ -83,8 +86,12 @@ class _Pandas(Frame):
         self._levels = {
             f"__index_level_{level}__" if name is None else str(name): level for level, name in enumerate(levels)
         }
+        self._may_be_text: Collection[str] = ()
         self.index_columns = list(self._levels)
         self.headers = self._names + [name for name in self._levels if name not in self._names]
+
+    def as_text_if_need_be(self, names: Collection[str]) -> None:
+        self._may_be_text = names
 
     def send(self, names: list[str], receive: Receiver) -> None:
         receive(pa.table({name: self._column(name) for name in names}))
@@ -96,7 +103,9 @@ class _Pandas(Frame):
             values = self._data.index.get_level_values(self._levels[name])
         try:
             return pa.array(values, from_pandas=True)
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OverflowError) as error:
+            if name in self._may_be_text:
+                return pa.array(values.map(str, na_action="ignore"), pa.string(), from_pandas=True)
             raise ValueError(f"column {name!r} mixes types ({error})") from None
 
 

@@ -79,6 +79,10 @@ class Table(ABC):
     def all_headers(self) -> Headers:
         return Headers(self.name, self.header_names())
 
+    def in_its_type(self, values: pl.Series) -> pl.Series:
+        """A column that plays no role, as a reader of this format would take it."""
+        return values
+
     @abstractmethod
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Piece]]:
         """The types and pieces of the given stored columns. `columns` maps each to its role."""

@@ -17,6 +17,7 @@ from modelrank.read.ids.labels import ALIKE, lookalikes
 
 _NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>"]
 _TOTAL = rf"^\s*(?i:{'|'.join(TOTAL_WORDS)})\s*:?\s*$"
+_CODE = r"^0\d|^\d{19,}$"  # a number would lose digits
 _ID_ROLES = ("model_id", "row_id", "by")
 
 
@@ -35,6 +36,24 @@ class TextTable(Table):
                 return self._load(roles, numbers, mark=None)
         mark = decimal_mark((cells.select(numbers) for cells in self._cleaned(roles)), self._place_of)
         return self._load(roles, numbers, mark)
+
+    def in_its_type(self, values: pl.Series) -> pl.Series:
+        """Numbers and truth values become such. A column with anything else, such as the code 007, stays text."""
+        cells = values.alias("cell").str.strip_chars().replace(dict.fromkeys(_NO_VALUE))
+        if not cells.count() or cells.str.contains(_CODE).any():
+            return values
+        if _are_plain_integers(cells):
+            return cells.cast(pl.Int64)
+        if cells.str.contains("^(?i:true|false)$").all():
+            return cells.str.to_lowercase() == "true"
+        if self._text.separator != ";":
+            with suppress(NotPlainError):
+                return as_numbers(cells.to_frame(), ["cell"], mark=None).to_series()
+        try:
+            mark = decimal_mark([cells.to_frame()], lambda *_: self.name)
+        except InputError:
+            return values
+        return as_numbers(cells.to_frame(), ["cell"], mark).to_series()
 
     def _cleaned(self, roles: Mapping[str, str]) -> Iterator[pl.DataFrame]:
         values = pl.col(field for field, role in roles.items() if role in (*NUMBER_ROLES, *MODEL_ROLES))

@@ -48,7 +48,7 @@ def lognormal_traits(groups: pl.DataFrame) -> pl.DataFrame:
     chance = pl.when("is_test").then(2 * ratio(variance, pl.col("weight_of_logs")).sqrt()).otherwise(1e-9)
     are_means = (bias < bias_of_means / 2) & (bias < -chance) & (bias > 2 * bias_of_means - chance)
     to_median = pl.when("is_test").then(bias_of_means).otherwise(bias).exp()
-    telling = groups.sort("is_test").unique(CANDIDATE, keep="first")
+    telling = groups.sort("is_test", pl.col("split") == "final").unique(CANDIDATE, keep="first")
     return telling.filter(variance.is_finite()).select(
         *CANDIDATE,
         to_median=pl.when(are_means).then(to_median).otherwise(1.0),

@@ -52,6 +52,8 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
         columns["needs_leverage"] = needs_leverage
         columns["most_leverage"] = 1 - max(_UNIT_LEVERAGE, 2 * batch.binding.precision("leverage"))
     rows = rows.with_columns(**columns).with_columns(**medians_and_means(rows.columns, batch, task))
+    if task.traits["is_test"][batch.members].any():
+        rows = rows.with_columns(absolute_error=pl.col("median_error" if "median" in rows.columns else "error").abs())
     if task.traits["needs_null_score"][batch.members].any():
         rows = _with_null_score(rows, task.loss, batch.column_of(response["null_rate"]))
     return _with_losses(rows, batch, task)

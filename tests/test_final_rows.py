@@ -1,0 +1,52 @@
+"""Beside validation rows, test rows judge the choice and take no part in it."""
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from pytest import approx
+from sklearn import metrics
+
+import modelrank
+from support import blamed, changed, rows, without
+
+RNG = np.random.default_rng(0)
+MEAN = RNG.uniform(0.5, 4, 300)
+SHARED = pl.DataFrame(
+    {"row_id": range(300), "y": RNG.poisson(MEAN), "split": np.repeat(["train", "Validation", "test"], 100)}
+)
+IS_FINAL = np.arange(300) >= 200
+FITTED = {"lucky": np.where(IS_FINAL, 3 * MEAN, MEAN), "steady": np.where(IS_FINAL, MEAN, 1.5 * MEAN), "flat": 2.0}
+FITS = pl.concat(SHARED.with_columns(model_id=pl.lit(name), fitted=values) for name, values in FITTED.items())
+FINAL = ["n_final", "final_deviance", "final_d2"]
+
+
+@pytest.fixture(scope="module")
+def selection():
+    return modelrank.rank(FITS, family="poisson")
+
+
+def test_they_change_no_other_column(selection):
+    without_them = modelrank.rank(FITS.filter(pl.col("split") != "test"), family="poisson")
+    assert_frame_equal(selection.table.drop(FINAL), without_them.table.drop(FINAL), check_exact=True)
+
+
+@pytest.mark.parametrize("model", FITTED)
+def test_their_figures_match_scikit_learn(selection, model):
+    y, fitted = FITS.filter(model_id=model, split="test")["y", "fitted"]
+    expected = [100, 100 * metrics.mean_poisson_deviance(y, fitted), metrics.d2_tweedie_score(y, fitted, power=1)]
+    assert [rows(selection)[model][name] for name in FINAL] == approx(expected)
+
+
+def test_they_stay_final_where_every_row_is_unseen():
+    unseen = modelrank.rank(FITS.filter(pl.col("split") != "train"), out_of_sample=True)
+    assert unseen.winners["model_id", "n_holdout", "n_final"].row(0) == ("lucky", 100, 100)
+
+
+@pytest.mark.parametrize(
+    ("frame", "rule"),
+    [(without(FITS, "flat", 250), "missing_rows"), (changed(FITS, "flat", 250, y=99), "response_differs")],
+    ids=["a lost row", "another y"],
+)
+def test_they_are_under_the_contract(frame, rule):
+    assert blamed(frame, family="poisson") == {("flat", rule)}
