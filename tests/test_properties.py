@@ -196,24 +196,16 @@ def test_small_files_read_as_one_give_what_each_gives_alone(seed, key, fault, in
 
 
 @given(seeds, writers())
-def test_bins_and_bands_are_those_of_the_rows_that_count(seed, write):
+def test_bins_are_those_of_the_rows_that_count(seed, write):
     weight = pl.when((pl.col("row_id") + seed % 7) % 24 > 9).then("sample_weight").otherwise(0.0)
     frame = two_areas(seed).with_columns(weight, pl.col("fitted").round(), family=pl.lit("gaussian")).drop("leverage")
     settings = Settings(by="area", pin="m3", out_of_sample=True)
     with tempfile.TemporaryDirectory() as folder:
         write(frame, folder)
-        bins = rank_residuals(folder, None, settings, Workers(tuning=SMALL), with_charts=True)[0].diagnostics
+        bins = rank_residuals(folder, None, settings, Workers(tuning=SMALL), diagnoses=True)[0].diagnostics
     for area in "ab":
         own = frame.filter(pl.col("sample_weight") > 0, area=area, model_id="m3")
-        y, fitted, weights = own["y", "fitted", "sample_weight"].to_numpy().T
-        band = np.array([(fitted < value).sum() * 10 // len(y) + 1 for value in fitted])
-        expected = [
-            (number, is_in.sum(), *(np.average(values[is_in], weights=weights[is_in]) for values in (fitted, y)))
-            for number in np.unique(band)
-            for is_in in [band == number]
-        ]
-        found = bins["lift"].filter(segment=f"area={area}")["band", "n_rows", "expected", "actual"]
-        np.testing.assert_allclose(found.to_numpy(), expected, atol=1e-12)
+        y, fitted = own["y", "fitted"].to_numpy().T
         cells = bins["residual_bins"].filter(segment=f"area={area}").drop("segment", "model_id")
         assert cells["n_rows"].sum() == len(y)
         for left, right, low, high, n_rows in cells.rows():

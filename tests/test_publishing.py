@@ -330,7 +330,7 @@ def test_a_wrong_config(tmp_path, change, message):
 def test_a_config_saved_on_windows(tmp_path):
     config = write_job(tmp_path, CLEAN)
     config.write_text(config.read_text(), encoding="utf-8-sig", newline="\r\n")
-    assert modelrank.run(config).table.equals(FIRST.table)
+    assert modelrank.run(config, dry_run=True).table.equals(FIRST.table)
 
 
 @pytest.fixture

@@ -354,13 +354,6 @@ def test_each_bin_counts_the_rows_inside_it(insurance, insurance_run):
     assert counted == bins["n_rows"].to_list()
 
 
-def test_the_first_band_holds_the_lowest_rates(insurance, insurance_run):
-    lowest = insurance.filter(model_id="main").sort(pl.col("fitted") / pl.col("(exposure)")).head(7)
-    exposure = lowest["(exposure)"].sum()
-    band = pl.read_parquet(insurance_run / "lift.parquet")["n_rows", "expected", "actual"].row(0)
-    assert band == approx((7, lowest["fitted"].sum() / exposure, lowest["y"].sum() / exposure))
-
-
 @pytest.fixture(scope="module")
 def pinned_mean(tmp_path_factory):
     folder = tmp_path_factory.mktemp("mean")

@@ -28,6 +28,8 @@ def rank(
     baseline: str | None = None,
     require: str | Sequence[str] = (),
     pin: str | Mapping[str, str] | None = None,
+    diagnose: bool = False,
+    slices: str | Sequence[str] = (),
     incumbents: object = None,
     executor: Executor | None = None,
 ) -> Selection:
@@ -41,10 +43,13 @@ def rank(
     settings = settings_from(
         by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample,
         family=family, loss=loss, choose=choose, size_by=size_by, baseline=baseline,
-        require=require, pin=pin,
+        require=require, pin=pin, diagnose=diagnose, slices=slices,
     )  # fmt: skip
     held = incumbents_from(incumbents)
-    selection, _ = rank_residuals(residuals, models, settings, Workers(executor), held, with_fingerprints=True)
+    diagnoses = settings.diagnoses(by_default=False)
+    selection, _ = rank_residuals(
+        residuals, models, settings, Workers(executor), held, with_fingerprints=True, diagnoses=diagnoses
+    )
     return selection
 
 

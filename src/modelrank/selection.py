@@ -22,6 +22,21 @@ class Selection(Result):
         """How each model does over all segments, the least loss first."""
         return overall(self.table, self.workings["gap"])
 
+    @property
+    def lift(self) -> pl.DataFrame:
+        """Actual against expected in ten bands of each leader's predictions. Empty without `diagnose`."""
+        return self.diagnostic("lift")
+
+    @property
+    def double_lift(self) -> pl.DataFrame:
+        """The choice against its rival, in ten bands of their ratio. Empty without `diagnose`."""
+        return self.diagnostic("double_lift")
+
+    @property
+    def slices(self) -> pl.DataFrame:
+        """Actual against expected at each level of the columns that `slices` names."""
+        return self.diagnostic("slices")
+
     def publish(
         self,
         output_dir: str | os.PathLike[str],

@@ -12,7 +12,7 @@ from modelrank.contract.refusal import refusal, violation_table
 from modelrank.contract.segments import segment_violations
 from modelrank.contract.summary import checked_summaries
 from modelrank.core.files import Source
-from modelrank.core.labels import UserColumns, is_among, typed_segments
+from modelrank.core.labels import UserColumns, typed_segments
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Candidates, SelectionTable, Violations
@@ -22,10 +22,11 @@ from modelrank.read.inputs import Input
 from modelrank.read.models import read_summaries
 from modelrank.read.own_columns import own_by_candidate
 from modelrank.scan.gather import Evidence, gather
-from modelrank.scan.leaders.bins import winners_bins
+from modelrank.scan.leaders.diagnose import diagnose
 from modelrank.score.assess import Assessment, assess
 from modelrank.score.choice import choose
 from modelrank.score.deciding_rows import warn_of_deciding_rows
+from modelrank.score.leaders import leaders_of, still_fitting, with_diagnostics
 from modelrank.score.nested import nested_tests
 from modelrank.selection import Selection
 from modelrank.stats.policies import POLICIES
@@ -49,7 +50,7 @@ def rank_residuals(
     incumbents: Mapping[str, str] | None = None,
     *,
     with_fingerprints: bool = False,
-    with_charts: bool = False,
+    diagnoses: bool = False,
 ) -> tuple[Selection, Findings]:
     started = time.perf_counter()
     models_input = None if models is None else Input("models table", models, workers.tuning)
@@ -60,10 +61,10 @@ def rank_residuals(
         evidence, verdict = _examine(catalog, settings, workers)
         findings = _findings(verdict, catalog.user_columns, settings)
         selection = select(findings, incumbents or {})
-        split = "train" if settings.in_sample else "test"
-        bins = winners_bins(selection.winners, split, evidence, workers) if with_charts else {}
+        if diagnoses:
+            selection = with_diagnostics(selection, diagnose(leaders_of(selection), evidence, settings.slices, workers))
         sources = _sources(inputs, workers, with_fingerprints)
-    return replace(selection, diagnostics=bins, inputs=sources, seconds=time.perf_counter() - started), findings
+    return replace(selection, inputs=sources, seconds=time.perf_counter() - started), findings
 
 
 def rank_summary_table(summaries: object, settings: Settings) -> Selection:
@@ -84,7 +85,7 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     """Chooses in each segment, and raises if the contract does not let the result stand."""
     settings = findings.settings
     choice = choose(findings.assessment, incumbents, settings)
-    chosen = findings.assessment.candidates.hstack(choice)
+    chosen = findings.assessment.candidates.hstack(choice).with_columns(gini=pl.lit(None, pl.Float64))
     workings = chosen.hstack(nested_tests(chosen)).sort("segment", "rank", "n_parameters", "model_id", nulls_last=True)
     table = SelectionTable.of(workings)
     violations = Violations.of(
@@ -98,15 +99,15 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
         violations=violation_table(violations),
         settings=settings,
         workings=workings,
-        incumbents=incumbents if settings.needs_incumbents else None,
+        incumbents=incumbents,
     )
 
 
 def select_again(earlier: Selection, findings: Findings, incumbents: Mapping[str, str]) -> Selection:
-    """No row is read again, so a segment whose choice changes has no charts."""
+    """No row is read again, so a candidate that becomes a leader has no diagnostics."""
     selection = select(findings, incumbents)
-    bins = {name: table.filter(is_among(selection.winners)) for name, table in earlier.diagnostics.items()}
-    return replace(selection, diagnostics=bins, inputs=earlier.inputs, seconds=earlier.seconds)
+    selection = with_diagnostics(selection, still_fitting(earlier, leaders_of(selection)))
+    return replace(selection, inputs=earlier.inputs, seconds=earlier.seconds)
 
 
 def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> tuple[Evidence, Verdict]:

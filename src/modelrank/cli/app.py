@@ -80,6 +80,10 @@ def rank(
     pin: Annotated[
         list[str] | None, Option(metavar="[SEGMENT=]MODEL", help="Select this, as in region=north=glm.")
     ] = None,
+    diagnose: Annotated[bool, Option("--diagnose", help="Add the leaders' Gini index, lift and double lift.")] = False,
+    slices: Annotated[
+        list[str] | None, Option(metavar="COL", help="Add actual against expected at each level of this column.")
+    ] = None,
     incumbents: Annotated[
         str | None, Option(metavar="PATH", help="An output folder, or a table of earlier choices.")
     ] = None,
@@ -89,6 +93,7 @@ def rank(
 ) -> None:
     """Rank candidates and print the result."""
     from modelrank.api import incumbents_from
+    from modelrank.cli.diagnostics import print_diagnostics
     from modelrank.cli.formats import saving_violations
     from modelrank.core.settings import settings_from
     from modelrank.core.workers import Workers
@@ -108,7 +113,12 @@ def rank(
             baseline=baseline,
             require=require,
             pin=_pins(pin or [], by or []),
+            diagnose=diagnose,
+            slices=slices,
         )
+        diagnoses = settings.diagnoses(by_default=False)
+        if summaries and diagnoses:
+            raise ConfigError("--diagnose and --slices need the rows, which --summaries does not have.")
         if summaries and (models or out_of_sample):
             raise ConfigError("--summaries takes one table of training sums: no --models, and no --out-of-sample.")
         with progress_bar() as progress:
@@ -116,9 +126,12 @@ def rank(
                 selection = rank_summary_table(residuals, settings)
             else:
                 workers = Workers(progress=progress)
-                selection, _ = rank_residuals(residuals, models, settings, workers, incumbents_from(incumbents))
+                held = incumbents_from(incumbents)
+                selection, _ = rank_residuals(residuals, models, settings, workers, held, diagnoses=diagnoses)
         save(selection.violations)
         _show(selection, output_format)
+        if diagnoses and output_format is Format.table:
+            print_diagnostics(selection)
 
 
 @app.command()

@@ -31,6 +31,7 @@ SELECTION_COLUMNS: Types = {
     "p_behind": pl.Float64,
     "skill": pl.Float64,
     "blend_weight": pl.Float64,
+    "gini": pl.Float64,
     "reason": pl.String,
     "family": pl.String,
     "loss": pl.String,

@@ -52,8 +52,11 @@ class Result:
     settings: Settings = field(repr=False)
     workings: pl.DataFrame = field(repr=False)
     """Row for row with the table, all that was worked out about each candidate, whether it is published or not."""
-    incumbents: Mapping[str, str] | None = field(repr=False)
+    incumbents: Mapping[str, str] = field(repr=False)
     inputs: Sequence[Source] = field(default=(), repr=False)
     diagnostics: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False)
     """The tables of DIAGNOSTICS, by name. None of them, unless the leaders' rows were read."""
     seconds: float = field(default=0.0, repr=False)
+
+    def diagnostic(self, name: str) -> pl.DataFrame:
+        return self.diagnostics.get(name, pl.DataFrame(schema=DIAGNOSTICS[name]))

@@ -21,7 +21,7 @@ MODEL_ROLES = (
 SUMMARY_ROLES = ("n", "rss", "tss", "r2")
 COMPOSITE_ROLES = ("model_id", "row_id", "candidates")
 LABEL_ROLES = ("model_id", "by")
-ID_ROLES = ("model_id", "row_id", "by", "cluster", "split")
+ID_ROLES = ("model_id", "row_id", "by", "cluster", "split", "slices")
 ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
 NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "candidates", "n_predictors", "n_continuous", "log_lik", "n_parameters")
 

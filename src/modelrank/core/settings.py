@@ -34,6 +34,8 @@ class Settings(BaseModel):
     baseline: str | None = None
     require: tuple[str, ...] = ()
     pin: str | dict[str, str] | None = None
+    diagnose: bool | None = None
+    slices: tuple[str, ...] = ()
     columns: dict[str, tuple[str, ...]] = {}
     """The user's names for each mapped role. No names means that the role is switched off."""
 
@@ -46,6 +48,9 @@ class Settings(BaseModel):
     def needs_incumbents(self) -> bool:
         return "is_incumbent" in POLICIES[self.choose].reads
 
+    def diagnoses(self, *, by_default: bool) -> bool:
+        return bool(self.slices) or (by_default if self.diagnose is None else self.diagnose)
+
     @field_validator("rank_by", "on_violation", "choose", mode="before")
     @classmethod
     def _in_any_case(cls, choice: object) -> object:
@@ -56,7 +61,7 @@ class Settings(BaseModel):
     def _in_our_spelling(cls, text: str | None, field: ValidationInfo) -> str | None:
         return text if text is None else str((read_family if field.field_name == "family" else read_loss)(text))
 
-    @field_validator("by", "require", mode="before")
+    @field_validator("by", "require", "slices", mode="before")
     @classmethod
     def _one_or_several(cls, texts: object) -> object:
         return () if texts is None else as_list(texts)
@@ -84,6 +89,8 @@ class Settings(BaseModel):
             )
         if len({folded(name) for name in self.by}) < len(self.by):
             raise ValueError("by names a column twice")
+        if len({folded(name) for name in self.slices}) < len(self.slices):
+            raise ValueError("slices names a column twice")
         for role, names in self.columns.items():
             if role not in ROLES:
                 raise ValueError(f"columns has the unknown role {role!r}; choose from {', '.join(ROLES)}")

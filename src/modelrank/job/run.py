@@ -3,9 +3,11 @@
 import logging
 import os
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from datetime import date, datetime
 
+from modelrank.core.errors import InputError
+from modelrank.core.settings import Settings
 from modelrank.core.workers import Progress, Workers
 from modelrank.job.cluster import dask_workers
 from modelrank.job.config import read_config
@@ -37,7 +39,8 @@ def run(
     config = read_config(config_path)
     request = job_request(config, run_id, as_of, replace)
     residuals, models = input_paths(config, request)
-    incumbents = job_incumbents(request) if config.settings.needs_incumbents else {}
+    diagnoses = not dry_run and config.settings.diagnoses(by_default=True)
+    incumbents = _incumbents(config.settings, request, diagnoses)
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
         selection, findings = rank_residuals(
             residuals,
@@ -46,7 +49,7 @@ def run(
             workers,
             incumbents,
             with_fingerprints=not dry_run,
-            with_charts=not dry_run,
+            diagnoses=diagnoses,
         )
     if dry_run:
         rehearse(selection, request)
@@ -69,10 +72,20 @@ def run(
     return selection
 
 
+def _incumbents(settings: Settings, request: PublishRequest, diagnoses: bool) -> dict[str, str]:
+    """Under any policy, the diagnostics set the choice against what is in production."""
+    if settings.needs_incumbents:
+        return job_incumbents(request)
+    with suppress(InputError):  # publishing will say what is wrong with the output folder
+        return job_incumbents(request) if diagnoses else {}
+    return {}
+
+
 def _published(selection: Selection, findings: Findings, request: PublishRequest) -> tuple[Selection, bool]:
     """The selection as it is stored, and whether the run is new. A job that is overtaken has other incumbents."""
+    follows_history = selection.settings.needs_incumbents or bool(selection.diagnostics)
     while True:
         try:
-            return selection, publish(selection, request, follows_history=selection.settings.needs_incumbents)
+            return selection, publish(selection, request, follows_history=follows_history)
         except OvertakenError:
             selection = select_again(selection, findings, job_incumbents(request))

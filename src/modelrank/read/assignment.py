@@ -19,7 +19,7 @@ _ONLY_WHEN_MAPPED = {"cluster": (), "exposure": ("(exposure)",)}
 
 def assign_roles(table: Table, settings: Settings) -> Found:
     headers = table.all_headers()
-    mapped = _with_patterns_matched(table, headers, {**settings.columns, "by": settings.by})
+    mapped = _with_patterns_matched(table, headers, {**settings.columns, "by": settings.by}, settings.slices)
     for role in _IN_EVERY_TABLE:
         headers.require(mapped.get(role, ()), role)
     found = headers.assign(_WIDE_ROLES if mapped.get("candidates") else _LONG_ROLES, {**_ONLY_WHEN_MAPPED, **mapped})
@@ -45,11 +45,11 @@ def unclear_cluster(table: Table, found: Found, settings: Settings) -> str | Non
     )
 
 
-def _with_patterns_matched(table: Table, headers: Headers, mapped: Mapped) -> Mapped:
+def _with_patterns_matched(table: Table, headers: Headers, mapped: Mapped, sliced: Collection[str]) -> Mapped:
     if not mapped.get("candidates"):
         return mapped
     other_roles = [name for role, names in mapped.items() if role != "candidates" for name in names]
-    taken = [*table.index_columns, *other_roles]
+    taken = [*table.index_columns, *other_roles, *sliced]
     return {**mapped, "candidates": candidate_columns(mapped["candidates"], headers, table.headers, taken)}
 
 

@@ -12,6 +12,7 @@ from modelrank.read.formats.table import Column, Handles
 from modelrank.read.ids.convert import as_key, as_number, refuse_long_ids
 from modelrank.read.ids.spelling import respelled
 from modelrank.read.loading import LoadedPiece
+from modelrank.read.slices import as_levels
 from modelrank.stats.arithmetic import FIFTEEN_DIGITS
 
 
@@ -28,6 +29,8 @@ class Binding:
     """In a wide table, the header that is the model's id."""
     day_first: Mapping[str, bool] = field(default_factory=dict)
     """For the text ids that are read as the values they spell: how to read 01/02/2026."""
+    slice_types: Mapping[str, pl.DataType] = field(default_factory=dict)
+    """The types that all tables share for the columns of the slices."""
 
     def has(self, field: str) -> bool:
         return field in self.columns
@@ -47,10 +50,13 @@ class Binding:
     @property
     def labels(self) -> list[str]:
         """The fields that say which candidate a row belongs to, or describe that candidate."""
-        return [field for field in self.columns if field not in self.key_types and field not in VALUE_ROLES]
+        others = {*self.key_types, *self.slice_types, *VALUE_ROLES}
+        return [field for field in self.columns if field not in others]
 
     def canonical(self, field: str, values: pl.Series) -> pl.Series:
-        """An id in the type that all tables share, or a value as a Float64."""
+        """An id or a level in the type that all tables share, or a value as a Float64."""
+        if field in self.slice_types:
+            return as_levels(values, self.slice_types[field])
         if field not in self.key_types:
             return as_number(values, self.table, self.columns[field])
         keys = as_key(values, self.key_types[field])

@@ -21,6 +21,7 @@ from modelrank.read.formats.table import Table
 from modelrank.read.ids.convert import precision_of, shared_key_type
 from modelrank.read.inputs import Input
 from modelrank.read.loading import LoadedPiece, load_columns
+from modelrank.read.slices import shared_slice_type, slice_columns, type_of_folders
 
 _NUMBERED_PART = re.compile(r"part[-_.]?\d|data_\d|\d{6}_\d+$")
 
@@ -57,8 +58,9 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
     _refuse_other_year_ends(tables)
     key_fields = sorted(field for field in tables[0].columns if role_of(field) in ("row_id", "cluster"))
     key_types = {field: _shared_type(tables, field) for field in key_fields}
+    slice_types = {field: _slice_type(tables, field) for field in field_names("slices", len(settings.slices))}
     return ResidualPieces(
-        pieces=[piece for table in tables for piece in _bound_pieces(table, key_types)],
+        pieces=[piece for table in tables for piece in _bound_pieces(table, key_types, slice_types)],
         segment_types=[_shared_type(tables, field) for field in field_names("by", len(settings.by))],
         unclear_cluster=next(filter(None, (table.unclear_cluster for table in tables)), None),
     )
@@ -77,14 +79,17 @@ def _load(table: Table, settings: Settings, first_position: int) -> _Loaded:
     found = assign_roles(table, settings)
     roles = {name: role for role, names in found.items() for name in names}
     roles |= dict.fromkeys(found.get("candidates", ()), "candidates")
-    dtypes, pieces = load_columns(table, roles, first_position)
     headers = table.all_headers()
-    check_columns(RESIDUAL_NEEDS, _as_long(found), dtypes, headers, table.name)
+    sliced = slice_columns(headers, settings.slices)
+    roles |= {name: "slices" for name in sliced.values() if name not in roles}
+    dtypes, pieces = load_columns(table, roles, first_position)
+    check_columns(RESIDUAL_NEEDS, {**_as_long(found), "slices": list(sliced.values())}, dtypes, headers, table.name)
     if "candidates" in found:
         fitted_types = {name: dtypes[name] for name in found["candidates"]}
         refuse_whole_numbers(settings.columns["candidates"], headers, fitted_types, table.name)
     complaint = unclear_cluster(table, found, settings)
-    return _Loaded(table.name, found, _columns_of_fields(found, dtypes), dtypes, table.frequencies, pieces, complaint)
+    columns = _columns_of_fields(found, dtypes) | sliced
+    return _Loaded(table.name, found, columns, dtypes, table.frequencies, pieces, complaint)
 
 
 def _as_long(found: Found) -> Found:
@@ -111,14 +116,33 @@ def _shared_type(tables: Sequence[_Loaded], field: str) -> pl.DataType:
     return shared_key_type(table.dtypes[table.columns[field]] for table in tables)
 
 
-def _bound_pieces(table: _Loaded, key_types: Mapping[str, pl.DataType]) -> list[BoundPiece]:
+def _slice_type(tables: Sequence[_Loaded], field: str) -> pl.DataType:
+    """A folder's name has no type, so it counts as a number if it looks like one."""
+    dtypes = []
+    for table in tables:
+        name = table.columns[field]
+        is_stored = name in table.pieces[0].stored_columns
+        dtypes.append(table.dtypes[name] if is_stored else type_of_folders(table.pieces[0].in_folders[name]))
+    return shared_slice_type(dtypes)
+
+
+def _bound_pieces(
+    table: _Loaded, key_types: Mapping[str, pl.DataType], slice_types: Mapping[str, pl.DataType]
+) -> list[BoundPiece]:
     """The candidates of a wide table follow one another piece by piece, so that they can share what is decoded."""
     precisions = {role: precision_of(table.dtypes[name]) for role, name in table.columns.items() if role in VALUE_ROLES}
     bindings = [
-        Binding(table.name, {**table.columns, "fitted": name}, precisions, key_types, candidate=name)
+        Binding(
+            table.name,
+            {**table.columns, "fitted": name},
+            precisions,
+            key_types,
+            candidate=name,
+            slice_types=slice_types,
+        )
         for name in table.found.get("candidates", ())
     ]
-    bindings = bindings or [Binding(table.name, table.columns, precisions, key_types)]
+    bindings = bindings or [Binding(table.name, table.columns, precisions, key_types, slice_types=slice_types)]
     return [BoundPiece(binding, piece) for piece in table.pieces for binding in bindings]
 
 

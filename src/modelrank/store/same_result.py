@@ -19,8 +19,11 @@ def holds_result(run: StoredRun, result: Result, as_of: datetime, *, exactly: bo
     selection = stamped(result.table, run.facts.run_id, as_of)
     violations = stamped(result.violations, run.facts.run_id, as_of)
     if exactly:
-        return _equal(run.read("selection"), selection) and _equal(run.read("violations"), violations)
-    stored = run.held("selection")
+        tables = {"selection": selection, "violations": violations, **result.diagnostics}
+        return all(_equal(run.read(name), table) for name, table in tables.items())
+    # A dry run has no diagnostics, and which candidates have them depends on the runs before.
+    stored = run.held("selection").drop("gini", strict=False)
+    selection = selection.drop("gini")
     if run.facts.modelrank_version != VERSION:
         lasting = {*_SAME_IN_EVERY_VERSION, *selection["ranked_by"].unique()}.intersection(stored.columns)
         return _close(stored.select(sorted(lasting)), selection.select(sorted(lasting)))
@@ -30,7 +33,7 @@ def holds_result(run: StoredRun, result: Result, as_of: datetime, *, exactly: bo
 
 
 def _without_newer_columns(run: StoredRun, table: str, frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.drop(STORED_COLUMNS[table].keys() - run.held(table).columns)
+    return frame.drop(STORED_COLUMNS[table].keys() - run.held(table).columns, strict=False)
 
 
 def _have_one_shape(stored: pl.DataFrame, new: pl.DataFrame) -> bool:

@@ -142,7 +142,7 @@ def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[s
         "winners": winners_table(selection, details, placing.previous),
         "violations": stamped(result.violations, placing.run_id, placing.as_of),
         "details": details,
-        **{name: result.diagnostics.get(name, pl.DataFrame(schema=schema)) for name, schema in DIAGNOSTICS.items()},
+        **{name: result.diagnostic(name) for name in DIAGNOSTICS},
     }
     now = datetime.now(UTC)
     notes = {GIVEN_AS_OF: placing.as_of.isoformat()}
@@ -151,7 +151,7 @@ def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[s
         notes["modelrank_replaced_at"] = now.isoformat()
     files = {f"{name}.parquet": as_parquet(table, notes) for name, table in tables.items()}
     audit = Audit(
-        incumbents=None if result.incumbents is None else dict(result.incumbents),
+        incumbents=dict(result.incumbents) if result.settings.needs_incumbents else None,
         inputs=list(map(_described, result.inputs)),
     )
     facts = _manifest(result, placing, files, now).model_dump(mode="json") | audit.model_dump()

@@ -7,6 +7,7 @@ import polars as pl
 
 from modelrank.core.errors import InputError
 
+NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>"]
 _NOT_FINITE = r"(?i:nan|inf|infinity)"
 _OTHER_GROUP_MARKS = "[ '’\u00a0\u202f]"
 
@@ -22,6 +23,13 @@ def as_numbers(cells: pl.DataFrame, columns: list[str], mark: str | None) -> pl.
         return cells.cast(dict.fromkeys(columns, pl.Float64))
     except pl.exceptions.InvalidOperationError:
         raise NotPlainError from None
+
+
+def are_plain_numbers(cells: pl.Series, mark: str) -> bool:
+    """For a column that could as well hold codes, such as 007, or ids that are too long for a float."""
+    text = cells.str.strip_chars()
+    number = rf"^[+-]?(?:(?:0|[1-9][0-9]{{0,14}})(?:[{mark}][0-9]+)?(?:[eE][+-][0-9]+)?|{_NOT_FINITE})$"
+    return bool((text.is_in(NO_VALUE) | text.str.contains(number)).all())
 
 
 def decimal_mark(batches: Iterable[pl.DataFrame], place_of: Callable[[int, str], str]) -> str:

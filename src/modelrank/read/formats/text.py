@@ -10,12 +10,11 @@ from modelrank.core.errors import InputError
 from modelrank.core.files import File
 from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS
 from modelrank.read.formats.delimited import Delimited
-from modelrank.read.formats.numbers import NotPlainError, as_numbers, decimal_mark
+from modelrank.read.formats.numbers import NO_VALUE, NotPlainError, are_plain_numbers, as_numbers, decimal_mark
 from modelrank.read.formats.spool import Spool, SpoolWriter
 from modelrank.read.formats.table import Piece, Table
 from modelrank.read.ids.labels import ALIKE, lookalikes
 
-_NO_VALUE = ["", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>"]
 _TOTAL = rf"^\s*(?i:{'|'.join(TOTAL_WORDS)})\s*:?\s*$"
 _CODE = r"^0\d|^\d{19,}$"  # a number would lose digits
 _ID_ROLES = ("model_id", "row_id", "by")
@@ -39,7 +38,7 @@ class TextTable(Table):
 
     def in_its_type(self, values: pl.Series) -> pl.Series:
         """Numbers and truth values become such. A column with anything else, such as the code 007, stays text."""
-        cells = values.alias("cell").str.strip_chars().replace(dict.fromkeys(_NO_VALUE))
+        cells = values.alias("cell").str.strip_chars().replace(dict.fromkeys(NO_VALUE))
         if not cells.count() or cells.str.contains(_CODE).any():
             return values
         if _are_plain_integers(cells):
@@ -60,7 +59,7 @@ class TextTable(Table):
         labels = pl.col(field for field, role in roles.items() if role not in (*NUMBER_ROLES, *MODEL_ROLES))
         for cells in self._text.batches():
             yield cells.with_columns(
-                values.str.strip_chars().replace(dict.fromkeys(_NO_VALUE)), labels.replace("", None)
+                values.str.strip_chars().replace(dict.fromkeys(NO_VALUE)), labels.replace("", None)
             )
 
     def _load(
@@ -70,15 +69,17 @@ class TextTable(Table):
         review = _Review(roles)
         writer = SpoolWriter(self._spool)
         integers = [field for field, role in roles.items() if role in ("row_id", "candidates")]
+        numeric_slices = [field for field, role in roles.items() if role == "slices"]
         for text in self._cleaned(roles):
             cells = as_numbers(text, numbers, mark)
             review.add(cells)
             integers = [field for field in integers if _are_plain_integers(text[field])]
+            numeric_slices = [field for field in numeric_slices if are_plain_numbers(text[field], mark or ".")]
             writer.add(pl.DataFrame({self._header(field): cells[field] for field in roles}))
         for row, field, problem in review.problems():
             raise InputError(f"{self._place_of(row, field)} {problem}")
         dtypes: dict[str, pl.DataType] = {self._header(field): pl.String() for field in roles}
-        dtypes |= {self._header(field): pl.Float64() for field in numbers}
+        dtypes |= {self._header(field): pl.Float64() for field in (*numbers, *numeric_slices)}
         dtypes |= {self._header(field): pl.Int64() for field in integers}
         return dtypes, writer.finish()
 

@@ -1,79 +1,126 @@
-"""Gives a figure the rows of each segment's *leaders*, the few candidates that a review looks at, side by side."""
+"""Lays the rows of each segment's *leaders*, the few candidates that a review looks at, side by side."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import as_array, places_within, starts_of_equals
-from modelrank.core.workers import Workers
-from modelrank.read.catalog.layout import Layout
+from modelrank.core.positions import Floats, Ints, Mask, as_array, as_rows, counts_in, starts_of
 from modelrank.read.formats.table import Handles
-from modelrank.scan.match.matched import matched_batches
+from modelrank.scan.match.matched import Matched, matched_batches
 from modelrank.scan.match.reference import References
-from modelrank.scan.plan.tasks import Pass, Task
+from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.predictions import with_predictions
+from modelrank.stats.losses import Loss
 
-_BYTES_PER_ROW = 100
+NO_GROUP = -1
+
+
+@dataclass(frozen=True)
+class Rows:
+    """What the candidates share on the rows that have weight, cell after cell."""
+
+    sizes: Ints
+    """The number of rows of each cell."""
+    y: Floats
+    sample_weight: Floats | None
+    exposure: Floats | None
+
+    @cached_property
+    def starts(self) -> Ints:
+        return starts_of(self.sizes)
+
+    @cached_property
+    def weight(self) -> Floats:
+        """w times the exposure."""
+        return self.weighted(np.broadcast_to(1.0, len(self.y)) if self.exposure is None else self.exposure)
+
+    def weighted(self, values: Floats) -> Floats:
+        return values if self.sample_weight is None else values * self.sample_weight
+
+    def rates(self, values: Floats) -> Floats:
+        return values if self.exposure is None else values / self.exposure
+
+    def per_row(self, of_cells: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(of_cells, len(self.y)) if len(of_cells) == 1 else np.repeat(of_cells, self.sizes)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.starts)
+
+    def least(self, values: Floats) -> Floats:
+        return np.minimum.reduceat(values, self.starts)
+
+    def most(self, values: Floats) -> Floats:
+        return np.maximum.reduceat(values, self.starts)
+
+
+@dataclass(frozen=True)
+class Place:
+    """The first leader of each cell, or the second, and so on."""
+
+    groups: Ints
+    """For each cell. NO_GROUP where it has fewer leaders."""
+    fitted: Floats
+    """0 in those cells. Of a lognormal fit, the mean."""
+    judged: Floats
+    """What the loss judges, which is a lognormal fit's median if the loss is on logarithms."""
 
 
 @dataclass(frozen=True)
 class SideBySide:
-    """The leaders of some whole segments."""
+    """The leaders of some whole segments, which have one loss."""
 
-    rows: pl.DataFrame
-    """The rows that have weight, cell by cell: `cell`, `y`, `sample_weight`, `exposure`, and `fitted_0`, `fitted_1`…"""
-    leaders: pl.DataFrame
-    """For each leader, its `cell`, its `group`, and the `column` that holds its predictions."""
-
-
-Figure = Callable[[SideBySide], pl.DataFrame]
-"""Gives rows of its own kind, each with the `group` that it is about."""
+    rows: Rows
+    places: list[Place]
+    slices: pl.DataFrame
+    """The fields of the slices, as the first leader of each cell has them."""
+    loss: Loss
 
 
-def of_leaders(
-    figures: Mapping[str, Figure], leaders: pl.DataFrame, layout: Layout, workers: Workers
-) -> dict[str, pl.DataFrame]:
-    """Each figure's table, from one pass. `leaders` has a row of the tallies for each."""
-    reading = Pass("Reading the leaders' rows", _Work(figures), _BYTES_PER_ROW, keeps_cells_whole=True)
-    found = reading.over(leaders, layout, workers)
-    return {name: found[name].explode(empty_as_null=False).struct.unnest() for name in figures}
-
-
-@dataclass(frozen=True)
-class _Work:
-    figures: Mapping[str, Figure]
-    __name__ = "of_leaders"
-
-    def __call__(self, task: Task) -> pl.DataFrame:
-        """One row, with each figure's table as a list."""
-        side_by_side = _side_by_side(task)
-        return pl.DataFrame({name: figure(side_by_side).to_struct().implode() for name, figure in self.figures.items()})
-
-
-def _side_by_side(task: Task) -> SideBySide:
-    # The members come cell by cell, and the n-th of each cell fills the n-th column.
-    n_leaders = np.diff(starts_of_equals(task.reference_of), append=len(task.members))
-    column_of = places_within(n_leaders)
+def side_by_side(task: Task) -> SideBySide:
+    place_of = task.traits["place"]
+    is_first = place_of == 0
     with Handles() as handles:
         references = References(task, handles)
-        fitted = np.full((n_leaders.max(), references.sizes.sum()), np.nan)
-        for matched in matched_batches(task, references, handles):
-            own = with_predictions(matched.frame, matched.batch, task)["fitted"].to_numpy()
-            fitted[matched.batch.per_row(column_of), as_array(matched.positions)] = own
-    names = np.array([f"fitted_{place}" for place in range(len(fitted))])
-    cells = np.arange(len(references.sizes), dtype=np.uint32)
-    rows = pl.DataFrame(
-        {
-            "cell": np.repeat(cells, references.sizes),
-            "sample_weight": 1.0,
-            "exposure": 1.0,
-            **{role: held.values for role, held in references.held.items()},
-            **dict(zip(names.tolist(), fitted, strict=True)),
-        }
+        fitted = np.zeros((place_of.max() + 1, references.sizes.sum()))
+        judged = np.zeros_like(fitted) if task.loss.kind.is_on_logarithms else fitted
+        slices = []
+        for matched in matched_batches(task, references, handles, slices_of=is_first):
+            predictions = with_predictions(matched.frame, matched.batch, task)
+            _fill(fitted, predictions["fitted"], matched, place_of)
+            if judged is not fitted:
+                _fill(judged, predictions.get_column("median", default=predictions["fitted"]), matched, place_of)
+            if matched.batch.slice_fields:
+                slices.append(_slices_of(matched, is_first))
+    groups = np.full((len(fitted), len(references.sizes)), NO_GROUP)
+    groups[place_of, task.reference_of] = task.members.groups
+    has_weight = references.has_weight
+    kept = slice(None) if has_weight is None else np.flatnonzero(has_weight)
+    shared = {role: held.values[kept] for role, held in references.held.items()}
+    rows = Rows(
+        sizes=references.sizes if has_weight is None else counts_in(has_weight, references.sizes),
+        y=shared["y"],
+        sample_weight=shared.get("sample_weight"),
+        exposure=shared.get("exposure"),
     )
-    if references.has_weight is not None:
-        rows = rows.filter(references.has_weight)
-    leaders = pl.DataFrame({"cell": cells[task.reference_of], "group": task.members.groups, "column": names[column_of]})
-    return SideBySide(rows, leaders)
+    places = []
+    for place, own_groups in enumerate(groups):
+        own_fitted = fitted[place, kept]
+        places.append(Place(own_groups, own_fitted, own_fitted if judged is fitted else judged[place, kept]))
+    in_order = pl.concat(slices).sort("position").drop("position")[kept] if slices else pl.DataFrame()
+    return SideBySide(rows, places, in_order, task.loss)
+
+
+def _fill(by_place: Floats, values: pl.Series, matched: Matched, place_of: Ints) -> None:
+    places = np.unique(place_of[matched.batch.members])
+    if len(places) == 1:
+        by_place[places[0], as_rows(matched.positions)] = values.to_numpy()
+    else:
+        by_place[matched.batch.per_row(place_of), as_array(matched.positions)] = values.to_numpy()
+
+
+def _slices_of(matched: Matched, is_first: Mask) -> pl.DataFrame:
+    batch = matched.batch
+    columns = {field: batch.column(field) for field in batch.slice_fields}
+    return pl.DataFrame({**columns, "position": as_array(matched.positions)}).filter(batch.column_of(is_first))

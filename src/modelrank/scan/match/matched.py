@@ -33,12 +33,17 @@ class Matched:
 
 
 def matched_batches(
-    task: Task, references: References, handles: Handles, *, with_ids: bool = False
+    task: Task, references: References, handles: Handles, *, with_ids: bool = False, slices_of: Mask | None = None
 ) -> Iterator[Matched]:
-    """Ids and shared values that are known to be the reference's are not decoded, unless `with_ids` asks for them."""
+    """Ids and shared values that are known to be the reference's are not decoded, unless `with_ids` asks for them.
+
+    The columns of the slices are decoded only in pieces that hold rows of the members that `slices_of` marks.
+    """
     for wanted in task.members.pieces:
         is_copy = not with_ids and references.is_copied_by(wanted)
         fields = _OWN_FIELDS if is_copy else [*_OWN_FIELDS, *references.shared_fields]
+        if slices_of is not None and slices_of[wanted.members].any():
+            fields = [*fields, *wanted.piece.binding.slice_types]
         for batch in read_batches(wanted, fields, handles, task.tuning):
             positions, is_matched = _find(batch, task, references, is_copy)
             shared = references.values_at(positions)

@@ -63,6 +63,11 @@ class Batch:
     def keys(self) -> list[pl.Series]:
         return [self.column(name) for name in self.binding.keys]
 
+    @property
+    def slice_fields(self) -> list[str]:
+        """Those that were read."""
+        return [name for name in self.binding.slice_types if name in self.stored]
+
     def column(self, name: str) -> pl.Series:
         if name not in self._columns:
             self._columns[name] = self.binding.canonical(name, self.stored[name].at(self.rows))

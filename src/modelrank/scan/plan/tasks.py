@@ -24,6 +24,7 @@ _TRAITS = (
     *("family_number", "parameter", "has_own_loss", "needs_null_score"),
     *("is_lognormal", "to_median", "log_variance"),
     *("check_rounding", "check_scale"),
+    "place",
 )
 
 

@@ -1,0 +1,89 @@
+"""Puts the rows of each cell in order of a value, and says how much of the cell's weight comes before each."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from modelrank.core.positions import Floats, Ints, Mask, starts_of_equals
+from modelrank.scan.leaders.side_by_side import Rows
+
+N_BANDS = 10
+_UNIT_BITS = 58  # so that N_BANDS times twice a cell's units fits into 63 bits
+
+
+@dataclass(frozen=True)
+class Order:
+    """Weights are counted in whole *units*. Sums of those are exact, whatever the order or the neighbouring cells."""
+
+    rows: Rows
+    noise: float
+    """The relative difference up to which values are equal."""
+
+    @cached_property
+    def units(self) -> Ints:
+        _, exponents = np.frexp(self.rows.sums(self.rows.weight))
+        units: Ints = np.ldexp(self.rows.weight, self.rows.per_row(_UNIT_BITS - exponents)).round().astype(np.int64)
+        return units
+
+    @cached_property
+    def totals(self) -> Ints:
+        """On each row, the units of its cell."""
+        return self.rows.per_row(self.rows.sums(self.units))
+
+    def balances(self, values: Floats) -> Ints:
+        """For each row, the units of its cell that have lower values, less those that have higher ones.
+
+        With a unit on each row, the values [5, 1, 5, 9] give [0, -3, 0, 3].
+        """
+        order = _sorted_within(values, self.rows)
+        ends_a_tie = self._ends_a_tie(values[order])
+        # The running sum overflows from cell to cell, which leaves its differences right.
+        running = np.cumsum(self.units[order])
+        ends = running[self.rows.starts + self.rows.sizes - 1]
+        up_to_tie_end = running[ends_a_tie]
+        del running
+        twice_middles = np.append(0, up_to_tie_end[:-1]) + up_to_tie_end
+        in_order = np.repeat(twice_middles, np.diff(np.flatnonzero(ends_a_tie), prepend=-1))
+        in_order -= self.rows.per_row(np.append(0, ends[:-1]) + ends)
+        balances = np.empty_like(in_order)
+        balances[order] = in_order
+        return balances
+
+    def bands(self, balances: Ints) -> Ints:
+        """From 0. Equal values lie in the band that holds the middle of their weight."""
+        bands: Ints = (balances + self.totals) * N_BANDS // (2 * self.totals)
+        return np.minimum(bands, N_BANDS - 1)
+
+    def _ends_a_tie(self, ordered: Floats) -> Mask:
+        """Values that differ by noise alone are a tie. A long chain of near values is not, since its ends differ."""
+        ends = np.append(~self._are_near(ordered[:-1], ordered[1:]), True)
+        ends[self.rows.starts[1:] - 1] = True
+        differs = np.append(ordered[:-1] != ordered[1:], True)
+        if (differs & ~ends).any():
+            lengths = np.diff(np.flatnonzero(ends), prepend=-1)
+            lasts = np.cumsum(lengths) - 1
+            is_chain = ~self._are_near(ordered[lasts - lengths + 1], ordered[lasts])
+            ends |= differs & np.repeat(is_chain, lengths)
+        return ends
+
+    def _are_near(self, lower: Floats, higher: Floats) -> Mask:
+        reach = np.abs(lower)
+        reach *= self.noise
+        reach += lower
+        return higher <= reach
+
+
+def _sorted_within(values: Floats, rows: Rows) -> Ints:
+    """Values [5, 1, 9, 3, 2] in cells of 2 and 3 rows give [1, 0, 4, 3, 2]. Cells of one size are sorted at once."""
+    if (rows.sizes == rows.sizes[0]).all():
+        as_matrix = np.argsort(values.reshape(len(rows.sizes), -1))
+        as_matrix += rows.starts[:, None]
+        return as_matrix.ravel()
+    order = np.empty(len(values), dtype=np.int64)
+    by_size = np.argsort(rows.sizes)
+    for cells in np.split(by_size, starts_of_equals(rows.sizes[by_size])[1:]):
+        starts = rows.starts[cells, None]
+        positions = starts + np.arange(rows.sizes[cells[0]])
+        order[positions] = starts + np.argsort(values[positions])
+    return order

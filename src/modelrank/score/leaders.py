@@ -1,0 +1,70 @@
+"""Names each segment's *leaders*, the few candidates that a review looks at, and gives a result their diagnostics."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+import polars as pl
+
+from modelrank.core.labels import CANDIDATE
+from modelrank.core.result import Result
+from modelrank.read.ids.segments import segments_named
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+
+def leaders_of(result: Result) -> pl.DataFrame:
+    """A row for each leader: the `split` to look at, its `place` from 0, and the `first_id`, which has place 0.
+
+    The choice comes first, then the incumbent, the baseline and the best-ranked other. So its rival has place 1.
+    """
+    meant = segments_named(result.incumbents, result.workings["segment"].unique().to_list())
+    by_label = {label: result.incumbents[name] for name, label in meant.items()}
+    incumbent = pl.col("segment").replace_strict(by_label, default=None, return_dtype=pl.String)
+    has_test_rows = pl.col("n_holdout").fill_null(0) > 0
+    is_chosen = pl.col("selected")
+    uses_test_rows = (is_chosen & has_test_rows).any().over("segment")
+    precedence = (
+        pl.when(is_chosen)
+        .then(0)
+        .when(pl.col("model_id") == incumbent)
+        .then(1)
+        .when(pl.col("model_id") == pl.lit(result.settings.baseline, pl.String))
+        .then(2)
+        .when(pl.col("rank") == pl.when(~is_chosen).then("rank").min().over("segment"))
+        .then(3)
+    )
+    return (
+        result.workings.lazy()
+        .filter(~pl.col("excluded"), is_chosen.any().over("segment"))
+        .filter(has_test_rows | ~uses_test_rows)
+        .select(
+            *CANDIDATE, precedence=precedence, split=pl.when(uses_test_rows).then(pl.lit("test")).fill_null("train")
+        )
+        .drop_nulls("precedence")
+        .sort("segment", "precedence")
+        .with_columns(place=pl.int_range(pl.len()).over("segment"), first_id=pl.first("model_id").over("segment"))
+        .collect(engine="in-memory")
+    )
+
+
+def with_diagnostics(result: AnyResult, tables: Mapping[str, pl.DataFrame]) -> AnyResult:
+    """`gini` becomes a column of the selection table."""
+    gini = result.workings.select(CANDIDATE).join(tables["gini"], on=CANDIDATE, how="left", maintain_order="left")
+    return replace(
+        result,
+        table=result.table.with_columns(gini["gini"]),
+        workings=result.workings.with_columns(gini["gini"]),
+        diagnostics={name: table for name, table in tables.items() if name != "gini"},
+    )
+
+
+def still_fitting(earlier: Result, leaders: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """Those diagnostics of an earlier choice that are about these leaders too."""
+    rivals = leaders.filter(place=1).select("segment", model_id="first_id", rival_id="model_id")
+    due = {"double_lift": rivals, "residual_bins": leaders.filter(place=0).select(CANDIDATE)}
+    fitting = {}
+    for name, table in {**earlier.diagnostics, "gini": earlier.workings.select(*CANDIDATE, "gini")}.items():
+        keys = due.get(name, leaders.select(CANDIDATE))
+        fitting[name] = table.join(keys, on=keys.columns, how="semi", maintain_order="left")
+    return fitting
