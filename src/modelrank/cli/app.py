@@ -176,7 +176,9 @@ def sql(
 @app.command()
 def report(
     output_dir: OutputDir,
-    run_id: Annotated[str | None, Option(metavar="ID", help="The run to show. Default: the latest.")] = None,
+    run_id: Annotated[
+        str | None, Option(metavar="ID", help="The run to show. An earlier one gets a file of its own.")
+    ] = None,
     to: Annotated[str | None, Option(metavar="FILE", help="Default: report.html in the output folder.")] = None,
     segment: Annotated[
         list[str] | None, Option(metavar="NAME", help="Show only this segment, in a file of its own.")

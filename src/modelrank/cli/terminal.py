@@ -1,19 +1,30 @@
 """Results for a person at a terminal: short, and readable at 80 columns."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import polars as pl
-from rich import box
-from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
-from modelrank.core.labels import without_segment_columns
+from modelrank.cli.grid import Columns, fits, grid
+from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.text import plural, printable
-from modelrank.report.wording import DOUBTS, Row, criterion_titles, doubts, figure, fit_figures, outcomes, verdict
+from modelrank.report.shown import (
+    DETAILS,
+    NOTHING,
+    SUMS,
+    as_shown,
+    count,
+    criterion_titles,
+    figure,
+    fit_figures,
+    loss_titles,
+    margin,
+    percent,
+    share_title,
+)
+from modelrank.report.wording import DOUBTS, Row, doubts_of, on_prediction, on_the_choice, on_the_final_test, outcomes
 from modelrank.stats.flags import FLAGS
 from modelrank.stats.policies import REASONS
 
@@ -28,8 +39,7 @@ _SEGMENTS_SHOWN = 12
 _MODELS_SHOWN = 5
 _EXCLUSIONS_SHOWN = 5
 _ROWS_SHOWN = 100
-_GUTTER = 2
-_YES_NO = {True: "yes", False: "no", None: "-"}
+_YES_NO = {True: "yes", False: "no", None: NOTHING}
 _TEXTS = ("segment", "winner", "model", "family", "criterion", "flags")
 _SIZES = {"n_predictors": "p", "edf": "edf", "n_parameters": "K"}
 _SEE_ALL = "use --format csv, or SQL, for all"
@@ -37,8 +47,9 @@ _SEE_ALL = "use --format csv, or SQL, for all"
 
 def print_ranking(selection: "Selection") -> None:
     console = _console()
-    table = without_segment_columns(selection.table, len(selection.settings.by))
-    winners = outcomes(table).with_columns(doubts=doubts())
+    # Users' own columns stay out, since they could have the names of those that are added here.
+    table = as_shown(selection.table.select(*SELECTION_COLUMNS).hstack(selection.workings.select(DETAILS)))
+    winners = outcomes(table)
     is_long = table["segment"].n_unique() > _SEGMENTS_IN_FULL
     if is_long:
         shown = _print_winners(console, table, winners)
@@ -47,7 +58,8 @@ def print_ranking(selection: "Selection") -> None:
     for flag in shown["flags"].explode(empty_as_null=False).drop_nulls().unique().sort():
         console.print(f"{flag}: {FLAGS[flag].meaning}.", style="dim")
     if is_long:
-        _print_standing(console, selection.overall)
+        _print_standing(console, selection.overall, loss_titles(table))
+        _print_final_tests(console, winners)
 
 
 def log_exclusions(violations: pl.DataFrame) -> None:
@@ -62,14 +74,14 @@ def log_exclusions(violations: pl.DataFrame) -> None:
 def print_rows(frame: pl.DataFrame) -> None:
     """A query's answer. One that is too wide for the terminal is shown row by row."""
     console = _console()
-    rows = [[_cell(value) for value in row] for row in frame.head(_ROWS_SHOWN).iter_rows()]
-    if _width(zip(frame.columns, *rows, strict=True)) <= console.width:
+    columns = {column.name: [_cell(value) for value in column.to_list()] for column in frame.head(_ROWS_SHOWN)}
+    if fits(columns, console.width):
         numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
-        console.print(_grid(frame.columns, rows, numbers))
+        console.print(grid(columns, numbers, console.width))
     else:
-        for number, row in enumerate(rows, start=1):
-            console.print(_grid([f"row {number}", ""], zip(frame.columns, row, strict=True), ()), "")
-    if not rows:
+        for number, row in enumerate(zip(*columns.values(), strict=True), start=1):
+            console.print(grid({f"row {number}": frame.columns, "": list(row)}, (), console.width), "")
+    if frame.is_empty():
         console.print("No rows.")
     if frame.height > _ROWS_SHOWN:
         console.print(f"{frame.height - _ROWS_SHOWN:,} more rows; use --format csv or json for all.")
@@ -80,20 +92,23 @@ def _console() -> Console:
 
 
 def _print_segment(console: Console, segment: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
-    if label := segment["segment"][0]:
+    label = segment["segment"][0]
+    if label:
         console.print(printable(label), style="bold")
-    _print_verdict(console, next(winners.filter(segment=label).iter_rows(named=True), None))
+    winner = next(winners.filter(segment=label).iter_rows(named=True), None)
+    _print_verdict(console, winner)
     shown = segment.filter((pl.int_range(pl.len()) < _CANDIDATES_SHOWN) | pl.col("selected"))
-    criterion = segment["ranked_by"][0]
-    beside = [name for name in fit_figures(shown) if name != criterion][:1]
-    columns = _candidate_columns(shown, [criterion, "delta", *beside])
-    _print_columns(console, columns, spare=(*beside, "delta", *_SIZES.values()))
+    beside = [name for name in fit_figures(shown) if name != shown["ranked_by"][0]][:1]
+    spare = (*beside, "skill", "gini", "delta", "behind", *_SIZES.values())
+    _print_columns(console, _candidate_columns(shown, beside), spare)
     if segment.height > shown.height:
         more = plural(segment.height - shown.height, "more candidate")
         n_unranked = segment["rank"].null_count() - shown["rank"].null_count()
         if n_unranked:
             more += f", {n_unranked:,} of them unranked"
         console.print(f"{more}; {_SEE_ALL}.")
+    if winner and winner["n_final"]:
+        console.print(printable(f"Final test. {on_the_final_test(winner)}"), end="\n\n")
     return shown
 
 
@@ -101,105 +116,128 @@ def _print_verdict(console: Console, winner: Row | None) -> None:
     if winner is None:
         console.print("No candidate could be selected.")
         return
-    for sentence in verdict(winner):
+    for sentence in filter(None, (on_the_choice(winner), on_prediction(winner))):
         console.print(printable(sentence))
-    for doubt in winner["doubts"]:
+    for doubt in doubts_of(winner):
         console.print(printable(f"Warning: {winner['model_id']} is selected, but {doubt}."), style="yellow")
 
 
-def _candidate_columns(shown: pl.DataFrame, figures: Sequence[str]) -> dict[str, list[str]]:
+def _candidate_columns(shown: pl.DataFrame, beside: Sequence[str]) -> Columns:
     columns = {"rank": [_cell(rank) for rank in shown["rank"]], "model": shown["model_id"].to_list()}
-    families = shown["family"].str.replace(r"\(.*", "").fill_null("-")
+    families = shown["family"].str.replace(r"\(.*", "").fill_null(NOTHING)
     if families.n_unique() > 1:
         columns["family"] = families.to_list()
-    n_with_size = shown["n_parameters"].count()
-    size = next((name for name in _SIZES if shown[name].count() == n_with_size), None)
-    if size and n_with_size:
-        columns[_SIZES[size]] = [_cell(None if each is None else round(each, 2)) for each in shown[size]]
-    for name in figures:
+    size = next((name for name in _SIZES if shown[name].count() == shown["n_parameters"].count()), None)
+    if size:
+        columns[_SIZES[size]] = [count(each) for each in shown[size]]
+    is_loss = shown["is_loss"][0]
+    columns |= _score_columns(shown)
+    columns["behind" if is_loss else "delta"] = [margin(value, is_loss) for value in shown["behind"]]
+    for name in (*beside, "gini"):
         columns[name] = [figure(value) for value in shown[name]]
-    if shown["contender"].count():
-        columns["contender"] = [_YES_NO[is_contender] for is_contender in shown["contender"]]
-    return columns | _flag_column(shown)
+    columns["skill"] = [percent(value) for value in shown["skill"]]
+    columns["contender"] = [_YES_NO[is_contender] for is_contender in shown["contender"]]
+    columns["flags"] = shown["flags"].list.join(" ").to_list()
+    return columns
+
+
+def _score_columns(shown: pl.DataFrame) -> Columns:
+    """A mean does not go under the name of the column that holds the sum."""
+    names = ["mean loss" if criterion in SUMS else criterion for criterion in shown["ranked_by"]]
+    scores = [figure(score, is_loss) for score, is_loss in shown["score", "is_loss"].iter_rows()]
+    if len(set(names)) == 1:
+        return {names[0]: scores}
+    return {"criterion": names, "score": scores}
 
 
 def _print_winners(console: Console, table: pl.DataFrame, winners: pl.DataFrame) -> pl.DataFrame:
-    criteria = table["ranked_by"].unique()
     n_segments = table["segment"].n_unique()
-    title = " or ".join(criterion_titles(table))
-    console.print(f"Winners on {title} in {n_segments:,} segments, of {table.height:,} candidates.")
-    if n_rivalled := (winners["n_contenders"] > 1).sum():
-        console.print(f"In {plural(int(n_rivalled), 'segment')}, some rivals cannot be told from the best predictor.")
+    console.print(f"Winners on {criterion_titles(table)} in {n_segments:,} segments, of {table.height:,} candidates.")
+    rivalled = winners.filter(pl.col("n_contenders") > 1)
+    if rivalled.height:
+        where = plural(rivalled.height, "segment")
+        console.print(f"In {where}, some rival is not clearly worse than the best on {loss_titles(rivalled)}.")
     passed_over = winners.filter(pl.col("rank").ne_missing(1))
-    for reason, count in passed_over["reason"].value_counts().sort("reason").iter_rows():
+    for reason, n_passed in passed_over["reason"].value_counts().sort("reason").iter_rows():
         why = REASONS[reason].format(top="another")
-        console.print(f"In {plural(count, 'segment')} the choice is not rank 1: {why}.")
-    troubles = {f"the winner is {doubt}": winners["doubts"].list.contains(doubt).sum() for doubt in DOUBTS}
-    for trouble, count in {"no candidate could be selected": n_segments - winners.height, **troubles}.items():
-        if count:
-            console.print(f"Warning: in {plural(int(count), 'segment')} {trouble}.", style="yellow")
+        console.print(f"In {plural(n_passed, 'segment')} the choice is not rank 1: {why}.")
+    _print_troubles(console, winners, n_segments)
     shown = winners.head(_SEGMENTS_SHOWN)
     columns = {
         "segment": shown["segment"].to_list(),
         "winner": shown["model_id"].to_list(),
+        **_score_columns(shown),
+        "ahead by": [margin(lead, is_loss) for lead, is_loss in shown["margin", "is_loss"].iter_rows()],
+        "rivals": [_cell(n_contenders - 1 if n_contenders else None) for n_contenders in shown["n_contenders"]],
+        "flags": shown["flags"].list.join(" ").to_list(),
     }
-    if len(criteria) > 1:
-        columns["criterion"] = shown["ranked_by"].to_list()
-    columns["score" if len(criteria) > 1 else criteria[0]] = [figure(value) for value in shown["score"]]
-    columns["ahead by"] = [figure(value) for value in shown["margin"]]
-    if shown["n_contenders"].sum():
-        columns["rivals"] = [_cell(count - 1 if count else None) for count in shown["n_contenders"]]
-    _print_columns(console, columns | _flag_column(shown))
+    _print_columns(console, columns)
     if winners.height > shown.height:
         console.print(f"{plural(winners.height - shown.height, 'more segment')}; {_SEE_ALL}.")
     return shown
 
 
-def _print_standing(console: Console, overall: pl.DataFrame) -> None:
+def _print_troubles(console: Console, winners: pl.DataFrame, n_segments: int) -> None:
+    troubles = {"no candidate could be selected": n_segments - winners.height}
+    for doubt in DOUBTS:
+        doubted = winners.filter(pl.col("doubts").list.contains(doubt))
+        troubles[f"the winner is {doubt.format(loss=loss_titles(doubted))}"] = doubted.height
+    for trouble, n_troubled in troubles.items():
+        if n_troubled:
+            console.print(f"Warning: in {plural(n_troubled, 'segment')} {trouble}.", style="yellow")
+
+
+def _print_standing(console: Console, overall: pl.DataFrame, loss: str) -> None:
     shown = overall.head(_MODELS_SHOWN)
+    basis = f" by {loss} on unseen rows" if shown["loss_ratio"].count() else ""
     part = f", first {shown.height} of {overall.height:,}" if overall.height > shown.height else ""
-    console.print(f"\nOverall standing{part}:")
-    figures = {name: list(map(figure, shown[name])) for name in ("mean_rank", "loss_ratio") if shown[name].count()}
-    chosen = [f"{chosen:,} of {ranked:,}" for chosen, ranked in shown["n_selected", "n_segments"].iter_rows()]
-    columns = {"model": shown["model_id"].to_list(), "selected in": chosen, **figures}
-    console.print(_grid_of_columns(columns))
+    console.print(f"\nOverall standing{basis}{part}:")
+    columns = {
+        "model": shown["model_id"].to_list(),
+        "loss_ratio": [figure(value) for value in shown["loss_ratio"]],
+        "skill": [percent(value) for value in shown.get_column("skill", default=[None])],
+        "selected in": [f"{chosen:,} of {ranked:,}" for chosen, ranked in shown["n_selected", "n_segments"].rows()],
+        "mean_rank": [count(value) for value in shown["mean_rank"]],
+    }
+    _print_grid(console, _filled(columns))
 
 
-def _print_columns(console: Console, columns: dict[str, list[str]], spare: Sequence[str] = ()) -> None:
-    """Leaves out the first few spare columns, if that keeps names from folding."""
+def _print_final_tests(console: Console, winners: pl.DataFrame) -> None:
+    tested = winners.drop_nulls("n_final")
+    if tested.is_empty():
+        return
+    shown = tested.head(_MODELS_SHOWN)
+    part = f", first {shown.height} of {tested.height:,}" if tested.height > shown.height else ""
+    console.print(f"\nFinal test by {loss_titles(tested)}, on rows that took no part in the choice{part}:")
+    columns = {
+        "segment": shown["segment"].to_list(),
+        "winner": shown["model_id"].to_list(),
+        "rows": [count(value) for value in shown["n_final"]],
+        "mean loss": [figure(value, is_loss=True) for value in shown["final_loss"]],
+        share_title(shown): [figure(value) for value in shown["final_d2"]],
+    }
+    _print_grid(console, _filled(columns))
+
+
+def _print_columns(console: Console, columns: Columns, spare: Sequence[str] = ()) -> None:
+    """Leaves out the first few spare columns, if that keeps every cell on one line."""
+    columns = _filled(columns)
     for n_left_out in range(len(spare) + 1):
         kept = {name: cells for name, cells in columns.items() if name not in spare[:n_left_out]}
-        if _width([name, *cells] for name, cells in kept.items()) <= console.width:
+        if fits(kept, console.width):
             columns = kept
             break
-    console.print("", _grid_of_columns(columns), "")
+    console.print()
+    _print_grid(console, columns)
+    console.print()
 
 
-def _width(columns: Iterable[Sequence[str]]) -> int:
-    widths = [max(map(cell_len, cells)) for cells in columns]
-    return sum(widths) + _GUTTER * (len(widths) - 1)
+def _print_grid(console: Console, columns: Columns) -> None:
+    console.print(grid(columns, columns.keys() - _TEXTS, console.width))
 
 
-def _flag_column(shown: pl.DataFrame) -> dict[str, list[str]]:
-    flags = shown["flags"].list.join(" ")
-    return {"flags": flags.to_list()} if (flags != "").any() else {}
-
-
-def _grid_of_columns(columns: dict[str, list[str]]) -> Table:
-    rows = zip(*columns.values(), strict=True)
-    return _grid(list(columns), rows, numbers=columns.keys() - _TEXTS)
-
-
-def _grid(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: Iterable[str]) -> Table:
-    """Names fold onto further lines where room is short. Numbers are never cut."""
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    for header in headers:
-        is_number = header in numbers
-        title = Text(printable(header))
-        grid.add_column(title, justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
-    for row in rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
-    return grid
+def _filled(columns: Columns) -> Columns:
+    return {title: cells for title, cells in columns.items() if set(cells) - {NOTHING, ""}}
 
 
 def _cell(value: object) -> str:
@@ -207,4 +245,4 @@ def _cell(value: object) -> str:
         return f"{value:.6g}"
     if isinstance(value, list):
         return ", ".join(map(_cell, value))
-    return "-" if value is None else str(value)
+    return NOTHING if value is None else str(value)

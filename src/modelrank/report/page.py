@@ -8,21 +8,25 @@ from collections.abc import Sequence
 from importlib.resources import files
 from urllib.parse import quote
 
+import polars as pl
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from plotly.offline import get_plotlyjs
 
 from modelrank.core.errors import ConfigError, PublishError
 from modelrank.core.text import listed, plural, printable
-from modelrank.report import detail, overview
+from modelrank.report import detail, overview, tables
+from modelrank.report.attention import by_urgency, concerns_of
+from modelrank.report.changes import latest_changes
+from modelrank.report.misses import tested_parts
 from modelrank.report.record import Record, read_record, segment_name
-from modelrank.report.wording import Row, criterion_titles, figure
+from modelrank.report.shown import loss_titles
 from modelrank.stats.flags import FLAGS
 from modelrank.store.history import published_runs
 from modelrank.store.place import ConflictError, Place
 from modelrank.store.request import output_file, output_place
 
-_MOST_SEGMENTS = 10_000
-_MOST_LINES = 10_000
+_LONGEST_WORD = 24
 _MARK = b'<meta name="generator" content="modelrank">'
 
 
@@ -34,7 +38,7 @@ def write_report(output_dir: str, run_id: str | None, to: str | None, only_segme
     if run_id is not None and run_id not in ids:
         raise ConfigError(f"{folder} has no run {run_id!r}. Its latest runs are {listed(ids[::-1], 5)}.")
     record = read_record(runs if run_id is None else runs[: ids.index(run_id) + 1], only_segments)
-    place, name = (folder, _file_name(record)) if to is None else output_file(to)
+    place, name = (folder, _file_name(record, record.run is runs[-1])) if to is None else output_file(to)
     try:
         start = _start_of(place, name)
         if start and _MARK not in start:
@@ -45,13 +49,16 @@ def write_report(output_dir: str, run_id: str | None, to: str | None, only_segme
     return f"{place}/{name}"
 
 
-def _file_name(record: Record) -> str:
-    """A page on some segments leaves the full report alone."""
-    if not record.is_partial:
+def _file_name(record: Record, is_latest: bool) -> str:
+    """A page on an earlier run, or on some segments, leaves the full report of the latest run alone."""
+    subjects = [] if is_latest else [record.run.facts.run_id]
+    if record.is_partial:
+        subjects += record.table["segment"].unique(maintain_order=True).to_list()
+    if not subjects:
         return "report.html"
-    labels = "\n".join(record.table["segment"].unique(maintain_order=True))
-    slug = re.sub(r"[^A-Za-z\d]+", "-", segment_name(labels))[:40].strip("-")
-    return f"report-{slug}-{hashlib.sha256(labels.encode()).hexdigest()[:6]}.html"
+    subject = "\n".join(subjects)
+    slug = re.sub(r"[^A-Za-z\d]+", "-", segment_name(subject))[:40].strip("-")
+    return f"report-{slug}-{hashlib.sha256(subject.encode()).hexdigest()[:6]}.html"
 
 
 def _start_of(place: Place, name: str) -> bytes:
@@ -75,7 +82,7 @@ def _environment() -> Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {
-        "figure": figure,
+        "breakable": _breakable,
         "plural": plural,
         "segment": segment_name,
         "link": lambda label: f"#segment={quote(label, safe='')}",
@@ -84,39 +91,52 @@ def _environment() -> Environment:
     return environment
 
 
+def _breakable(text: str) -> Markup:
+    """A long name may go on in the next line after a separator. report.js does the same."""
+    text = printable(text)
+    has_long_word = len(text) > _LONGEST_WORD and max(map(len, text.split(" "))) > _LONGEST_WORD
+    return Markup("<wbr>").join(re.split(r"(?<=[_/+=,:.])", text) if has_long_word else [text])
+
+
 def _page(record: Record) -> str:
-    facts = record.run.facts
-    every_segment = overview.segment_rows(record)
-    concerns = overview.concerns(record, every_segment)
-    serious = {label for concern in concerns if concern.is_serious for label in concern.segments}
-    serious_first = sorted(every_segment, key=lambda row: row["segment"] not in serious)
-    segments = serious_first[:_MOST_SEGMENTS]
-    criterion = ", ".join(criterion_titles(record.table))
-    earlier_changes = record.changes.filter(is_latest=False).group_by("as_of", "run_id", "cause", maintain_order=True)
+    changes = latest_changes(record)
+    parts = tested_parts(record)
+    segments = overview.segments(record, changes, parts)
+    concerns = concerns_of(record, segments, changes)
+    in_order = by_urgency(segments, concerns)
+    detailed = in_order.head(detail.n_detailed(record))
     flags = record.table["flags"].explode(empty_as_null=False).drop_nulls().unique().sort()
-    scripts = {"plotly": get_plotlyjs(), "own": _asset("report.js")}
+    scripts = {"plotly": get_plotlyjs(), "own": "\n".join(map(_asset, ("ranking.js", "charts.js", "report.js")))}
+    inputs = record.run.audit().inputs
+    data = {
+        "segments": detail.details(record, detailed, parts),
+        "gone": changes.filter(cause="segment_gone")["segment"].to_list(),
+        "isWhole": detailed.height == record.run.facts.n_segments,
+        "command": _command(record),
+    }
     template = _environment().get_template("report.html.jinja")
     return template.render(
         name=str(record.run.place).rstrip("/").rpartition("/")[2],
-        run=facts,
+        run=record.run.facts,
         record=record,
         subject=overview.subject(record),
+        loss=loss_titles(record.table),
         concerns=concerns,
-        overall=record.overall.head(_MOST_LINES).to_dicts(),
-        segments=segments,
-        labels={row["segment"] for row in segments},
-        n_segments=len(every_segment),
-        criterion=criterion,
-        fit=overview.comparable_fit(record.table)[0],
-        changes=record.changes.filter("is_latest").to_dicts(),
-        earlier=earlier_changes.len().rows_by_key(["as_of", "run_id"]),
-        causes=overview.CAUSES,
-        violations=record.violations.head(_MOST_LINES).to_dicts(),
-        inputs=record.run.audit().inputs,
-        most_lines=_MOST_LINES,
+        n_segments=segments.height,
+        n_detailed=detailed.height,
+        tables={
+            "overall": tables.overall(record),
+            "segments": tables.segments(record, in_order),
+            "changes": tables.changes(record, changes),
+            "earlier": tables.earlier_changes(record),
+            "violations": tables.violations(record),
+            "inputs": tables.inputs(inputs),
+        },
         flags={flag: FLAGS[flag].meaning for flag in flags if flag in FLAGS},  # a later version may have more
-        command=_command_for_more(record, serious_first),
-        data={"standings": detail.STANDINGS, "segments": detail.details(record, segments)},
+        has={name for name in ("gini", "skill", "blend_weight", "n_final") if record.table[name].count()},
+        has_misses=parts["z"].count() > 0,
+        command=_command_for_more(record, in_order, detailed.height),
+        data=data,
         style=_asset("report.css"),
         scripts=scripts,
         hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts.values()],
@@ -127,15 +147,15 @@ def _asset(name: str) -> str:
     return files("modelrank.report").joinpath(name).read_text(encoding="utf-8")
 
 
-def _command_for_more(record: Record, segments: list[Row]) -> str | None:
+def _command(record: Record) -> str:
+    """That which shows a segment in full, but for the segment's name."""
+    return shlex.join(["modelrank", "report", str(record.run.place), "--run-id", record.run.facts.run_id, "--segment"])
+
+
+def _command_for_more(record: Record, segments: pl.DataFrame, n_detailed: int) -> str | None:
     """One that shows a segment which the page leaves out, or cuts short."""
-    if record.is_partial:
+    cut_short = segments.filter(pl.col("n_candidates") > detail.shown_per_segment(record, n_detailed))
+    left_out = pl.concat([segments.slice(n_detailed), cut_short])
+    if record.is_partial or left_out.is_empty():
         return None
-    left_out = segments[_MOST_SEGMENTS:]
-    if not left_out:
-        n_shown = detail.shown_per_segment(record, len(segments))
-        left_out = [row for row in segments if row["n_candidates"] > n_shown]
-    if not left_out:
-        return None
-    options = ["--run-id", record.run.facts.run_id, "--segment", left_out[0]["segment"]]
-    return shlex.join(["modelrank", "report", str(record.run.place), *options])
+    return f"{_command(record)} {shlex.quote(left_out['segment'][0])}"

@@ -1,7 +1,8 @@
 """Gathers one run, and the runs that led to it, from an output folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
@@ -10,9 +11,12 @@ from modelrank.core.errors import ConfigError
 from modelrank.core.labels import NO_SEGMENT_VALUE
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.text import listed
+from modelrank.report.shown import DETAILS, as_shown
 from modelrank.store.history import StoredRun
 from modelrank.store.views import connect_to
 
+_OF_THE_REPORT = ("gap_margin", "best_on", "p_behind_selected", "p_ahead_of_selected")
+_PARTS = ("table", "changes", "violations", "paths", "terms", "bins", "lift", "double_lift", "slices")
 # Each change is under the label that its segment has last. The view's own `by` columns could have any name.
 _CHANGES = """
     with numbers as (
@@ -25,8 +29,9 @@ _CHANGES = """
     )
     select
         changes.run_id, changes.as_of, changes.is_latest, last_labels.segment, changes.previous_model_id,
-        changes.model_id, changes.p_value, changes.cause, winner.previous_margin as margin
+        changes.model_id, changes.p_value, changes.cause, winner.previous_margin as margin, runs.ranked_by
     from changes
+    inner join runs on changes.run_id = runs.run_id
     left join modelrank_data.all_winners as winner
         on changes.run_id = winner.run_id and changes.segment = winner.segment
     inner join numbers on changes.segment = numbers.segment
@@ -43,47 +48,51 @@ class Record:
     n_runs: int
     is_partial: bool
     table: pl.DataFrame
-    """The selection, with its details."""
+    """The selection with its details, `as_shown`."""
+    own: pl.DataFrame
+    """The user's own columns. The table's `row` points into them."""
     overall: pl.DataFrame
     changes: pl.DataFrame
     violations: pl.DataFrame
     paths: pl.DataFrame
     terms: pl.DataFrame
     bins: pl.DataFrame
-    bands: pl.DataFrame
+    lift: pl.DataFrame
+    double_lift: pl.DataFrame
+    slices: pl.DataFrame
+
+    def of_segments(self, labels: Sequence[str]) -> "Record":
+        parts: dict[str, Any] = {name: getattr(self, name).filter(pl.col("segment").is_in(labels)) for name in _PARTS}
+        return replace(self, **parts)
 
 
 def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
     """The record of the last of the runs."""
     run = runs[-1]
-    # Other columns could have the names of those that the report adds. A later version may rank by one of its own.
     selection = run.read("selection")
+    # Other columns could have the names of those that the report adds. A later version may rank by one of its own.
     known = dict.fromkeys([*SELECTION_COLUMNS, *selection["ranked_by"].unique()])
-    details = run.read("details").select("gap", "gap_margin", "best_on", "p_behind_selected")
-    table = selection.select(list(known)).hstack(details)
-    labels = _labels_named(only, table["segment"].unique(maintain_order=True).to_list()) if only else None
-
-    def asked_for(frame: pl.DataFrame) -> pl.DataFrame:
-        return frame if labels is None else frame.filter(pl.col("segment").is_in(labels))
-
+    details = run.read("details").select(*DETAILS, *_OF_THE_REPORT)
     with connect_to(runs, with_history=False) as connection:
-        return Record(
+        record = Record(
             run=run,
             n_runs=len(runs),
             is_partial=bool(only),
-            table=asked_for(table),
+            table=as_shown(selection.select(list(known)).hstack(details)).with_row_index("row"),
+            own=pl.DataFrame([selection[name] for name in getattr(run.facts, "own_columns", [])]),
             overall=connection.sql("from overall").pl(),
-            changes=asked_for(connection.sql(_CHANGES).pl()),
-            violations=asked_for(run.read("violations")),
-            paths=asked_for(connection.sql("from complexity_path").pl()),
-            terms=asked_for(connection.sql("from term_importance").pl()),
-            bins=asked_for(run.read("residual_bins")),
-            bands=asked_for(
-                run.read("lift").join(
-                    table.filter("selected"), on=["segment", "model_id"], how="semi", maintain_order="left"
-                )
-            ),
+            changes=connection.sql(_CHANGES).pl(),
+            violations=run.read("violations"),
+            paths=connection.sql("from complexity_path").pl(),
+            terms=connection.sql("from term_importance").pl(),
+            bins=run.read("residual_bins"),
+            lift=run.read("lift"),
+            double_lift=run.read("double_lift"),
+            slices=run.read("slices"),
         )
+    if not only:
+        return record
+    return record.of_segments(_labels_named(only, selection["segment"].unique(maintain_order=True).to_list()))
 
 
 def segment_name(label: str) -> str:

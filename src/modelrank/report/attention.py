@@ -1,0 +1,100 @@
+"""What the first screen asks a reader to look at, the most urgent first."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from modelrank.report.changes import REAL
+from modelrank.report.overview import comparable_fit
+from modelrank.report.record import Record
+from modelrank.report.shown import figure, loss_title, loss_titles, signed_percent
+from modelrank.report.wording import DOUBTS, Row
+
+_NAMED = 3
+_CAUSE = pl.col("cause")
+_HAS_CHOICE = pl.col("model_id").is_not_null()
+
+
+@dataclass(frozen=True)
+class Concern:
+    key: str
+    words: str
+    segments: pl.Series
+    """The worst first."""
+    examples: dict[str, str]
+    """The first few, each with a note that may be empty."""
+    is_serious: bool
+
+
+def concerns_of(record: Record, segments: pl.DataFrame, changes: pl.DataFrame) -> list[Concern]:
+    with_choice = changes.filter(_HAS_CHOICE)
+    forced = with_choice.filter(~_CAUSE.is_in([*REAL, "within_noise", "new_segment"]))
+    with_violations = f"with violations of the contract, {record.violations.height:,} in all"
+    missing = segments.drop_nulls("z").sort(pl.col("z").abs(), descending=True, maintain_order=True)
+    passed_over = segments.filter(_HAS_CHOICE, pl.col("rank").ne_missing(1))
+    found = [
+        _concern("changed", "changed choice, beyond noise", with_choice.filter(_CAUSE.is_in(REAL)), _on_a_change),
+        _concern("forced", "changed choice without a test to decide it", forced, _on_a_change),
+        _concern("gone", "gone since the run before", changes.filter(cause="segment_gone")),
+        _concern("lost", "without a choice", segments.filter(~_HAS_CHOICE)),
+        _concern("violations", with_violations, segments.drop_nulls("n_violations")),
+        *_doubts(record, segments),
+        _concern("misses", "where the choice misses by more than chance allows", missing, _on_a_miss),
+        _concern("noise", "changed choice within noise", changes.filter(cause="within_noise"), is_serious=False),
+        _concern("new", "new since the run before", changes.filter(cause="new_segment"), is_serious=False),
+        _concern("passed", "where the choice is not rank 1", passed_over, is_serious=False),
+    ]
+    return [concern for concern in found if len(concern.segments)]
+
+
+def by_urgency(segments: pl.DataFrame, concerns: list[Concern]) -> pl.DataFrame:
+    """Adds the keys of each segment's `concerns`, and whether it `needs_attention`.
+
+    Those that the first screen names come first, so that even a page on a very large run has their detail.
+    """
+    serious = [label for concern in concerns if concern.is_serious for label in concern.segments]
+    named = [label for concern in concerns if concern.is_serious for label in concern.examples]
+    merely_named = [label for concern in concerns for label in concern.examples]
+    places = {label: place for place, label in enumerate(dict.fromkeys([*named, *merely_named, *serious]))}
+    label = pl.col("segment")
+    keys = (pl.when(label.is_in(concern.segments.implode())).then(pl.lit(concern.key)) for concern in concerns)
+    marked = segments.with_columns(
+        concerns=pl.concat_str(pl.lit(None, pl.String), *keys, separator=" ", ignore_nulls=True),
+        needs_attention=label.is_in(serious),
+    )
+    place = label.replace_strict(places, default=None, return_dtype=pl.Int64)
+    return marked.sort(place, nulls_last=True, maintain_order=True)
+
+
+def _concern(
+    key: str, words: str, rows: pl.DataFrame, note: Callable[[Row], str] | None = None, *, is_serious: bool = True
+) -> Concern:
+    examples = {row["segment"]: note(row) if note else "" for row in rows.head(_NAMED).to_dicts()}
+    return Concern(key, words, rows["segment"], examples, is_serious)
+
+
+def _doubts(record: Record, segments: pl.DataFrame) -> list[Concern]:
+    title, _ = comparable_fit(record.table)
+
+    def on_its_fit(row: Row) -> str:
+        return row["model_id"] if row["fit"] is None else f"{row['model_id']}, {title} {figure(row['fit'])}"
+
+    worst_first = segments.sort("fit", nulls_last=True, maintain_order=True)
+    found = []
+    for number, doubt in enumerate(DOUBTS):
+        doubted = worst_first.filter(pl.col("doubts").list.contains(doubt))
+        kind = doubt.format(loss=loss_titles(doubted)).partition(":")[0]
+        found.append(_concern(f"doubt-{number}", f"with a doubtful choice that is {kind}", doubted, on_its_fit))
+    return found
+
+
+def _on_a_change(row: Row) -> str:
+    note = f"{row['previous_model_id']} to {row['model_id']}"
+    if row["extra_loss"] is None:
+        return note
+    return f"{note}, {loss_title(row['loss'])} {signed_percent(row['extra_loss'])}"
+
+
+def _on_a_miss(row: Row) -> str:
+    return f"{row['part']}, by {abs(row['z']):.1f} standard errors"

@@ -1,0 +1,42 @@
+"""How the choices differ from those of the run before, and by how much."""
+
+import polars as pl
+
+from modelrank.report.record import Record
+from modelrank.report.shown import extra_loss, lead_over
+
+CAUSES = {
+    "better": "predicts clearly better",
+    "worse": "predicts clearly worse",
+    "within_noise": "within noise",
+    "not_compared": "no test was possible",
+    "candidate_gone": "the old choice is gone, excluded or ineligible",
+    "new_segment": "new segment",
+    "segment_gone": "segment gone",
+    "settings_changed": "settings changed",
+}
+REAL = ("better", "worse")
+
+
+def latest_changes(record: Record) -> pl.DataFrame:
+    """The real changes first and those within noise last, each kind from the largest down.
+
+    The new choice has a `margin` on the criterion and an `extra_loss` on unseen rows, both against the old one.
+    """
+    new = record.table.select("segment", "model_id", "score", "delta", "gap", "is_loss", "loss")
+    old = record.table.select(
+        "segment", previous_model_id="model_id", old_score="score", old_delta="delta", old_gap="gap"
+    )
+    cause = pl.col("cause")
+    urgency = pl.when(cause.is_in(REAL)).then(0).when(cause == "within_noise").then(2).otherwise(1)
+    size = pl.col("extra_loss").log1p().abs()
+    return (
+        record.changes.filter("is_latest")
+        .join(new, on=["segment", "model_id"], how="left")
+        .join(old, on=["segment", "previous_model_id"], how="left")
+        .with_columns(
+            margin=lead_over(pl.col("old_score"), pl.col("old_delta")),
+            extra_loss=extra_loss(pl.col("gap"), pl.col("old_gap")),
+        )
+        .sort(urgency, -size, "segment", nulls_last=True)
+    )

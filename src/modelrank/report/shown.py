@@ -1,0 +1,167 @@
+"""Figures as people read them, in the terminal and the report: their titles, their units and their digits."""
+
+import math
+
+import polars as pl
+
+from modelrank.stats.families import read_loss
+from modelrank.stats.figures import CRITERIA
+from modelrank.stats.losses import Loss
+
+DETAILS = ("gap", "train_weight", "holdout_weight")
+"""What `as_shown` and the wording read beside the selection table."""
+
+_PENDING = ("gini", "skill", "blend_weight", "holdout_mae", "n_final", "final_deviance", "final_d2", "final_weight")
+NOTHING = "-"
+_FLOAT_NOISE = 1e-12
+# The criteria that are sums, with the weight of their rows. Runs that were stored without it count each row as 1.
+SUMS = {
+    "loo_deviance": pl.coalesce("train_weight", "n"),
+    "holdout_deviance": pl.coalesce("holdout_weight", "n_holdout"),
+}
+LOSS_CRITERIA = [*SUMS, "holdout_rmse", "holdout_mae"]
+_IS_SQUARED = pl.col("loss") == "squared"
+_IS_LEAST_SQUARES = _IS_SQUARED & pl.col("family").fill_null("gaussian").eq("gaussian").all().over("segment")
+# The shares explained, the most telling first. Each is null where the segment's loss gives it no meaning.
+FIT_FIGURES = {
+    "holdout_r2": pl.when(_IS_SQUARED).then("holdout_r2"),
+    "holdout_d2": pl.when(~_IS_SQUARED).then("holdout_d2"),
+    "pred_r2": pl.when(_IS_LEAST_SQUARES).then("pred_r2"),
+    "r2": pl.when(_IS_LEAST_SQUARES).then("r2"),
+    "d2": pl.when(~_IS_SQUARED).then("d2"),
+}
+SHARE_TITLES = {
+    "r2": "R²",
+    "adj_r2": "adjusted R²",
+    "pred_r2": "predicted R²",
+    "holdout_r2": "hold-out R²",
+    "d2": "D²",
+    "loo_d2": "leave-one-out D²",
+    "holdout_d2": "hold-out D²",
+}
+
+
+def as_shown(table: pl.DataFrame) -> pl.DataFrame:
+    """Adds each candidate's `score` on its segment's criterion, and how far it is `behind` rank 1.
+
+    Where the criterion `is_loss`, the score is a mean, and `behind` is a share of rank 1's.
+    """
+    table = table.with_columns(pl.lit(None, pl.Float64).alias(name) for name in _PENDING if name not in table.columns)
+    scores = (pl.when(ranked_by=name).then(pl.col(name) / SUMS.get(name, 1)) for name in table["ranked_by"].unique())
+    top = pl.col("score").filter(pl.col("rank") == 1).first().over("segment")
+    is_in_percent = pl.col("is_loss") & (pl.col("delta") > 0)
+    return table.with_columns(
+        score=pl.coalesce(scores),
+        is_loss=pl.col("ranked_by").is_in(LOSS_CRITERIA),
+        on_test_rows=pl.col("n_holdout").count().over("segment") > 0,
+        final_loss=pl.col("final_deviance") / pl.coalesce("final_weight", "n_final"),
+    ).with_columns(behind=pl.when(is_in_percent).then(pl.col("score") / top - 1).otherwise("delta"))
+
+
+def lead_over(rival_score: pl.Expr, rival_delta: pl.Expr) -> pl.Expr:
+    """How far a candidate is ahead of a rival on the criterion. For a loss, that is a share of the rival's."""
+    difference = rival_delta - pl.col("delta")
+    is_in_percent = pl.col("is_loss") & (difference != 0)
+    return pl.when(is_in_percent).then(1 - pl.col("score") / rival_score).otherwise(difference).fill_nan(None)
+
+
+def extra_loss(gap: pl.Expr, rival_gap: pl.Expr) -> pl.Expr:
+    """Loss on unseen rows above a rival's, as a share of that. Gaps of 0.5 and 0.2 to the best make 1.5 / 1.2 - 1."""
+    return ((1 + gap) / (1 + rival_gap) - 1).fill_nan(None)
+
+
+def fit_figures(table: pl.DataFrame) -> list[str]:
+    """Those that the table has."""
+    return [column.name for column in table.select(**FIT_FIGURES) if column.count()]
+
+
+def predicts_means(table: pl.DataFrame) -> pl.Expr:
+    """A quantile or a median is not meant to match the average of its rows."""
+    kinds = {name: loss.kind for name in table["loss"].unique() if (loss := known_loss(name))}
+    of_means = [name for name, kind in kinds.items() if kind.pearson and not kind.is_on_logarithms]
+    return pl.col("loss").is_in(of_means) & pl.col("family").ne_missing("lognormal")
+
+
+def known_loss(loss: str) -> Loss | None:
+    """A run of a later version may have a loss that this one lacks."""
+    try:
+        return read_loss(loss)
+    except ValueError:
+        return None
+
+
+def loss_title(loss: str) -> str:
+    known = known_loss(loss)
+    return loss if known is None else known.title
+
+
+def loss_titles(table: pl.DataFrame) -> str:
+    """Each segment has its own loss."""
+    return _any_of([loss_title(loss) for loss in table["loss"].unique(maintain_order=True)])
+
+
+def title_of(criterion: str, loss: str) -> str:
+    if criterion not in CRITERIA:
+        return criterion  # of a later version
+    title = CRITERIA[criterion].title.format(loss=loss_title(loss))
+    return f"mean {title}" if criterion in SUMS else title
+
+
+def criterion_titles(table: pl.DataFrame) -> str:
+    pairs = table.select("ranked_by", "loss").unique(maintain_order=True).iter_rows()
+    return _any_of([title_of(criterion, loss) for criterion, loss in pairs])
+
+
+def share_title(table: pl.DataFrame) -> str:
+    """What the share that a model explains is called under the table's losses."""
+    return _any_of(["R²" if loss == "squared" else "D²" for loss in table["loss"].unique(maintain_order=True)])
+
+
+def _any_of(titles: list[str]) -> str:
+    distinct = list(dict.fromkeys(titles))
+    return " or ".join(distinct if len(distinct) <= 3 else [*distinct[:2], "others"])
+
+
+def figure(value: float | None, is_loss: bool = False) -> str:
+    """At least three digits. Float noise is shown as 0, but a loss has none: it may be of any size."""
+    if value is None:
+        return NOTHING
+    size = abs(value)
+    if size == 0 or (size <= _FLOAT_NOISE and not is_loss):
+        return "0.0000"
+    if size < 0.01 or size >= 1e9:
+        return f"{value:#.4g}"
+    return f"{value:.{4 if size < 10 else 2}f}"
+
+
+def percent(share: float | None) -> str:
+    """At least two digits, and 100% only for all."""
+    if share is None:
+        return NOTHING
+    size = abs(share)
+    if not math.isfinite(size):
+        return str(share)
+    if size <= _FLOAT_NOISE:
+        return "0%"
+    if size < 0.01 or size >= 1e4:
+        return f"{100 * share:#.2g}%"
+    if 0.999 < size < 1:
+        return f"{math.copysign(0.999, share):.1%}"
+    return f"{share:.1%}" if size < 1 else f"{share:,.0%}"
+
+
+def signed_percent(share: float | None) -> str:
+    return f"+{percent(share)}" if share is not None and share > _FLOAT_NOISE else percent(share)
+
+
+def margin(value: float | None, is_loss: bool) -> str:
+    """Of `behind` or `lead_over`."""
+    return percent(value) if is_loss else figure(value)
+
+
+def count(value: float | None) -> str:
+    return NOTHING if value is None else f"{value:,.2f}".rstrip("0").removesuffix(".")
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
