@@ -118,7 +118,7 @@ def of_a_doubtful_winner(tmp_path_factory):
 @pytest.mark.parametrize(
     "words",
     [
-        "sound has the lowest hold-out error; every other candidate is clearly worse.",
+        "sound has the lowest hold-out squared error; every other candidate is clearly worse.",
         "Warning: m3 is selected, but ruled out",
         "Warning: m3 is selected, but overfit",
     ],

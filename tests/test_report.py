@@ -109,7 +109,7 @@ def first_screen(browser, whole):
         ("#subject", "645 in 129 segments"),
         ("#subject", "adjusted R²"),
         ("#subject", "best"),
-        ("#attention", "129 segments changed"),
+        ("#attention", "128 segments changed"),
         ("#attention", "gone since the run before: line=line 1"),
         ("#attention", "1 segment with violations"),
     ],
@@ -173,7 +173,7 @@ def test_segments_filter_by_concern(fresh_page):
 
 def test_a_second_click_reverses_the_order(fresh_page):
     for _ in range(2):
-        fresh_page.click("#overall th:nth-child(4)")
+        fresh_page.click("#overall th:has-text('mean rank')")
     assert cells(fresh_page, "#overall", 1)[0] == "1"
 
 
@@ -401,7 +401,7 @@ def test_a_run_too_large_for_one_page_says_what_is_left_out(too_large):
 
 
 def test_a_chart_that_cannot_be_drawn_says_what_it_needs(too_large):
-    assert "Needs leverage or test rows." in too_large.inner_text("#detail")
+    assert "The gaps need leverage or test rows." in too_large.inner_text("#detail")
 
 
 def test_a_run_too_large_for_one_page_names_a_command_that_shows_the_rest(browser, too_large):
@@ -449,11 +449,11 @@ def on_a_pinned_quantile(tmp_path_factory):
 
 
 def test_a_quantile_gets_no_bands(on_a_pinned_quantile):
-    assert '"bands":null' in on_a_pinned_quantile
+    assert '"lift":' not in on_a_pinned_quantile
 
 
 def test_a_quantile_is_not_held_to_the_mean(on_a_pinned_quantile):
-    assert '"actual_to_expected":' not in on_a_pinned_quantile
+    assert '"actual / expected"' not in on_a_pinned_quantile
 
 
 def test_a_pin_past_a_requirement_is_doubtful(on_a_pinned_quantile):

@@ -99,7 +99,7 @@ def _print_segment(console: Console, segment: pl.DataFrame, winners: pl.DataFram
     _print_verdict(console, winner)
     shown = segment.filter((pl.int_range(pl.len()) < _CANDIDATES_SHOWN) | pl.col("selected"))
     beside = [name for name in fit_figures(shown) if name != shown["ranked_by"][0]][:1]
-    spare = (*beside, "skill", "gini", "delta", "behind", *_SIZES.values())
+    spare = (*beside, "skill", "gini", *_SIZES.values())
     _print_columns(console, _candidate_columns(shown, beside), spare)
     if segment.height > shown.height:
         more = plural(segment.height - shown.height, "more candidate")
@@ -195,9 +195,9 @@ def _print_standing(console: Console, overall: pl.DataFrame, loss: str) -> None:
     columns = {
         "model": shown["model_id"].to_list(),
         "loss_ratio": [figure(value) for value in shown["loss_ratio"]],
-        "skill": [percent(value) for value in shown.get_column("skill", default=[None])],
+        "skill": [percent(value) for value in shown["skill"]],
         "selected in": [f"{chosen:,} of {ranked:,}" for chosen, ranked in shown["n_selected", "n_segments"].rows()],
-        "mean_rank": [count(value) for value in shown["mean_rank"]],
+        "mean_rank": [NOTHING if rank is None else f"{rank:.2f}" for rank in shown["mean_rank"]],
     }
     _print_grid(console, _filled(columns))
 
@@ -220,13 +220,11 @@ def _print_final_tests(console: Console, winners: pl.DataFrame) -> None:
 
 
 def _print_columns(console: Console, columns: Columns, spare: Sequence[str] = ()) -> None:
-    """Leaves out the first few spare columns, if that keeps every cell on one line."""
+    """Leaves out spare columns, in their order, until every cell keeps to one line."""
     columns = _filled(columns)
-    for n_left_out in range(len(spare) + 1):
-        kept = {name: cells for name, cells in columns.items() if name not in spare[:n_left_out]}
-        if fits(kept, console.width):
-            columns = kept
-            break
+    for name in spare:
+        if not fits(columns, console.width):
+            columns.pop(name, None)
     console.print()
     _print_grid(console, columns)
     console.print()

@@ -56,6 +56,7 @@ DETAILS_COLUMNS: Types = {
     "size_order": pl.Int64,
     "train_weight": pl.Float64,
     "holdout_weight": pl.Float64,
+    "final_weight": pl.Float64,
 }
 
 WINNERS_COLUMNS: Types = {

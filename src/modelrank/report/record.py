@@ -79,7 +79,7 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
             n_runs=len(runs),
             is_partial=bool(only),
             table=as_shown(selection.select(list(known)).hstack(details)).with_row_index("row"),
-            own=pl.DataFrame([selection[name] for name in getattr(run.facts, "own_columns", [])]),
+            own=pl.DataFrame([selection[name] for name in run.facts.own_columns]),
             overall=connection.sql("from overall").pl(),
             changes=connection.sql(_CHANGES).pl(),
             violations=run.read("violations"),

@@ -8,10 +8,9 @@ from modelrank.stats.families import read_loss
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.losses import Loss
 
-DETAILS = ("gap", "train_weight", "holdout_weight")
+DETAILS = ("gap", "train_weight", "holdout_weight", "final_weight")
 """What `as_shown` and the wording read beside the selection table."""
 
-_PENDING = ("gini", "skill", "blend_weight", "holdout_mae", "n_final", "final_deviance", "final_d2", "final_weight")
 NOTHING = "-"
 _FLOAT_NOISE = 1e-12
 # The criteria that are sums, with the weight of their rows. Runs that were stored without it count each row as 1.
@@ -46,7 +45,6 @@ def as_shown(table: pl.DataFrame) -> pl.DataFrame:
 
     Where the criterion `is_loss`, the score is a mean, and `behind` is a share of rank 1's.
     """
-    table = table.with_columns(pl.lit(None, pl.Float64).alias(name) for name in _PENDING if name not in table.columns)
     scores = (pl.when(ranked_by=name).then(pl.col(name) / SUMS.get(name, 1)) for name in table["ranked_by"].unique())
     top = pl.col("score").filter(pl.col("rank") == 1).first().over("segment")
     is_in_percent = pl.col("is_loss") & (pl.col("delta") > 0)
@@ -54,7 +52,7 @@ def as_shown(table: pl.DataFrame) -> pl.DataFrame:
         score=pl.coalesce(scores),
         is_loss=pl.col("ranked_by").is_in(LOSS_CRITERIA),
         on_test_rows=pl.col("n_holdout").count().over("segment") > 0,
-        final_loss=pl.col("final_deviance") / pl.coalesce("final_weight", "n_final"),
+        final_loss=pl.col("final_deviance") / pl.col("final_weight"),
     ).with_columns(behind=pl.when(is_in_percent).then(pl.col("score") / top - 1).otherwise("delta"))
 
 

@@ -64,7 +64,7 @@ def overall(record: Record) -> Listing:
     columns = [
         Column("model", rows["model_id"].to_list()),
         numbers("loss ratio", rows["loss_ratio"]),
-        numbers("skill", rows.get_column("skill", default=pl.Series([None])), percent),
+        numbers("skill", rows["skill"], percent),
         numbers("selected in", rows["n_selected"], count),
         numbers("ranked in", rows["n_segments"], count),
         numbers("mean rank", rows["mean_rank"], lambda rank: NOTHING if rank is None else f"{rank:.2f}"),

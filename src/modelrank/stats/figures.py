@@ -285,6 +285,7 @@ _DEFINED = [
     _working("pearson_to_deviance", pl.when(_DEVIANCE > 0).then(ratio(pl.col("sum_pearson"), _DEVIANCE))),
     _working("train_weight", pl.col("sum_w")),
     _working("holdout_weight", pl.col("test_sum_w")),
+    _working("final_weight", pl.col("final_sum_w")),
     _working("has_leverage", pl.col("n_leverage") > 0, pl.Boolean),
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
     _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean),
