@@ -50,3 +50,10 @@ def test_they_stay_final_where_every_row_is_unseen():
 )
 def test_they_are_under_the_contract(frame, rule):
     assert blamed(frame, family="poisson") == {("flat", rule)}
+
+
+def test_they_stay_final_in_a_segment_without_validation_rows():
+    lacking = FITS.filter(pl.col("split") != "Validation").with_columns(zone=pl.lit("b"))
+    fits = pl.concat([FITS.with_columns(zone=pl.lit("a")), lacking]).with_columns(n_predictors=1)
+    table = modelrank.rank(fits, by="zone", family="poisson").table
+    assert table.filter(zone="b")["n_holdout", "n_final"].unique().rows() == [(None, 100)]

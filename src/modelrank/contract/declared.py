@@ -10,13 +10,10 @@ from modelrank.core.limits import LARGEST_VALUE
 from modelrank.core.roles import MODEL_ROLES
 from modelrank.core.tables import DataFrame, Declared, columns
 from modelrank.core.terms import LIST_SEPARATOR, read_terms
+from modelrank.core.text import TRUTHS
 from modelrank.stats.families import WITHOUT_PARAMETER, read_family
 
 _MOST_PREDICTORS = 10**9
-_TRUTHS = {
-    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
-    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
-}
 # Each parsed fact, and the role that states it.
 _FACTS = {
     "p": "n_predictors",
@@ -80,7 +77,7 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
         size=_number(pl.col("n_parameters"), 0),
         continuous=_count(pl.col("n_continuous")),
         levels=levels.list.eval(_count(pl.element(), least=1)),
-        intercept=pl.col("has_intercept").str.to_lowercase().replace_strict(_TRUTHS, default=None),
+        intercept=pl.col("has_intercept").str.to_lowercase().replace_strict(TRUTHS, default=None),
         term_set=pl.col("term_list").list.sort(),
     )
     n_dummies = pl.col("levels").list.sum() - pl.col("levels").list.len()

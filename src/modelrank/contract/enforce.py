@@ -89,8 +89,11 @@ def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Sett
     due = with_loss(verdict.candidates, ~pl.col("excluded"), settings)
     if due["loss"].equals(verdict.candidates["loss"]):
         return None
-    # Whether y has to vary depends on the loss, so that is judged again, as are whole segments.
+    # Those whose exclusion changed the loss stay out. All else is judged again, since faults can depend on the loss.
+    has_no_say = pl.col("family").is_null() & pl.col("ranks_test_rows")
     lasting = verdict.violations.filter(pl.col("rule") != "constant_response").drop_nulls("model_id")
+    lasting = lasting.join(verdict.candidates.filter(has_no_say), on=CANDIDATE, how="anti")
+    lasting = pl.concat([declarations.violations, lasting]).unique(maintain_order=True)
     return Declarations(declarations.facts.drop("loss").join(due.select(*CANDIDATE, "loss"), on=CANDIDATE), lasting)
 
 

@@ -17,10 +17,10 @@ class _Labels(StepTable):
     out_of_sample: pl.Boolean
 
 
-def _invalid(holds: pl.Expr, problem: str, remedy: str) -> Breach:
+def _invalid(broken: pl.Expr, problem: str, remedy: str) -> Breach:
     """The problem has a place for the number of rows."""
     n_rows = pl.col("n_rows")
-    return Breach("invalid_value", holds, pl.format(problem, counted(n_rows, "row")), remedy, n_rows)
+    return Breach("invalid_value", broken, pl.format(problem, counted(n_rows, "row")), remedy, n_rows)
 
 
 _LABELS = Rulebook(

@@ -16,7 +16,7 @@ class Breach:
     """One way to break a rule."""
 
     rule: str
-    holds: pl.Expr
+    broken: pl.Expr
     """True for an offending row of the table, from that row alone. A null counts as true."""
     problem: pl.Expr | str
     remedy: pl.Expr | str
@@ -35,7 +35,7 @@ class Rulebook:
     @cached_property
     def schema(self) -> pa.DataFrameSchema:
         rules = dict.fromkeys(breach.rule for breach in self.breaches)
-        return row_schema({rule: ~pl.any_horizontal(each.holds for each in self._ways(rule)) for rule in rules})
+        return row_schema({rule: ~pl.any_horizontal(each.broken for each in self._ways(rule)) for rule in rules})
 
     def violations(self, frame: pl.DataFrame, examples: pl.DataFrame | None = None) -> pl.DataFrame:
         """`examples` has further columns for the wording, by `group`."""
@@ -43,7 +43,7 @@ class Rulebook:
         for rule, cases in failure_cases(self.schema, self.table.narrowed(frame)).items():
             described = cases if examples is None else cases.join(examples, on="group", how="left")
             for breach in self._ways(rule):
-                found.append(_worded(breach, described.filter(breach.holds.fill_null(True))))
+                found.append(_worded(breach, described.filter(breach.broken.fill_null(True))))
         return pl.concat(found)
 
     def _ways(self, rule: str) -> list[Breach]:

@@ -32,9 +32,9 @@ _SLACK = pl.col("slack")
 _SAME_ROWS = "Models fitted on different rows cannot be compared. Refit them all on the same rows."
 
 
-def _breach(rule: str, holds: pl.Expr, problem: pl.Expr | str, remedy: str, n_rows: pl.Expr | None = None) -> Breach:
+def _breach(rule: str, broken: pl.Expr, problem: pl.Expr | str, remedy: str, n_rows: pl.Expr | None = None) -> Breach:
     """Most cells of a summary are optional, and a rule on an empty cell holds."""
-    return Breach(rule, holds.fill_null(False), problem, remedy, n_rows)
+    return Breach(rule, broken.fill_null(False), problem, remedy, n_rows)
 
 
 def _other_n(name: str, surplus: pl.Expr, word: str) -> Breach:

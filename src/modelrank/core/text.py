@@ -5,6 +5,12 @@ from collections.abc import Iterable
 
 import polars as pl
 
+TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
+}
+"""The ways to write yes and no, in lower case."""
+
 
 def listed(names: Iterable[object], most: int = 30) -> str:
     shown = [repr(name) for name in names]

@@ -4,6 +4,7 @@ import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.settings import Settings
+from modelrank.core.text import TRUTHS
 from modelrank.core.tuning import Tuning
 from modelrank.read.formats.table import ALL_ROWS, Handles
 from modelrank.read.ids.convert import as_text
@@ -21,9 +22,19 @@ def read_incumbents(source: object) -> dict[str, str]:
             for piece in table.load(dict.fromkeys(columns.values(), "label"))[1]:
                 cells = piece.read(list(columns.values()), handles)
                 rows = pl.DataFrame({role: as_text(cells[name].at(ALL_ROWS)) for role, name in columns.items()})
-                rows = rows.filter(pl.col("selected").str.to_lowercase() == "true") if "selected" in columns else rows
+                if "selected" in columns:
+                    rows = rows.filter(_are_selected(rows["selected"]))
                 choices.append(rows.select(pl.col("segment").fill_null(""), "model_id").drop_nulls())
     found = pl.concat(choices).unique(maintain_order=True)
     if len(repeated := found["segment"].filter(found["segment"].is_duplicated())):
         raise InputError(f"The table of incumbents has several models for the segment {repeated[0]!r}. Keep one.")
     return dict(found.iter_rows())
+
+
+def _are_selected(texts: pl.Series) -> pl.Series:
+    words = texts.str.strip_chars().str.to_lowercase().replace("", None)
+    truths = words.replace_strict(TRUTHS, default=None, return_dtype=pl.Boolean)
+    unread = words.filter(truths.is_null()).drop_nulls()
+    if len(unread):
+        raise InputError(f"In the table of incumbents, selected is {unread[0]!r}. Write true or false.")
+    return truths

@@ -47,11 +47,13 @@ class Evidence:
 
 def gather(catalog: Catalog, declared: pl.DataFrame, in_sample: bool, workers: Workers) -> Evidence:
     """`declared` has the settled facts of each candidate, and the `loss` on which it is scored."""
-    groups = _with_lognormal_traits(_with_traits(catalog.groups.drop_nulls(), declared), catalog.layout, workers)
+    groups = _with_traits(catalog.groups.drop_nulls(), declared)
+    groups = _with_lognormal_traits(groups, catalog.layout, workers)
     guesses = groups.join(likely_references(groups), on="cell")
     layout, tallies = _in_the_best_spelling(guesses, catalog.layout, workers)
     tallies = _against_elected_references(tallies, groups, layout, workers)
     examples = _explained(tallies.filter(_IS_OFFENDER), layout, workers)
+    # The main pass only finds that a group is incomplete. How many rows it lacks or repeats takes the explaining pass.
     tallies = tallies.update(examples.select("group", "missing", "repeated"), on="group")
     tallies = _with_second_look(tallies, in_sample, layout, workers)
     return Evidence(tallies.sort("group"), examples.select("group", *DESCRIPTIONS), layout)

@@ -20,7 +20,8 @@ from modelrank.read.ids.labels import label_texts
 _TASK_ROWS = 8_000_000
 _TASK_PIECES = 256
 _SAMPLED_PIECES = 32
-_MOST_LABELS = 2 * limits.CANDIDATES.most  # each candidate may have training and test rows
+_N_SPLITS = 3
+_MOST_LABELS = _N_SPLITS * limits.CANDIDATES.most
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _census_of(task: _Task) -> Census:
     is_interleaved = []
     for number, labelled in enumerate(labelled_pieces(task.pieces, task.tuning)):
         piece = task.pieces[number]
-        limits.CANDIDATES.enforce(len(labelled.lengths) // 2, piece.binding.table)
+        limits.CANDIDATES.enforce(len(labelled.lengths) // _N_SPLITS, piece.binding.table)
         labels.append(_as_text(labelled, piece.binding.candidate))
         texts += _texts_of(labels[-1], labelled, piece)
         places = {"piece": number, "start": starts_of(labelled.lengths), "length": labelled.lengths}
@@ -100,7 +101,7 @@ def _census_of(task: _Task) -> Census:
         is_interleaved.append(labelled.order is not None)
     of_stretches = pl.concat(labels, how="diagonal", rechunk=True).drop("origin")
     if of_stretches.height > _MOST_LABELS:  # refuse a label that varies by row before numbering it
-        limits.CANDIDATES.enforce(of_stretches.hash_rows().n_unique() // 2)
+        limits.CANDIDATES.enforce(of_stretches.hash_rows().n_unique() // _N_SPLITS)
     label = numbered(of_stretches)
     return Census(
         _copied(of_stretches.filter(label.is_first_distinct())),
@@ -147,7 +148,7 @@ def _within_limits(censuses: Iterable[Census], stretches: limits.Limit) -> Itera
         if n_labels > _MOST_LABELS:
             seen = [pl.concat(seen, how="diagonal").unique()]
             n_labels = seen[0].height
-            limits.CANDIDATES.enforce(n_labels // 2)
+            limits.CANDIDATES.enforce(n_labels // _N_SPLITS)
         yield census
 
 

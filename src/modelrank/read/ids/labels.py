@@ -81,6 +81,7 @@ def _kind_of(dtype: pl.DataType | None) -> str:
 
 
 def _replacements(texts: pl.DataFrame, field: str, name: str, candidates: pl.DataFrame) -> dict[str, str]:
+    """The texts that give way to their value: "07" to "7" where another table has "7.0", but not where none has."""
     if not texts["text"].str.contains(MAY_HAVE_ANOTHER_SPELLING).any():
         return {}
     values = model_id_values(texts["text"]) if field == "model_id" else _segment_values(texts, name)
@@ -88,17 +89,20 @@ def _replacements(texts: pl.DataFrame, field: str, name: str, candidates: pl.Dat
     is_due = _TEXT.n_unique().over("value") > 1
     if field != "model_id":
         is_due |= _is_surely_a_value()
-    readings = readings.with_columns(is_due=is_due, is_two=(_TEXT.n_unique().over("table", "value") > 1))
+    has_namesake = _TEXT.n_unique().over("table", "value") > 1
+    readings = readings.with_columns(is_due=is_due, has_namesake=has_namesake)
     _report_doubtful_dates(readings, name)
+    is_two_labels = pl.col("has_namesake").any().over("value")  # 1.1 and 1.10 in one table
     is_a_code = _VALUE.is_in(_codes(readings, field, candidates).implode())
-    due = readings.filter("is_due", ~pl.col("is_two").any().over("value"), ~is_a_code, _TEXT != _VALUE)
+    stays_as_typed = is_two_labels | is_a_code
+    due = readings.filter("is_due", ~stays_as_typed).filter(_TEXT != _VALUE)
     return dict(due.select("text", "value").iter_rows())
 
 
 def _report_doubtful_dates(readings: pl.DataFrame, name: str) -> None:
     for text in readings.filter(_VALUE.n_unique().over("text") > 1)["text"].head(1):
         raise InputError(f"{name} is {text!r} in tables that differ in the order of day and month. Save it year first.")
-    twice = readings.filter("is_two", _VALUE.str.contains(_ISO_MOMENT)).sort("value", "table", "text")
+    twice = readings.filter("has_namesake", _VALUE.str.contains(_ISO_MOMENT)).sort("value", "table", "text")
     if twice.height:
         first, second = twice["text"].head(2)
         log.warning("%s is both %r and %r in %s, which are two labels.", name, first, second, twice["table"][0])

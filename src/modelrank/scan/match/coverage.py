@@ -69,7 +69,8 @@ class FaultyRows:
 class Gaps:
     """Keeps the slot of each row. Here the slots go in the order of the ids, so that the first gaps are the examples.
 
-    The work follows a member's own rows, however many more its reference has.
+    A row's *rank* is its position, were each reference sorted by id with its unusable rows last. So a member is due
+    the first of its slots, one for each usable row. The work follows its own rows, however many are due.
     """
 
     def __init__(self, task: Task, references: References) -> None:

@@ -6,7 +6,6 @@ Hashes only say where to look. A row is found when its keys are equal.
 
 from collections.abc import Callable, Sequence
 from functools import reduce
-from itertools import count
 from operator import and_
 
 import numpy as np
@@ -75,64 +74,68 @@ class NumberIndex:
 
     def find(self, numbers: Ints) -> Ints:
         distances = (numbers - self._lowest).view(np.uint64)  # unsigned, so that a lower number is far above
-        slots = np.minimum(distances, len(self._positions) - 1).view(np.int64)
-        return self._positions.take(slots).astype(np.int64)
+        buckets = np.minimum(distances, len(self._positions) - 1).view(np.int64)
+        return self._positions.take(buckets).astype(np.int64)
 
 
 class KeyIndex:
-    """An open-addressing hash table over references that lie one after another. Each slot holds a row's position."""
+    """An open-addressing hash table over references that lie one after another. Each bucket holds a row's position."""
 
     def __init__(self, keys: Keys, starts: Ints, sizes: Ints, hasher: Hasher = hashed) -> None:
         self._keys = keys
         self._hasher = hasher
-        n_rows = len(keys[0])
-        self._bits = (2 * n_rows).bit_length()
+        self._bits = (2 * len(keys[0])).bit_length()
+        self._seed = 0
         # Two different keys with one tag are all but impossible. If it happens, another seed parts them.
-        for seed in count():
-            self._seed = seed
-            self._tags = self._tagged(keys)
-            self._table = np.full(1 << self._bits, NOT_FOUND, dtype=np.int32 if n_rows < 2**31 else np.int64)
-            self.holds = has_key(keys)
-            """Which rows are in the index: all with a key, but only the first of those that share it."""
-            if all(self._insert(first_row, starts, sizes) for first_row in range(0, n_rows, HELD_BATCH_ROWS)):
-                break
+        while not self._try_to_fill(starts, sizes):
+            self._seed += 1
 
     def find(self, keys: Keys, starts: Ints, stops: Ints) -> Ints:
         """Each row's position in its own reference, which lies from its start to its stop."""
         tags = self._tagged(keys)
-        slots = self._slots(tags, starts)
-        positions, is_hit = self._probe(slots, tags, starts, stops)
-        # A row whose slot holds another one tries the next, until it finds its own or an empty one.
+        buckets = self._buckets(tags, starts)
+        positions, is_hit = self._probe(buckets, tags, starts, stops)
+        # A row whose bucket holds another one tries the next, until it finds its own or an empty one.
         searching = np.flatnonzero(~is_hit & (positions != NOT_FOUND))
-        slots = slots[searching]
+        buckets = buckets[searching]
         while len(searching):
-            slots = self._next(slots)
-            held, is_hit = self._probe(slots, tags[searching], starts[searching], stops[searching])
+            buckets = self._next(buckets)
+            held, is_hit = self._probe(buckets, tags[searching], starts[searching], stops[searching])
             positions[searching] = held
             goes_on = np.flatnonzero(~is_hit & (held != NOT_FOUND))
             searching = searching[goes_on]
-            slots = slots[goes_on]
+            buckets = buckets[goes_on]
         if not _is_own_tag(keys):
             positions[~self._same(keys, positions.clip(0))] = NOT_FOUND
         return positions
 
+    def _try_to_fill(self, starts: Ints, sizes: Ints) -> bool:
+        n_rows = len(self._keys[0])
+        self._tags = self._tagged(self._keys)
+        self._table = np.full(1 << self._bits, NOT_FOUND, dtype=np.int32 if n_rows < 2**31 else np.int64)
+        self.is_indexed = has_key(self._keys)
+        """All rows with a key, but only the first of those that share it."""
+        were_inserted = [self._insert(first_row, starts, sizes) for first_row in range(0, n_rows, HELD_BATCH_ROWS)]
+        return all(were_inserted)
+
     def _insert(self, first_row: int, starts: Ints, sizes: Ints) -> bool:
         """Adds a batch of rows. False if two different keys have one tag."""
-        rows = first_row + np.flatnonzero(self.holds[first_row : first_row + HELD_BATCH_ROWS])
+        rows = first_row + np.flatnonzero(self.is_indexed[first_row : first_row + HELD_BATCH_ROWS])
         owners = np.searchsorted(starts, rows, "right") - 1
         stops = starts + sizes
-        slots = self._slots(self._tags[rows], starts[owners])
+        buckets = self._buckets(self._tags[rows], starts[owners])
         while len(rows):
-            free = np.flatnonzero(self._table[slots] == NOT_FOUND)[::-1]  # reversed, so that the first row wins
-            self._table[slots[free]] = rows[free]
-            waiting = np.flatnonzero(self._table[slots] != rows)
-            rows, slots, owners = (values[waiting] for values in (rows, slots, owners))
-            held, is_repeat = self._probe(slots, self._tags[rows], starts[owners], stops[owners])
+            # NumPy assigns the last value to a repeated index, and the first row must win.
+            free = np.flatnonzero(self._table[buckets] == NOT_FOUND)[::-1]
+            self._table[buckets[free]] = rows[free]
+            waiting = np.flatnonzero(self._table[buckets] != rows)
+            rows, buckets, owners = (values[waiting] for values in (rows, buckets, owners))
+            held, is_repeat = self._probe(buckets, self._tags[rows], starts[owners], stops[owners])
             repeats = rows[is_repeat]
             if len(repeats) and not self._same([key[repeats] for key in self._keys], held[is_repeat]).all():
                 return False
-            self.holds[repeats] = False
-            rows, slots, owners = (values[~is_repeat] for values in (rows, self._next(slots), owners))
+            self.is_indexed[repeats] = False
+            rows, buckets, owners = (values[~is_repeat] for values in (rows, self._next(buckets), owners))
         return True
 
     def _tagged(self, keys: Keys) -> Hashes:
@@ -141,19 +144,20 @@ class KeyIndex:
             keys = [keys[0].fill_null(0)]
         return tags_of(keys, self._seed, self._hasher)
 
-    def _probe(self, slots: Ints, tags: Hashes, starts: Ints, stops: Ints) -> tuple[Ints, Mask]:
-        """The rows that the slots hold, and whether each has the tag sought, in the right reference."""
-        held = self._table.take(slots).astype(np.int64)
-        return held, (self._tags.take(held) == tags) & (held >= starts) & (held < stops)
+    def _probe(self, buckets: Ints, tags: Hashes, starts: Ints, stops: Ints) -> tuple[Ints, Mask]:
+        """The rows that the buckets hold, and whether each has the tag sought, in the right reference."""
+        held = self._table.take(buckets).astype(np.int64)
+        is_in_reference = (held >= starts) & (held < stops)  # never so for an empty bucket, whose tag is any
+        return held, is_in_reference & (self._tags.take(held) == tags)
 
     def _same(self, keys: Keys, positions: Rows) -> Mask:
         equal = ((key == own[positions]).fill_null(False) for key, own in zip(keys, self._keys, strict=True))
         return reduce(and_, equal).to_numpy()
 
-    def _slots(self, tags: Hashes, starts: Ints) -> Ints:
-        slots = spread(tags, starts)
-        slots >>= np.uint64(64 - self._bits)
-        return slots.view(np.int64)
+    def _buckets(self, tags: Hashes, starts: Ints) -> Ints:
+        buckets = spread(tags, starts)
+        buckets >>= np.uint64(64 - self._bits)
+        return buckets.view(np.int64)
 
-    def _next(self, slots: Ints) -> Ints:
-        return (slots + 1) & (len(self._table) - 1)
+    def _next(self, buckets: Ints) -> Ints:
+        return (buckets + 1) & (len(self._table) - 1)

@@ -18,7 +18,7 @@ class HeldKeys:
         self._columns = columns
         self._sizes = sizes
         self._shortcuts = shortcuts
-        self.usable: Mask | None = None if shortcuts and self._are_distinct() else self._index.holds
+        self.usable: Mask | None = None if shortcuts and self._are_distinct() else self._index.is_indexed
         """Which rows have a key and are no repeat of another. None if all are."""
 
     def find(self, keys: Keys, starts: Ints, stops: Ints) -> Ints:

@@ -56,19 +56,28 @@ def elect(voters: pl.DataFrame, agreement: Callable[[pl.DataFrame], pl.DataFrame
     pool = _in_camps(voters).with_columns(is_classed=False)
     classes = pool.clear().group_by("cell").agg(**_STANDING, reference=pl.first("group"))
     for turn in range(_MOST_ROUNDS):
+        # The best camp nearly always wins, so it goes alone. Ever more go together, which keeps the passes few.
         hopeful = _hopeful_camps(pool, classes, most=4**turn)
         if hopeful.is_empty():
             break
-        n_copies = pl.len().over("camp", "value_hash").cast(pl.Int64)
-        unclassed = pool.filter(~pl.col("is_classed")).sort("blur", -n_copies, "model_id")
-        proposers = unclassed.unique("camp", keep="first").join(hopeful, on="camp").select("camp", reference="group")
+        proposers = _next_proposers(pool).join(hopeful, on="camp")
         pairs = pool.join(proposers, on="camp")
-        compared = pairs.join(agreement(pairs), on="group").filter(_of_proposer(_AGREES))
+        answers = agreement(pairs)
+        compared = pairs.join(answers, on="group").filter(_of_proposer(_AGREES))
         found = compared.filter(_AGREES).group_by("cell", "reference").agg(**_STANDING)
         classes = pl.concat([classes, found.sort("reference").select(classes.columns)])
+        untried = pool.join(proposers, on="camp", how="anti")
         still_open = compared.filter(~_IS_FIRM).with_columns(is_classed=pl.col("is_classed") | _AGREES)
-        pool = pl.concat([pool.join(proposers, on="camp", how="anti"), still_open.select(pool.columns)])
-    return classes.sort(*_BEST_FIRST, maintain_order=True).unique("cell", keep="first").select("cell", "reference")
+        pool = pl.concat([untried, still_open.select(pool.columns)])
+    largest_first = classes.sort(*_BEST_FIRST, maintain_order=True)
+    return largest_first.unique("cell", keep="first").select("cell", "reference")
+
+
+def _next_proposers(pool: pl.DataFrame) -> pl.DataFrame:
+    """In each camp, the sharpest voter that is in no class yet."""
+    n_copies = pl.len().over("camp", "value_hash").cast(pl.Int64)
+    unclassed = pool.filter(~pl.col("is_classed")).sort("blur", -n_copies, "model_id")
+    return unclassed.unique("camp", keep="first").select("camp", reference="group")
 
 
 def _in_camps(voters: pl.DataFrame) -> pl.DataFrame:
@@ -85,6 +94,7 @@ def _in_camps(voters: pl.DataFrame) -> pl.DataFrame:
 def _hopeful_camps(pool: pl.DataFrame, classes: pl.DataFrame, most: int) -> pl.DataFrame:
     """Each cell's best few camps that would beat its best class so far, were they one class."""
     camps = pool.filter(~pl.col("is_classed").all().over("camp")).group_by("cell", "camp").agg(**_STANDING)
-    ordered = pl.concat([classes, camps.sort("camp")], how="diagonal").sort(*_BEST_FIRST, maintain_order=True)
-    is_ahead = pl.col("camp").is_null().cum_sum().over("cell") == 0
+    both = [classes.with_columns(is_class=True), camps.sort("camp").with_columns(is_class=False)]
+    ordered = pl.concat(both, how="diagonal").sort(*_BEST_FIRST, maintain_order=True)
+    is_ahead = ~pl.col("is_class").cum_max().over("cell")
     return ordered.filter(is_ahead & (pl.int_range(pl.len()).over("cell") < most)).select("camp")

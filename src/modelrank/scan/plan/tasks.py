@@ -110,10 +110,16 @@ def _to_read(layout: Layout, groups: Ints) -> GroupsToRead:
     offsets = starts_of(lengths) - starts_of(sizes)[members]
     as_stored = np.lexsort((starts, pieces))
     to_read = []
-    for own in np.split(as_stored, starts_of_equals(pieces[as_stored])[1:]):
-        number = pieces[own[0]]
-        piece = layout.pieces[number]
+    for in_piece in np.split(as_stored, starts_of_equals(pieces[as_stored])[1:]):
+        number = pieces[in_piece[0]]
         to_read.append(
-            PieceToRead(piece, layout.is_interleaved[number], starts[own], lengths[own], members[own], offsets[own])
+            PieceToRead(
+                layout.pieces[number],
+                layout.is_interleaved[number],
+                starts[in_piece],
+                lengths[in_piece],
+                members[in_piece],
+                offsets[in_piece],
+            )
         )
     return GroupsToRead(groups, sizes, to_read)

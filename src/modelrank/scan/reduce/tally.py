@@ -24,7 +24,7 @@ def tally(task: Task) -> pl.DataFrame:
     faults = FaultCounter(len(task.members), keeps_examples=False)
     totals = Totals(OF_CANDIDATE, len(task.members))
     worst = WorstRows(len(task.members))
-    loss = "sum_e2" if task.loss == SQUARED else "sum_loss"
+    loss_sum = "sum_e2" if task.loss == SQUARED else "sum_loss"
     with Handles() as handles, np.errstate(all="ignore"):  # faulty values are counted, so NumPy need not warn
         references = References(task, handles)
         response = response_totals(task, references)
@@ -39,11 +39,11 @@ def tally(task: Task) -> pl.DataFrame:
             faults.add_terms(terms, query.rows, batch)
             totals.add_terms(terms, batch.members, batch.lengths)
             blocks.add_terms(terms, matched)
-            worst.add(terms[loss].to_numpy(), matched, totals.values[loss])
+            worst.add(terms[loss_sum].to_numpy(), matched, totals.values[loss_sum])
             coverage.mark(matched)
         sums = response | likelihood_constants(task, references) | with_equal_sums(totals.values, task)
         sums |= gamma_shapes(task, references, sums["sum_own_loss"] / sums["n"])
-    peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss])}
+    peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss_sum])}
     found = {"group": task.members.groups, "is_complete": coverage.is_complete(), "blocks": blocks.sums()}
     return pl.DataFrame({**found, **sums, **peaks, **faults.counts})
 
