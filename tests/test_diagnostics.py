@@ -216,14 +216,31 @@ def test_coverage_is_the_quantile_bias_of_model_diagnostics(claims):
     assert (found["coverage"] - 0.9).to_list() == approx(due["bias_mean"].to_list())
 
 
+@pytest.fixture(scope="module")
+def lognormal():
+    """The medians of a fit that is right."""
+    rng = np.random.default_rng(2)
+    median = rng.uniform(1, 5, 4000)
+    frame = long_table({"y": median * rng.lognormal(0, 0.8, 4000), "all": 1}, only=median)
+    return diagnosed(frame, family="lognormal", loss="lognormal", slices="all")
+
+
+def test_a_lognormal_fit_is_expected_to_reach_its_mean(lognormal):
+    assert lognormal.slices["expected"].item() == approx(3 * np.exp(0.8**2 / 2), rel=0.02)
+
+
+def test_the_slices_of_a_lognormal_fit_add_up_to_its_deviance(lognormal):
+    assert lognormal.slices["deviance"].sum() == approx(lognormal.table["holdout_deviance"].item())
+
+
 def test_a_loss_that_judges_means_has_no_coverage(by_zone):
     assert by_zone["coverage"].count() == 0
 
 
 @pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
 def test_one_rate_times_many_exposures_is_one_tie(claims, dtype):
-    flat = long_table(claims, flat=(claims["years"] * 0.9).cast(dtype))
-    result = diagnosed(flat, **AS_COUNTS)
+    wide = claims.with_row_index("row_id").with_columns(flat=(pl.col("years") * 0.9).cast(dtype))
+    result = diagnosed(wide, columns={"exposure": "years", "candidates": "flat"})
     assert (result.table["gini"].item(), result.lift.height) == (0, 1)
 
 

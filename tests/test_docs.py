@@ -70,7 +70,9 @@ def run_page(page):
     return results
 
 
-@pytest.mark.parametrize("name", ["../README", "api", "families", "handover", "operating", "report", "selection", "views"])
+@pytest.mark.parametrize(
+    "name", ["../README", "api", "diagnostics", "families", "handover", "operating", "report", "selection", "views"]
+)
 def test_examples_run(checkout, name):
     assert run_page(ROOT / "docs" / f"{name}.md")
 

@@ -130,6 +130,19 @@ def test_tables_may_store_a_slice_in_different_types():
     assert levels(sliced([first, second.cast({"band": pl.Float32})], "band")) == {"band": ["0", "1"]}
 
 
+def test_each_segment_has_its_own_levels():
+    frame = long(area=_ROW < 190, age=_ROW, make=pl.format("make {}", _ROW // 10), none=pl.lit(None, pl.String))
+    found = sliced(frame, ["age", "make", "none"], by="area").filter(model_id="a")
+    assert found.group_by("segment", "slice", maintain_order=True).agg(pl.last("level"), pl.len()).rows() == [
+        ("area=false", "age", "199", 10),
+        ("area=false", "make", "make 19", 1),
+        ("area=false", "none", None, 1),
+        ("area=true", "age", "171 to 189", 10),
+        ("area=true", "make", "make 9", 19),
+        ("area=true", "none", None, 1),
+    ]
+
+
 def test_a_misspelt_slice_is_refused():
     with pytest.raises(modelrank.InputError, match="no column 'arae', which is named for slices"):
         sliced(long(area=1), "arae")

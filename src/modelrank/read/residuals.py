@@ -135,7 +135,7 @@ def _bound_pieces(
         Binding(
             table.name,
             {**table.columns, "fitted": name},
-            precisions,
+            {**precisions, "fitted": precision_of(table.dtypes[name])},
             key_types,
             candidate=name,
             slice_types=slice_types,

@@ -7,7 +7,7 @@ import polars as pl
 from modelrank.core.roles import field_names
 from modelrank.read.columns.headers import Headers
 from modelrank.read.formats.numbers import NO_VALUE, are_plain_numbers
-from modelrank.read.ids.convert import as_text
+from modelrank.read.ids.convert import as_text, key_type
 
 
 def slice_columns(headers: Headers, names: Sequence[str]) -> dict[str, str]:
@@ -25,8 +25,8 @@ def shared_slice_type(dtypes: Iterable[pl.DataType]) -> pl.DataType:
     types = set(dtypes) - {pl.Null()}
     if len(types) == 1 and all(dtype.is_temporal() or dtype == pl.Float32 for dtype in types):
         return types.pop()
-    if all(dtype.is_integer() for dtype in types):
-        return pl.Int128() if types & {pl.UInt64(), pl.Int128(), pl.UInt128()} else pl.Int64()
+    if all(key_type(dtype) == pl.Int64 for dtype in types):
+        return pl.Int64()
     return pl.Float64() if all(dtype.is_numeric() for dtype in types) else pl.String()
 
 

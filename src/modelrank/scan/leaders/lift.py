@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints
-from modelrank.scan.leaders.order import N_BANDS, Order
+from modelrank.scan.leaders.order import N_BANDS, Order, bands_of
 from modelrank.scan.leaders.parts import Parts
 from modelrank.scan.leaders.side_by_side import NO_GROUP, Place, Rows, SideBySide
 
@@ -70,7 +70,7 @@ def _as_parts(order: Order, balances: Ints) -> Parts:
     """N_BANDS parts for each cell."""
     rows = order.rows
     first_parts = N_BANDS * np.arange(len(rows.sizes))
-    return Parts(rows, rows.per_row(first_parts) + order.bands(balances), N_BANDS * len(rows.sizes))
+    return Parts(rows, rows.per_row(first_parts) + bands_of(balances, order.totals), N_BANDS * len(rows.sizes))
 
 
 def _labelled(bands: pl.DataFrame, place: Place) -> pl.DataFrame:

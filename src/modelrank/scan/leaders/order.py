@@ -36,7 +36,7 @@ class Order:
 
         With a unit on each row, the values [5, 1, 5, 9] give [0, -3, 0, 3].
         """
-        order = _sorted_within(values, self.rows)
+        order = sorted_within(values, self.rows)
         ends_a_tie = self._ends_a_tie(values[order])
         # The running sum overflows from cell to cell, which leaves its differences right.
         running = np.cumsum(self.units[order])
@@ -49,11 +49,6 @@ class Order:
         balances = np.empty_like(in_order)
         balances[order] = in_order
         return balances
-
-    def bands(self, balances: Ints) -> Ints:
-        """From 0. Equal values lie in the band that holds the middle of their weight."""
-        bands: Ints = (balances + self.totals) * N_BANDS // (2 * self.totals)
-        return np.minimum(bands, N_BANDS - 1)
 
     def _ends_a_tie(self, ordered: Floats) -> Mask:
         """Values that differ by noise alone are a tie. A long chain of near values is not, since its ends differ."""
@@ -74,7 +69,13 @@ class Order:
         return higher <= reach
 
 
-def _sorted_within(values: Floats, rows: Rows) -> Ints:
+def bands_of(balances: Ints, totals: Ints) -> Ints:
+    """The band, from 0, that holds the middle of a value's weight. Balances [-3, 0, 3] of 4 units give [1, 5, 8]."""
+    bands: Ints = (balances + totals) * N_BANDS // (2 * totals)
+    return np.minimum(bands, N_BANDS - 1)
+
+
+def sorted_within(values: np.ndarray, rows: Rows) -> Ints:
     """Values [5, 1, 9, 3, 2] in cells of 2 and 3 rows give [1, 0, 4, 3, 2]. Cells of one size are sorted at once."""
     if (rows.sizes == rows.sizes[0]).all():
         as_matrix = np.argsort(values.reshape(len(rows.sizes), -1))

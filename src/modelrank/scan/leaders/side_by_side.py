@@ -108,7 +108,7 @@ def side_by_side(task: Task) -> SideBySide:
     for place, own_groups in enumerate(groups):
         own_fitted = fitted[place, kept]
         places.append(Place(own_groups, own_fitted, own_fitted if judged is fitted else judged[place, kept]))
-    in_order = pl.concat(slices).sort("position").drop("position")[kept] if slices else pl.DataFrame()
+    in_order = _by_position(pl.concat(slices))[kept] if slices else pl.DataFrame()
     return SideBySide(rows, places, in_order, task.loss)
 
 
@@ -124,3 +124,8 @@ def _slices_of(matched: Matched, is_first: Mask) -> pl.DataFrame:
     batch = matched.batch
     columns = {field: batch.column(field) for field in batch.slice_fields}
     return pl.DataFrame({**columns, "position": as_array(matched.positions)}).filter(batch.column_of(is_first))
+
+
+def _by_position(frame: pl.DataFrame) -> pl.DataFrame:
+    positions = frame["position"]
+    return (frame if positions.is_sorted() else frame.sort("position")).drop("position")
