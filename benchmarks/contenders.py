@@ -35,19 +35,25 @@ def summary(kept: np.ndarray, design: Design) -> str:
     return f"{text}, {kept[:, losers].mean():.1%}" if losers.any() else text
 
 
+def verdicts(samples: list[pl.DataFrame], design: Design) -> pl.Series:
+    """`contender`, by data set and candidate."""
+    ids = [name for name in samples[0].columns if name not in ("model_id", "y", "fitted")]
+    rows = pl.concat(sample.with_columns(sample=number) for number, sample in enumerate(samples))
+    selection = modelrank.rank(rows, by="sample", out_of_sample=True, loss=design.loss, columns={"row_id": ids})
+    return selection.table.sort("sample", "model_id")["contender"]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--mcs-runs", type=int, default=50, help="the bootstrap is slow, so it sees only the first")
+    parser.add_argument("--samples", type=int, default=500)
+    parser.add_argument("--mcs-samples", type=int, default=50, help="the bootstrap is slow, so it sees only the first")
+    parser.add_argument("--first-design", type=int, default=0, help="how many designs to pass over")
     arguments = parser.parse_args()
     print("| design | contenders | arch MCS |\n| --- | --- | --- |")
-    for seed, design in enumerate(DESIGNS):
+    for seed, design in list(enumerate(DESIGNS))[arguments.first_design :]:
         rng = np.random.default_rng(seed)
-        samples = [design.draw(rng).with_columns(run=run) for run in range(arguments.runs)]
-        ids = [name for name in samples[0].columns if name not in ("model_id", "y", "fitted", "run")]
-        selection = modelrank.rank(
-            pl.concat(samples), by="run", out_of_sample=True, loss=design.loss, columns={"row_id": ids}
-        )
-        ours = selection.table.sort("run", "model_id")["contender"].to_numpy().reshape(arguments.runs, -1)
-        by_mcs = np.array([confidence_set(rows, design, run) for run, rows in enumerate(samples[: arguments.mcs_runs])])
-        print(f"| {design.title} | {summary(ours, design)} | {summary(by_mcs, design)} |", flush=True)
+        samples = [design.draw(rng) for _ in range(arguments.samples)]
+        found = verdicts(samples, design)
+        ours = summary(found.to_numpy().reshape(len(samples), -1), design) if found.count() else "not compared"
+        by_mcs = [confidence_set(rows, design, number) for number, rows in enumerate(samples[: arguments.mcs_samples])]
+        print(f"| {design.title} | {ours} | {summary(np.array(by_mcs), design) if by_mcs else ''} |", flush=True)

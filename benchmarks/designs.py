@@ -77,7 +77,8 @@ def subsets(title: str, *effects: float, n_test: int = 0) -> Design:
 
     def draw(rng: Generator) -> pl.DataFrame:
         x = rng.normal(size=(N + n_test, 5))
-        y, predictions = x @ slopes + rng.normal(size=len(x)), []
+        y = x @ slopes + rng.normal(size=len(x))
+        predictions = []
         for model in models:
             design = np.column_stack([np.ones(len(x)), x[:, model]])
             basis, triangle = np.linalg.qr(design[:N])
@@ -88,6 +89,19 @@ def subsets(title: str, *effects: float, n_test: int = 0) -> Design:
     # Omitted effects plus noise, inflated by the cost of estimating the coefficients.
     noise = np.array([1 + slopes @ slopes - slopes[model] @ slopes[model] for model in models])
     return Design(title, draw, noise * np.array([1 + len(model) / (N - len(model) - 2) for model in models]))
+
+
+def backtest(title: str, horizon: int, step: int, n_windows: int) -> Design:
+    """Two forecasts of a random walk: its last value, with a small drift up or down."""
+    origins = np.repeat(step * np.arange(n_windows), horizon)
+    ahead = np.tile(np.arange(1, horizon + 1), n_windows)
+
+    def draw(rng: Generator) -> pl.DataFrame:
+        walk = rng.normal(size=step * n_windows + horizon).cumsum()
+        predictions = walk[origins] + np.outer([0.1, -0.1], ahead)
+        return table(walk[origins + ahead], predictions, ds=DAYS[0] + origins + ahead, cutoff=DAYS[0] + origins)
+
+    return Design(title, draw, np.ones(2))
 
 
 DESIGNS = [
@@ -109,4 +123,12 @@ DESIGNS = [
     subsets("… strong effects", 1, 0.8, 0.6, 0, 0),
     subsets("… strong effects, on 100 test rows", 1, 0.8, 0.6, 0, 0, n_test=100),
     equal("2 equal models, 40 series with shocks on 5 dates", shared_by(ROWS % 5), 2, series=ROWS // 5, day=DAYS),
+    backtest("2 equal forecasters, horizon 12, 8 windows, step 12", 12, 12, 8),
+    backtest("… horizon 12, 8 windows, step 1", 12, 1, 8),
+    backtest("… horizon 12, 24 windows, step 1", 12, 1, 24),
+    backtest("… horizon 7, 84 windows, step 1", 7, 1, 84),
+    backtest("… horizon 28, 8 windows, step 7", 28, 7, 8),
+    backtest("… horizon 14, 3 windows, step 14", 14, 14, 3),
+    backtest("… horizon 14, 2 windows, step 14", 14, 14, 2),
+    backtest("… horizon 14, 1 window", 14, 14, 1),
 ]

@@ -16,7 +16,10 @@ successions as (
         this.reason = 'pinned' or earlier.reason = 'pinned' as was_pinned,
         this.previous_may_stay,
         this.previous_p_behind,
-        this.previous_p_ahead
+        this.previous_p_ahead,
+        -- a run that stored no verdicts went by its p-values alone
+        coalesce(this.previous_is_clearly_behind, this.previous_p_behind < 0.05) as is_better,
+        coalesce(this.previous_is_clearly_ahead, this.previous_p_ahead < 0.05) as is_worse
     from choices as this
     full join choices as earlier
         on this.run_number = earlier.run_number + 1 and this.segment_number = earlier.segment_number
@@ -43,8 +46,8 @@ causes as (
             when has_other_settings or was_pinned then 'settings_changed'
             when not previous_may_stay then 'candidate_gone'
             when previous_p_behind is null or model_id is null then 'not_compared'
-            when previous_p_behind < 0.05 then 'better'
-            when previous_p_ahead < 0.05 then 'worse'
+            when is_better then 'better'
+            when is_worse then 'worse'
             else 'within_noise'
         end as cause
     from successions

@@ -32,7 +32,7 @@ STRETCHES = Limit(
 ID_BYTES = Limit(4096, "bytes in one id or label", "Check the column's role, or replace its values by short codes.")
 TEXT_BYTES = Limit(2**31, "bytes of text", "Save it as Parquet, which is read a piece at a time.")
 
-MOST_BLOCKS = 20
+MOST_BLOCKS = 256  # so that the number of a block fits a byte
 
 # The paired test squares weighted squared errors, and those sums must still fit a Float64.
 LARGEST_VALUE = 1e40

@@ -49,6 +49,9 @@ DETAILS_COLUMNS: Types = {
     "best_on": _TEXTS,
     "p_behind_selected": pl.Float64,
     "p_ahead_of_selected": pl.Float64,
+    "is_clearly_behind_selected": pl.Boolean,
+    "is_clearly_ahead_of_selected": pl.Boolean,
+    "is_negligibly_worse": pl.Boolean,
     "null_pvalue": pl.Float64,
     "is_about_zero": pl.Boolean,
     "size_criterion": pl.String,
@@ -69,6 +72,8 @@ WINNERS_COLUMNS: Types = {
     "previous_margin": pl.Float64,
     "previous_p_behind": pl.Float64,
     "previous_p_ahead": pl.Float64,
+    "previous_is_clearly_behind": pl.Boolean,
+    "previous_is_clearly_ahead": pl.Boolean,
 }
 
 VIOLATIONS_COLUMNS: Types = {

@@ -120,7 +120,8 @@ _Sums: Any = columns(SUM_COLUMNS)
 class Candidates(Standing, _Sums):  # type: ignore[misc]
     """From the contract. An excluded candidate has no sums."""
 
-    blocks: pl.List = optional(pl.Float64)
+    blocks: pl.List = optional(pl.Binary)
+    """Packed sums of the loss on unseen rows: first those of their two halves, then the blocks of each id column."""
     peak_row: pl.String = optional()
     test_peak_row: pl.String = optional()
     """The id of a row that holds over half of the loss."""
@@ -147,6 +148,8 @@ class Comparison(StepTable):
     contender: pl.Boolean = optional()
     p_worse: pl.Float64 = optional()
     p_behind: pl.Float64 = optional()
+    is_negligibly_worse: pl.Boolean = optional()
+    """Surely not the best predictor, but a contender all the same."""
     is_untested: pl.Boolean
     gap: pl.Float64 = optional()
     gap_margin: pl.Float64 = optional()
@@ -165,6 +168,8 @@ class Choice(StepTable):
     """Which of the policy's reasons for finding nothing would hold in this segment."""
     p_behind_selected: pl.Float64 = optional()
     p_ahead_of_selected: pl.Float64 = optional()
+    is_clearly_behind_selected: pl.Boolean = optional()
+    is_clearly_ahead_of_selected: pl.Boolean = optional()
 
 
 class NestedTests(StepTable):

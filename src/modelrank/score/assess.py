@@ -11,9 +11,9 @@ from modelrank.core.settings import Settings
 from modelrank.core.tables import Candidates, DataFrame, Scores
 from modelrank.core.text import listed
 from modelrank.core.validation import collected
-from modelrank.score.blocks import PairedTest
 from modelrank.score.conditions import meets, sizes
 from modelrank.score.contenders import compare
+from modelrank.score.paired_test import PairedTest
 from modelrank.score.pooling import pooling
 from modelrank.score.ranking import rank_on
 from modelrank.stats.arithmetic import ratio

@@ -40,6 +40,8 @@ def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Sett
             dead_end=pl.coalesce(*dead_ends, None),
             p_behind_selected=against_selected["p_behind"],
             p_ahead_of_selected=against_selected["p_ahead"],
+            is_clearly_behind_selected=against_selected["is_clearly_behind"],
+            is_clearly_ahead_of_selected=against_selected["is_clearly_ahead"],
         )
     )
 

@@ -110,6 +110,7 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Prev
     margin = pl.col("delta").filter(is_previous).first() - pl.col("delta").filter("selected").first()
     rows = selection.select("run_id", "segment", "model_id", "reason", "selected", "rank", "delta", "flags")
     rows = rows.hstack(details.select("p_behind_selected", "p_ahead_of_selected"))
+    rows = rows.hstack(details.select("is_clearly_behind_selected", "is_clearly_ahead_of_selected"))
     rows = rows.with_columns(previous_model_id=previous.model_id())
     return rows.group_by("run_id", "segment", maintain_order=True).agg(
         pl.col("model_id", "reason").filter("selected").first(),
@@ -118,6 +119,8 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Prev
         previous_margin=margin.fill_nan(None),
         previous_p_behind=pl.col("p_behind_selected").filter(is_previous).first(),
         previous_p_ahead=pl.col("p_ahead_of_selected").filter(is_previous).first(),
+        previous_is_clearly_behind=pl.col("is_clearly_behind_selected").filter(is_previous).first(),
+        previous_is_clearly_ahead=pl.col("is_clearly_ahead_of_selected").filter(is_previous).first(),
     )
 
 

@@ -81,6 +81,8 @@ def _worked_out_again(run: StoredRun, previous: Previous) -> pl.DataFrame:
         previous_margin=pl.lit(None, pl.Float64),
         previous_p_behind=pl.lit(None, pl.Float64),
         previous_p_ahead=pl.lit(None, pl.Float64),
+        previous_is_clearly_behind=pl.lit(None, pl.Boolean),
+        previous_is_clearly_ahead=pl.lit(None, pl.Boolean),
     )
     has_changed = pl.col("previous_model_id").is_not_null() & pl.col("previous_model_id").ne_missing(pl.col("model_id"))
     if unexplained.filter(has_changed).is_empty():

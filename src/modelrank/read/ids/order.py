@@ -44,9 +44,37 @@ def sort_keys(ids: pl.Series, owners: pl.Series) -> list[pl.Series]:
 
 def are_times(ids: pl.Series) -> pl.Series:
     """For each id, whether it reads as a moment, a date or a period such as 2026Q1, however it is stored."""
+    if ids.dtype in (pl.Date, pl.Datetime):
+        return ids.is_not_null()
     distinct = ids.unique()
     times = distinct.filter(_with_century(as_text(distinct)).str.contains(f"{MOMENT}|{_PERIOD}"))
     return ids.is_in(times.implode()).fill_null(False)
+
+
+def as_times(ids: pl.Series, owners: pl.Series) -> pl.Series:
+    """Milliseconds since 1970, and null for an id that is no time. A period is its start. A bare year is a number."""
+    if ids.dtype not in (pl.Date, pl.Datetime):
+        text = _dates_as_iso(as_text(ids), owners)
+        distinct = text.unique()
+        ids = text.replace_strict(distinct, distinct.to_frame("text").select(_start(pl.col("text"))).to_series())
+    return ids.dt.epoch("ms").cast(pl.Float64)
+
+
+def as_numbers(ids: pl.Series) -> pl.Series:
+    """Null for an id that is no number."""
+    if ids.dtype.is_temporal():
+        return pl.Series(dtype=pl.Float64).clear(len(ids))
+    return (ids if ids.dtype.is_numeric() else as_text(ids)).cast(pl.Float64, strict=False)
+
+
+def _start(text: pl.Expr) -> pl.Expr:
+    """Of an ISO moment, or of a period: 2026Q1, 2026-01, 202601, 20260131, 2026-W05 or 2026-01-26/2026-02-01."""
+    iso = text.str.replace_many({f"Q{quarter}": f"-{3 * quarter - 2:02}" for quarter in (1, 2, 3, 4)})
+    iso = iso.str.replace(r"^((?:19|20)\d\d)[-/M ]*(\d\d)$", "${1}-${2}-01")
+    iso = iso.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "${1}-${2}-${3}")
+    iso = iso.str.replace(r"^(\d{4}-\d\d-\d\d)(/.*)?$", "${1} 00:00:00")
+    monday = (text + "-1").str.to_date("%G-W%V-%u", strict=False).cast(pl.Datetime("ms"))
+    return pl.coalesce(iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False), monday)
 
 
 def _serial_numbers(ids: pl.Series) -> pl.Series | None:
@@ -63,10 +91,12 @@ def _with_century(text: pl.Series) -> pl.Series:
 
 
 def _dates_as_iso(ids: pl.Series, owners: pl.Series) -> pl.Series:
-    text = _with_century(ids)
-    frame = pl.DataFrame(
-        {"owner": owners, "style": date_styles(text), "by_day": moments(text, True), "by_month": moments(text, False)}
+    distinct = ids.unique()
+    text = _with_century(distinct)
+    readings = pl.DataFrame(
+        {"id": distinct, "style": date_styles(text), "by_day": moments(text, True), "by_month": moments(text, False)}
     )
+    frame = pl.DataFrame({"owner": owners, "id": ids}).join(readings, on="id", how="left", maintain_order="left")
     is_month_first = (pl.col("style") == "month_first").sum() > (pl.col("style") == "day_first").sum()
     moment = pl.when(is_month_first.over("owner")).then("by_month").otherwise("by_day")
     return frame.select(moment).to_series().fill_null(ids)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,18 @@ class IdRanks:
     ranks: NDArray[np.uint32] | None
     """Of each row that has weight. None where that is the row's own position."""
     has_weight: Mask | None = None
+
+    @cached_property
+    def of_rows(self) -> NDArray[np.uint32]:
+        """The rank of each row that has weight."""
+        return np.arange(self.n_distinct.sum(), dtype=np.uint32) if self.ranks is None else self.ranks
+
+    @cached_property
+    def row_of_value(self) -> NDArray[np.uint32]:
+        """The position of some row that has the value."""
+        rows = np.empty(self.n_distinct.sum(), dtype=np.uint32)
+        rows[self.of_rows] = np.arange(len(self.of_rows), dtype=np.uint32)
+        return rows if self.has_weight is None else np.flatnonzero(self.has_weight).astype(np.uint32)[rows]
 
     def on_rows(self, of_values: NDArray[Scalar]) -> NDArray[Scalar]:
         """Gives each row what its value has, and a row of weight 0 a zero."""

@@ -1,0 +1,106 @@
+"""Tests each candidate against its segment's best predictors, once, and answers every later question from that."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from modelrank.core.limits import MOST_BLOCKS
+from modelrank.core.positions import Floats, Ints, starts_of
+from modelrank.core.tables import DataFrame, Scores
+from modelrank.score.blocks import Blocks
+from modelrank.score.pairs import MOST_RIVALS, Pairs, paired_tests
+from modelrank.score.rivals import allowance
+
+_PAIRS_AT_ONCE = 1 << 19
+_SUMS_AT_ONCE = 1 << 18
+
+
+@dataclass(frozen=True)
+class _Alike:
+    """Segments with equally many candidates, so that they fill one array."""
+
+    rows: Ints
+    """By segment, the best predictor first."""
+    pairs: Pairs
+
+
+class PairedTest:
+    """Rows that are compared are test rows where a segment has any, and otherwise rows left out in turn.
+
+    Arrays have an item for each candidate, which is NaN where there is no test.
+    """
+
+    def __init__(self, scores: DataFrame[Scores], blocks: pl.Series) -> None:
+        self.segment = scores["segment"].rle_id().to_numpy().astype(np.int64)
+        is_perfect = scores.select((pl.col("holdout_deviance") == 0).fill_null(pl.col("is_perfect"))).to_series()
+        self._blocks = Blocks(blocks, self.segment, is_perfect.fill_null(False).to_numpy())
+        self.loss = self._blocks.loss
+        self.halves = self._blocks.halves
+        self.least_p = np.full(scores.height, np.nan)
+        """That the candidate predicts worse than a rival."""
+        self.allowance = np.full(scores.height, np.nan)
+        """What its p-values must be multiplied by, since that rival was picked among many."""
+        self._alike = [self._against_the_best(rows) for rows in self._rows_of_alike_segments()]
+
+    def against(self, others: Ints) -> Pairs:
+        """Each candidate against the row that `others` has for its segment, if that is tested."""
+        found = Pairs.untested(len(self.loss))
+        for alike in self._alike:
+            is_other = alike.rows == others[self.segment[alike.rows[:, :1]]]
+            place = is_other.argmax(axis=1)
+            known = np.flatnonzero(is_other.any(axis=1) & (place < MOST_RIVALS))
+            found.put(alike.rows[known], alike.pairs.at((known, slice(None), place[known])))
+            is_far = place >= MOST_RIVALS
+            if is_far.any():
+                found.put(alike.rows[is_far], self._tested(alike.rows[is_far], place[is_far, None]).at((..., 0)))
+        return found
+
+    def margin(self, level: float) -> Floats:
+        """How far chance may move the difference in loss to the best predictor."""
+        from scipy import special
+
+        quantiles = -special.stdtrit(np.arange(MOST_BLOCKS), level)
+        found = np.full(len(self.loss), np.nan)
+        for alike in self._alike:
+            found[alike.rows] = alike.pairs.error[..., 0] * quantiles[alike.pairs.df[..., 0]]
+        return found
+
+    def _rows_of_alike_segments(self) -> Iterator[Ints]:
+        tested = np.flatnonzero(~np.isnan(self.loss))
+        in_order = tested[np.lexsort((self.loss[tested], self.segment[tested]))]
+        _, sizes = np.unique(self.segment[in_order], return_counts=True)
+        starts = starts_of(sizes)
+        n_blocks = self._blocks.counts[:, in_order[starts]].sum(axis=0)
+        for size in np.unique(sizes):
+            alike = np.flatnonzero(sizes == size)
+            alike = alike[np.argsort(n_blocks[alike], kind="stable")]
+            for few in _a_few_at_a_time(alike, _PAIRS_AT_ONCE // (size * min(size, MOST_RIVALS))):
+                yield in_order[starts[few, None] + np.arange(size)]
+
+    def _against_the_best(self, rows: Ints) -> _Alike:
+        n_segments, n_candidates = rows.shape
+        pairs = self._tested(rows, np.tile(np.arange(min(n_candidates, MOST_RIVALS)), (n_segments, 1)))
+        surest = np.nan_to_num(pairs.normal_score(), nan=-np.inf).argmax(axis=2)
+        least_p = pairs.at((*np.indices(rows.shape), surest)).p()
+        self.least_p[rows] = least_p
+        self.allowance[rows] = allowance(pairs, least_p, self.loss[rows])
+        return _Alike(rows, pairs)
+
+    def _tested(self, rows: Ints, rivals: Ints) -> Pairs:
+        """The id column that is least sure decides."""
+        found = Pairs.untested(*rows.shape, rivals.shape[1])
+        for cut, counts in enumerate(self._blocks.counts[:, rows[:, 0]]):
+            for n_blocks in np.unique(counts[counts > 0]):
+                step = _SUMS_AT_ONCE // (rows.shape[1] * n_blocks)
+                for few in _a_few_at_a_time(np.flatnonzero(counts == n_blocks), step):
+                    pairs = paired_tests(self._blocks.sums(cut, rows[few]), rivals[few])
+                    found.put(few, found.at(few).or_less_sure(pairs))
+        return found
+
+
+def _a_few_at_a_time(segments: Ints, at_most: int) -> list[Ints]:
+    """So that the arrays stay small. A segment is never split."""
+    step = max(1, at_most)
+    return [segments[low : low + step] for low in range(0, len(segments), step)]

@@ -1,0 +1,53 @@
+"""How far a p-value must be raised because its rival was picked among many. Arrays are as in pairs.py."""
+
+import numpy as np
+
+from modelrank.core.positions import Floats, Ints
+from modelrank.score.pairs import Pairs
+from modelrank.stats.arithmetic import FLOAT_NOISE
+
+_LEAST_P = 1e-300
+_MOST_UNLIKE = 1.999
+
+
+def allowance(pairs: Pairs, least_p: Floats, loss: Floats) -> Floats:
+    """Hunter's bound, as a factor. A rival counts by how unlike it is to the most similar one that predicts better."""
+    from scipy import special
+
+    z = -special.ndtri(least_p.clip(_LEAST_P, 0.5))
+    n_rivals = pairs.t.shape[2]
+    further = np.zeros(loss.shape)
+    n_further = np.zeros(loss.shape)
+    for rival in range(1, n_rivals):
+        unlike = _unlikeness(pairs, rival)
+        counts = ~np.isnan(unlike)
+        further += np.where(counts, special.erf(z * np.sqrt(unlike / (4 - 2 * unlike))), 0)
+        n_further += counts
+    # Beyond the best few, each candidate that predicts better counts as they do on average.
+    n_beyond = (_n_better(loss) - n_rivals).clip(0)
+    factor: Floats = 1 + further * (1 + n_beyond / n_further.clip(1))
+    return factor
+
+
+def _unlikeness(pairs: Pairs, rival: int) -> Floats:
+    """1 - the largest correlation of the difference to this rival with that to a better one. NaN if there is none."""
+    to_this = pairs.error[..., rival]
+    unlike = np.full(to_this.shape, np.nan)
+    for better in range(rival):
+        to_better = pairs.error[..., better]
+        between = pairs.error[:, rival, better, None]
+        product = 2 * to_this * to_better
+        # The law of cosines.
+        unlike = np.fmin(unlike, (between**2 - (to_this - to_better) ** 2) / np.where(product > 0, product, np.nan))
+    unlike = unlike.clip(0, _MOST_UNLIKE)
+    # The largest of several correlations on few blocks is too large, so it is lowered by its standard error.
+    chance = unlike * (2 - unlike) / np.sqrt(pairs.df[..., rival], dtype=np.float64)
+    unlike += chance
+    return unlike.clip(0, _MOST_UNLIKE)
+
+
+def _n_better(loss: Floats) -> Ints:
+    """Losses [1, 2, 2, 3] give [0, 1, 1, 3]."""
+    is_worse = np.zeros(loss.shape, dtype=bool)
+    is_worse[:, 1:] = loss[:, 1:] > loss[:, :-1] * (1 + FLOAT_NOISE)
+    return np.maximum.accumulate(np.where(is_worse, np.arange(loss.shape[1]), 0), axis=1)
