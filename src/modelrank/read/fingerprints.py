@@ -8,7 +8,8 @@ import pyarrow as pa
 import xxhash
 
 from modelrank.core.files import File
-from modelrank.read.formats.table import ALL_ROWS, Handles, Piece
+from modelrank.read.formats.arrow import lengths_and_bytes
+from modelrank.read.formats.table import ALL_ROWS, Column, Handles, Piece
 from modelrank.read.ids.convert import as_text, key_type
 from modelrank.read.lakes.snapshot import Snapshot
 from modelrank.read.locate.storage import open_file, reading
@@ -48,20 +49,23 @@ def of_rows(pieces: Sequence[Piece], columns: Collection[str]) -> str:
     with Handles() as handles:
         for piece in pieces:
             for name, column in piece.read(columns, handles).items():
-                for digest, content in zip(digests[name], _contents(column.at(ALL_ROWS)), strict=True):
+                for digest, content in zip(digests[name], _contents(column), strict=True):
                     digest.update(content.data)
     whole = repr({name: [digest.hexdigest() for digest in each] for name, each in digests.items()})
     return f"xxh128:{xxhash.xxh3_128_hexdigest(whole.encode())}"
 
 
-def _contents(values: pl.Series) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _contents(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The bytes of which values are null, and then of the numbers, or of the texts' lengths and the texts."""
-    is_null = values.is_null().to_numpy().view(np.uint8)
+    values = column.values
+    rows = ALL_ROWS if column.codes is None else column.codes
+    if values.has_nulls():
+        is_null = values.is_null().to_numpy().view(np.uint8)[rows]
+    else:
+        is_null = np.zeros(len(values if column.codes is None else column.codes), np.uint8)
     if values.dtype.is_float() or key_type(values.dtype) == pl.Int64:
         numbers = values.cast(pl.Float64 if values.dtype.is_float() else pl.Int64).fill_null(0)
-        return is_null, numbers.to_numpy().view(np.uint8), np.empty(0, np.uint8)
-    text = as_text(values).fill_null("").rechunk().to_arrow().cast(pa.large_string())
-    _, offset_buffer, text_buffer = text.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, count=text.offset + len(text) + 1)[text.offset :]
-    characters = np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
-    return is_null, np.diff(offsets).view(np.uint8), characters
+        return is_null, numbers.to_numpy()[rows].view(np.uint8), np.empty(0, np.uint8)
+    texts = as_text(values).fill_null("").rechunk().to_arrow().cast(pa.large_string())
+    lengths, characters = lengths_and_bytes(texts if column.codes is None else texts.take(column.codes))
+    return is_null, lengths.view(np.uint8), characters

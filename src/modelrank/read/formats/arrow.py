@@ -53,6 +53,14 @@ def pandas_indexes(schema: pa.Schema) -> tuple[list[str], bool]:
     return stored, any(isinstance(index, dict) for index in indexes)
 
 
+def lengths_and_bytes(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """Of a string or large_string array without nulls: "ab" and "c" give [2, 1] and the bytes of "abc"."""
+    _, offset_buffer, text_buffer = texts.buffers()
+    offset_type = np.int64 if pa.types.is_large_string(texts.type) else np.int32
+    offsets = np.frombuffer(offset_buffer, offset_type, count=texts.offset + len(texts) + 1)[texts.offset :]
+    return np.diff(offsets), np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+
+
 def _as_series(array: pa.Array) -> pl.Series:
     if isinstance(array, pa.ExtensionArray):
         array = array.storage

@@ -1,10 +1,9 @@
 """Keeps the rows of tables that can be read only once, or only slowly: text, Arrow streams and lazy queries."""
 
-import io
 import os
 import tempfile
 import weakref
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from threading import Lock
@@ -14,7 +13,8 @@ import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.tuning import Tuning
-from modelrank.read.formats.table import Column, FramePiece, Handles, Piece
+from modelrank.read.formats.packing import Unpacker, packed
+from modelrank.read.formats.table import Column, Handles, Piece
 
 
 class Spool:
@@ -32,21 +32,23 @@ class Spool:
         return writer.finish()
 
     def keep(self, frame: pl.DataFrame) -> Piece:
-        buffer = io.BytesIO()
-        frame.write_ipc(buffer, compression="lz4")
-        content = buffer.getvalue()
-        with self._lock:
-            if len(content) <= self._room:
-                self._room -= len(content)
-                return SpooledPiece(frame.height, frame.columns, content)
-            return SpooledPiece(frame.height, frame.columns, _OnDisk(self, self._append(content), len(content)))
+        """Each column is kept apart, since most passes over the rows need only some."""
+        return SpooledPiece(frame.height, {values.name: self._keep_column(values) for values in frame})
 
     def read(self, offset: int, size: int) -> bytes:
         with self._lock:
             self._file.seek(offset)
             return self._file.read(size)
 
-    def _append(self, content: bytes) -> int:
+    def _keep_column(self, values: pl.Series) -> "_Kept":
+        content, unpack = packed(values)
+        with self._lock:
+            if len(content) <= self._room:
+                self._room -= len(content)
+                return _Kept(bytes(content), unpack)
+            return _Kept(_OnDisk(self, self._append(content), len(content)), unpack)
+
+    def _append(self, content: memoryview) -> int:
         """Where in the file it starts."""
         try:
             offset = self._file.seek(0, os.SEEK_END)
@@ -80,7 +82,7 @@ class SpoolWriter:
             return
         rows = pl.concat(self._waiting, how="vertical_relaxed")
         while rows.height >= piece_rows:
-            self._pieces.append(self._spool.keep(rows.head(piece_rows).rechunk()))
+            self._pieces.append(self._spool.keep(rows.head(piece_rows)))
             rows = rows.slice(piece_rows)
         self._waiting = [rows]
         self._n_waiting = rows.height
@@ -88,7 +90,7 @@ class SpoolWriter:
     def finish(self) -> list[Piece]:
         if not self._n_waiting:
             return self._pieces
-        rest = pl.concat(self._waiting, how="vertical_relaxed", rechunk=True)
+        rest = pl.concat(self._waiting, how="vertical_relaxed")
         return [*self._pieces, self._spool.keep(rest)]
 
 
@@ -100,21 +102,28 @@ class _OnDisk:
 
 
 @dataclass(frozen=True)
-class SpooledPiece(Piece):
-    names: Sequence[str]
-    stored: bytes | _OnDisk
+class _Kept:
+    """One column of a piece."""
 
-    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
-        if not columns:
-            return {}
-        frame = pl.read_ipc(self._content(), columns=sorted(map(self.names.index, columns)))
-        return FramePiece(self.n_rows, frame).read(columns, handles)
+    stored: bytes | _OnDisk
+    unpack: Unpacker
+
+    def column(self) -> Column:
+        return self.unpack(self._content())
 
     def _content(self) -> bytes:
         if isinstance(self.stored, bytes):
             return self.stored
         return self.stored.spool.read(self.stored.offset, self.stored.size)
 
-    def __reduce__(self) -> tuple[type["SpooledPiece"], tuple[int, Sequence[str], bytes]]:
+    def __reduce__(self) -> tuple[type["_Kept"], tuple[bytes, Unpacker]]:
         """Another process cannot see the file, so it gets the rows."""
-        return SpooledPiece, (self.n_rows, self.names, self._content())
+        return _Kept, (self._content(), self.unpack)
+
+
+@dataclass(frozen=True)
+class SpooledPiece(Piece):
+    kept: Mapping[str, _Kept]
+
+    def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
+        return {name: self.kept[name].column() for name in columns}
