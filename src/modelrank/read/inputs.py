@@ -61,7 +61,7 @@ class Input:
         in_folders = folder_columns(self.files)
 
         def opened(file: File) -> Table:
-            table = _opened(file, id_headers, self._spool)
+            table = _opened(file, id_headers, settings.by, self._spool)
             table.folder_columns = in_folders[file]
             return table
 
@@ -145,10 +145,10 @@ def _fingerprints(files: Sequence[File], mapper: Mapper) -> dict[File, str]:
     return dict(zip(chain.from_iterable(shares), chain.from_iterable(prints), strict=True))
 
 
-def _opened(file: File, id_headers: Collection[str], spool: Spool) -> Table:
+def _opened(file: File, id_headers: Collection[str], by: Collection[str], spool: Spool) -> Table:
     kind = format_of(file.name)
     if kind == "text":
-        return TextTable(file, id_headers, spool)
+        return TextTable(file, id_headers, by, spool)
     with reading(file.path, "It is damaged, or still being written."):
         if kind == "arrow":
             return FrameTable(file.path, ipc_batches(open_file(file)), spool)

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice, product
 
@@ -14,12 +15,14 @@ from modelrank.core import limits
 from modelrank.core.errors import InputError
 from modelrank.core.files import File
 from modelrank.core.roles import folded
+from modelrank.read.formats.arrow import lengths_and_bytes
 from modelrank.read.locate.file_kinds import compression_of
 from modelrank.read.locate.storage import open_file, reading
 
 _LINES_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
 _BATCH_BYTES = 1 << 22
+_LAST_ASCII = 127
 
 
 class Delimited:
@@ -39,27 +42,35 @@ class Delimited:
             cells.insert(0, "")
         self.headers = [cell.strip() or f"column{position}" for position, cell in enumerate(cells, start=1)]
 
-    def batches(self) -> Iterator[pl.DataFrame]:
-        """The rows that hold anything. Columns are named by their position."""
+    def batches(self, shortcuts: bool) -> Iterator[pl.DataFrame]:
+        """The rows that hold anything. Columns are named by their position.
+
+        With `shortcuts`, the cells are not searched for what their bytes rule out.
+        """
         is_compressed = compression_of(self._file.name) is not None
         is_verified = False
         n_bytes = 0
-        for cells in self._decoded():
-            n_bytes += int(cells.estimated_size()) + cells.height * cells.width
+        for batch in self._decoded():
+            cells = pl.DataFrame(batch)
             if is_compressed:
+                n_bytes += int(cells.estimated_size()) + cells.height * cells.width
                 limits.TEXT_BYTES.enforce(n_bytes, self._file.path)
             # PyArrow lets a quote that is never closed swallow the rows below it.
-            if not is_verified and cells.select(pl.any_horizontal(pl.all().str.contains("[\r\n]")).any()).item():
+            needs_search = not is_verified and (not shortcuts or any(map(_may_hold_line_break, batch.columns)))
+            if needs_search and cells.select(pl.any_horizontal(pl.all().str.contains("[\r\n]")).any()).item():
                 self._refuse_malformed_rows()
                 is_verified = True
             if self._is_spaced:
                 cells = cells.select(pl.all().str.strip_chars(" ").str.replace(r'^"(.*)"$', "${1}"))
-            yield cells.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
+            if shortcuts and not self._is_spaced and any(map(_is_surely_filled, batch.columns)):
+                yield cells
+            else:
+                yield cells.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
 
     def place_of(self, row: int) -> str:
         return f"{self._file.path}, line {next(islice(self._row_lines(), row, None))}"
 
-    def _decoded(self) -> Iterator[pl.DataFrame]:
+    def _decoded(self) -> Iterator[pa.RecordBatch]:
         names = [str(position) for position in range(len(self.headers))]
         # PyArrow refuses a header with nothing below it, so the header is read as a row where it has a row's width.
         reads_header = not self._has_row_names
@@ -74,9 +85,8 @@ class Delimited:
                     _parse_options(self.separator),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
-                for number, batch in enumerate(batches):
-                    cells = pl.DataFrame(batch)
-                    yield cells.slice(1) if reads_header and number == 0 else cells
+                for number, batch in enumerate(_read_ahead(batches)):
+                    yield batch.slice(1) if reads_header and number == 0 else batch
             except pa.ArrowInvalid:
                 self._refuse_malformed_rows()
                 raise
@@ -120,6 +130,26 @@ class Delimited:
 
     def _opened(self) -> pa.NativeFile:
         return pa.input_stream(open_file(self._file), compression_of(self._file.name))
+
+
+def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """A thread decodes the next batch while the caller works on this one."""
+    with ThreadPoolExecutor(1) as thread:
+        upcoming = thread.submit(next, batches, None)
+        while (batch := upcoming.result()) is not None:
+            upcoming = thread.submit(next, batches, None)
+            yield batch
+
+
+def _may_hold_line_break(cells: pa.StringArray) -> bool:
+    _, characters = lengths_and_bytes(cells)
+    return bool(characters.min(initial=_LAST_ASCII) <= ord("\r"))
+
+
+def _is_surely_filled(cells: pa.StringArray) -> bool:
+    """Whether no cell is empty, and all are ASCII without any white space."""
+    lengths, characters = lengths_and_bytes(cells)
+    return bool(len(cells) and lengths.all() and characters.min() > ord(" ") and characters.max() <= _LAST_ASCII)
 
 
 def _header_line_and_separator(lines: Mapping[int, str], id_headers: Collection[str]) -> tuple[int, str]:

@@ -1,14 +1,14 @@
 """Delimited text, as people and spreadsheets save it. Every cell is read as text first, so ids stay as typed."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.files import File
-from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS
+from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS, folded
 from modelrank.read.formats.delimited import Delimited
 from modelrank.read.formats.numbers import NO_VALUE, NotPlainError, are_plain_numbers, as_numbers, decimal_mark
 from modelrank.read.formats.spool import Spool, SpoolWriter
@@ -21,10 +21,12 @@ _ID_ROLES = ("model_id", "row_id", "by")
 
 
 class TextTable(Table):
-    def __init__(self, file: File, id_headers: Collection[str], spool: Spool) -> None:
+    def __init__(self, file: File, id_headers: Collection[str], by: Collection[str], spool: Spool) -> None:
         self.name = file.path
         self._text = Delimited(file, id_headers)
         self._spool = spool
+        self._shortcuts = spool.tuning.shortcuts
+        self._by = {folded(name).strip("()") for name in by}
         self.headers = self._text.headers
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Piece]]:
@@ -33,7 +35,8 @@ class TextTable(Table):
         if self._text.separator != ";":  # where 1.500 is as likely a thousand and a half
             with suppress(NotPlainError):
                 return self._load(roles, numbers, mark=None)
-        mark = decimal_mark((cells.select(numbers) for cells in self._cleaned(roles)), self._place_of)
+        batches = (_cleaned(text, roles).select(numbers) for text in self._text.batches(self._shortcuts))
+        mark = decimal_mark(batches, self._place_of)
         return self._load(roles, numbers, mark)
 
     def in_its_type(self, values: pl.Series) -> pl.Series:
@@ -41,8 +44,8 @@ class TextTable(Table):
         cells = values.alias("cell").str.strip_chars().replace(dict.fromkeys(NO_VALUE))
         if not cells.count() or cells.str.contains(_CODE).any():
             return values
-        if _are_plain_integers(cells):
-            return cells.cast(pl.Int64)
+        if (integers := _as_plain_integers(cells)) is not None:
+            return integers
         if cells.str.contains("^(?i:true|false)$").all():
             return cells.str.to_lowercase() == "true"
         if self._text.separator != ";":
@@ -54,13 +57,16 @@ class TextTable(Table):
             return values
         return as_numbers(cells.to_frame(), ["cell"], mark).to_series()
 
-    def _cleaned(self, roles: Mapping[str, str]) -> Iterator[pl.DataFrame]:
-        values = pl.col(field for field, role in roles.items() if role in (*NUMBER_ROLES, *MODEL_ROLES))
-        labels = pl.col(field for field, role in roles.items() if role not in (*NUMBER_ROLES, *MODEL_ROLES))
-        for cells in self._text.batches():
-            yield cells.with_columns(
-                values.str.strip_chars().replace(dict.fromkeys(NO_VALUE)), labels.replace("", None)
-            )
+    def _parsed(
+        self, roles: Mapping[str, str], numbers: list[str], mark: str | None
+    ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
+        """Each batch as cleaned text, and with its numbers read."""
+        for text in self._text.batches(self._shortcuts):
+            # Polars casts no padded number and no word for a missing one, so what it casts needs no cleaning.
+            plain = _castable(text, numbers) if self._shortcuts and mark is None else {}
+            cleaned = _cleaned(text, {field: role for field, role in roles.items() if field not in plain})
+            others = [field for field in numbers if field not in plain]
+            yield cleaned, as_numbers(cleaned.with_columns(plain.values()), others, mark)
 
     def _load(
         self, roles: Mapping[str, str], numbers: list[str], mark: str | None
@@ -70,18 +76,24 @@ class TextTable(Table):
         writer = SpoolWriter(self._spool)
         integers = [field for field, role in roles.items() if role in ("row_id", "candidates")]
         numeric_slices = [field for field, role in roles.items() if role == "slices"]
-        for text in self._cleaned(roles):
-            cells = as_numbers(text, numbers, mark)
+        for text, cells in self._parsed(roles, numbers, mark):
             review.add(cells)
-            integers = [field for field in integers if _are_plain_integers(text[field])]
+            whole = {field: found for field in integers if (found := _as_plain_integers(text[field])) is not None}
+            integers = list(whole)
             numeric_slices = [field for field in numeric_slices if are_plain_numbers(text[field], mark or ".")]
-            writer.add(pl.DataFrame({self._header(field): cells[field] for field in roles}))
-        for row, field, problem in review.problems():
+            kept = {field: cells[field] for field in roles}
+            kept |= {field: whole[field] for field in whole if self._may_be_kept_whole(field, roles[field])}
+            writer.add(pl.DataFrame({self._header(field): values for field, values in kept.items()}))
+        for row, field, problem in review.problems(cells for _, cells in self._parsed(roles, numbers, mark)):
             raise InputError(f"{self._place_of(row, field)} {problem}")
         dtypes: dict[str, pl.DataType] = {self._header(field): pl.String() for field in roles}
         dtypes |= {self._header(field): pl.Float64() for field in (*numbers, *numeric_slices)}
         dtypes |= {self._header(field): pl.Int64() for field in integers}
         return dtypes, writer.finish()
+
+    def _may_be_kept_whole(self, field: str, role: str) -> bool:
+        """Plain integers give back their text, should a later id be none. A segment's type bears on its spelling."""
+        return self._shortcuts and role == "row_id" and folded(self._header(field)).strip("()") not in self._by
 
     def _header(self, field: str) -> str:
         return self.headers[int(field)]
@@ -90,8 +102,25 @@ class TextTable(Table):
         return f"{self._text.place_of(row)}: {self._header(field)}"
 
 
-def _are_plain_integers(cells: pl.Series) -> bool:
-    return cells.cast(pl.Int64, strict=False).cast(pl.String).equals(cells)
+def _castable(text: pl.DataFrame, fields: list[str]) -> dict[str, pl.Series]:
+    """Those of the columns in which every cell is a number as it stands."""
+    numbers = {field: text[field].cast(pl.Float64, strict=False) for field in fields}
+    return {field: values for field, values in numbers.items() if not values.has_nulls()}
+
+
+def _cleaned(text: pl.DataFrame, roles: Mapping[str, str]) -> pl.DataFrame:
+    """Null for an empty label, and for a value that is missing."""
+    values = [field for field, role in roles.items() if role in (*NUMBER_ROLES, *MODEL_ROLES)]
+    with_gaps = [field for field in roles if field not in values and (text[field] == "").any()]
+    return text.with_columns(
+        pl.col(values).str.strip_chars().replace(dict.fromkeys(NO_VALUE)), pl.col(with_gaps).replace("", None)
+    )
+
+
+def _as_plain_integers(cells: pl.Series) -> pl.Series | None:
+    """None unless each is written just as its integer is: 7, but not 007, +7 or 7.0."""
+    integers = cells.cast(pl.Int64, strict=False)
+    return integers if integers.cast(pl.String).equals(cells) else None
 
 
 class _Review:
@@ -100,7 +129,6 @@ class _Review:
     def __init__(self, roles: Mapping[str, str]) -> None:
         self._roles = roles
         self._n_rows = 0
-        self._n_totals = 0
         self._labels: dict[str, list[pl.DataFrame]] = {f: [] for f, role in roles.items() if role in LABEL_ROLES}
         self._sums = {field: 0.0 for field, role in roles.items() if role in NUMBER_ROLES and role not in MODEL_ROLES}
         self._last = pl.DataFrame()
@@ -113,16 +141,15 @@ class _Review:
                 .unique("label", keep="first", maintain_order=True)
             )
         self._sums = {field: total + float(cells[field].sum()) for field, total in self._sums.items()}
-        self._n_totals += cells.select(pl.any_horizontal(False, pl.col(pl.String).str.contains(_TOTAL)).sum()).item()
         self._n_rows += cells.height
         if cells.height:
             self._last = cells.tail(1)
 
-    def problems(self) -> Iterator[tuple[int, str, str]]:
-        """Each as its row, its field and its wording."""
+    def problems(self, again: Iterable[pl.DataFrame]) -> Iterator[tuple[int, str, str]]:
+        """Each as its row, its field and its wording. The batches are read `again` only if the last row is in doubt."""
         if self._n_rows:
             yield from self._lookalikes()
-            yield from self._totals_row()
+            yield from self._totals_row(again)
 
     def _lookalikes(self) -> Iterator[tuple[int, str, str]]:
         for field, seen in self._labels.items():
@@ -132,14 +159,21 @@ class _Review:
                 row = labels.filter(label=later)["index"][0]
                 yield row, field, f"is {later!a} here, and {earlier!a} above. {ALIKE}"
 
-    def _totals_row(self) -> Iterator[tuple[int, str, str]]:
-        if self._n_totals != 1 or self._n_rows <= 2:
+    def _totals_row(self, again: Iterable[pl.DataFrame]) -> Iterator[tuple[int, str, str]]:
+        if self._n_rows <= 2:
             return
         last = self._last.row(0, named=True)
         lacks_id = any(last[field] is None for field, role in self._roles.items() if role in _ID_ROLES)
         # A total is half of the sum of its column, since that counts the total too.
         is_sum = any(last[f] and math.isclose(2 * last[f], total, rel_tol=1e-3) for f, total in self._sums.items())
-        for label in self._last.select(pl.col(pl.String)):
-            if label.str.contains(_TOTAL).any() and (lacks_id or is_sum):
-                problem = f"is {label[0]!r}, so this is a totals row. Delete it; if it is data, rename it."
-                yield self._n_rows - 1, label.name, problem
+        if not (lacks_id or is_sum):
+            return
+        totals = [label for label in self._last.select(pl.col(pl.String)) if label.str.contains(_TOTAL).any()]
+        if totals and sum(map(_count_totals, again)) == 1:
+            problem = f"is {totals[0][0]!r}, so this is a totals row. Delete it; if it is data, rename it."
+            yield self._n_rows - 1, totals[0].name, problem
+
+
+def _count_totals(cells: pl.DataFrame) -> int:
+    """The rows on which some text is a word for a total."""
+    return int(cells.select(pl.any_horizontal(pl.col(pl.String).str.contains(_TOTAL)).sum()).item())
