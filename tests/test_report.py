@@ -1,24 +1,20 @@
 """The report, driven in Chromium."""
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
+from browsing import cells, chromium, opened
 from pytest import approx
 
 import modelrank
 from processes import cli
 from support import FIXTURES, candidates, without, write_job
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
 HOSTILE = "</script><img src=x onerror=document.title='ran'><b>%{x}$x_$"
 LONG = "a_very_long_name_for_a_model_with_depth_{}_and_a_very_long_tail_that_all_share"
 NAMES = {"m0": "1", "m2": HOSTILE, "m3": LONG.format(3), "m4": LONG.format(4)}
@@ -59,40 +55,8 @@ def whole(output):
 
 @pytest.fixture(scope="module")
 def browser():
-    if CHROMIUM is None and not os.environ.get("CI"):
-        pytest.skip("no Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
-
-
-@contextmanager
-def opened(browser, path, fragment="", **options):
-    """Opens a file without the page's own ban on other scripts, so that escaping alone is on trial.
-
-    An error in the page, or a request for anything else, fails the test.
-    """
-    troubles = []
-
-    def on_message(message):
-        if message.type == "error":
-            troubles.append(message.text)
-
-    def on_request(request):
-        if not request.url.startswith(("data:", path.as_uri())):
-            troubles.append(request.url)
-
-    page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, "bypass_csp": True, **options})
-    page.on("pageerror", troubles.append)
-    page.on("console", on_message)
-    page.on("request", on_request)
-    page.goto(path.as_uri() + fragment)
-    yield page
-    page.close()
-    assert troubles == []
-
-
-def cells(page, selector, column):
-    return page.locator(f"{selector} tbody tr:not(.filtered) td:nth-child({column})").all_text_contents()
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
@@ -177,6 +141,28 @@ def test_a_second_click_reverses_the_order(fresh_page):
     assert cells(fresh_page, "#overall", 1)[0] == "1"
 
 
+def test_sorting_starts_the_list_at_its_top(fresh_page):
+    fresh_page.evaluate("document.querySelector('#changes .scroll').scrollTop = 900")
+    fresh_page.click("#changes th:nth-child(1)")
+    assert fresh_page.evaluate("document.querySelector('#changes .scroll').scrollTop") == 0
+
+
+def test_an_attention_link_clears_the_filter(fresh_page):
+    fresh_page.fill("#search", "home")
+    fresh_page.click("[data-show=violations]")
+    assert cells(fresh_page, "#segments", 1) == ["line=line 0"]
+
+
+def test_a_link_to_a_vanished_segment_says_so(fresh_page):
+    fresh_page.click("#attention a:text-is('line=line 1')")
+    assert "gone since the run before" in fresh_page.inner_text("#detail p")
+
+
+def test_a_link_to_an_unknown_segment_says_so(fresh_page):
+    fresh_page.evaluate("location.hash = 'segment=<b>nowhere'")
+    assert fresh_page.inner_text("#detail p") == "This run has no such segment."
+
+
 @pytest.fixture(scope="module")
 def north(browser, whole):
     with opened(browser, whole, "#segment=line%3D%3Cb%3Enorth%3C%252Fb%3E") as page:
@@ -250,6 +236,15 @@ def test_the_print_has_the_segments_that_a_filter_hides(printed):
     assert printed.count("line=line127") == 3
 
 
+def test_the_print_has_the_charts_of_segments_that_need_attention(printed):
+    """Those of the open segment, and of ten more."""
+    assert printed.count("Termimportance") == 11
+
+
+def test_the_print_says_whose_charts_are_left_out(printed):
+    assert "Leftout:thechartsof118ofthesesegments" in printed
+
+
 def test_the_print_has_the_candidates_of_every_segment(printed):
     assert printed.count("clearlyworse") > 250
 
@@ -269,6 +264,24 @@ def dark_phone(browser, whole):
 
 def test_the_page_fits_a_phone(dark_phone):
     assert dark_phone.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_on_a_phone_a_table_says_that_it_scrolls(dark_phone):
+    hint = dark_phone.evaluate("getComputedStyle(document.querySelector('#detail .scroll'), '::before').content")
+    assert "Scroll sideways" in hint
+
+
+def test_on_a_phone_a_long_name_breaks_between_its_words(dark_phone):
+    ends_of_lines = """cell => {
+        const letters = [...cell.childNodes].flatMap(node => [...node.textContent].map((letter, place) => {
+            const range = new Range();
+            range.setStart(node, place);
+            range.setEnd(node, place + 1);
+            return [letter, range.getBoundingClientRect().bottom];
+        }));
+        return letters.filter(([, bottom], place) => letters[place + 1]?.[1] > bottom).map(([letter]) => letter);
+    }"""
+    assert set(dark_phone.locator("#detail td", has_text="depth_3").first.evaluate(ends_of_lines)) == {"_"}
 
 
 def test_the_page_can_be_dark(dark_phone):
@@ -321,6 +334,10 @@ def test_an_unknown_name_is_wrong_usage(output, option):
 def test_an_earlier_run_shows_its_own_past(output, tmp_path):
     page = report(output, "--run-id", "before", "--to", tmp_path / "r.html").read_text(encoding="utf-8")
     assert "no earlier run" in page
+
+
+def test_an_earlier_run_spares_the_latest_report(output, whole):
+    assert report(output, "--run-id", "before") != whole
 
 
 def test_another_file_is_not_overwritten(output, tmp_path):
@@ -448,8 +465,8 @@ def on_a_pinned_quantile(tmp_path_factory):
     return report(folder / "out").read_text(encoding="utf-8")
 
 
-def test_a_quantile_gets_no_bands(on_a_pinned_quantile):
-    assert '"lift":' not in on_a_pinned_quantile
+def test_a_quantile_is_held_to_its_share_of_rows(on_a_pinned_quantile):
+    assert '"expected":[0.9]' in on_a_pinned_quantile
 
 
 def test_a_quantile_is_not_held_to_the_mean(on_a_pinned_quantile):

@@ -7,7 +7,7 @@ import polars as pl
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.text import printable
 from modelrank.report.record import Record
-from modelrank.report.shown import SHARE_TITLES, SUMS, predicts_means, title_of
+from modelrank.report.shown import SHARE_TITLES, SUMS, known_loss, predicts_means, title_of
 
 _MOST_SIZES = 60
 _MOST_TERMS = 15
@@ -24,15 +24,37 @@ def charts(record: Record, parts: pl.DataFrame) -> dict[str, _BySegment]:
     of_means = choices.filter(predicts_means(choices)).select(CANDIDATE)
     double_lift = record.double_lift.join(of_means, on=CANDIDATE, how="semi", maintain_order="left")
     means = ("weight", "actual", "expected", "std_error", "is_miss")
+    parts = pl.concat([parts, _coverage(record, choices)], how="diagonal")
     return {
         "gaps": _gaps(record.table),
         "path": _paths(record),
         "terms": _lists(record.terms.drop_nulls("importance").filter(_PLACE < _MOST_TERMS), "term", "importance"),
         "grid": _grids(record.bins, choices),
         "lift": _lists(parts.drop_nulls("band").sort("segment", "band"), "band", *means),
+        "quantile": {
+            segment: _quantile_of(loss) for segment, loss in choices["segment", "loss"].rows() if _quantile_of(loss)
+        },
         "doubleLift": _double_lifts(double_lift),
         "slices": _slices(parts.drop_nulls("slice"), means),
     }
+
+
+def _quantile_of(loss: str) -> float | None:
+    """The share of rows that are due at or below a prediction, where the loss asks for one."""
+    known = known_loss(loss)
+    if known is None:
+        return None
+    return {"absolute": 0.5, "quantile": known.parameter}.get(known.name)
+
+
+def _coverage(record: Record, choices: pl.DataFrame) -> pl.DataFrame:
+    """The bands and levels of quantiles, with shares of rows for means. Ties raise a share, so none is tested."""
+    shares = {loss: _quantile_of(loss) for loss in choices["loss"].unique()}
+    due = pl.col("loss").replace_strict(shares, return_dtype=pl.Float64)
+    quantiles = choices.select(*CANDIDATE, due=due).drop_nulls()
+    parts = pl.concat([record.lift, record.slices], how="diagonal").drop_nulls("coverage").join(quantiles, on=CANDIDATE)
+    error = (pl.col("due") * (1 - pl.col("due")) / pl.col("n_rows")).sqrt()
+    return parts.with_columns(actual="coverage", expected="due", std_error=error, is_miss=False)
 
 
 def _gaps(table: pl.DataFrame) -> _BySegment:

@@ -50,10 +50,13 @@ function actuals(x, { actual, std_error: errors, is_miss: misses }) {
   return { name: "actual", x, y: actual, mode: "markers", marker, error_y: bars, hovertemplate: "%{y:.4g}" };
 }
 
-function liftChart({ lift }) {
+// A quantile is not meant to match the mean of its rows.
+const measure = quantile => (quantile ? "The share of rows at or below the prediction" : "The mean");
+
+function liftChart({ lift, quantile }) {
   return {
-    title: "Lift",
-    note: "Bands of equal weight, from the choice's lowest prediction to its highest. Bars are two standard errors.",
+    title: quantile ? "Coverage" : "Lift",
+    note: `${measure(quantile)} in each band, from the choice's lowest prediction to its highest. Bars are two standard errors.`,
     traces: [line("expected", lift.band, lift.expected, "accent"), actuals(lift.band, lift)],
     layout: { xaxis: { ...titled("band"), dtick: 1 }, showlegend: true },
   };
@@ -73,13 +76,13 @@ function doubleLiftChart({ doubleLift: bands, chosen }) {
   };
 }
 
-function sliceChart(slice) {
+function sliceChart(slice, quantile) {
   const x = [...slice.level.keys()];
   const hover = { hovertext: slice.level.map(inert), hovertemplate: "%{hovertext}: %{y:.4g}" };
   const weights = { type: "bar", name: "weight", x, y: slice.weight, marker: { color: colour("line") }, ...hover };
   return {
-    title: `Actual against expected by ${slice.name}`,
-    note: "The choice's means in each level, with two standard errors. Grey columns are the levels' weights.",
+    title: `${quantile ? "Coverage" : "Actual against expected"} by ${slice.name}`,
+    note: `${measure(quantile)} in each level, for the choice. Bars are two standard errors, and grey columns are weights.`,
     traces: [
       weights,
       line("expected", x, slice.expected, "accent", { yaxis: "y2", ...hover }),
@@ -89,7 +92,7 @@ function sliceChart(slice) {
     layout: {
       xaxis: { tickvals: x, ticktext: labels(slice.level), showgrid: false, zeroline: false },
       yaxis: { visible: false, range: [0, 4 * Math.max(...slice.weight)] },
-      yaxis2: { overlaying: "y", side: "left", automargin: true, gridcolor: colour("line"), zeroline: false },
+      yaxis2: { overlaying: "y", side: "left", tickmode: "auto", automargin: true, gridcolor: colour("line"), zeroline: false },
       showlegend: true,
     },
   };
@@ -188,9 +191,9 @@ function residualChart({ grid }) {
 // By the name of their data: how they are drawn, and what is said where they cannot be.
 const CHARTS = {
   gaps: [gapChart, "The gaps need leverage or test rows."],
-  lift: [liftChart, "Lift needs a job (modelrank run), and a choice that predicts means."],
+  lift: [liftChart, "Lift needs a job (modelrank run) or diagnose, and a choice of means or quantiles."],
   doubleLift: [doubleLiftChart],
-  slices: [segment => segment.slices.map(sliceChart)],
+  slices: [segment => segment.slices.map(slice => sliceChart(slice, segment.quantile))],
   path: [pathChart, "Fit against size needs candidates of several known sizes."],
   terms: [termChart, "Term importance needs terms and likelihoods."],
   grid: [residualChart],
@@ -226,7 +229,8 @@ function drawCharts(segment, container, width) {
   const kinds = Object.entries(CHARTS);
   const charts = kinds.flatMap(([name, [chartsOf]]) => (name in segment ? chartsOf(segment) : []));
   const needs = kinds.flatMap(([name, [, need]]) => (name in segment || !need ? [] : need));
-  const figure = chart => make("figure", "", make("h3", "", chart.title), make("div", "plot"), make("figcaption", "", chart.note));
+  const text = (tag, words) => make(tag, "", ...breakable(words));
+  const figure = chart => make("figure", "", text("h3", chart.title), make("div", "plot"), text("figcaption", chart.note));
   container.replaceChildren(...charts.map(figure));
   if (needs.length) container.append(make("p", "note", `Not drawn: ${needs.join(" ")}`));
   container.querySelectorAll(".plot").forEach((element, place) => plot(element, charts[place], width));

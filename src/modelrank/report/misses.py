@@ -8,7 +8,7 @@ from modelrank.report.shown import predicts_means
 from modelrank.stats.arithmetic import special
 
 _FALSE_ALARMS = 0.05
-_FEWEST_ROWS = 20
+_FEWEST_ROWS = 10
 _LOSS = pl.col("loss")
 _ACTUAL = pl.col("actual")
 _EXPECTED = pl.col("expected")

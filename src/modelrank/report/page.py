@@ -26,7 +26,8 @@ from modelrank.store.history import published_runs
 from modelrank.store.place import ConflictError, Place
 from modelrank.store.request import output_file, output_place
 
-_LONGEST_WORD = 24
+_LONG_WORD = re.compile(r"\S{25,}")
+_AFTER_A_SEPARATOR = re.compile(r"(?<=[_/+=,:.])")
 _MARK = b'<meta name="generator" content="modelrank">'
 
 
@@ -92,10 +93,10 @@ def _environment() -> Environment:
 
 
 def _breakable(text: str) -> Markup:
-    """A long name may go on in the next line after a separator. report.js does the same."""
-    text = printable(text)
-    has_long_word = len(text) > _LONGEST_WORD and max(map(len, text.split(" "))) > _LONGEST_WORD
-    return Markup("<wbr>").join(re.split(r"(?<=[_/+=,:.])", text) if has_long_word else [text])
+    """A long name may go on in the next line after a separator. ranking.js does the same."""
+    # No printable text holds a line break, so one can mark the places.
+    marked = _LONG_WORD.sub(lambda word: _AFTER_A_SEPARATOR.sub("\n", word[0]), printable(text))
+    return Markup("<wbr>").join(marked.split("\n"))
 
 
 def _page(record: Record) -> str:
@@ -104,7 +105,7 @@ def _page(record: Record) -> str:
     segments = overview.segments(record, changes, parts)
     concerns = concerns_of(record, segments, changes)
     in_order = by_urgency(segments, concerns)
-    detailed = in_order.head(detail.n_detailed(record))
+    detailed = _serious_first(in_order.head(detail.n_detailed(record)))
     flags = record.table["flags"].explode(empty_as_null=False).drop_nulls().unique().sort()
     scripts = {"plotly": get_plotlyjs(), "own": "\n".join(map(_asset, ("ranking.js", "charts.js", "report.js")))}
     inputs = record.run.audit().inputs
@@ -126,7 +127,7 @@ def _page(record: Record) -> str:
         n_detailed=detailed.height,
         tables={
             "overall": tables.overall(record),
-            "segments": tables.segments(record, in_order),
+            "segments": tables.segments(record, _serious_first(in_order)),
             "changes": tables.changes(record, changes),
             "earlier": tables.earlier_changes(record),
             "violations": tables.violations(record),
@@ -141,6 +142,10 @@ def _page(record: Record) -> str:
         scripts=scripts,
         hashes=[base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts.values()],
     )
+
+
+def _serious_first(segments: pl.DataFrame) -> pl.DataFrame:
+    return segments.sort("needs_attention", descending=True, maintain_order=True)
 
 
 def _asset(name: str) -> str:

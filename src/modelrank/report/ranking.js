@@ -1,6 +1,6 @@
 "use strict";
 // A segment's sentences and tables. Users' text reaches the page as text nodes alone.
-const LONG_WORD = /\S{25}/;
+const LONG_WORD = /(\S{25,})/;
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -11,8 +11,8 @@ function make(tag, className, ...children) {
 
 // A long name may go on in the next line after a separator.
 function breakable(text) {
-  if (!LONG_WORD.test(text)) return [text];
-  return text.split(/(?<=[_/+=,:.])/).flatMap(part => [part, make("wbr")]);
+  const parted = word => word.split(/(?<=[_/+=,:.])/).flatMap(part => [part, make("wbr")]);
+  return text.split(LONG_WORD).flatMap((part, place) => (place % 2 ? parted(part) : part));
 }
 
 // Every second part is a name.

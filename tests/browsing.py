@@ -1,0 +1,56 @@
+"""Opens reports in Chromium."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+
+
+@contextmanager
+def chromium():
+    if CHROMIUM is None and not os.environ.get("CI"):
+        pytest.skip("no Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
+
+
+@contextmanager
+def opened(browser, path, fragment="", **options):
+    """Opens a file without the page's own ban on other scripts, so that escaping alone is on trial.
+
+    An error in the page, or a request for anything else, fails the test.
+    """
+    troubles = []
+
+    def on_message(message):
+        if message.type == "error":
+            troubles.append(message.text)
+
+    def on_request(request):
+        if not request.url.startswith(("data:", path.as_uri())):
+            troubles.append(request.url)
+
+    page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, "bypass_csp": True, **options})
+    page.on("pageerror", troubles.append)
+    page.on("console", on_message)
+    page.on("request", on_request)
+    page.goto(path.as_uri() + fragment)
+    yield page
+    page.close()
+    assert troubles == []
+
+
+def cells(page, selector, column):
+    return page.locator(f"{selector} tbody tr:not(.filtered) td:nth-child({column})").all_text_contents()
+
+
+def column(page, selector, title):
+    """The cells below this title, in the first table there."""
+    table = page.locator(f"{selector} table").first
+    place = table.locator("th").all_text_contents().index(title)
+    return table.locator(f"tbody tr:not(.filtered) td:nth-child({place + 1})").all_text_contents()

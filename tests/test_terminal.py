@@ -1,0 +1,108 @@
+"""What a ranking says at a terminal, and how its figures are written."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import modelrank
+from modelrank.cli.terminal import print_ranking
+from modelrank.report.shown import as_shown, figure, percent
+from modelrank.report.wording import on_the_choice, outcomes
+from support import candidates
+
+LONG = "boosted_trees_with_smooth_bonus_malus_and_vehicle_power_by_region"
+
+
+@pytest.fixture
+def printed(capsys, monkeypatch):
+    def of(selection):
+        monkeypatch.setenv("COLUMNS", "80")
+        print_ranking(selection)
+        return capsys.readouterr().out
+
+    return of
+
+
+def in_one_line(text):
+    return " ".join(text.split())
+
+
+def forecasts(errors, **more):
+    """Each model is off by its two errors: one on 20 validation rows, and one on 10 final rows."""
+    y = 100 * np.arange(30.0)
+    shared = {"row_id": np.arange(30), "y": y, "split": np.repeat(["validation", "test"], [20, 10]), "sample_weight": 3}
+    return pl.concat(
+        pl.DataFrame({**shared, "model_id": name, "fitted": y - np.repeat(own, [20, 10]), **more})
+        for name, own in errors.items()
+    )
+
+
+@pytest.fixture(scope="module")
+def by_absolute_error():
+    return modelrank.rank(forecasts({LONG: [3, 7], "naive": [4, 1]}), loss="absolute", rank_by="holdout_deviance")
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "wins on mean hold-out absolute error (3.0000), 25.0% lower than naive.",
+        "has the lowest hold-out absolute error;",
+        "2 naive 4.0000 33.3%",
+        f"Final test. On 10 rows that took no part in the choice, {LONG} has a mean absolute error of 7.0000.",
+    ],
+)
+def test_losses_are_named_means_with_margins_in_percent(printed, by_absolute_error, words):
+    assert words in in_one_line(printed(by_absolute_error))
+
+
+def test_a_long_name_breaks_between_its_words(printed, by_absolute_error):
+    table = printed(by_absolute_error).partition("─\n")[2].partition("naive")[0]
+    parts = [word for word in table.split() if word.strip("_") and "_" in word]
+    assert {word for part in parts for word in part.strip("_").split("_")} >= set(LONG.split("_")[:-1])
+
+
+@pytest.fixture(scope="module")
+def of_many_segments():
+    """`lucky` wins three of four segments by a little, and loses the fourth by far."""
+    errors = [{"lucky": [1.9, 5], "steady": [2, 5]}] * 3 + [{"lucky": [8, 5], "steady": [2, 6]}]
+    frame = pl.concat(forecasts(own, area=area) for area, own in enumerate(errors))
+    return modelrank.rank(frame, by="area", rank_by="holdout_rmse", baseline="steady")
+
+
+def test_the_standing_leads_with_the_least_loss(printed, of_many_segments):
+    standing = printed(of_many_segments).partition("Overall standing by squared error on unseen rows:")[2]
+    assert standing.partition("─\n")[2].split()[:3] == ["steady", f"{(2 / 1.9) ** 1.5:.4f}", "0%"]
+
+
+def test_final_tests_of_many_segments_stand_apart(printed, of_many_segments):
+    assert "area=3 steady 10 36.00" in in_one_line(printed(of_many_segments).partition("Final test")[2])
+
+
+def test_segments_keep_their_own_criteria(printed):
+    squares = candidates().with_columns(family=pl.lit("gaussian"))
+    counts = squares.with_columns(
+        family=pl.lit("poisson"), y=pl.col("y").round().abs(), fitted=pl.col("fitted").abs() + 0.1
+    )
+    frame = pl.concat(rows.with_columns(area=area) for area, rows in enumerate([squares, counts] * 2))
+    assert printed(modelrank.rank(frame, by="area")).startswith("Winners on adjusted R² or AIC in 4 segments")
+
+
+def test_a_loss_and_a_criterion_of_a_later_version_go_by_their_names(by_absolute_error):
+    later = by_absolute_error.workings.with_columns(loss=pl.lit("huber(2)"), ranked_by=pl.lit("waic"), waic=1.5)
+    assert "wins on waic (1.5000)" in on_the_choice(outcomes(as_shown(later)).row(0, named=True))
+
+
+@pytest.mark.parametrize(
+    ("value", "text"), [(0.00021, "0.0002100"), (0.00024, "0.0002400"), (-3e-17, "0.0000"), (1234.567, "1234.57")]
+)
+def test_a_figure_keeps_its_digits(value, text):
+    assert figure(value) == text
+
+
+def test_a_tiny_loss_is_no_noise():
+    assert figure(2.5e-14, is_loss=True) == "2.500e-14"
+
+
+@pytest.mark.parametrize(("share", "text"), [(0.00034, "0.034%"), (0.041, "4.1%"), (0.99999, "99.9%"), (12, "1,200%")])
+def test_a_percentage_is_neither_all_nor_nothing_by_rounding(share, text):
+    assert percent(share) == text
