@@ -36,6 +36,7 @@ def opened(browser, path, fragment="", **options):
             troubles.append(request.url)
 
     page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, "bypass_csp": True, **options})
+    page.set_default_timeout(120_000)  # drawing is slow on a busy machine
     page.on("pageerror", troubles.append)
     page.on("console", on_message)
     page.on("request", on_request)

@@ -110,7 +110,7 @@ def test_a_click_on_a_segment_draws_its_charts(browser, whole):
     with opened(browser, whole, bypass_csp=False) as page:
         page.get_by_role("link", name="line=home/contents").first.click()
         page.wait_for_selector(".plot svg")
-        assert page.locator(".plot.js-plotly-plot").count() == 5
+        assert page.locator(".plot.js-plotly-plot").count() == 6
 
 
 @pytest.fixture

@@ -28,6 +28,8 @@ _STANDING = (
     .then(pl.lit("clearly worse"))
     .when(pl.col("model_id") == pl.col("best_predictor"))
     .then(pl.lit("the best predictor"))
+    .when("is_negligibly_worse")
+    .then(pl.lit("negligibly worse"))
     .otherwise(pl.lit("not clearly worse"))
 )
 

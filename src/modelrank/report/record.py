@@ -15,7 +15,15 @@ from modelrank.report.shown import DETAILS, as_shown
 from modelrank.store.history import StoredRun
 from modelrank.store.views import connect_to
 
-_OF_THE_REPORT = ("gap_margin", "best_on", "p_behind_selected", "p_ahead_of_selected")
+_OF_THE_REPORT = (
+    "gap_margin",
+    "best_on",
+    "p_behind_selected",
+    "p_ahead_of_selected",
+    "is_clearly_behind_selected",
+    "is_clearly_ahead_of_selected",
+    "is_negligibly_worse",
+)
 _PARTS = ("table", "changes", "violations", "paths", "terms", "bins", "lift", "double_lift", "slices")
 # Each change is under the label that its segment has last. The view's own `by` columns could have any name.
 _CHANGES = """

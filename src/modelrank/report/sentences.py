@@ -118,7 +118,7 @@ def _runners_up(table: pl.DataFrame) -> pl.DataFrame:
         is_ahead=is_ahead,
         extra_loss=pl.when(is_ahead).then(extra_loss(gap_of_choice, gap)).otherwise(extra_loss(gap, gap_of_choice)),
         p=pl.when(is_ahead).then("p_ahead_of_selected").otherwise("p_behind_selected"),
-        is_clear=pl.lit(None),
+        is_clear=pl.when(is_ahead).then("is_clearly_ahead_of_selected").otherwise("is_clearly_behind_selected"),
     )
 
 
