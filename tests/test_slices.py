@@ -106,7 +106,7 @@ def test_other_types_have_levels():
     columns = {
         "day": pl.Series([date(2026, 1, 1) + timedelta(row // 2) for row in range(N)]),
         "flag": _ROW % 2 == 0,
-        "price": pl.Series([Decimal("2.50")] * N),
+        "price": pl.lit(Decimal("2.50")),
         "small": pl.lit(0.1, pl.Float32),
         "nothing": pl.lit(None),
     }

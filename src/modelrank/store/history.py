@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from modelrank.core.errors import InputError
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
+from modelrank.core.result import DIAGNOSTICS
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
@@ -39,6 +40,7 @@ class StoredRun:
     folder: str
     facts: Manifest
     _tables: dict[str, pl.DataFrame] = field(default_factory=dict, compare=False, repr=False)
+    _contents: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def file_of(self, table: str) -> str:
         return file_of(table, self.facts.format_version)
@@ -80,11 +82,18 @@ class StoredRun:
             self._tables[table] = frame
         return frame
 
+    def secure(self, table: str) -> None:
+        """Reads it now, before the run can be replaced. Few callers need the diagnostics, which are slow to decode."""
+        if table not in DIAGNOSTICS or self.file_of(table) not in self.facts.files:
+            self.held(table)
+        elif table not in self._contents:
+            self._contents[table] = self.content(table)
+
     def damage(self, table: str, cause: object) -> DamageError:
         return DamageError(f"{self.place}/{self.name_of(table)} is damaged ({cause}).")
 
     def _as_stored(self, table: str) -> pl.DataFrame:
-        content = self.content(table)
+        content = self._contents.get(table) or self.content(table)
         try:
             return _decoded(content)
         except _UNREADABLE as error:
@@ -195,7 +204,7 @@ def _read_once(place: Place, with_selections: bool, known: Mapping[str, StoredRu
     while runs:
         try:
             for table in RUN_TABLES:
-                runs[-1].held(table)
+                runs[-1].secure(table)
             break
         except DamageError as error:
             run = runs.pop()
