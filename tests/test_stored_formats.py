@@ -184,7 +184,7 @@ def test_format_2_has_all_its_rows(format_2):
 
 
 def test_format_2_gets_a_report_with_its_bands(format_2):
-    assert '"bands":{"expected":[' in report_on(format_2)
+    assert '"lift":{"band":[1,2,' in report_on(format_2)
 
 
 def test_the_bands_of_format_2_are_its_lift(format_2):
@@ -320,7 +320,7 @@ def test_tables_that_a_run_lacks_are_empty(todays):
 def test_a_run_that_lacks_tables_gets_a_report(todays):
     for table in ("violations", "details", *DIAGNOSTICS):
         rewrite(todays / "runs" / "r", table, lambda frame: None)
-    assert '"bands":null' in report_on(todays)
+    assert '"lift":null' in report_on(todays)
 
 
 @pytest.mark.parametrize("view", ["winners", "selection_history"])
