@@ -73,7 +73,7 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     final = tallies.filter(split="final").select(*CANDIDATE, pl.col(FINAL_SUMS).name.prefix("final_"))
     summed = declared
     for sums in (training, held_out, final):
-        summed = summed.join(sums, on=CANDIDATE, how="left")
+        summed = _beside(summed, sums)
     return with_size(
         summed.with_columns(
             blocks=pl.coalesce("test_blocks", pl.when(pl.col("n_leverage") > 0).then("blocks")),
@@ -82,6 +82,14 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
             has_scale=True,
         )
     )
+
+
+def _beside(candidates: pl.DataFrame, sums: pl.DataFrame) -> pl.DataFrame:
+    """A split that nobody has gives constant columns, which take no memory and next to no time."""
+    if sums.height:
+        return candidates.join(sums, on=CANDIDATE, how="left", maintain_order="left")
+    types = sums.drop(CANDIDATE).schema
+    return candidates.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in types.items())
 
 
 def candidate_violations(

@@ -14,7 +14,7 @@ from modelrank.contract.refusal import refusal
 from modelrank.contract.rows import row_violations
 from modelrank.contract.spread import spread_violations
 from modelrank.contract.yardstick import with_judged_rows, with_loss
-from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.labels import CANDIDATE, in_order_of, is_among
 from modelrank.core.settings import Settings
 from modelrank.read.catalog.catalog import Catalog
 from modelrank.stats.sums import SUMS
@@ -51,7 +51,7 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     )
     has_say = ~is_among(violations) & is_among(catalog.groups)
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
-    return Declarations(facts.with_columns(expected["loss"]), violations)
+    return Declarations(facts.with_columns(expected["loss"]).sort(CANDIDATE), violations)
 
 
 def enforce(
@@ -62,7 +62,9 @@ def enforce(
         has_test_rows=pl.col("test_n").is_not_null(), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
     summed = with_judged_rows(summed, ~is_among(found) & is_among(catalog.groups), settings)
-    tallies = tallies.join(summed.select(*CANDIDATE, "ranks_test_rows"), on=CANDIDATE)
+    tallies = tallies.join(
+        summed.select(*CANDIDATE, "ranks_test_rows"), on=CANDIDATE, how="left", maintain_order="left"
+    )
     found = pl.concat([found, spread_violations(tallies, settings)])
     found = pl.concat([found, candidate_violations(summed, catalog.groups, catalog.models, found)])
     found = pl.concat([found, fit_violations(tallies, found)])
@@ -71,7 +73,7 @@ def enforce(
 
 def verdict_on(summed: pl.DataFrame, found: pl.DataFrame, settings: Settings) -> Verdict:
     """Which likelihoods must hold depends on the criterion, and the criterion on who is left."""
-    summed = summed.sort(CANDIDATE)
+    summed = in_order_of(summed, CANDIDATE)
     candidates = with_criterion(_excluding(is_among(found), summed), settings)
     if settings.in_sample and (doubted := likelihood_violations(candidates)).height:
         found = pl.concat([found, doubted])

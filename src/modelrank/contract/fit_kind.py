@@ -59,7 +59,10 @@ _FITS = Rulebook(
 def fit_violations(tallies: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
     """Of the candidates in which no other fault is `found`."""
     has_suspect = (pl.col("check_rounding") | pl.col("check_scale")).any().over("reference")
-    signs = tallies.filter(has_suspect | (pl.col("sum_exposure") > 0), ~is_among(found)).select(
+    in_doubt = tallies.filter(has_suspect | (pl.col("sum_exposure") > 0), ~is_among(found))
+    if in_doubt.is_empty():
+        return found.clear()
+    signs = in_doubt.select(
         *CANDIDATE,
         undone_by=undone_by(),
         are_rates=are_rates().fill_null(False),

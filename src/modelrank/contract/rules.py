@@ -40,6 +40,8 @@ class Rulebook:
     def violations(self, frame: pl.DataFrame, examples: pl.DataFrame | None = None) -> pl.DataFrame:
         """`examples` has further columns for the wording, by `group`."""
         found = [Violations.types().to_frame()]
+        if frame.is_empty():
+            return found[0]
         for rule, cases in failure_cases(self.schema, self.table.narrowed(frame)).items():
             described = cases if examples is None else cases.join(examples, on="group", how="left")
             for breach in self._ways(rule):

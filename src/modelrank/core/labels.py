@@ -75,6 +75,12 @@ def is_among(others: pl.DataFrame) -> pl.Expr:
     return pl.struct(CANDIDATE).is_in(others.select(pl.struct(CANDIDATE)).to_series().implode())
 
 
+def in_order_of(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Sorted. Polars would copy every column of a wide table, even if it is in order already."""
+    order = table.select(pl.arg_sort_by(keys)).to_series()
+    return table if order.is_sorted() else table[order]
+
+
 def typed_segments(labels: pl.DataFrame, types: Sequence[pl.DataType]) -> pl.DataFrame:
     """A row for each `segment`, with each of its fields in the type that its column had."""
     fields = field_names("by", len(types))

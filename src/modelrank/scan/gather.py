@@ -1,10 +1,11 @@
 """Makes the passes over the rows: one as a rule, and more where candidates disagree or look wrong."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import polars as pl
 
-from modelrank.core.labels import CANDIDATE
+from modelrank.core.labels import CANDIDATE, in_order_of
 from modelrank.core.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.catalog import Catalog
@@ -13,8 +14,9 @@ from modelrank.read.catalog.respelling import with_ids_as_values
 from modelrank.scan.match.digests import digests
 from modelrank.scan.match.vote import elect, guess_stands, likely_references
 from modelrank.scan.plan.tasks import Pass
+from modelrank.scan.reduce.link_scales import undone_links
 from modelrank.scan.reduce.lognormal import log_errors, lognormal_traits
-from modelrank.scan.reduce.second_look import second_look
+from modelrank.scan.reduce.rounding import export_errors
 from modelrank.scan.reduce.tally import explain, tally
 from modelrank.stats.families import FAMILIES, read_family, read_loss
 from modelrank.stats.losses import SQUARED
@@ -25,7 +27,8 @@ _LOG_ERRORS = Pass("Measuring lognormal fits", log_errors)
 _TALLY = Pass("Checking rows", tally)
 _DIGESTS = Pass("Comparing candidates", digests)
 _EXPLAIN = Pass("Finding faulty rows", explain, bytes_per_row=32)
-_SECOND_LOOK = Pass("Checking fits", second_look)
+_EXPORT_ERRORS = Pass("Checking fits", export_errors)
+_UNDONE_LINKS = Pass("Checking scales", undone_links)
 
 _AGREES = pl.col("is_complete") & (pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0)
 _HAS_A_VOTE = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.costs_the_vote) == 0
@@ -54,9 +57,10 @@ def gather(catalog: Catalog, declared: pl.DataFrame, in_sample: bool, workers: W
     tallies = _against_elected_references(tallies, groups, layout, workers)
     examples = _explained(tallies.filter(_IS_OFFENDER), layout, workers)
     # The main pass only finds that a group is incomplete. How many rows it lacks or repeats takes the explaining pass.
-    tallies = tallies.update(examples.select("group", "missing", "repeated"), on="group")
+    counts = tallies.select("group", "missing", "repeated")
+    tallies = tallies.with_columns(counts.update(examples.select(counts.columns), on="group", maintain_order="left"))
     tallies = _with_second_look(tallies, in_sample, layout, workers)
-    return Evidence(tallies.sort("group"), examples.select("group", *DESCRIPTIONS), layout)
+    return Evidence(in_order_of(tallies, ["group"]), examples.select("group", *DESCRIPTIONS), layout)
 
 
 def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
@@ -103,7 +107,8 @@ def _with_lognormal_traits(groups: pl.DataFrame, layout: Layout, workers: Worker
 
 
 def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
-    tallies = groups.join(_TALLY.over(groups, layout, workers), on="group")
+    tallies = in_order_of(_TALLY.over(groups, layout, workers), ["group"])
+    tallies = in_order_of(groups, ["group"]).hstack(tallies.drop("group"))
     return tallies.with_columns(agrees=_AGREES, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0)
 
 
@@ -150,8 +155,16 @@ def _with_second_look(tallies: pl.DataFrame, in_sample: bool, layout: Layout, wo
         is_sound=~_IS_OFFENDER.any().over(CANDIDATE),
         has_link_scale_peer=(pl.col("fitted_out_of_range") > 0).any().over("segment"),
     )
-    tallies = tallies.with_columns(check_rounding=may_be_rounded() & in_sample, check_scale=may_be_on_a_link_scale())
-    suspects = tallies.filter(pl.col("check_rounding") | pl.col("check_scale"))
+    check_scale = pl.col("group").is_in(may_be_on_a_link_scale(tallies).implode())
+    tallies = tallies.with_columns(check_rounding=may_be_rounded() & in_sample, check_scale=check_scale)
+    tallies = _with_sums(OF_ROUNDING, _EXPORT_ERRORS, tallies.filter("check_rounding"), tallies, layout, workers)
+    off_scale = tallies.filter("check_scale").with_columns(reference="group")
+    return _with_sums(OF_SCALE, _UNDONE_LINKS, off_scale, tallies, layout, workers)
+
+
+def _with_sums(
+    names: Iterable[str], look: Pass, suspects: pl.DataFrame, tallies: pl.DataFrame, layout: Layout, workers: Workers
+) -> pl.DataFrame:
     if suspects.is_empty():
-        return tallies.with_columns(pl.lit(None, pl.Float64).alias(name) for name in (*OF_ROUNDING, *OF_SCALE))
-    return tallies.join(_SECOND_LOOK.over(suspects, layout, workers), on="group", how="left")
+        return tallies.with_columns(pl.lit(None, pl.Float64).alias(name) for name in names)
+    return tallies.join(look.over(suspects, layout, workers), on="group", how="left", maintain_order="left")

@@ -10,7 +10,6 @@ from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Candidates, DataFrame, Scores
 from modelrank.core.text import listed
-from modelrank.core.validation import collected
 from modelrank.score.conditions import meets, sizes
 from modelrank.score.contenders import compare
 from modelrank.score.paired_test import PairedTest
@@ -18,7 +17,7 @@ from modelrank.score.pooling import pooling
 from modelrank.score.ranking import rank_on
 from modelrank.stats.arithmetic import ratio
 from modelrank.stats.figures import FINAL_FIGURES, with_figures
-from modelrank.stats.flags import flag_list
+from modelrank.stats.flags import flag_lists
 from modelrank.stats.policies import POLICIES
 
 
@@ -57,7 +56,8 @@ def _skill(candidates: pl.DataFrame, baseline: str | None) -> pl.Expr:
 
 
 def _with_flags(candidates: pl.DataFrame, is_eligible: pl.Series) -> pl.DataFrame:
-    return collected(candidates.with_columns(is_eligible=is_eligible).lazy().with_columns(flags=flag_list()))
+    candidates = candidates.with_columns(is_eligible=is_eligible)
+    return candidates.with_columns(flag_lists(candidates))
 
 
 def _as_users_see_it(candidates: pl.DataFrame, user_columns: UserColumns) -> pl.DataFrame:

@@ -105,6 +105,11 @@ FLAGS = {
 }
 
 
-def flag_list() -> pl.Expr:
-    """The names of a candidate's flags, sorted."""
-    return pl.concat_list(pl.when(FLAGS[name].holds).then(pl.lit(name)) for name in sorted(FLAGS)).list.drop_nulls()
+def flag_lists(candidates: pl.DataFrame) -> pl.Series:
+    """The names of each candidate's flags, sorted. Lists are slow to make, so each distinct one is made once."""
+    names = sorted(FLAGS)
+    bits = (pl.when(FLAGS[name].holds).then(pl.lit(1 << place, pl.Int64)) for place, name in enumerate(names))
+    marks = candidates.lazy().select(pl.sum_horizontal(bits)).collect(engine="in-memory").to_series()
+    distinct = marks.unique().sort()
+    lists = [[name for place, name in enumerate(names) if mark & (1 << place)] for mark in distinct]
+    return pl.Series("flags", lists, pl.List(pl.String)).gather(distinct.search_sorted(marks))

@@ -7,6 +7,7 @@ from modelrank.stats.losses import Loss
 from modelrank.stats.sums import Sum
 
 _BY_CHANCE = 1e-6
+_LEAST_T = 4  # no number of rows makes a smaller t statistic that rare
 _SURE_GAIN = 7  # in log-likelihood
 _FEWEST_ROWS = 10
 _SOME_ROWS = 30
@@ -16,6 +17,14 @@ _FITTED = pl.col("fitted")
 _N = pl.col("n")
 _RSS = pl.col("sum_e2")
 _TSS = pl.col("sum_centred_y2")
+_IS_WORSE = pl.all_horizontal(
+    "is_sound",
+    _RSS > 1.001 * _TSS,
+    pl.col("negated_ceiling") <= 0,  # no y is negative
+    _N >= _FEWEST_ROWS,
+    _TSS > 0,
+)
+_IS_WILD = ~(pl.col("sum_y") - pl.col("sum_e")).is_between(pl.col("sum_y") / 3, pl.col("sum_y") * 3)
 
 _INVERSES = {
     "logistic": 1 / (1 + (-_FITTED).exp()),
@@ -39,17 +48,35 @@ def undone_losses(loss: Loss) -> dict[str, pl.Expr]:
     return {f"loss_{name}": loss.kind.of_row(loss.row(value)) for name, value in _INVERSES.items()}
 
 
-def may_be_on_a_link_scale() -> pl.Expr:
-    """On the tallies: worse than the mean, in a cell where some candidate is plainly so."""
+def may_be_on_a_link_scale(tallies: pl.DataFrame) -> pl.Series:
+    """The groups that are worse than the mean, in a cell where some candidate is plainly so and might be repaired."""
+    in_doubt = tallies.lazy().filter(pl.col("has_link_scale_peer") | _might_have_a_culprit())
     is_plainly_worse = pl.col("is_sound") & (_chance_of(_RSS, _TSS) < 0.01)
-    return pl.all_horizontal(
-        "is_sound",
-        _RSS > 1.001 * _TSS,
-        pl.col("negated_ceiling") <= 0,  # no y is negative
-        _N >= _FEWEST_ROWS,
-        _TSS > 0,
-        pl.col("has_link_scale_peer") | is_plainly_worse.any().over("reference"),
+    in_bad_company = pl.col("has_link_scale_peer") | is_plainly_worse.any().over("reference")
+    return in_doubt.filter(_IS_WORSE, in_bad_company).select("group").collect().to_series()
+
+
+def _might_have_a_culprit() -> pl.Expr:
+    """False for a cell in which `undone_by` can blame nobody, whatever the second look would find.
+
+    Undoing a link must beat the mean, and for most forecasts its bias alone rules that out.
+    """
+    weight = pl.col("sum_w")
+    actual = ratio(pl.col("sum_y"), weight)
+    predicted = actual - ratio(pl.col("sum_e"), weight)
+    spread = ratio(pl.col("sum_centred_fit2"), weight).sqrt()
+    is_share = pl.col("floor") <= 1
+    # A convex function averages at least its value at the average. The logistic's slope is at most a quarter.
+    least_bias = pl.min_horizontal(
+        predicted.exp() - actual,
+        pl.when(_IS_WILD, predicted > 0).then(1 / predicted - actual),
+        pl.when(is_share).then((1 / (1 + (-predicted).exp()) - actual).abs() - spread / 4),
+        pl.when(is_share).then((1 - predicted - actual).abs()),
     )
+    might_be_plain = weight * least_bias.clip(0) ** 2 <= 1.001 * _TSS
+    might_be_far_off = (_N - 2) * (_RSS - _TSS) > _LEAST_T**2 * _TSS
+    might_all_be_off = (might_be_far_off | ~pl.col("is_sound")).all().over("reference")
+    return (_IS_WORSE & might_be_plain).any().over("reference") | might_all_be_off
 
 
 def undone_by() -> pl.Expr:
@@ -87,12 +114,11 @@ def _is_undone_by(inverse: str) -> pl.Expr:
     """
     undone = _rss_when_undone(inverse)
     total = pl.col("sum_y")
-    is_wild = ~(total - pl.col("sum_e")).is_between(total / 3, total * 3)
     noise = 2 * (_TSS * pl.col("sum_w") / _N).sqrt()
     is_total_right = (pl.col(f"sum_{inverse}") - total).abs() < 0.15 * total + noise
-    puts_it_right = is_wild & is_total_right & (undone < _TSS) & (_N >= _SOME_ROWS)
+    puts_it_right = _IS_WILD & is_total_right & (undone < _TSS) & (_N >= _SOME_ROWS)
     # The logistic also tames probabilities that are merely too bold, and the reciprocal a forecast that is upside down.
-    signs = {"logistic": pl.col("n_no_probability") > 0.1 * _N, "reciprocal": is_wild}
+    signs = {"logistic": pl.col("n_no_probability") > 0.1 * _N, "reciprocal": _IS_WILD}
     has_sign = signs.get(inverse, pl.lit(True))
     is_plain = (has_sign & ((_chance_of(_TSS, undone) < _BY_CHANCE) | puts_it_right)).fill_null(False)
     is_repaired = (undone - _TSS < 0.1 * (_RSS - _TSS)).fill_null(False)

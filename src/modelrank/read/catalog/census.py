@@ -98,7 +98,7 @@ def _census_of(task: _Task) -> Census:
         texts += _texts_of(labels[-1], labelled, piece)
         places = {"piece": number, "start": starts_of(labelled.lengths), "length": labelled.lengths}
         stretches.append(pl.DataFrame(places).cast(pl.UInt32))
-        is_interleaved.append(labelled.order is not None)
+        is_interleaved.append(labelled.is_interleaved)
     of_stretches = pl.concat(labels, how="diagonal", rechunk=True).drop("origin")
     if of_stretches.height > _MOST_LABELS:  # refuse a label that varies by row before numbering it
         limits.CANDIDATES.enforce(of_stretches.hash_rows().n_unique() // _N_SPLITS)

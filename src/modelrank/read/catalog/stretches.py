@@ -21,8 +21,8 @@ class Labelled:
     labels: dict[str, pl.Series]
     """Each stretch's labels, in their stored types."""
     lengths: Ints
-    order: Ints | None = None
-    """Where candidates are interleaved: the order of rows that makes the stretches consecutive."""
+    is_interleaved: bool = False
+    """Whether the stretches are consecutive only in the `order_by_label`."""
 
 
 def labelled_pieces(pieces: Iterable[BoundPiece], tuning: Tuning) -> Iterator[Labelled]:
@@ -51,14 +51,20 @@ def find_stretches(piece: BoundPiece, handles: Handles, tuning: Tuning) -> Label
     is_first[0] = True
     for column in columns.values():
         is_first[1:] |= column.changes()
-    starts = np.flatnonzero(is_first)
-    if len(starts) > max(1, piece.n_rows // tuning.short_stretch):
+    n_starts = np.count_nonzero(is_first)
+    if n_starts > max(1, piece.n_rows // tuning.short_stretch):
         rows = _rows_by_label(columns)
-        if len(rows) < len(starts):
+        if len(rows) < n_starts:
             firsts = _as_ints(rows.list.first())
-            order = _as_ints(rows.explode(empty_as_null=False))
-            return Labelled(_labels_at(columns, firsts), _as_ints(rows.list.len()), order)
+            return Labelled(_labels_at(columns, firsts), _as_ints(rows.list.len()), is_interleaved=True)
+    starts = np.flatnonzero(is_first)
     return Labelled(_labels_at(columns, starts), np.diff(starts, append=piece.n_rows))
+
+
+def order_by_label(piece: BoundPiece, handles: Handles) -> Ints:
+    """The order of rows that makes the stretches of an interleaved piece consecutive."""
+    rows = _rows_by_label(piece.read(piece.binding.labels, handles))
+    return _as_ints(rows.explode(empty_as_null=False))
 
 
 def _rows_by_label(columns: dict[str, Column]) -> pl.Series:

@@ -22,7 +22,7 @@ from modelrank.core.positions import (
 from modelrank.core.roles import FIT_ROLES
 from modelrank.core.tuning import Tuning
 from modelrank.read.binding import Binding
-from modelrank.read.catalog.stretches import find_stretches
+from modelrank.read.catalog.stretches import order_by_label
 from modelrank.read.formats.table import Column, Handles
 from modelrank.scan.plan.tasks import PieceToRead
 from modelrank.stats.arithmetic import FIFTEEN_DIGITS
@@ -119,7 +119,7 @@ def read_batches(wanted: PieceToRead, fields: Sequence[str], handles: Handles, t
     """Batches are cut at fixed rows of the piece, so the order of a group's additions is the same in any task."""
     piece = wanted.piece
     columns = piece.read(fields, handles)
-    order = find_stretches(piece, handles, tuning).order if wanted.is_interleaved else None
+    order = order_by_label(piece, handles) if wanted.is_interleaved else None
     for first_row in range(0, piece.n_rows, tuning.batch_rows):
         starts = np.maximum(wanted.starts, first_row)
         stops = np.minimum(wanted.starts + wanted.lengths, first_row + tuning.batch_rows)

@@ -23,7 +23,6 @@ _TRAITS = (
     *("is_test", "has_test_rows"),
     *("family_number", "parameter", "has_own_loss", "needs_null_score"),
     *("is_lognormal", "to_median", "log_variance"),
-    *("check_rounding", "check_scale"),
     "place",
 )
 

@@ -4,12 +4,9 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
-from modelrank.core.roles import FIT_ROLES
-from modelrank.read.formats.table import Handles
-from modelrank.scan.plan.batches import read_batches
 from modelrank.scan.plan.tasks import Task
-from modelrank.scan.reduce.predictions import errors_from
 from modelrank.scan.reduce.totals import Totals
+from modelrank.scan.reduce.unmatched import unmatched_rows
 from modelrank.stats.arithmetic import ratio
 from modelrank.stats.sums import Sum
 
@@ -23,14 +20,11 @@ _SUMS = {
 
 
 def log_errors(task: Task) -> pl.DataFrame:
-    """For each member, the sums of its errors on the log scale. Its rows need no reference for that."""
+    """For each member, the sums of its errors on the log scale."""
     totals = Totals(_SUMS, len(task.members))
-    with Handles() as handles, np.errstate(all="ignore"):
-        for wanted in task.members.pieces:
-            for batch in read_batches(wanted, [*FIT_ROLES, "sample_weight"], handles, task.tuning):
-                shared = {role: batch.measured(role).values for role in ("y", "sample_weight")}
-                rows = pl.DataFrame({**batch.fit, **shared, "given_y": shared["y"]})
-                totals.add(rows.with_columns(**errors_from(rows.columns)), batch.members, batch.lengths)
+    with np.errstate(all="ignore"):
+        for rows, batch in unmatched_rows(task):
+            totals.add(rows, batch.members, batch.lengths)
     return pl.DataFrame({"group": task.members.groups, **totals.values})
 
 

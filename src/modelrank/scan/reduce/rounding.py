@@ -1,4 +1,4 @@
-"""The work of the pass over suspects: the sums that show how a fit was rounded, or on which scale it is."""
+"""The second look at fits that seem to be no least squares: the sums that show how far an export's rounding goes."""
 
 import numpy as np
 import polars as pl
@@ -13,28 +13,24 @@ from modelrank.scan.reduce.predictions import errors_from
 from modelrank.scan.reduce.response import response_totals
 from modelrank.scan.reduce.totals import Totals
 from modelrank.stats.rounding import OF_ROUNDING, with_export_error
-from modelrank.stats.scales import OF_SCALE, undone_losses
 
 
-def second_look(task: Task) -> pl.DataFrame:
-    rounding = Totals(OF_ROUNDING, len(task.members))
-    scale = Totals(OF_SCALE, len(task.members))
+def export_errors(task: Task) -> pl.DataFrame:
+    totals = Totals(OF_ROUNDING, len(task.members))
     with Handles() as handles, np.errstate(all="ignore"):
         references = References(task, handles)
-        response = response_totals(task, references) if task.traits["check_rounding"].any() else {}
+        centres = response_totals(task, references)["centre"]
         for matched in matched_batches(task, references, handles):
             batch = matched.batch
             rows = matched.frame.with_columns(**errors_from(matched.frame.columns))
-            if task.traits["check_scale"][batch.members].any():
-                scale.add(rows.with_columns(**undone_losses(task.loss)), batch.members, batch.lengths)
-            if task.traits["check_rounding"][batch.members].any():
-                rounding.add(_with_rounding(rows, batch, task, response["centre"]), batch.members, batch.lengths)
-    return pl.DataFrame({"group": task.members.groups, **rounding.values, **scale.values})
+            totals.add(_with_rounding(rows, batch, task, centres), batch.members, batch.lengths)
+    return pl.DataFrame({"group": task.members.groups, **totals.values})
 
 
 def _with_rounding(rows: pl.DataFrame, batch: Batch, task: Task, centres: Floats) -> pl.DataFrame:
     stretch = np.repeat(np.arange(len(batch.lengths)), batch.lengths)
     rows = rows.with_columns(centre=batch.column_of(centres), stretch=stretch)
+    # Rows with one fitted value are rounded alike, so their errors add up and do not cancel.
     # The group's other stretches are taken to repeat each fitted value as often as this one does.
     share_alike = pl.len().over("stretch", "fitted") / pl.len().over("stretch")
     weight = pl.col("sample_weight") if "sample_weight" in rows.columns else 1.0
