@@ -2,7 +2,6 @@ PYTHON ?= python3
 unexport PYTHONDONTWRITEBYTECODE
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-BENCH := out/benchmark
 FLOORS := .venv/floors
 PYTEST := pytest --numprocesses auto --dist worksteal
 COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11 pyproject.toml
@@ -31,9 +30,7 @@ package: .venv/installed-dev
 	bash .ci/check-package
 
 benchmark: .venv/installed-dev
-	$(PYTHON) -m venv $(BENCH)/env
-	$(BENCH)/env/bin/pip install --quiet --constraint constraints.txt .
-	$(BIN)/python benchmarks/speed.py --env $(BENCH)/env --data $(BENCH)/data $(SECTIONS)
+	$(BIN)/python benchmarks/speed.py --data out/benchmark $(SECTIONS)
 
 constraints: .venv/installed-dev
 	$(COMPILE) --extra dev --output-file constraints.txt
