@@ -1,6 +1,6 @@
 -- one row per run and segment whose choice differs from the run before; p_value tests that one of the two is worse
 with choices as (
-    select run.run_number, winner.*
+    select run.run_number, winner.* replace (coalesce(winner.yardstick, run.yardstick) as yardstick)
     from modelrank_data.all_winners as winner
     inner join modelrank_data.all_runs as run on winner.run_id = run.run_id
 ),
@@ -14,6 +14,7 @@ successions as (
         this.model_id,
         this.segment is not null as has_segment,
         this.reason = 'pinned' or earlier.reason = 'pinned' as was_pinned,
+        this.yardstick <> earlier.yardstick as has_other_yardstick,
         this.previous_may_stay,
         this.previous_p_behind,
         this.previous_p_ahead,
@@ -43,7 +44,7 @@ causes as (
             when previous_model_id is null then 'new_segment'
             when not has_segment then 'segment_gone'
             when previous_may_stay is null then 'candidate_gone'
-            when has_other_settings or was_pinned then 'settings_changed'
+            when has_other_settings or has_other_yardstick or was_pinned then 'settings_changed'
             when not previous_may_stay then 'candidate_gone'
             when previous_p_behind is null or model_id is null then 'not_compared'
             when is_better then 'better'

@@ -67,6 +67,7 @@ WINNERS_COLUMNS: Types = {
     "segment": pl.String,
     "model_id": pl.String,
     "reason": pl.String,
+    "yardstick": pl.String,
     "previous_model_id": pl.String,
     "previous_may_stay": pl.Boolean,
     "previous_margin": pl.Float64,

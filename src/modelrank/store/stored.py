@@ -109,12 +109,13 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Prev
     is_previous = (pl.col("model_id") == pl.col("previous_model_id")) & ~flags.contains("excluded")
     margin = pl.col("delta").filter(is_previous).first() - pl.col("delta").filter("selected").first()
     rows = selection.select("run_id", "segment", "model_id", "reason", "selected", "rank", "delta", "flags")
+    rows = rows.hstack(selection.select(yardstick=pl.format("{} {}", "ranked_by", "loss")))
     rows = rows.hstack(details.select("p_behind_selected", "p_ahead_of_selected"))
     rows = rows.hstack(details.select("is_clearly_behind_selected", "is_clearly_ahead_of_selected"))
     rows = rows.with_columns(previous_model_id=previous.model_id())
     return rows.group_by("run_id", "segment", maintain_order=True).agg(
         pl.col("model_id", "reason").filter("selected").first(),
-        pl.first("previous_model_id"),
+        pl.first("yardstick", "previous_model_id"),
         previous_may_stay=(pl.col("rank").is_not_null() & ~flags.contains("ineligible")).filter(is_previous).first(),
         previous_margin=margin.fill_nan(None),
         previous_p_behind=pl.col("p_behind_selected").filter(is_previous).first(),

@@ -23,13 +23,11 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the views inside the package, and a checkout at its top level.
 _SQL = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parents[1] / "sql"
 _READS_EVERY_RUN = "selection_history"
-# The settings that bear on a choice, with their values in a run that was stored without them.
+# The settings that bear on every segment's choice, with their values in a run that was stored without them.
 _CHOOSING: dict[str, object] = {
-    "rank_by": None,
     "out_of_sample": False,
     "columns": {},
     "family": None,
-    "loss": "squared",
     "choose": "best",
     "require": [],
     "size_by": None,
@@ -106,9 +104,17 @@ def _store_with_lists(connection: duckdb.DuckDBPyConnection, name: str, frame: p
 
 def _runs_table(runs: Sequence[StoredRun]) -> pl.DataFrame:
     shown = set(RunFacts.model_fields)
-    rows = [{**run.facts.model_dump(include=shown), "settings_key": _settings_key(run)} for run in runs]
+    rows = [
+        {**run.facts.model_dump(include=shown), "settings_key": _settings_key(run), "yardstick": _yardstick(run)}
+        for run in runs
+    ]
     table = pl.DataFrame(rows, schema_overrides={"seconds": pl.Float64, "replaced_at": pl.Datetime("us", "UTC")})
     return table.with_row_index("run_number", offset=1)
+
+
+def _yardstick(run: StoredRun) -> str:
+    """The criterion and loss of a run whose winners do not name their own, since all its segments shared them."""
+    return f"{run.facts.settings.get('rank_by')} {run.facts.settings.get('loss', 'squared')}"
 
 
 def _settings_key(run: StoredRun) -> str:
