@@ -97,7 +97,7 @@ def backtest(title: str, horizon: int, step: int, n_windows: int) -> Design:
     ahead = np.tile(np.arange(1, horizon + 1), n_windows)
 
     def draw(rng: Generator) -> pl.DataFrame:
-        walk = rng.normal(size=step * n_windows + horizon).cumsum()
+        walk = 100 + rng.normal(size=step * n_windows + horizon).cumsum()
         predictions = walk[origins] + np.outer([0.1, -0.1], ahead)
         return table(walk[origins + ahead], predictions, ds=DAYS[0] + origins + ahead, cutoff=DAYS[0] + origins)
 
