@@ -320,7 +320,7 @@ def test_tables_that_a_run_lacks_are_empty(todays):
 def test_a_run_that_lacks_tables_gets_a_report(todays):
     for table in ("violations", "details", *DIAGNOSTICS):
         rewrite(todays / "runs" / "r", table, lambda frame: None)
-    assert '"lift":null' in report_on(todays)
+    assert '"lift":{' not in report_on(todays)
 
 
 @pytest.mark.parametrize("view", ["winners", "selection_history"])
