@@ -6,7 +6,7 @@ from modelrank.contract.rules import Breach, Rulebook
 from modelrank.contract.size import COEFFICIENTS, IS_WHOLE, LEVERAGE_SUM, with_size
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.tables import PerCandidate, optional
-from modelrank.stats.sums import FINAL_SUMS, SUMS
+from modelrank.stats.sums import FINAL_SUMS, OF_SHORTCUTS, SUMS
 
 _DECLARED_K = pl.col("declared_n_parameters")
 
@@ -68,7 +68,7 @@ _CANDIDATES = Rulebook(
 
 def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate."""
-    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks", "peak_row")
+    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, *OF_SHORTCUTS, "blocks", "peak_row")
     held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("test_"))
     final = tallies.filter(split="final").select(*CANDIDATE, pl.col(FINAL_SUMS).name.prefix("final_"))
     summed = declared

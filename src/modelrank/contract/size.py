@@ -29,10 +29,10 @@ def with_size(summed: pl.DataFrame) -> pl.DataFrame:
     implied = (pl.when(size >= pl.col("has_intercept")).then(size) for size in (from_leverage, from_parameters))
     # A variance is estimated from each segment's own rows, but a θ is the whole fit's.
     has_shared_spread = pl.col("is_cut_up") & pl.col("is_discrete")
-    n_sharing = pl.when(has_shared_spread).then(pl.len().over("model_id")).otherwise(1)
+    share_of_spread = pl.when(has_shared_spread).then(ratio(LEVERAGE_SUM, COEFFICIENTS)).fill_null(1.0)
     summed = summed.with_columns(
         edf=pl.coalesce(pl.when("is_cut_up").then(from_leverage), COEFFICIENTS, *implied),
-        spread_parameters=ratio(ESTIMATES_SPREAD, n_sharing),
+        spread_parameters=ESTIMATES_SPREAD * share_of_spread,
     )
     is_plain = _DECLARED <= pl.col("edf") + ESTIMATES_SPREAD
     return summed.with_columns(has_plain_count=is_plain.fill_null(_DECLARED.is_null()))
@@ -41,12 +41,9 @@ def with_size(summed: pl.DataFrame) -> pl.DataFrame:
 def _is_cut_up() -> pl.Expr:
     """Whether a model was fitted once, and its rows then cut into segments. Its leverages give each segment's share.
 
-    They add up to its coefficients over all segments, or to well under them in each, where only some are ranked.
+    They add up to its coefficients over all segments. Where some are left out, a small share still shows by itself.
     """
-    total = LEVERAGE_SUM.sum()
-    coefficients = COEFFICIENTS.fill_null(1).filter(LEVERAGE_SUM.is_not_null())
-    is_one_fit = (total - coefficients.max()).abs() <= 0.01
-    is_part_of_one = (total <= coefficients.sum() / 2) & (~IS_WHOLE).any()
-    is_undeclared_share = COEFFICIENTS.is_null().all() & (LEVERAGE_SUM.min() < 1 - _WHOLE_NUMBER_SLACK)
-    is_cut_up = (LEVERAGE_SUM.count() > 1) & (is_one_fit | is_part_of_one | is_undeclared_share)
-    return (is_cut_up.over("model_id") & (LEVERAGE_SUM > 0)).fill_null(False)
+    adds_up = (LEVERAGE_SUM.count() > 1) & ((LEVERAGE_SUM.sum() - COEFFICIENTS.max()).abs() <= 0.01)
+    is_small_share = ~IS_WHOLE & (LEVERAGE_SUM <= (COEFFICIENTS / 2).fill_null(1))
+    is_cut_up = adds_up.over("model_id") | (is_small_share & (pl.col("segment") != ""))
+    return (is_cut_up & (LEVERAGE_SUM > 0)).fill_null(False)

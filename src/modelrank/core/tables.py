@@ -11,7 +11,7 @@ from pandera.typing.polars import DataFrame
 from modelrank.core.published import DETAILS_COLUMNS, SELECTION_COLUMNS
 from modelrank.core.validation import collected, named_check, on_each_row, validate
 from modelrank.stats.figures import FIGURES
-from modelrank.stats.sums import FINAL_SUMS, SUMS
+from modelrank.stats.sums import FINAL_SUMS, OF_SHORTCUTS, SUMS
 
 __all__ = ["DataFrame"]
 
@@ -112,7 +112,7 @@ class Standing(Declared):
 
 
 SUM_COLUMNS = dict.fromkeys(
-    (*SUMS, *(f"test_{name}" for name in SUMS), *(f"final_{name}" for name in FINAL_SUMS)), pl.Float64
+    (*SUMS, *OF_SHORTCUTS, *(f"test_{name}" for name in SUMS), *(f"final_{name}" for name in FINAL_SUMS)), pl.Float64
 )
 _Sums: Any = columns(SUM_COLUMNS)
 

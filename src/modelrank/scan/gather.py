@@ -17,17 +17,21 @@ from modelrank.scan.plan.tasks import Pass
 from modelrank.scan.reduce.link_scales import undone_links
 from modelrank.scan.reduce.lognormal import log_errors, lognormal_traits
 from modelrank.scan.reduce.rounding import export_errors
+from modelrank.scan.reduce.shortcuts import signs_of_shortcuts
 from modelrank.scan.reduce.tally import explain, tally
 from modelrank.stats.families import FAMILIES, read_family, read_loss
 from modelrank.stats.losses import SQUARED
 from modelrank.stats.rounding import OF_ROUNDING, may_be_rounded
 from modelrank.stats.scales import OF_SCALE, may_be_on_a_link_scale
+from modelrank.stats.shortcuts import may_take_a_shortcut
+from modelrank.stats.sums import OF_SHORTCUTS
 
 _LOG_ERRORS = Pass("Measuring lognormal fits", log_errors)
 _TALLY = Pass("Checking rows", tally)
 _DIGESTS = Pass("Comparing candidates", digests)
 _EXPLAIN = Pass("Finding faulty rows", explain, bytes_per_row=32)
 _EXPORT_ERRORS = Pass("Checking fits", export_errors)
+_SHORTCUTS = Pass("Checking likelihoods", signs_of_shortcuts)
 _UNDONE_LINKS = Pass("Checking scales", undone_links)
 
 _AGREES = pl.col("is_complete") & (pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0)
@@ -71,6 +75,7 @@ def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
         "has_intercept",
         has_form=pl.col("model_form").is_not_null(),
         family=pl.col("family").fill_null("gaussian"),
+        gaussian_log_lik=pl.when(pl.col("family").fill_null("gaussian") == "gaussian").then("declared_log_lik"),
         declares_nothing=pl.col("family").is_null() & pl.col("declared_log_lik").is_null(),
     )
     kinds = []
@@ -103,7 +108,9 @@ def _with_lognormal_traits(groups: pl.DataFrame, layout: Layout, workers: Worker
         return groups
     traits = lognormal_traits(lognormal.join(_LOG_ERRORS.over(lognormal, layout, workers), on="group"))
     groups = groups.join(traits, on=CANDIDATE, how="left")
-    return groups.with_columns(pl.col("to_median").fill_null(1.0), pl.col("log_variance").fill_null(0.0))
+    return groups.with_columns(
+        pl.col("to_median").fill_null(1.0), pl.col("given_variance", "log_variance").fill_null(0.0)
+    )
 
 
 def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
@@ -158,6 +165,8 @@ def _with_second_look(tallies: pl.DataFrame, in_sample: bool, layout: Layout, wo
     check_scale = pl.col("group").is_in(may_be_on_a_link_scale(tallies).implode())
     tallies = tallies.with_columns(check_rounding=may_be_rounded() & in_sample, check_scale=check_scale)
     tallies = _with_sums(OF_ROUNDING, _EXPORT_ERRORS, tallies.filter("check_rounding"), tallies, layout, workers)
+    unlike_rows = tallies.filter(may_take_a_shortcut()).with_columns(reference="group")
+    tallies = _with_sums(OF_SHORTCUTS, _SHORTCUTS, unlike_rows, tallies, layout, workers)
     off_scale = tallies.filter("check_scale").with_columns(reference="group")
     return _with_sums(OF_SCALE, _UNDONE_LINKS, off_scale, tallies, layout, workers)
 

@@ -13,19 +13,29 @@ _SHOWN = 3
 
 
 def warn_of_deciding_rows(workings: pl.DataFrame) -> None:
-    """The choice is spared its own worst row too, so a row that is named surely decides."""
+    """The choice's loss on that row is known if it is its worst row too. Otherwise its mean loss stands in."""
     if not workings["one_row_dominates"].any():
         return
     rows = workings.select(
         "segment",
         "model_id",
-        "selected",
         "worst_row",
         "judged_loss",
+        "worst_loss",
+        n_judged=pl.when("ranks_test_rows").then("n_holdout").otherwise("n"),
+        is_chosen_for_its_rows=pl.col("selected") & (pl.col("ranks_test_rows") | pl.col("unconfirmed_gain").is_null()),
         is_dominated=pl.col("one_row_dominates") & pl.col("is_eligible"),
-        other_rows=pl.col("judged_loss") - pl.col("worst_loss"),
     )
-    pairs = rows.filter("is_dominated").join(rows.filter("selected"), on="segment", suffix="_of_choice")
+    pairs = rows.filter("is_dominated").join(rows.filter("is_chosen_for_its_rows"), on="segment", suffix="_of_choice")
+    on_that_row = (
+        pl.when(pl.col("worst_row") == pl.col("worst_row_of_choice"))
+        .then("worst_loss_of_choice")
+        .otherwise(pl.col("judged_loss_of_choice") / pl.col("n_judged"))
+    )
+    pairs = pairs.with_columns(
+        other_rows=pl.col("judged_loss") - pl.col("worst_loss"),
+        other_rows_of_choice=pl.col("judged_loss_of_choice") - on_that_row,
+    )
     decided = pairs.filter(
         pl.col("judged_loss") > pl.col("judged_loss_of_choice"), pl.col("other_rows") < pl.col("other_rows_of_choice")
     )

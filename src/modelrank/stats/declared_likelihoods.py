@@ -10,22 +10,23 @@ import polars as pl
 
 from modelrank.stats.arithmetic import ratio
 from modelrank.stats.families import IS_GAUSSIAN, family_is
+from modelrank.stats.shortcuts import CLOSE, FAR, GAP, ROUNDING, all_are_differenced_alike, all_take_it
 
 _N = pl.col("n")
 _DECLARED = pl.col("declared_log_lik")
 _OWN = pl.col("rows_log_lik")
-_GAP = _DECLARED - _OWN
 _SATURATED = pl.col("sum_constant").fill_nan(None)
 _HAS_ROWS = ~pl.col("is_summary")
 _IS_WEIGHTED = pl.col("n_weighted") > 0
 _IS_DISCRETE = pl.col("is_discrete").fill_null(False)
 
-ROUNDING = 0.06 + 3e-4 * _N
-"""What printing a likelihood, and exporting its rows, can move it by."""
-_FAR = 5 + 0.02 * _N
 # R takes the weights of these families for repeated rows, so its likelihood is not that of the rows as they stand.
 _MAY_COUNT_WEIGHTS = _IS_WEIGHTED & ~pl.col("family_name").is_in(["gaussian", "lognormal", "binomial"])
-_CAN_BE_CHECKED = _HAS_ROWS & ~_MAY_COUNT_WEIGHTS & _OWN.is_finite()
+_CAN_BE_CHECKED = _HAS_ROWS & ~_MAY_COUNT_WEIGHTS & _OWN.is_finite() & pl.col("shortcut").is_null()
+_FEWER_ROWS = (
+    "Drop the rows that differencing uses up from every candidate, switch log_lik and n_parameters off, and give "
+    "n_predictors with the family gaussian. Or rank on test rows."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +44,23 @@ def _is_above_the_saturated() -> pl.Expr:
     return _IS_DISCRETE & (_DECLARED > pl.when(has_bound).then(_SATURATED).fill_null(0) + ROUNDING.fill_null(0))
 
 
+def _takes(shortcut: str) -> pl.Expr:
+    return pl.col("shortcut").eq_missing(shortcut) & (GAP.abs() > CLOSE)
+
+
 def _is_negated() -> pl.Expr:
-    """Not even errors that are correlated by 0.999 lift a likelihood by 4 for each row."""
-    is_mirrored = ((_DECLARED + _OWN).abs() <= ROUNDING) & (_GAP.abs() > _FAR)
-    return is_mirrored | (_CAN_BE_CHECKED & pl.col("family").is_not_null() & ~_IS_DISCRETE & (_GAP > 4 * _N + 10))
+    """A mixed fit's is only near the mirror of its rows'. Not even a correlation of 0.999 gains 4 for each row."""
+    off_the_mirror = (_DECLARED + _OWN).abs()
+    is_mirrored = (off_the_mirror <= ROUNDING) & (GAP.abs() > FAR)
+    is_near = (off_the_mirror < GAP / 4) & (GAP > _N + FAR)
+    is_out_of_reach = pl.col("family").is_not_null() & ~_IS_DISCRETE & (GAP > 4 * _N + 10)
+    return is_mirrored | (_CAN_BE_CHECKED & (is_near | is_out_of_reach))
 
 
-def _lacks_a_constant() -> pl.Expr:
-    """As -n/2 ln(rss) does; or as half a deviance does, which is higher than any excess of variance could make it."""
-    is_of_squares_alone = IS_GAUSSIAN & ((_DECLARED + _N / 2 * pl.col("rss").log()).abs() <= ROUNDING)
+def _is_half_a_deviance() -> pl.Expr:
+    """Above its rows' likelihood by much of the constant, and by more than any excess of variance could explain."""
     excess = (pl.max_horizontal("own_deviance", "own_pearson") - _N).clip(0) / 2
-    is_of_deviance_alone = _IS_DISCRETE & (_GAP > excess + _FAR) & (_GAP > -_SATURATED / 2) & (_SATURATED < 0)
-    return _CAN_BE_CHECKED & ((is_of_squares_alone & (_GAP.abs() > 2 * ROUNDING)) | is_of_deviance_alone)
+    return _CAN_BE_CHECKED & _IS_DISCRETE & (_SATURATED < 0) & (GAP > excess + FAR) & (GAP > -_SATURATED / 3)
 
 
 def _contradicts_the_rows() -> pl.Expr:
@@ -63,21 +69,24 @@ def _contradicts_the_rows() -> pl.Expr:
     fit = pl.when(IS_GAUSSIAN).then("rss").otherwise("own_deviance")
     null = pl.when(IS_GAUSSIAN).then("tss").when(has_own_null).then("null_deviance")
     by_the_rows = pl.when(_IS_DISCRETE).then((null - fit) / 2).otherwise(_N / 2 * ratio(null, fit).log())
-    as_declared = by_the_rows + _GAP
-    is_understated = (by_the_rows > _FAR) & (as_declared < -_FAR)
+    as_declared = by_the_rows + GAP
+    is_understated = (by_the_rows > FAR) & (as_declared < -FAR)
     # A robust fit of skewed data may be somewhat worse than the mean on its own rows.
-    is_overstated = (fit > 1.6 * null) & (by_the_rows < -_FAR) & (as_declared > _FAR)
+    is_overstated = (fit > 1.6 * null) & (by_the_rows < -FAR) & (as_declared > FAR)
     return _CAN_BE_CHECKED & (is_understated | is_overstated)
 
 
 def _counts_weights_unlike_the_rest() -> pl.Expr:
-    counts_weights = (_MAY_COUNT_WEIGHTS & ~_IS_DISCRETE & (_GAP.abs() > _FAR)).fill_null(False)
+    counts_weights = (_MAY_COUNT_WEIGHTS & ~_IS_DISCRETE & (GAP.abs() > FAR)).fill_null(False)
     takes_them_as_precision = ~pl.col("excluded") & ~counts_weights & (_DECLARED.is_null() | ~_MAY_COUNT_WEIGHTS)
     return counts_weights & takes_them_as_precision.any().over("segment")
 
 
 def _is_of_several_segments() -> pl.Expr:
-    return _HAS_ROWS & _DECLARED.is_not_null() & (pl.col("rss").n_unique().over("model_id", _DECLARED) > 1)
+    """Among many segments, two likelihoods that were rounded are soon equal by chance."""
+    is_shared = _DECLARED.is_not_null() & (pl.col("rss").n_unique().over("model_id", _DECLARED) > 1)
+    is_no_chance = (_DECLARED != _DECLARED.round(6)) | (_DECLARED.drop_nulls().n_unique().over("model_id") == 1)
+    return _HAS_ROWS & is_shared & is_no_chance & (GAP.abs() > ROUNDING).fill_null(True)
 
 
 DOUBTS = {
@@ -95,6 +104,11 @@ DOUBTS = {
         "For a plain GLM, give n_predictors in place of n_parameters.",
         is_about_the_value=False,
     ),
+    "several_segments": Doubt(
+        _is_of_several_segments(),
+        "declares one log_lik in several segments, so it is one fit that was cut up",
+        "Rank it without by, and use slices to see how it does in each part.",
+    ),
     "no_family": Doubt(
         _DECLARED.is_not_null() & pl.col("family").is_null() & (pl.col("n_fractional") == 0),
         "declares log_lik without a family, and y is all whole numbers",
@@ -105,31 +119,45 @@ DOUBTS = {
         "declares a log_lik that is higher than any fit of counts can have",
         "Give the log-likelihood itself: not its negative, and with its constant, which glmer leaves out for nAGQ > 1.",
     ),
+    "half_a_deviance": Doubt(
+        _is_half_a_deviance(),
+        "declares a log_lik that lacks the constant of its counts, as the likelihood of its rows shows",
+        "glmer leaves it out for nAGQ > 1. Refit with nAGQ = 1, or rank on test rows.",
+    ),
     "negated": Doubt(
         _is_negated(),
-        "declares a log_lik that looks negated, beside the likelihood of its rows",
-        "Give the log-likelihood itself, and not its negative, a deviance or an AIC.",
+        "declares a log_lik that looks negated, or is out of reach of its rows",
+        "Give the log-likelihood of y itself: not its negative, a deviance, an AIC, or that of a transformed y.",
     ),
     "no_constant": Doubt(
-        _lacks_a_constant(),
-        "declares a log_lik that lacks its constant, as the likelihood of its rows shows",
-        "forecast::ets leaves one out, and so does glmer for nAGQ > 1. Add it, or rank on test rows.",
+        _takes("no_constant") & ~all_take_it("no_constant"),
+        "declares a log_lik that lacks its constant, as that of forecast::ets does, beside fits that have it",
+        "Add n/2 * (log(n / (2 * pi)) - 1) to it, or rank on test rows.",
+    ),
+    "of_logarithms": Doubt(
+        _takes("of_logarithms") & ~all_take_it("of_logarithms"),
+        "declares the log_lik of log(y), beside likelihoods of y",
+        "Subtract sum(log(y)) from it, and declare the family lognormal.",
+    ),
+    "starts_at_0": Doubt(
+        _takes("starts_at_0"),
+        "declares a log_lik that leaves out its first rows: its first fitted value is about 0, as after differencing",
+        f"Those fitted values are no forecasts. {_FEWER_ROWS}",
+    ),
+    "differenced": Doubt(
+        _takes("differenced") & ~all_are_differenced_alike(),
+        "declares a log_lik that leaves out its first rows, unlike others: it knows its first y, as after differencing",
+        _FEWER_ROWS,
     ),
     "contradicted": Doubt(
         _contradicts_the_rows(),
         "declares a log_lik that its rows contradict: one is far ahead of the null model, and the other far behind",
-        "Check that it has its constant (forecast::ets leaves one out) and covers every row (a differenced ARIMA's "
-        "does not), and that fitted is this model's. Or rank on test rows.",
+        "Check that it has its constant and covers every row, and that fitted is this model's. Or rank on test rows.",
     ),
     "repeated_rows": Doubt(
         _counts_weights_unlike_the_rest(),
         "declares a log_lik that takes its weights for repeated rows, beside fits that take them for precision",
         "Leave log_lik and n_parameters empty for a weighted gamma or inverse Gaussian GLM, and it is computed.",
-    ),
-    "several_segments": Doubt(
-        _is_of_several_segments(),
-        "declares one log_lik in several segments, so it is one fit that was cut up",
-        "Rank it without by, and use slices to see how it does in each part.",
     ),
 }
 
@@ -147,6 +175,6 @@ def is_doubtful_value() -> pl.Expr:
 def unconfirmed_gain() -> pl.Expr:
     """How far a Gaussian fit's declared likelihood is from its rows' own, where no latent effect could explain that.
 
-    GARCH and correlated errors are rightly above it. A differenced ARIMA's, which covers fewer rows, looks just alike.
+    GARCH and correlated errors are rightly above it. A shortcut that leaves no sign in the rows looks just alike.
     """
-    return pl.when(_CAN_BE_CHECKED, IS_GAUSSIAN, _GAP > ROUNDING).then(_GAP)
+    return pl.when(_CAN_BE_CHECKED, IS_GAUSSIAN, GAP > ROUNDING).then(GAP)

@@ -74,7 +74,12 @@ def gamma_shape_term(shape: pl.Expr) -> pl.Expr:
     return _stirling_gap(shape) + shape.log()
 
 
-_NORMAL = (pl.col("sum_log_w") - _N * ((math.tau * ratio(_DEVIANCE, _N)).log() + 1)) / 2
+def normal_log_lik(squares: pl.Expr) -> pl.Expr:
+    """Of errors with this weighted sum of squares."""
+    return (pl.col("sum_log_w") - _N * ((math.tau * ratio(squares, _N)).log() + 1)) / 2
+
+
+_NORMAL = normal_log_lik(_DEVIANCE)
 # A row's shape is its weight over the dispersion, which is deviance / n.
 _SHAPES = pl.when(_UNWEIGHTED).then(_N * gamma_shape_term(ratio(_N, _DEVIANCE))).otherwise("sum_shape_terms")
 _GAMMA = pl.when(_DEVIANCE == 0).then(math.inf).otherwise(_SHAPES - _N / 2 - _CONSTANT)

@@ -11,7 +11,7 @@ from typing import Literal
 
 import polars as pl
 
-from modelrank.stats import declared_likelihoods, likelihoods
+from modelrank.stats import declared_likelihoods, likelihoods, shortcuts
 from modelrank.stats.arithmetic import FLOAT_NOISE, ordered_sum, ratio, special
 from modelrank.stats.families import IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
@@ -209,6 +209,7 @@ _DEFINED = [
     _working("own_pearson", _zero_if(_IS_PERFECT, pl.col("sum_own_pearson"))),
     _working("rows_log_lik", likelihoods.rows_log_likelihood(), is_scale_free=False),
     _working("family_log_lik", likelihoods.family_log_likelihood(), is_scale_free=False),
+    _working("shortcut", shortcuts.shortcut(), pl.String),
     _working("likelihood_doubt", declared_likelihoods.first_doubt(), pl.String),
     _working("unconfirmed_gain", declared_likelihoods.unconfirmed_gain()),
     Figure("log_lik", pl.coalesce("declared_log_lik", "family_log_lik")),

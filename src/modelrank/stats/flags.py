@@ -49,7 +49,7 @@ FLAGS = {
     "likelihood_unconfirmed": Flag(
         (pl.col("rank") == 1) & _BY_LIKELIHOOD & (2 * pl.col("unconfirmed_gain") > _LEAD),
         "it is ahead only by a declared log_lik above that of its rows",
-        "ahead only by a declared log_lik above that of its rows: right for GARCH, but not for a differenced ARIMA",
+        "ahead only by a declared log_lik above that of its rows: right for GARCH, not for a fit of a changed y",
     ),
     "no_count": Flag(_NO_COUNT, "its number of coefficients is unknown, which the criterion needs"),
     "no_deviance": Flag(_NO_DEVIANCE, "the criterion needs a deviance, which this loss or table does not give"),

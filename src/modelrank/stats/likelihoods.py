@@ -3,8 +3,9 @@
 import polars as pl
 
 from modelrank.stats.arithmetic import ratio, special
-from modelrank.stats.declared_likelihoods import ROUNDING, is_doubtful_value
+from modelrank.stats.declared_likelihoods import is_doubtful_value
 from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is
+from modelrank.stats.shortcuts import ROUNDING
 
 _N = pl.col("n")
 _P = pl.col("n_predictors")

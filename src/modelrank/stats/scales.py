@@ -8,6 +8,7 @@ from modelrank.stats.sums import Sum
 
 _BY_CHANCE = 1e-6
 _LEAST_T = 4  # no number of rows makes a smaller t statistic that rare
+_OTHER_CLASS_BY_CHANCE = 1e-3  # a classifier is seldom worse than a guess
 _SURE_GAIN = 7  # in log-likelihood
 _FEWEST_ROWS = 10
 _SOME_ROWS = 30
@@ -92,7 +93,7 @@ def are_rates() -> pl.Expr:
     as_rates = pl.col("sum_fitted_exposure")
     poisson_gain = pl.col("sum_y_log_exposure") - (as_rates - as_given)
     dispersion = ratio(_TSS, actual)
-    noise = 2 * (_TSS * weight / _N).sqrt()
+    noise = (_TSS * weight / _N).sqrt()
     has_better_total = (as_rates - actual).abs() <= (as_given - actual).abs() + noise
     # The mean exposure, weighted by predictions that ignore it, and by predictions in proportion to it.
     if_rates = ratio(pl.col("sum_exposure"), weight)
@@ -120,7 +121,8 @@ def _is_undone_by(inverse: str) -> pl.Expr:
     # The logistic also tames probabilities that are merely too bold, and the reciprocal a forecast that is upside down.
     signs = {"logistic": pl.col("n_no_probability") > 0.1 * _N, "reciprocal": _IS_WILD}
     has_sign = signs.get(inverse, pl.lit(True))
-    is_plain = (has_sign & ((_chance_of(_TSS, undone) < _BY_CHANCE) | puts_it_right)).fill_null(False)
+    chance = _OTHER_CLASS_BY_CHANCE if inverse == "complement" else _BY_CHANCE
+    is_plain = (has_sign & ((_chance_of(_TSS, undone) < chance) | puts_it_right)).fill_null(False)
     is_repaired = (undone - _TSS < 0.1 * (_RSS - _TSS)).fill_null(False)
     is_far_off = (has_sign & (_chance_of(_RSS, _TSS) < _BY_CHANCE)).fill_null(False)
     all_are_off = ((is_repaired & is_far_off).all() & (pl.len() > 1)).over("reference") & (_N >= _MANY_ROWS)

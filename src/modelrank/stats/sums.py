@@ -89,6 +89,16 @@ OF_CANDIDATE = {
     "n_unit_leverage": Sum(_HAS_UNIT_LEVERAGE, is_count=True),
     "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
 }
+OF_SHORTCUTS = {
+    "sum_relative_e2": Sum((_ERROR / _FITTED) ** 2),
+    "sum_log_fitted": Sum(_FITTED.abs().log(), is_weighted=False),
+    "sum_log_e2": Sum((_Y / _FITTED).log() ** 2),
+    "first_y": Sum(pl.when(rows_before=0).then(_Y), is_weighted=False),
+    "first_error": Sum(pl.when(rows_before=0).then(_ERROR), is_weighted=False),
+    "second_y": Sum(pl.when(rows_before=1).then(_Y), is_weighted=False),
+    "second_error": Sum(pl.when(rows_before=1).then(_ERROR), is_weighted=False),
+}
+"""Summed in the second look, for the training rows of the candidates that `may_take_a_shortcut`."""
 _KEPT_OF_CANDIDATE = [name for name in OF_CANDIDATE if name != "rebuilt_from"]
 SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *OF_SHAPES, *_KEPT_OF_CANDIDATE, "peak_loss")
 """Figures read those of test rows with the prefix `test_`."""
