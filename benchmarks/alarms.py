@@ -365,7 +365,7 @@ def main() -> None:
     for rule, cases in CASES.items():
         for title, draw in cases.items():
             shares = (n_blamed(rule, draw(np.random.default_rng(n), (N_SETS, n))) / N_SETS for n in SIZES)
-            print(f"| `{rule}` | {title} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+            print(f"| {rule} | {title} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
 
 
 if __name__ == "__main__":
