@@ -93,7 +93,7 @@ def test_the_default_passes_over_a_rank_1_that_test_rows_rule_out(tmp_path):
         (A_LEADS, {"require": "aic < 1e9"}, "require"),
         (A_LEADS, {"pin": "z"}, "pinned"),
         (without(A_LEADS, "c", 3), {"pin": "c", "on_violation": "exclude"}, "pinned"),
-        (A_LEADS, {"choose": "simplest", "require": "edf < 3"}, "within one standard error"),
+        (A_LEADS, {"choose": "simplest", "require": "edf < 3"}, "clearly worse"),
         *(
             (A_LEADS.filter(pl.col("row_id") < 7), {"choose": policy}, "comparison")
             for policy in ("simplest", "incumbent")

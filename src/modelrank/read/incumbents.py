@@ -1,4 +1,6 @@
-"""Reads a table of earlier choices."""
+"""Reads a table of earlier choices, and finds the segments that they belong to."""
+
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -8,6 +10,7 @@ from modelrank.core.text import TRUTHS
 from modelrank.core.tuning import Tuning
 from modelrank.read.formats.table import ALL_ROWS, Handles
 from modelrank.read.ids.convert import as_text
+from modelrank.read.ids.segments import segments_named
 from modelrank.read.inputs import Input
 
 
@@ -26,7 +29,8 @@ def read_incumbents(source: object) -> dict[str, str]:
                     rows = rows.filter(_are_selected(rows["selected"]))
                 choices.append(rows.select(pl.col("segment").fill_null(""), "model_id").drop_nulls())
     found = pl.concat(choices).unique(maintain_order=True)
-    if len(repeated := found["segment"].filter(found["segment"].is_duplicated())):
+    repeated = found["segment"].filter(found["segment"].is_duplicated())
+    if len(repeated):
         raise InputError(f"The table of incumbents has several models for the segment {repeated[0]!r}. Keep one.")
     return dict(found.iter_rows())
 
@@ -38,3 +42,12 @@ def _are_selected(texts: pl.Series) -> pl.Series:
     if len(unread):
         raise InputError(f"In the table of incumbents, selected is {unread[0]!r}. Write true or false.")
     return truths
+
+
+def incumbents_of(labels: Collection[str], incumbents: Mapping[str, str]) -> dict[str, str]:
+    """Those of these segments alone, by these labels, in whatever order or spelling they were written before."""
+    new = [label for label in labels if label not in incumbents]
+    gone = incumbents.keys() - set(labels)
+    name_of = {label: name for name, label in segments_named(gone, new).items()}
+    names = {label: name_of.get(label, label) for label in labels}
+    return {label: incumbents[name] for label, name in names.items() if name in incumbents}

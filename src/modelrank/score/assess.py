@@ -1,5 +1,6 @@
 """Scores, ranks and compares the candidates: all that does not depend on the incumbents."""
 
+import logging
 from dataclasses import dataclass
 
 import polars as pl
@@ -19,6 +20,8 @@ from modelrank.stats.arithmetic import ratio
 from modelrank.stats.figures import FINAL_FIGURES, with_figures
 from modelrank.stats.flags import flag_lists
 from modelrank.stats.policies import POLICIES
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ def _skill(candidates: pl.DataFrame, baseline: str | None) -> pl.Expr:
     if not (candidates["model_id"] == baseline).any():
         models = listed(candidates["model_id"].unique().sort(), 10)
         raise ConfigError(f"baseline is {baseline!r}, which is no candidate. The candidates are {models}.")
+    if not candidates.filter(model_id=baseline)["unseen_loss"].count():
+        log.warning("The baseline %r is excluded or has no loss on unseen rows, so there is no skill.", baseline)
     loss = pl.col("unseen_loss")
     of_baseline = pl.when(model_id=baseline).then(loss).max().over("segment")
     return pl.when(loss == of_baseline).then(0.0).when(of_baseline > 0).then(1 - ratio(loss, of_baseline))

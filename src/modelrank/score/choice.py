@@ -13,6 +13,7 @@ from modelrank.core.tables import Choice, DataFrame
 from modelrank.core.text import listed
 from modelrank.read.ids.labels import model_id_values
 from modelrank.read.ids.segments import segments_named
+from modelrank.read.incumbents import incumbents_of
 from modelrank.score.assess import Assessment
 from modelrank.score.contenders import against_marked
 from modelrank.stats.arithmetic import FLOAT_NOISE
@@ -76,16 +77,20 @@ def _is_named(candidates: pl.DataFrame) -> pl.Series:
     if lost.is_empty():
         return candidates.select(is_same).to_series()
     ids = pl.concat([lost["model_id"], lost["name"]]).unique()
-    model, name = (pl.col(column).replace(ids, model_id_values(ids)) for column in ("model_id", "name"))
+    values = model_id_values(ids)
+    model = pl.col("model_id").replace(ids, values)
+    name = pl.col("name").replace(ids, values)
     is_respelled = is_lost & model.eq_missing(name)
     return candidates.select(is_same | (is_respelled & (is_respelled.sum().over("segment") == 1))).to_series()
 
 
 def _of_these_segments(incumbents: Mapping[str, str], labels: list[str], settings: Settings) -> dict[str, str]:
-    meant = segments_named(incumbents, labels)
-    if len(meant) < min(len(incumbents), len(labels)) and settings.needs_incumbents:
-        log.warning("The incumbents of %s fit no segment of this run.", listed(sorted(incumbents.keys() - meant), 5))
-    return {label: incumbents[name] for name, label in meant.items()}
+    found = incumbents_of(labels, incumbents)
+    if len(found) < min(len(incumbents), len(labels)) and settings.needs_incumbents:
+        gone = incumbents.keys() - set(labels)
+        unfit = gone - segments_named(gone, found.keys() - incumbents.keys()).keys()
+        log.warning("The incumbents of %s fit no segment of this run.", listed(sorted(unfit), 5))
+    return found
 
 
 def _picked(frame: pl.DataFrame, picks: Sequence[Pick]) -> pl.DataFrame:
@@ -109,7 +114,8 @@ def _pins(pin: str | Mapping[str, str] | None, labels: list[str]) -> pl.Expr:
     if pin is None or isinstance(pin, str):
         return pl.lit(pin, pl.String)
     known = {unquote(label): label for label in labels} | segments_named(pin, labels)
-    if unknown := [name for name in pin if name not in known]:
+    unknown = [name for name in pin if name not in known]
+    if unknown:
         raise ConfigError(f"pin names {listed(unknown)}, which is no segment. The segments are {listed(labels, 5)}.")
     return _by_segment({known[name]: model for name, model in pin.items()})
 

@@ -1,79 +1,128 @@
 """Lets each segment's few unseen rows borrow from all other segments. docs/selection.md gives the method."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints
-from modelrank.stats.arithmetic import ordered_sum, ratio
+from modelrank.stats.arithmetic import FLOAT_NOISE, ordered_sum, ratio
 
 _FEWEST_SEGMENTS = 10
 _LARGEST_RATIO = 100
-_LEAST_NOISE = 1e-12
-
-
-@dataclass(frozen=True)
-class _Standing:
-    """For each candidate that has a loss, in logarithms, and relative to its segment."""
-
-    own: Floats
-    of_model: Floats
-    """The mean of `own` for that model, over all segments."""
+_MOST_ROUNDS = 50
+_SETTLED = 1e-14
+# With less, the last bits of two equal losses would move their weights, and a retry would bring another result.
+_LEAST_ERROR = 1e-3
 
 
 def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
     """Row for row: `pooled_score`, of which less is better, and `blend_weight`. Both are null without unseen rows."""
-    scores = np.full(candidates.height, np.nan)
-    rows = candidates.with_row_index("row").filter(pl.col("unseen_loss").is_finite())
-    noise = _LEAST_NOISE
-    if rows.height:
-        halved = rows.filter(pl.col("earlier_loss").is_finite(), pl.col("later_loss").is_finite())
-        earlier = _standing(halved, "earlier_loss")
-        later = _standing(halved, "later_loss")
-        can_pool = across_segments and halved["segment"].n_unique() >= _FEWEST_SEGMENTS
-        trust = _reliability(earlier, later) if can_pool else 1.0
-        whole = _standing(rows, "unseen_loss")
-        scores[rows["row"].to_numpy()] = trust * whole.own + (1 - trust) * whole.of_model
-        noise = max(_standard_error(earlier, later), _LEAST_NOISE)
-    found = candidates.select("segment", "is_eligible", "rank", pooled_score=pl.Series(scores, nan_to_null=True))
-    return found.select("pooled_score", blend_weight=_blend_weight(noise))
+    rows = candidates.select(
+        segment=pl.col("segment").rle_id(),
+        model=pl.col("model_id").rank("dense") - 1,
+        may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
+        n=pl.coalesce("n_holdout", "n").cast(pl.Float64),
+        whole="unseen_loss",
+        earlier="earlier_loss",
+        later="later_loss",
+    )
+    halved = _telling(rows, "earlier", "later")
+    n = rows["n"].to_numpy()
+    scores = _own_scores(rows)
+    if across_segments and halved["segment"].n_unique() >= _FEWEST_SEGMENTS:
+        trust = _trust(halved, n)
+        whole = _telling(rows, "whole")
+        of_models = _model_effects(whole, _centred_logs(whole, "whole"), rows["model"].n_unique())
+        scores = trust * scores + (1 - trust) * of_models[rows["model"].to_numpy()]
+    rows = rows.with_columns(
+        pooled_score=pl.Series(scores, nan_to_null=True),
+        standard_error=pl.Series(_standard_errors(halved, n), nan_to_null=True),
+    )
+    return rows.select("pooled_score", blend_weight=_blend_weight())
 
 
-def _standing(rows: pl.DataFrame, loss: str) -> _Standing:
-    """A loss of 0 must not decide for all segments, so each is kept within a factor of its segment's median."""
-    if rows.is_empty():
-        return _Standing(np.zeros(0), np.zeros(0))
+def _telling(rows: pl.DataFrame, *losses: str) -> pl.DataFrame:
+    """The candidates that have these losses, in the segments where they differ. A series of zeros tells nothing."""
+    known = rows.filter(pl.col(name).is_finite() for name in losses)
+    return known.filter((pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE)).over("segment") for name in losses)
+
+
+def _own_scores(rows: pl.DataFrame) -> Floats:
+    """The log of each loss over its segment's least. A loss of 0 counts as a hundredth of the next one."""
+    loss = pl.col("whole")
+    least = pl.when(loss > 0).then(loss).min().over("segment")
+    relative = pl.when(loss <= 0).then(1 / _LARGEST_RATIO).when(loss.is_finite()).then(ratio(loss, least))
+    scores: Floats = np.log(rows.select(relative).to_series().to_numpy())
+    return scores
+
+
+def _centred_logs(rows: pl.DataFrame, loss: str) -> Floats:
+    """One extreme loss must not decide for all segments, so each is kept within a factor of its segment's median."""
     value = pl.col(loss)
     typical = pl.when(value.median() > 0).then(value.median()).otherwise(value.max()).over("segment")
-    relative = ratio(value, typical).fill_null(1.0).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
-    logs = np.log(rows.select(relative).to_series().to_numpy())
-    own = logs - _means(logs, rows["segment"].rle_id().to_numpy())
-    return _Standing(own, _means(own, rows["model_id"].rank("dense").to_numpy() - 1))
+    relative = ratio(value, typical).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
+    return _centred(np.log(rows.select(relative).to_series().to_numpy()), rows["segment"].to_numpy())
 
 
-def _means(values: Floats, numbers: Ints) -> Floats:
-    """Each value's mean with all that have its number. NumPy adds in a fixed order, which Polars does not."""
-    means: Floats = np.bincount(numbers, values) / np.bincount(numbers)
-    return means[numbers]
+def _model_effects(rows: pl.DataFrame, logs: Floats, n_models: int = 0) -> Floats:
+    """By model number, the least-squares fit of the logs by segment and model.
+
+    Where every segment has every model, the first round finds it: each model's mean. Elsewhere a mean would flatter
+    the models that happen to meet weak rivals.
+    """
+    segments = rows["segment"].to_numpy()
+    models = rows["model"].to_numpy()
+    effects = _means(logs, models, n_models)
+    for _ in range(_MOST_ROUNDS):
+        step = _means(logs - _centred(effects[models], segments), models, n_models)
+        if np.abs(step).max() < _SETTLED:
+            break
+        effects += step
+    return effects
 
 
-def _reliability(earlier: _Standing, later: _Standing) -> float:
-    """How much of what sets a segment apart in the earlier half of its rows is still there in the later half."""
-    before = earlier.own - earlier.of_model
-    after = later.own - later.of_model
-    spread = np.sqrt((before * before).sum() * (after * after).sum())
-    return float(np.clip((before * after).sum() / spread, 0, 1)) if spread > 0 else 1.0
+def _peculiar(rows: pl.DataFrame, loss: str) -> Floats:
+    """What sets each segment apart: the part of its logs that the models' effects leave."""
+    logs = _centred_logs(rows, loss)
+    effects = _model_effects(rows, logs)[rows["model"].to_numpy()]
+    return logs - _centred(effects, rows["segment"].to_numpy())
 
 
-def _standard_error(earlier: _Standing, later: _Standing) -> float:
-    """Each half has twice the variance of the whole, so their difference has four times."""
-    differences = earlier.own - later.own
-    return float(np.sqrt((differences * differences).mean()) / 2) if len(differences) else 0.0
+def _trust(halved: pl.DataFrame, n: Floats) -> Floats:
+    """For segments of n rows: how much of what sets one apart in its earlier half is still there in the later."""
+    before = _peculiar(halved, "earlier")
+    after = _peculiar(halved, "later")
+    sizes = halved["n"].to_numpy()
+    spread = np.sqrt((sizes * before * before).sum() * (sizes * after * after).sum())
+    if spread <= FLOAT_NOISE * sizes.sum():
+        return np.ones(len(n))
+    correlation = np.clip((sizes * before * after).sum() / spread, 0, 1)
+    # That holds for a segment of the mean size. Spearman and Brown's formula carries it to the others.
+    trust: Floats = correlation * n / (correlation * n + (1 - correlation) * sizes.mean())
+    return trust
 
 
-def _blend_weight(noise: float) -> pl.Expr:
-    score = pl.when("is_eligible", pl.col("rank").is_not_null()).then("pooled_score")
-    odds = ((score - score.min().over("segment")) * (-2 / noise)).exp()
+def _standard_errors(halved: pl.DataFrame, n: Floats) -> Floats:
+    """For segments of n rows. Each half has twice the variance of the whole, so their difference has four times."""
+    if halved.is_empty():
+        return np.full(len(n), _LEAST_ERROR)
+    differences = _centred_logs(halved, "earlier") - _centred_logs(halved, "later")
+    variance_of_one_row = (halved["n"].to_numpy() * differences * differences).mean() / 4
+    errors: Floats = np.maximum(np.sqrt(variance_of_one_row / n.clip(1)), _LEAST_ERROR)
+    return errors
+
+
+def _blend_weight() -> pl.Expr:
+    score = pl.when("may_be_chosen").then("pooled_score")
+    odds = (-2 * ratio(score - score.min().over("segment"), pl.col("standard_error"))).exp()
     weight = ratio(odds, ordered_sum(odds).over("segment"))
     return pl.when(pl.col("pooled_score").is_not_null()).then(weight.fill_null(0.0))
+
+
+def _centred(values: Floats, numbers: Ints) -> Floats:
+    return values - _means(values, numbers)[numbers]
+
+
+def _means(values: Floats, numbers: Ints, length: int = 0) -> Floats:
+    """By number, and 0 for a number without values. NumPy adds in a fixed order, which Polars does not."""
+    means: Floats = np.bincount(numbers, values, length) / np.bincount(numbers, minlength=length).clip(1)
+    return means

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from modelrank.stats.arithmetic import FLOAT_NOISE
+
 
 @dataclass(frozen=True, eq=False)
 class Pick:
@@ -49,7 +51,8 @@ _HAS_TEST_ROWS = pl.col("n_holdout").is_not_null()
 _RIVAL_HAS_TEST_ROWS = (_MAY & _HAS_TEST_ROWS).any().over("segment")
 # A mixed fit has no leverage to give, so leave-one-out errors cannot speak against its likelihood.
 _OWES_A_TEST = _RIVAL_HAS_TEST_ROWS | pl.col("declared_log_lik").is_null()
-_RIVAL_IS_PROVEN = (_MAY & _CONTENDER).any().over("segment") | (_RIVAL_HAS_TEST_ROWS & ~_HAS_TEST_ROWS)
+_HAS_ELIGIBLE_CONTENDER = (_MAY & _CONTENDER).any().over("segment")
+_RIVAL_IS_PROVEN = _HAS_ELIGIBLE_CONTENDER | (_RIVAL_HAS_TEST_ROWS & ~_HAS_TEST_ROWS)
 _HOLDS_UP = _CONTENDER.fill_null(~(_OWES_A_TEST & _RIVAL_IS_PROVEN))
 _TESTED = Pick("best_contender", "{top} ranks higher, but unseen rows rule it out or cannot test it", _MAY & _CONTENDER)
 # The top stands where the user named the criterion, or where its only fault is on a loss that is not its own.
@@ -63,7 +66,8 @@ _IS_COMPARED = _CONTENDER.is_not_null().any().over("segment")
 _NOTHING_IS_COMPARED = _CONTENDER.is_null().all()
 _TOP_IS_COMPARED = (_IS_TOP & _CONTENDER.is_not_null()).any().over("segment")
 _POOLED_SCORE = pl.when(_MAY).then("pooled_score")
-_IS_POOLED_BEST = _POOLED_SCORE == _POOLED_SCORE.min().over("segment")
+# Scores that differ only by rounding are tied, and the rank decides between them.
+_IS_POOLED_BEST = _POOLED_SCORE - _POOLED_SCORE.min().over("segment") <= FLOAT_NOISE
 
 
 def _best_where(holds: pl.Expr) -> list[Pick]:
@@ -87,16 +91,17 @@ POLICIES = {
             Pick(
                 "simplest",
                 "it is the smallest within one standard error of the best predictor, though {top} ranks higher",
-                _MAY & pl.col("is_within_one_error") & _TOP_IS_COMPARED,
+                _MAY & pl.col("is_within_one_error") & pl.col("size").is_not_null() & _TOP_IS_COMPARED,
                 (pl.col("size"),),
             ),
-            *_best_where(~_IS_COMPARED & ~_NOTHING_IS_COMPARED),
+            # By chance alone, an ineligible candidate often leads all others by more than one standard error.
+            *_best_where((_TOP_IS_COMPARED & _HAS_ELIGIBLE_CONTENDER) | (~_IS_COMPARED & ~_NOTHING_IS_COMPARED)),
         ],
         [
             DeadEnd(
                 _TOP_IS_COMPARED,
-                "no candidate within one standard error of the best predictor is both ranked and eligible",
-                "Those that may be chosen predict worse than another. Relax require, or choose best.",
+                "no contender is both ranked and eligible",
+                "Those that may be chosen predict clearly worse than another. Relax require, or choose best.",
             ),
             _needs_a_comparison("simplest"),
         ],

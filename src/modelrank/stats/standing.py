@@ -10,15 +10,20 @@ _IS_RANKED = pl.col("rank").is_not_null()
 
 def overall(table: pl.DataFrame, gaps: pl.Series) -> pl.DataFrame:
     """The least loss first. `gaps` has each row's extra loss on unseen rows, as a share of its segment's best."""
-    rows = table.select("segment", "model_id", "rank", "selected", "aic", "bic", "skill", gap=gaps)
-    # Where the best loss is 0 there is no ratio, and one such segment must not decide for all.
-    has_ratios = (_GAP.is_not_null().any() & ~_GAP.is_infinite().any()).over("segment")
+    loss = pl.coalesce("holdout_deviance", "loo_deviance")
+    rows = table.select("segment", "model_id", "rank", "selected", "aic", "bic", "skill", gap=gaps, loss=loss)
     rows = rows.with_columns(
-        counts=_IS_RANKED.any().over("segment"),
-        has_ratios=has_ratios & _IS_RANKED.any().over("segment"),
         log_ratio=pl.when(_IS_RANKED).then(_GAP.log1p()),
         log_of_skill=pl.when(_IS_RANKED).then((-pl.col("skill")).log1p()),
-    ).with_columns(has_skill=pl.col("has_ratios") & pl.col("log_of_skill").is_not_null().any().over("segment"))
+    )
+    # Where the best loss is 0 there is no ratio, and one such segment must not decide for all.
+    has_no_ratio = _GAP.is_infinite() | (_GAP.is_not_null() & (pl.col("loss") == 0))
+    can_divide = ~has_no_ratio.any().over("segment")
+    rows = rows.with_columns(
+        counts=_IS_RANKED.any().over("segment"),
+        has_ratios=can_divide & pl.col("log_ratio").is_not_null().any().over("segment"),
+        has_skill=can_divide & pl.col("log_of_skill").is_not_null().any().over("segment"),
+    )
     models = rows.group_by("model_id").agg(
         n_segments=_IS_RANKED.sum().cast(pl.Int64),
         n_selected=pl.sum("selected").cast(pl.Int64),

@@ -61,10 +61,18 @@ def job_incumbents(request: PublishRequest, history: History | None = None) -> d
 
 
 def _last_choices(runs: Sequence[StoredRun]) -> dict[str, str]:
-    """A segment that has missed some runs, or had no winner in them, keeps the choice that it had before."""
-    winners = pl.concat(run.read("winners").select("segment", "model_id") for run in runs).drop_nulls()
-    last = dict(winners.unique("segment", keep="last", maintain_order=True).iter_rows())
-    latest = runs[-1].choices()
-    # A segment whose label is now spelled in another way must not stand there twice.
-    outdated = respellings(last.keys() - latest.keys(), latest.keys())
-    return {segment: model for segment, model in last.items() if segment not in outdated}
+    """A segment that has missed some runs, or had no winner in them, keeps the choice that it had before.
+
+    One whose label is now spelled in another way stands there once, with its last choice under any label.
+    """
+    last = pl.DataFrame(schema={"segment": pl.String, "model_id": pl.String})
+    for run in runs:
+        if run.facts.respelled:
+            last = last.with_columns(pl.col("segment").replace(run.facts.respelled))
+        winners = run.read("winners").select("segment", "model_id").drop_nulls()
+        last = pl.concat([last.join(winners, on="segment", how="anti", maintain_order="left"), winners])
+    choices = dict(last.iter_rows())
+    # A run records only how it respells the one just before it.
+    latest = runs[-1].choices().keys()
+    outdated = respellings(choices.keys() - latest, latest)
+    return {segment: model for segment, model in choices.items() if segment not in outdated}

@@ -17,6 +17,7 @@ from modelrank.core.labels import own_names_in
 from modelrank.core.layout import MANIFEST
 from modelrank.core.result import DIAGNOSTICS, Result
 from modelrank.core.version import VERSION
+from modelrank.read.incumbents import incumbents_of
 from modelrank.store.upgrade import FORMAT_VERSION
 
 MARK = "modelrank_format_version"
@@ -154,8 +155,9 @@ def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[s
         # So no file returns to bytes that it had before, which the conditional writes on S3 rely on.
         notes["modelrank_replaced_at"] = now.isoformat()
     files = {f"{name}.parquet": as_parquet(table, notes) for name, table in tables.items()}
+    labels = tables["winners"]["segment"].to_list()
     audit = Audit(
-        incumbents=dict(result.incumbents) if result.settings.needs_incumbents else None,
+        incumbents=incumbents_of(labels, result.incumbents) if result.settings.needs_incumbents else None,
         inputs=list(map(_described, result.inputs)),
     )
     facts = _manifest(result, placing, files, now).model_dump(mode="json") | audit.model_dump()
