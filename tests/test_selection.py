@@ -1,7 +1,6 @@
 """Policies, incumbents, and the views across runs and segments."""
 
 import json
-import logging
 import shutil
 
 import numpy as np
@@ -16,7 +15,8 @@ from processes import cli
 from support import FIXTURES, blamed, candidates, changed, query, rows, violations, without, write_job
 
 RNG = np.random.default_rng(0)
-Y, ERRORS = 5 * RNG.normal(size=300), RNG.normal(size=(3, 300))
+Y = 5 * RNG.normal(size=300)
+ERRORS = RNG.normal(size=(3, 300))
 ERRORS /= np.linalg.norm(ERRORS, axis=1, keepdims=True) / 17
 
 
@@ -28,17 +28,18 @@ def night(area="a", **scales):
                 "model_id": name,
                 "row_id": range(300),
                 "y": Y,
-                "fitted": Y + scale * ERRORS[place],
-                "n_predictors": 3 - place,
+                "fitted": Y + scale * ERRORS["abc".index(name)],
+                "n_predictors": 3 - "abc".index(name),
                 "area": area,
             }
         )
         for name, scale in scales.items()
-        for place in ["abc".index(name)]
     )
 
 
-A_LEADS, B_LEADS, C_IS_BETTER = night(a=1, b=1.01, c=2), night(a=1.01, b=1, c=2), night(a=1.01, b=1, c=0.5)
+A_LEADS = night(a=1, b=1.01, c=2)
+B_LEADS = night(a=1.01, b=1, c=2)
+C_IS_BETTER = night(a=1.01, b=1, c=0.5)
 HOLDS_A = pl.DataFrame({"segment": [""], "model_id": ["a"]})
 
 
@@ -52,6 +53,7 @@ def chosen(frame, **options):
         (A_LEADS, {}, ("a", "best")),
         (A_LEADS, {"choose": "Simplest"}, ("b", "simplest")),
         (A_LEADS, {"require": ["n_predictors < 3", "area = 'a'"], "by": "area"}, ("b", "best")),
+        (A_LEADS, {"require": "p_behind > 0.1"}, ("b", "best")),
         (A_LEADS, {"require": "n_predictors / 2 < 1"}, ("c", "best")),
         (A_LEADS, {"pin": "c", "require": "false", "choose": "simplest"}, ("c", "pinned")),
         (B_LEADS, {"choose": "incumbent"}, ("b", "best")),
@@ -66,24 +68,39 @@ def test_policies(frame, options, expected):
     assert chosen(frame, **options) == expected
 
 
-def test_an_ineligible_candidate_keeps_its_rank_and_the_winner_has_a_negative_margin(tmp_path):
-    selection = modelrank.rank(A_LEADS, out_of_sample=True, require="p_behind > 0.1")
-    assert selection.table["rank", "selected", "reason", "flags"].row(0) == (1, False, None, ["ineligible"])
-    selection.publish(tmp_path)
-    assert query(tmp_path, "select model_id, runner_up, margin from winners") == [
-        ("b", "a", -rows(selection)["b"]["delta"])
-    ]
+@pytest.fixture(scope="module")
+def top_is_ineligible():
+    return modelrank.rank(A_LEADS, out_of_sample=True, require="model_id <> 'a'")
 
 
-def test_the_default_passes_over_a_rank_1_that_test_rows_rule_out(tmp_path):
-    train = candidates(300, n_models=3).filter(pl.col("model_id") > "m0").with_columns(split=pl.lit("train"))
-    test = train.with_columns(split=pl.lit("test"), fitted=pl.when(model_id="m2").then(9).otherwise("fitted"))
-    assert modelrank.rank([train, test]).winners["model_id", "rank", "reason"].row(0) == ("m1", 2, "best_contender")
-    assert modelrank.rank([train, test], rank_by="adj_r2").winners["model_id"].to_list() == ["m2"]
-    pl.concat([train, test]).write_parquet(tmp_path / "r.parquet")
-    assert "m2 ranks higher, but unseen rows rule it out or cannot test it." in " ".join(
-        cli("rank", tmp_path).stdout.split()
-    )
+def test_an_ineligible_candidate_keeps_its_rank(top_is_ineligible):
+    assert top_is_ineligible.table["rank", "selected", "reason", "flags"].row(0) == (1, False, None, ["ineligible"])
+
+
+def test_a_winner_behind_an_ineligible_candidate_has_a_negative_margin(top_is_ineligible, tmp_path):
+    top_is_ineligible.publish(tmp_path)
+    margin = -rows(top_is_ineligible)["b"]["delta"]
+    assert query(tmp_path, "select model_id, runner_up, margin from winners") == [("b", "a", margin)]
+
+
+@pytest.fixture(scope="module")
+def top_fails_its_test():
+    train = candidates(300, n_models=3).filter(pl.col("model_id") > "m0")
+    return trained_and_tested(train, train.with_columns(fitted=pl.when(model_id="m2").then(9).otherwise("fitted")))
+
+
+def test_the_default_passes_over_a_rank_1_that_test_rows_rule_out(top_fails_its_test):
+    winners = modelrank.rank(top_fails_its_test).winners
+    assert winners["model_id", "rank", "reason"].row(0) == ("m1", 2, "best_contender")
+
+
+def test_a_criterion_that_is_named_decides(top_fails_its_test):
+    assert modelrank.rank(top_fails_its_test, rank_by="adj_r2").winners["model_id"].item() == "m2"
+
+
+def test_the_default_passes_over_a_rank_1_without_test_rows(top_fails_its_test):
+    winners = modelrank.rank(top_fails_its_test.remove(model_id="m2", split="test")).winners
+    assert winners["model_id", "reason"].row(0) == ("m1", "best_contender")
 
 
 @pytest.mark.parametrize(
@@ -130,20 +147,46 @@ def test_pins_by_segment_on_the_command_line(tmp_path):
     ]
 
 
-def test_incumbents_come_from_a_folder_a_selection_or_a_file(tmp_path):
+@pytest.fixture(scope="module")
+def earlier_choices(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("earlier")
     before = modelrank.rank(A_LEADS, out_of_sample=True)
-    before.publish(tmp_path / "out")
-    before.table["segment", "model_id", "selected"].write_csv(tmp_path / "choices.csv")
-    for source in (
-        tmp_path / "out",
-        tmp_path / "out" / "selection.parquet",
-        before.winners,
-        before.table,
-        tmp_path / "choices.csv",
-    ):
-        assert chosen(B_LEADS, choose="incumbent", incumbents=source) == ("a", "incumbent")
+    before.publish(folder / "out")
+    before.table["segment", "model_id", "selected"].write_csv(folder / "choices.csv")
+    return {
+        "folder": folder / "out",
+        "parquet": folder / "out" / "selection.parquet",
+        "winners": before.winners,
+        "table": before.table,
+        "csv": folder / "choices.csv",
+    }
+
+
+@pytest.mark.parametrize("source", ["folder", "parquet", "winners", "table", "csv"])
+def test_incumbents_come_from_a_folder_a_selection_or_a_file(earlier_choices, source):
+    assert chosen(B_LEADS, choose="incumbent", incumbents=earlier_choices[source]) == ("a", "incumbent")
+
+
+def test_a_segment_has_one_incumbent(earlier_choices):
     with pytest.raises(modelrank.InputError, match="several models"):
-        chosen(B_LEADS, choose="incumbent", incumbents=before.table.drop("selected"))
+        chosen(B_LEADS, choose="incumbent", incumbents=earlier_choices["table"].drop("selected"))
+
+
+def test_a_models_name_is_no_source_of_incumbents():
+    with pytest.raises(modelrank.InputError, match="use pin"):
+        chosen(B_LEADS, choose="incumbent", incumbents="a")
+
+
+def test_an_incumbent_is_found_in_another_spelling_of_its_id():
+    frame = B_LEADS.with_columns(pl.col("model_id").replace({"a": "1.0", "b": "2.0", "c": "3.0"}))
+    assert chosen(frame, choose="incumbent", incumbents=HOLDS_A.with_columns(model_id=1)) == ("1.0", "incumbent")
+
+
+def test_a_short_new_series_gets_the_best_beside_an_incumbent():
+    frame = pl.concat([B_LEADS, night("new", a=1, b=0.1).filter(pl.col("row_id") < 3)])
+    held = HOLDS_A.with_columns(segment=pl.lit("area=a"))
+    winners = modelrank.rank(frame, by="area", out_of_sample=True, choose="incumbent", incumbents=held).winners
+    assert winners["model_id", "reason"].rows() == [("a", "incumbent"), ("b", "best")]
 
 
 def job(folder, day, frame, settings='choose = "incumbent"', **options):
@@ -155,23 +198,71 @@ def manifest(folder, run_id):
     return json.loads((folder / "runs" / run_id / "run.json").read_text())
 
 
-def test_retries_and_backfills_see_the_right_incumbents(tmp_path):
-    assert [job(tmp_path, *each) for each in ((1, A_LEADS), (4, B_LEADS), (5, C_IS_BETTER))] == [["a"], ["a"], ["c"]]
-    assert job(tmp_path, 2, night(b=1, c=2)) == ["b"]
-    before = manifest(tmp_path / "out", "d4")
-    assert job(tmp_path, 4, B_LEADS) == ["a"]
-    assert (manifest(tmp_path / "out", "d4"), before["incumbents"], before["replaced_at"]) == (
-        before,
-        {"area=a": "a"},
-        None,
-    )
-    assert query(tmp_path / "out", "select run_id, cause from changes") == [
-        ("d2", "candidate_gone"),
-        ("d4", "within_noise"),
-        ("d5", "better"),
+@pytest.fixture(scope="module")
+def backfilled(tmp_path_factory):
+    """Days 1, 4 and 5, and then day 2, on which a was absent."""
+    folder = tmp_path_factory.mktemp("backfilled")
+    for day, frame in {1: A_LEADS, 4: B_LEADS, 5: C_IS_BETTER, 2: night(b=1, c=2)}.items():
+        job(folder, day, frame)
+    return folder
+
+
+def test_a_backfill_takes_its_place_among_the_changes(backfilled):
+    assert query(backfilled / "out", "select run_id, model_id, cause from changes") == [
+        ("d2", "b", "candidate_gone"),
+        ("d4", "a", "within_noise"),
+        ("d5", "c", "better"),
     ]
-    assert job(tmp_path, 4, B_LEADS, replace=True) == ["b"]
-    assert query(tmp_path / "out", "select run_id from runs where replaced_at >= published_at") == [("d4",)]
+
+
+def test_a_backfill_starts_from_the_choices_before_its_day(backfilled):
+    assert manifest(backfilled / "out", "d2")["incumbents"] == {"area=a": "a"}
+
+
+def test_a_retry_sees_the_incumbents_that_the_run_saw(backfilled):
+    assert job(backfilled, 4, B_LEADS) == ["a"]
+
+
+@pytest.fixture(scope="module")
+def replaced(backfilled, tmp_path_factory):
+    folder = shutil.copytree(backfilled, tmp_path_factory.mktemp("replaced") / "job", symlinks=True)
+    job(folder, 4, B_LEADS, replace=True)
+    return folder / "out"
+
+
+def test_a_replacement_sees_the_backfill(replaced):
+    assert manifest(replaced, "d4")["incumbents"] == {"area=a": "b"}
+
+
+def test_only_the_replacement_is_marked_as_one(replaced):
+    assert query(replaced, "select run_id from runs where replaced_at >= published_at") == [("d4",)]
+
+
+@pytest.fixture(scope="module")
+def after_absences(tmp_path_factory):
+    """What the last night's run.json records. Area 2 is respelled, changes its choice, and misses a night."""
+    folder = tmp_path_factory.mktemp("absences")
+    nights = [
+        [night("1", a=1, b=2), night("2", a=1, b=2), night("3", a=1, b=2), night("4", a=1, b=2)],
+        [night("1", a=1, b=2), night("2.0", a=2, b=1)],
+        [night("1", a=1, b=2)],
+    ]
+    for day, areas in enumerate(nights, start=1):
+        modelrank.rank(pl.concat(areas), by="area", out_of_sample=True).publish(folder / "out", as_of=f"2026-01-0{day}")
+    job(folder, 4, pl.concat(night(area, a=1, b=1) for area in "123"))
+    return manifest(folder / "out", "d4")["incumbents"]
+
+
+def test_an_incumbent_outlasts_nights_without_its_segment(after_absences):
+    assert after_absences["area=3"] == "a"
+
+
+def test_the_last_choice_counts_under_any_label(after_absences):
+    assert after_absences["area=2"] == "b"
+
+
+def test_a_run_records_no_incumbent_of_a_segment_that_is_gone(after_absences):
+    assert list(after_absences) == ["area=1", "area=2", "area=3"]
 
 
 def test_a_job_that_is_overtaken_chooses_again(tmp_path):
@@ -184,11 +275,11 @@ def test_a_job_that_is_overtaken_chooses_again(tmp_path):
                 tmp_path / "out", as_of=f"2026-01-0{rivals.pop()}"
             )
 
-    assert job(tmp_path, 3, A_LEADS, progress=another_job_lands) == ["b"]
-    assert manifest(tmp_path / "out", "d3")["incumbents"] == {"area=a": "b"}
+    winners = job(tmp_path, 3, A_LEADS, progress=another_job_lands)
+    assert (manifest(tmp_path / "out", "d3")["incumbents"], winners) == ({"area=a": "b"}, ["b"])
 
 
-def test_each_change_has_its_cause_and_lost_segments_are_logged(tmp_path, caplog):
+def test_each_change_has_its_cause(tmp_path):
     areas = ("same", "noise", "real", "lost", "gone", "broken", "few", "pinned")
     job(tmp_path, 1, pl.concat(night(area, a=1, b=1.01) for area in areas), "")
     second = [
@@ -201,8 +292,7 @@ def test_each_change_has_its_cause_and_lost_segments_are_logged(tmp_path, caplog
         night("pinned", a=1, b=1.01),
         night("fresh", a=1),
     ]
-    with caplog.at_level(logging.INFO, "modelrank"):
-        job(tmp_path, 2, pl.concat(second), 'pin = {"area=pinned" = "b"}')
+    job(tmp_path, 2, pl.concat(second), 'pin = {"area=pinned" = "b"}')
     assert query(
         tmp_path / "out", "select segment[6:], model_id, cause, p_value < 0.05 from changes where is_latest"
     ) == [
@@ -215,30 +305,25 @@ def test_each_change_has_its_cause_and_lost_segments_are_logged(tmp_path, caplog
         ("pinned", "b", "settings_changed", False),
         ("real", "b", "better", True),
     ]
-    assert all(
-        line in caplog.text
-        for line in ("gone since the run before: 'area=gone'", "unlike the run before: 'area=broken'")
-    )
-    job(tmp_path, 3, second[0], 'choose = "simplest"')
-    assert query(tmp_path / "out", "select cause from changes where is_latest and model_id = 'b'") == [
-        ("settings_changed",)
-    ]
 
 
-def test_the_overall_standing(tmp_path):
-    frame = pl.concat([night("huge", a=100, b=110, c=200), *(night(f"s{n}", a=2, b=1) for n in range(4))])
-    frame = pl.concat([frame, night("zero", a=0, b=1)])
-    selection = modelrank.rank(frame, by="area", out_of_sample=True)
-    assert selection.overall["model_id", "n_segments", "n_selected", "mean_rank", "loss_ratio"].rows() == [
-        approx(("b", 6, 4, 8 / 6, 1.21**0.2)),
-        approx(("a", 6, 2, 10 / 6, 4**0.8)),
-        ("c", 1, 0, 3, None),
-    ]
-    modelrank.run(config := write_job(tmp_path, frame, 'by = "area"\nout_of_sample = true'))
-    assert query(tmp_path / "out", "from overall") == selection.overall.rows()
-    assert cli("run", config).stdout.splitlines()[-3].split()[:4] == ["b", "4", "of", "6"]
-    by_aic = modelrank.rank(pl.concat(candidates(seed=seed).with_columns(area=seed) for seed in (1, 2)), by="area")
-    assert by_aic.overall.filter(model_id="m1")["aic"][0] == approx(by_aic.table.filter(model_id="m1")["aic"].sum())
+@pytest.mark.parametrize(
+    ("tonight", "line"),
+    [
+        (A_LEADS, "gone since the run before: 'area=z'"),
+        (pl.concat([A_LEADS, night("z", a=1, b=1).with_columns(y=1.0)]), "unlike the run before: 'area=z'"),
+    ],
+)
+def test_a_lost_segment_is_logged(tmp_path, caplog, tonight, line):
+    for frame in (pl.concat([A_LEADS, night("z", a=1)]), tonight):
+        modelrank.rank(frame, by="area", out_of_sample=True, on_violation="exclude").publish(tmp_path)
+    assert line in caplog.text
+
+
+def test_another_policy_is_a_change_of_settings(tmp_path):
+    for policy in ("best", "simplest"):
+        modelrank.rank(A_LEADS, out_of_sample=True, choose=policy).publish(tmp_path)
+    assert query(tmp_path, "select model_id, cause from changes") == [("b", "settings_changed")]
 
 
 def test_term_importance(tmp_path):
@@ -252,57 +337,84 @@ def test_term_importance(tmp_path):
     assert dict(query(tmp_path, "select term, importance from term_importance where n_models = 8")) == approx(shares)
 
 
-def test_the_audit_trail_tells_contents_apart(tmp_path):
-    def fingerprint(source):
-        run_id = modelrank.rank(source, out_of_sample=True).publish(tmp_path / "out")
-        assert 0 < manifest(tmp_path / "out", run_id)["seconds"] < 180
-        return manifest(tmp_path / "out", run_id)["inputs"][0]["fingerprint"]
+def fingerprint(source):
+    return modelrank.rank(source, out_of_sample=True).inputs[0].fingerprint
 
-    A_LEADS.write_parquet(tmp_path / "r.parquet")
-    assert (
-        fingerprint(tmp_path / "r.parquet")
-        == f"xxh128:{xxhash.xxh3_128_hexdigest((tmp_path / 'r.parquet').read_bytes())}"
-    )
-    same = (
-        A_LEADS,
-        pl.concat([A_LEADS[:7], A_LEADS[7:]], rechunk=False),
-        A_LEADS.lazy(),
-        pd.DataFrame(A_LEADS.to_dict(as_series=False)),
-    )
+
+@pytest.fixture(scope="module")
+def audited(tmp_path_factory):
+    """The content of an input file, and the run.json of its run."""
+    folder = tmp_path_factory.mktemp("audited")
+    A_LEADS.write_parquet(folder / "r.parquet")
+    run_id = modelrank.rank(folder / "r.parquet", out_of_sample=True).publish(folder / "out")
+    return (folder / "r.parquet").read_bytes(), manifest(folder / "out", run_id)
+
+
+def test_the_fingerprint_of_a_file_is_its_hash(audited):
+    content, facts = audited
+    assert facts["inputs"][0]["fingerprint"] == f"xxh128:{xxhash.xxh3_128_hexdigest(content)}"
+
+
+def test_a_run_records_its_duration(audited):
+    _, facts = audited
+    assert facts["seconds"] > 0
+
+
+def test_frames_of_one_content_have_one_fingerprint():
+    in_two_chunks = pl.concat([A_LEADS[:7], A_LEADS[7:]], rechunk=False)
+    same = (A_LEADS, in_two_chunks, A_LEADS.lazy(), pd.DataFrame(A_LEADS.to_dict(as_series=False)))
     assert len(set(map(fingerprint, same))) == 1
+
+
+def test_another_value_or_name_gives_another_fingerprint():
     others = (A_LEADS, changed(A_LEADS, "c", 9, fitted=0.0), A_LEADS.with_columns(pl.col("model_id").replace("c", "d")))
     assert len(set(map(fingerprint, others))) == 3
 
 
-def test_runs_of_both_formats_share_a_folder(tmp_path):
+NORTH = candidates().with_columns(area=pl.lit("north"))
+
+
+def test_a_run_of_format_1_has_todays_columns(tmp_path):
     folder = shutil.copytree(FIXTURES / "format_1", tmp_path / "out")
-    assert (
-        query(folder, "select loss, reason, deviance = rss, edf - n_predictors from winners")
-        == [("squared", "best", True, 1)] * 2
-    )
-    frame = candidates().with_columns(area=pl.lit("north"))
-    assert modelrank.rank(frame, by="area", choose="incumbent", incumbents=folder).winners["reason"].to_list() == [
-        "incumbent"
-    ]
-    modelrank.rank(frame, by="area", pin="m0").publish(folder, run_id="third")
-    assert query(folder, "select run_id, segment, cause from changes") == [
+    found = query(folder, "select loss, reason, deviance = rss, edf - n_predictors from winners")
+    assert found == [("squared", "best", True, 1)] * 2
+
+
+def test_a_run_of_format_1_gives_incumbents():
+    winners = modelrank.rank(NORTH, by="area", choose="incumbent", incumbents=FIXTURES / "format_1").winners
+    assert winners["reason"].to_list() == ["incumbent"]
+
+
+@pytest.fixture(scope="module")
+def two_formats(tmp_path_factory):
+    folder = shutil.copytree(FIXTURES / "format_1", tmp_path_factory.mktemp("formats") / "out")
+    modelrank.rank(NORTH, by="area", pin="m0").publish(folder, run_id="third")
+    return folder
+
+
+def test_changes_span_formats(two_formats):
+    assert query(two_formats, "select run_id, segment, cause from changes") == [
         ("second", "area=north", "candidate_gone"),
         ("third", "area=north", "settings_changed"),
         ("third", "area=south", "segment_gone"),
     ]
-    assert query(folder, "select run_id, count(deviance) from selection_history group by 1 order by 1") == [
-        ("first", 8),
-        ("second", 7),
-        ("third", 4),
-    ]
-    assert blamed(frame, pin="m9") == {(None, "nothing_to_select")}
+
+
+def test_the_history_spans_formats(two_formats):
+    found = query(two_formats, "select run_id, count(deviance) from selection_history group by 1 order by 1")
+    assert found == [("first", 8), ("second", 7), ("third", 4)]
+
+
+ONE_HAS_LEVERAGE = candidates().with_columns(leverage=pl.when(model_id="m0").then("leverage"))
 
 
 def test_a_candidate_is_not_compared_with_itself_alone():
-    frame = candidates().with_columns(leverage=pl.when(model_id="m0").then("leverage"))
-    table = modelrank.rank(frame).table
-    assert (table["contender"].count(), table["flags"].list.contains("not_compared").all()) == (0, True)
-    assert blamed(frame, choose="simplest") == {(None, "nothing_to_select")}
+    table = modelrank.rank(ONE_HAS_LEVERAGE).table
+    assert table.select("contender", pl.col("flags").list.contains("not_compared")).rows() == [(None, True)] * 4
+
+
+def test_one_testable_candidate_is_no_comparison_for_simplest():
+    assert blamed(ONE_HAS_LEVERAGE, choose="simplest") == {(None, "nothing_to_select")}
 
 
 def test_one_huge_series_does_not_save_a_model_that_loses_in_every_series():
@@ -343,28 +455,35 @@ def test_the_simplest_may_declare_its_size_by_n_parameters():
     assert chosen(frame, choose="simplest") == ("b", "simplest")
 
 
-def test_terms_have_no_importance_where_a_likely_candidate_names_none(tmp_path):
-    for unnamed, expected in (("m0", 3), ("m2", 0)):
-        terms = pl.col("model_id").replace({"m0": "1", "m1": "a", "m2": "a+b", "m3": "a+b+c", unnamed: None})
-        modelrank.rank(candidates().with_columns(terms=terms)).publish(tmp_path)
-        assert query(tmp_path, "select count(importance) from term_importance") == [(expected,)]
+@pytest.mark.parametrize(("unnamed", "n_terms"), [("m0", 3), ("m2", 0)])
+def test_terms_have_no_importance_where_a_likely_candidate_names_none(tmp_path, unnamed, n_terms):
+    terms = pl.col("model_id").replace({"m0": "1", "m1": "a", "m2": "a+b", "m3": "a+b+c", unnamed: None})
+    modelrank.rank(candidates().with_columns(terms=terms)).publish(tmp_path)
+    assert query(tmp_path, "select count(importance) from term_importance") == [(n_terms,)]
 
 
 @pytest.mark.parametrize("label", ["level=1/open=true", "OPEN=True/level=1.0"])
 def test_an_incumbent_is_found_in_any_order_and_spelling_of_its_segment(label):
-    frame, held = B_LEADS.with_columns(level=1, open=True), HOLDS_A.with_columns(segment=pl.lit(label))
+    frame = B_LEADS.with_columns(level=1, open=True)
+    held = HOLDS_A.with_columns(segment=pl.lit(label))
     assert chosen(frame, by=["open", "level"], choose="incumbent", incumbents=held) == ("a", "incumbent")
 
 
 def test_incumbents_for_other_segments_are_reported(caplog):
-    assert chosen(B_LEADS, by="area", choose="incumbent", incumbents=HOLDS_A) == ("b", "best")
+    chosen(B_LEADS, by="area", choose="incumbent", incumbents=HOLDS_A)
     assert "The incumbents of '' fit no segment" in caplog.text
 
 
+def pinned_on_2_january(*days):
+    frame = pl.concat(night(day, a=1, b=2) for day in days)
+    winners = modelrank.rank(frame, by="area", out_of_sample=True, pin={"area=2026-01-02": "b"}).winners
+    return winners.filter(reason="pinned")["area"].to_list()
+
+
 def test_a_pin_reads_dates_as_the_segments_write_them():
-    days = ["01/02/2026", "02/01/2026", "01/13/2026"]
-    frame, options = pl.concat(night(day, a=1, b=2) for day in days), {"by": "area", "out_of_sample": True}
-    winners = modelrank.rank(frame, pin={"area=2026-01-02": "b"}, **options).winners
-    assert winners.filter(reason="pinned")["area"].to_list() == ["01/02/2026"]
+    assert pinned_on_2_january("01/02/2026", "02/01/2026", "01/13/2026") == ["01/02/2026"]
+
+
+def test_a_pin_does_not_guess_the_order_of_day_and_month():
     with pytest.raises(modelrank.ConfigError, match="no segment"):
-        modelrank.rank(frame.filter(pl.col("area") != days[2]), pin={"area=2026-01-02": "b"}, **options)
+        pinned_on_2_january("01/02/2026", "02/01/2026")

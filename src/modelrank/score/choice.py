@@ -49,11 +49,13 @@ def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Sett
 
 def _is_within_one_error(frame: pl.DataFrame, assessment: Assessment) -> pl.Series:
     """Of the best predictor, by the standard error of their paired difference. Null without a test."""
-    loss = pl.when(pl.col("contender").is_not_null()).then(pl.Series(assessment.test.loss, nan_to_null=True))
-    least = loss.min().over("segment")
-    is_best_predictor = frame.select((loss == least) & (loss == least).is_first_distinct().over("segment")).to_series()
+    rows = frame.select("segment", "contender", loss=pl.Series(assessment.test.loss, nan_to_null=True))
+    rows = rows.with_columns(loss=pl.when(pl.col("contender").is_not_null()).then("loss"))
+    loss = pl.col("loss")
+    is_best_predictor = rows.select((loss.rank("ordinal") == 1).over("segment")).to_series()
     error = against_marked(is_best_predictor, frame, assessment.test)["standard_error"].fill_null(0)
-    return frame.select((loss <= least * (1 + FLOAT_NOISE) + error) & pl.col("contender")).to_series()
+    most = loss.min().over("segment") * (1 + FLOAT_NOISE) + error
+    return rows.select((loss <= most) & pl.col("contender")).to_series()
 
 
 def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
