@@ -16,10 +16,12 @@ from pathlib import Path
 import polars as pl
 import pytest
 import statsmodels.formula.api as smf
+from plain_pooling import scores_and_weights
 from polars.testing import assert_frame_equal
 from pytest import approx
+from scipy.stats import gmean
 from sklearn.metrics import mean_pinball_loss, mean_tweedie_deviance, root_mean_squared_error
-from utilsforecast.losses import rmse
+from utilsforecast.losses import mse
 
 import modelrank
 from modelrank.core import limits
@@ -87,7 +89,7 @@ def test_lake_recipes_leave_the_deleted_winner_out(checkout):
 @pytest.fixture(scope="module")
 def recipes(tmp_path_factory):
     """What each block of the page gave."""
-    names = ("statsmodels", "test rows", "sklearn", "glum", "r", "broom", "tidymodels", "nixtla")
+    names = ("statsmodels", "test rows", "sklearn", "glum", "r", "broom", "tidymodels", "nixtla", "polars", "sql")
     with pytest.MonkeyPatch.context() as monkeypatch:
         enter_checkout(tmp_path_factory.mktemp("recipes"), monkeypatch)
         return dict(zip(names, run_page(ROOT / "docs" / "recipes.md"), strict=True))
@@ -142,14 +144,31 @@ def test_the_tidymodels_recipe_gives_its_error(recipes):
     assert recipes["tidymodels"].startswith(f"{best}/pre0_mod0_post0 wins on hold-out R² ({r2:.4f})")
 
 
-def test_the_nixtla_recipe_gives_each_forecaster_its_wins(recipes):
-    forecasters = ["Naive", "SeasonalNaive", "HistoricAverage"]
-    errors = rmse(recipes["nixtla"]["forecasts"].drop(columns="cutoff"), forecasters)
-    wins = errors.set_index("unique_id").idxmin(axis=1).value_counts().reindex(forecasters, fill_value=0)
-    assert dict(recipes["nixtla"]["selection"].overall["model_id", "n_selected"].rows()) == dict(wins)
+@pytest.mark.parametrize(("block", "name"), [("polars", "next_week"), ("sql", "next_week_in_sql")])
+def test_the_nixtla_recipe_gives_the_chosen_and_the_blended_forecast(recipes, block, name):
+    backtest = recipes["nixtla"]["backtest"]
+    forecasters = ["SeasonalNaive", "SeasWA", "SeasonalES"]
+    is_early = backtest.cutoff < backtest.cutoff.median()
+    halves = (mse(backtest[half].drop(columns="cutoff"), forecasters) for half in (is_early, ~is_early))
+    scores, weights = scores_and_weights(*(half[forecasters].to_numpy() for half in halves))
+    forecasts = recipes[block]["forecasts"].sort("unique_id", "ds")[forecasters].to_numpy().reshape(20, 7, 3)
+    chosen = forecasts[range(20), :, scores.argmin(axis=1)]
+    blended = (forecasts * weights[:, None]).sum(axis=2)
+    found = recipes[block][name].sort("unique_id", "ds")
+    assert [found["chosen"].to_numpy(), found["blended"].to_numpy()] == [
+        approx(chosen.ravel()),
+        approx(blended.ravel()),
+    ]
 
 
-@pytest.mark.parametrize("example", ["mtcars", "randhie", "visits", "airquality"])
+def test_the_economy_example_gives_the_skill_of_each_forecaster(checkout):
+    backtest = pl.read_parquet("data/economy/residuals.parquet").pivot("model_id", values="fitted").drop("cutoff")
+    errors = mse(backtest, ["Naive", "Holt"])
+    overall = modelrank.run("pipelines/economy.toml").overall
+    assert overall.filter(model_id="Holt")["skill"].item() == approx(1 - gmean(errors["Holt"] / errors["Naive"]))
+
+
+@pytest.mark.parametrize("example", ["mtcars", "randhie", "visits", "economy", "airquality"])
 def test_the_fit_scripts_make_the_committed_tables(checkout, example):
     subprocess.run([sys.executable, f"data/{example}/fit.py"], check=True)
     for path in Path("data", example).rglob("*.parquet"):
