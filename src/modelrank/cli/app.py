@@ -93,13 +93,17 @@ def rank(
 ) -> None:
     """Rank candidates and print the result."""
     from modelrank.api import incumbents_from
+    from modelrank.cli.advice import advising, as_command
     from modelrank.cli.diagnostics import print_diagnostics
     from modelrank.cli.formats import saving_violations
     from modelrank.core.settings import settings_from
     from modelrank.core.workers import Workers
     from modelrank.steps import rank_residuals, rank_summary_table
 
-    with reporting(), saving_violations(violations) as save:
+    chosen_format = None if output_format is Format.table else output_format
+    others = {"models": models, "incumbents": incumbents, "format": chosen_format, "violations": violations}
+    in_a_command = advising(lambda advice: as_command(advice, residuals, others))
+    with reporting(), in_a_command, saving_violations(violations) as save:
         settings = settings_from(
             by=by,
             rank_by=rank_by,
@@ -146,10 +150,11 @@ def run(
     violations: ViolationsOption = None,
 ) -> None:
     """Rank what a config file names, and publish the run."""
+    from modelrank.cli.advice import advising, as_config
     from modelrank.cli.formats import saving_violations
     from modelrank.job import run as job
 
-    with reporting(timestamps=True), saving_violations(violations) as save:
+    with reporting(timestamps=True), advising(as_config), saving_violations(violations) as save:
         with progress_bar() as bar:
             selection = job.run(
                 config, run_id=run_id, as_of=as_of, replace=replace, dry_run=dry_run, scheduler=scheduler, progress=bar

@@ -17,6 +17,8 @@ from modelrank.core.settings import Settings
 from modelrank.core.tables import SUM_COLUMNS, columns
 from modelrank.core.text import counted
 from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.stats.declared_likelihoods import DOUBTS
+from modelrank.stats.families import family_is, family_name
 from modelrank.stats.figures import CRITERIA
 
 _SUM_TYPES: Types = {**SUM_COLUMNS, "blocks": pl.List(pl.Float64), "peak_row": pl.String, "test_peak_row": pl.String}
@@ -28,6 +30,8 @@ _TSS = pl.col("tss")
 _R2 = pl.col("r2")
 _HAS_VALID_N = (_N.is_between(1, 2**53) & (_N.floor() == _N)).fill_null(False)
 _HAS_VALID_TSS = _TSS.is_between(0, LARGEST_VALUE**2, closed="right").fill_null(False)
+_LOG_LIK = pl.col("declared_log_lik")
+_GOES_WITHOUT_N = _LOG_LIK.is_not_null() & (_N.count().over("segment") == 0)
 _SLACK = pl.col("slack")
 _SAME_ROWS = "Models fitted on different rows cannot be compared. Refit them all on the same rows."
 
@@ -44,12 +48,17 @@ def _other_n(name: str, surplus: pl.Expr, word: str) -> Breach:
     return _breach(name, _HAS_VALID_N & (surplus > 0), problem, _SAME_ROWS, surplus)
 
 
+def _doubt_without_n(name: str, holds: pl.Expr) -> Breach:
+    """The rules on likelihoods pass over a candidate that has no n."""
+    return _breach("likelihood_differs", _GOES_WITHOUT_N & holds, DOUBTS[name].problem, DOUBTS[name].remedy)
+
+
 _SUMMARIES = Rulebook(
     columns(
         dict.fromkeys(CANDIDATE, pl.String)
         | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "shared_tss", "slack"), pl.Float64)
         | dict.fromkeys(("n_predictors", "declared_log_lik", "declared_n_parameters"), pl.Float64)
-        | dict.fromkeys(("has_intercept", "needs_count", "is_repeat"), pl.Boolean)
+        | dict.fromkeys(("has_intercept", "needs_count", "is_repeat", "is_discrete"), pl.Boolean)
     ),
     [
         _breach(
@@ -76,7 +85,14 @@ _SUMMARIES = Rulebook(
             "One response on the same rows has one total sum of squares, taken about its mean.",
         ),
         _breach("constant_response", _TSS == 0, "tss is 0", "There is no variation to explain."),
-        _breach("invalid_value", ~_HAS_VALID_N, "n is not a whole number above 0", "Give the number of rows."),
+        _breach(
+            "invalid_value",
+            ~_HAS_VALID_N & ~_GOES_WITHOUT_N,
+            "n is not a whole number above 0",
+            "Give the number of rows.",
+        ),
+        _doubt_without_n("no_count", pl.col("declared_n_parameters").is_null()),
+        _doubt_without_n("above_saturated", pl.col("is_discrete") & (_LOG_LIK > 0)),
         _breach("invalid_value", ~_RSS.is_between(0, LARGEST_VALUE**2), pl.format("rss is {}", _RSS), "Correct it."),
         _breach("invalid_value", ~_HAS_VALID_TSS & (_TSS != 0), pl.format("tss is {}", _TSS), "Correct it."),
         _breach(
@@ -87,7 +103,7 @@ _SUMMARIES = Rulebook(
         ),
         _breach(
             "invalid_value",
-            _R2.is_null() & (_RSS.is_null() | _TSS.is_null()) & pl.col("declared_log_lik").is_null(),
+            _R2.is_null() & (_RSS.is_null() | _TSS.is_null()) & _LOG_LIK.is_null(),
             "has neither rss with tss, nor r2, nor log_lik",
             "Fill in one of them.",
         ),
@@ -105,7 +121,7 @@ _SUMMARIES = Rulebook(
         ),
         _breach(
             "parameter_count",
-            pl.col("needs_count") & pl.coalesce("n_predictors", "declared_n_parameters").is_null(),
+            pl.col("needs_count") & pl.coalesce("n_predictors", "declared_n_parameters").is_null() & ~_GOES_WITHOUT_N,
             "has no known number of predictors",
             "Give n_predictors, or n_continuous and factor_levels.",
         ),
@@ -121,6 +137,8 @@ def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFr
         raise refusal(unlabelled, 0)
     rows = _with_usual_sample(rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision").join(declared, on=CANDIDATE))
     rows = rows.with_columns(needs_count=~is_among(misdeclared), is_repeat=~pl.struct(CANDIDATE).is_first_distinct())
+    rows = rows.with_columns(family_name=family_name(pl.col("family")))
+    rows = rows.with_columns(is_discrete=family_is(lambda kind: kind.is_discrete))
     found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
     candidates = rows.unique(CANDIDATE).with_columns(ranks_test_rows=not settings.in_sample)
     candidates = with_loss(candidates, pl.lit(True), settings)

@@ -19,15 +19,29 @@ MODEL_ROLES = (
     "n_parameters",
 )
 SUMMARY_ROLES = ("n", "rss", "tss", "r2")
+STATED_CRITERIA = ("aic", "aicc", "bic")
 COMPOSITE_ROLES = ("model_id", "row_id", "candidates")
 LABEL_ROLES = ("model_id", "by")
 ID_ROLES = ("model_id", "row_id", "by", "cluster", "split", "slices")
-ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
-NUMBER_ROLES = (*VALUE_ROLES, *SUMMARY_ROLES, "candidates", "n_predictors", "n_continuous", "log_lik", "n_parameters")
+RESIDUAL_ROLES = (*COMPOSITE_ROLES, *VALUE_ROLES, "split", "cluster", *MODEL_ROLES)
+ROLES = (*RESIDUAL_ROLES, *SUMMARY_ROLES, *STATED_CRITERIA)
+NUMBER_ROLES = (
+    *VALUE_ROLES,
+    *SUMMARY_ROLES,
+    *STATED_CRITERIA,
+    "candidates",
+    "n_predictors",
+    "n_continuous",
+    "log_lik",
+    "n_parameters",
+)
 
 ORIGIN = "\0origin"
 POSITION = "\0position"
 """Two columns that no table stores: the name of each row's file or frame, and the row's number."""
+
+ROW_NUMBER_HEADERS = ("column1", "unnamed:0", "...1")
+"""What readers call a first column that has no header."""
 
 TOTAL_WORDS = ("total", "totals", "grand total", "subtotal", "sum", "all", "summe", "gesamt")
 

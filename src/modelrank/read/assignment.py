@@ -9,6 +9,7 @@ from modelrank.core.settings import Settings
 from modelrank.read.columns.candidates import candidate_columns
 from modelrank.read.columns.headers import Found, Headers, Mapped
 from modelrank.read.formats.table import Table
+from modelrank.read.shapes import refuse_other_shapes
 
 _LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES, "cluster")
 _WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "exposure", "split", *MODEL_ROLES, "cluster")
@@ -24,6 +25,7 @@ def assign_roles(table: Table, settings: Settings) -> Found:
         headers.require(mapped.get(role, ()), role)
     found = headers.assign(_WIDE_ROLES if mapped.get("candidates") else _LONG_ROLES, {**_ONLY_WHEN_MAPPED, **mapped})
     found = {role: names for role, names in found.items() if role not in VALUE_ROLES or names[0] in table.headers}
+    refuse_other_shapes(table, found, settings)
     if "row_id" not in found and "row_id" not in mapped:
         found |= _implied_row_id(table, headers, found)
     decided = {*found, *mapped}

@@ -6,18 +6,22 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from modelrank.core import limits
+from modelrank.core.advice import amended
 from modelrank.core.errors import InputError
 from modelrank.core.labels import OWN, model_ids, segment_fields, segment_label
-from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, SUMMARY_ROLES
+from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, STATED_CRITERIA, SUMMARY_ROLES
 from modelrank.core.settings import Settings
-from modelrank.read.columns.headers import Found
-from modelrank.read.columns.needs import MODEL_NEEDS, SUMMARY_NEEDS, check_columns, refuse_unfound
+from modelrank.read.columns.headers import Found, Headers
+from modelrank.read.columns.needs import MODEL_NEEDS, Needs, check_columns, refuse_unfound
+from modelrank.read.columns.summaries import cure_for, stated_criterion, summary_roles
 from modelrank.read.formats.table import ALL_ROWS, Handles, Table
+from modelrank.read.formats.text import TextTable
 from modelrank.read.ids.convert import as_fact, as_number, as_text, precision_of, refuse_long_ids, shared_key_type
 from modelrank.read.ids.labels import label_spellings, label_texts, with_spellings
 from modelrank.read.inputs import Input
 from modelrank.read.loading import load_columns
 from modelrank.read.own_columns import own_headers, storable
+from modelrank.read.stated_criteria import implied_likelihoods
 
 
 @dataclass(frozen=True)
@@ -34,18 +38,17 @@ class Listing:
 
 
 def read_models(source: Input, settings: Settings) -> Listing:
-    return _as_one([_read(table, settings, is_summary=False) for table in source.tables(settings)], source.name)
+    return _as_one([_models_in(table, settings) for table in source.tables(settings)], source.name)
 
 
 def read_summaries(source: Input, settings: Settings) -> Listing:
     """Its rows also have `segment`, and the `precision` of their `tss`."""
-    listing = _as_one([_read(table, settings, is_summary=True) for table in source.tables(settings)], source.name)
+    listing = _as_one([_summaries_in(table, settings) for table in _summary_tables(source, settings)], source.name)
     rows = listing.rows
     refuse_unfound({role: names for role, names in settings.columns.items() if role in MODEL_ROLES}, rows.columns)
     by = segment_fields(settings.by)
     rows = with_spellings(rows, label_spellings(listing.label_texts, rows, by))
-    absent = (pl.lit(None, pl.Float64).alias(role) for role in SUMMARY_ROLES if role not in rows.columns)
-    return replace(listing, rows=rows.with_columns(segment_label(by), *absent))
+    return replace(listing, rows=rows.with_columns(segment_label(by)))
 
 
 def in_segments(models: pl.DataFrame, segments: pl.DataFrame, by: Sequence[str]) -> pl.DataFrame:
@@ -74,32 +77,81 @@ def _as_one(listings: Sequence[Listing], name: str) -> Listing:
     )
 
 
-def _read(table: Table, settings: Settings, *, is_summary: bool) -> Listing:
+def _models_in(table: Table, settings: Settings) -> Listing:
     headers = table.all_headers()
-    if is_summary:
-        headers.require(settings.by, "by")
-    named = {field: headers.named(name) for field, name in segment_fields(settings.by).items()}
-    by = {field: column for field, column in named.items() if column}
+    by = _segment_columns(headers, settings)
     mapped = {**settings.columns, "by": tuple(by.values())}
     # The models table may spell out an id that the residuals keep in other columns.
     if not all(map(headers.named, mapped.get("model_id", ()))):
         del mapped["model_id"]
-    roles = ("model_id", *MODEL_ROLES, *SUMMARY_ROLES) if is_summary else ("model_id", *MODEL_ROLES)
-    found = headers.assign(roles, mapped)
-    own = own_headers(table, found)
-    cells = _cells(table, found, own, is_summary)
-    ids = pl.DataFrame({str(place): as_text(cells[name]) for place, name in enumerate(found["model_id"])})
-    fields = {"model_id": model_ids(ids)} | {field: as_text(cells[name]) for field, name in by.items()}
-    for role, (name, *_) in found.items():
-        if role in SUMMARY_ROLES:
-            fields[role] = as_number(cells[name], table.name, name)
-        elif role in MODEL_ROLES:
-            fields[role] = as_fact(cells[name])
-    fields |= {OWN + name: storable(table.in_its_type(cells[name])) for name in own}
+    found = headers.assign(("model_id", *MODEL_ROLES), mapped)
+    cells = _cells(table, found, MODEL_NEEDS)
+    return _listing(table, found, by, cells, _ids(found, cells), {})
+
+
+def _summaries_in(table: Table, settings: Settings) -> Listing:
+    headers = table.all_headers()
+    headers.require(settings.by, "by")
+    for role in ("model_id", *SUMMARY_ROLES, *STATED_CRITERIA):
+        headers.require(settings.columns.get(role, ()), role)
+    by = _segment_columns(headers, settings)
+    mapped = {**settings.columns, "by": tuple(by.values())}
+    found = summary_roles(headers, mapped)
+    if "model_id" not in found and "model_id" not in mapped and table.index_columns:
+        found["model_id"] = list(table.index_columns)
+    cure = cure_for(headers, found, settings)
+    if cure.reasons:
+        raise cure.as_error(f"{table.name} cannot be ranked as it stands.")
+    cells = _cells(table, found, Needs({}))
+    n_rows = len(next(iter(cells.values())))
+
+    def numbers(*roles: str) -> dict[str, pl.Series]:
+        named = {role: found[role][0] for role in roles if role in found}
+        read = {role: as_number(cells[name], table.name, name) for role, name in named.items()}
+        return {role: read.get(role, pl.repeat(None, n_rows, dtype=pl.Float64, eager=True)) for role in roles}
+
+    figures = numbers(*SUMMARY_ROLES)
+    if stated_criterion(found):
+        stated = pl.DataFrame(numbers("n", "log_lik", "n_parameters", *STATED_CRITERIA)).fill_nan(None)
+        figures |= {each.name: as_fact(each) for each in implied_likelihoods(stated, found, settings, table.name)}
+    ids = _ids(found, cells) if "model_id" in found else pl.int_range(1, n_rows + 1, eager=True).cast(pl.String)
+    listing = _listing(table, found, by, cells, ids, figures)
+    tss_type = cells[found["tss"][0]].dtype if "tss" in found else pl.Float64()
+    return replace(listing, rows=listing.rows.with_columns(precision=precision_of(tss_type)))
+
+
+def _summary_tables(source: Input, settings: Settings) -> list[Table]:
+    """A text file's header is its first line that names an id. Only where none does, other headers show it."""
+    tables = list(source.tables(settings))
+    unnamed = [table for table in tables if isinstance(table, TextTable) and not table.all_headers().named("model_id")]
+    if not unnamed or settings.columns.get("model_id"):
+        return tables
+    signs = ["model", "models", "Modnames", "r2", "rss", "log_lik", *STATED_CRITERIA]
+    return list(source.tables(amended(settings, {"model_id": signs})))
+
+
+def _segment_columns(headers: Headers, settings: Settings) -> dict[str, str]:
+    named = {field: headers.named(name) for field, name in segment_fields(settings.by).items()}
+    return {field: column for field, column in named.items() if column}
+
+
+def _ids(found: Found, cells: Mapping[str, pl.Series]) -> pl.Series:
+    return model_ids(pl.DataFrame({str(place): as_text(cells[name]) for place, name in enumerate(found["model_id"])}))
+
+
+def _listing(
+    table: Table,
+    found: Found,
+    by: Mapping[str, str],
+    cells: Mapping[str, pl.Series],
+    ids: pl.Series,
+    figures: Mapping[str, pl.Series],
+) -> Listing:
+    fields = {"model_id": ids} | {field: as_text(cells[name]) for field, name in by.items()}
+    fields |= {role: as_fact(cells[names[0]]) for role, names in found.items() if role in MODEL_ROLES}
+    fields |= figures
+    fields |= {OWN + name: storable(table.in_its_type(cells[name])) for name in own_headers(table, found)}
     rows = pl.DataFrame(fields)
-    if is_summary:
-        tss_type = cells[found["tss"][0]].dtype if "tss" in found else pl.Float64()
-        rows = rows.with_columns(precision=precision_of(tss_type))
     origins = pl.repeat(table.name, rows.height, eager=True)
     texts = [label_texts("model_id", origins, rows["model_id"], pl.String())]
     for field, name in by.items():
@@ -107,10 +159,11 @@ def _read(table: Table, settings: Settings, *, is_summary: bool) -> Listing:
     return Listing(rows, pl.concat(texts), {field: cells[name].dtype for field, name in by.items()})
 
 
-def _cells(table: Table, found: Found, own: Sequence[str], is_summary: bool) -> dict[str, pl.Series]:
-    roles = {name: role for role, names in found.items() for name in names} | dict.fromkeys(own, "own")
+def _cells(table: Table, found: Found, needs: Needs) -> dict[str, pl.Series]:
+    roles = {name: role for role, names in found.items() for name in names}
+    roles |= dict.fromkeys(own_headers(table, found), "own")
     dtypes, pieces = load_columns(table, roles)
-    check_columns(SUMMARY_NEEDS if is_summary else MODEL_NEEDS, found, dtypes, table.all_headers(), table.name)
+    check_columns(needs, found, dtypes, table.all_headers(), table.name)
     if not pieces:
         raise InputError(f"There are no rows in {table.name}.")
     limits.CANDIDATES.enforce(sum(piece.n_rows for piece in pieces), table.name)

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from modelrank.core.errors import ConfigError
-from modelrank.core.roles import ROLES, folded, usual_names
+from modelrank.core.roles import RESIDUAL_ROLES, folded, usual_names
 from modelrank.core.text import listed
 from modelrank.read.columns.headers import Headers
 
 _INTERVAL = re.compile(r"-(lo|hi)-\d")
 _NEVER = {"uniqueid", "ds", "cutoff", "weight", "weights", "unnamed:0", "...1"}.union(
-    *(usual_names(role) for role in ROLES if role != "fitted")
+    *(usual_names(role) for role in RESIDUAL_ROLES if role != "fitted")
 )
 
 

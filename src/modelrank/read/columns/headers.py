@@ -25,6 +25,15 @@ class Headers:
         matches = self._by_fold.get(folded(name)) or self._by_fold.get(f"({folded(name)})", [])
         return self._only([match for match in matches if match == name] or matches, name)
 
+    def first_of(self, names: Sequence[str], apart_from: Mapped | None = None) -> str | None:
+        """The first of these that is a column, and plays no role yet. `-LL` is not `LL`."""
+        taken = {column for columns in (apart_from or {}).values() for column in columns}
+        for name in names:
+            for column in self._by_fold.get(folded(name), []):
+                if column not in taken and not column.startswith("-"):
+                    return column
+        return None
+
     def assign(self, roles: Sequence[str], mapped: Mapped) -> Found:
         """The columns of each role that the table has. A column that is mapped plays no other role by default."""
         found: Found = {}
@@ -42,6 +51,9 @@ class Headers:
             matches = [match for name in sorted(usual_names(role)) for match in self._by_fold.get(name, [])]
             if column := self._only([match for match in matches if match not in spoken_for], role):
                 found[role] = [column]
+        lacks_id = "model_id" in roles and "model_id" not in mapped and "model_id" not in found
+        if lacks_id and (column := self.first_of(["model"], apart_from=found)):
+            found["model_id"] = [column]
         return {role: columns for role, columns in found.items() if role in roles or role == "by"}
 
     def lacking(self, what: str, remedy: str) -> InputError:

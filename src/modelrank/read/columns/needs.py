@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from modelrank.core.errors import InputError
-from modelrank.core.roles import SUMMARY_ROLES, VALUE_ROLES
+from modelrank.core.roles import STATED_CRITERIA, SUMMARY_ROLES, VALUE_ROLES
 from modelrank.core.text import listed
 from modelrank.read.columns.headers import Found, Headers, Mapped
 
@@ -17,7 +17,6 @@ _MAP_IT = "If a column has another name, map it: columns={'role': 'name'}, or --
 class Needs:
     ways: Mapping[str, tuple[set[str], ...]]
     """Each thing that the table must have, and the sets of roles that would give it."""
-    remedy: str = _MAP_IT
 
 
 _MODEL_ID = {"model_id column": ({"model_id"},)}
@@ -29,16 +28,12 @@ RESIDUAL_NEEDS = Needs(
         "two of y, fitted and residual": ({"y", "fitted"}, {"y", "residual"}, {"fitted", "residual"}),
     }
 )
-SUMMARY_NEEDS = Needs(
-    {**_MODEL_ID, "n column": ({"n"},), "rss with tss, nor r2, nor log_lik": ({"r2"}, {"rss", "tss"}, {"log_lik"})},
-    "A summary table needs model_id, n, n_predictors, and rss with tss or else r2; or log_lik and n_parameters.",
-)
 
 
 def check_columns(needs: Needs, found: Found, dtypes: Mapping[str, pl.DataType], headers: Headers, table: str) -> None:
     absent = [what for what, ways in needs.ways.items() if not any(way <= found.keys() for way in ways)]
     if absent:
-        raise headers.lacking(" and no ".join(absent), needs.remedy)
+        raise headers.lacking(" and no ".join(absent), _MAP_IT)
     for role, names in found.items():
         for name in names:
             if due := _unless_fit(role, dtypes[name]):
@@ -56,7 +51,7 @@ def _unless_fit(role: str, dtype: pl.DataType) -> str | None:
     """What the role needs, if the type is not that."""
     if role in ("terms", "factor_levels"):
         return None if _is_one_value(getattr(dtype, "inner", dtype)) else "text or a list"
-    if role in (*VALUE_ROLES, *SUMMARY_ROLES):
+    if role in (*VALUE_ROLES, *SUMMARY_ROLES, *STATED_CRITERIA):
         return None if _is_one_value(dtype) and not dtype.is_temporal() else "numbers"
     return None if _is_one_value(dtype) else "one value a row"
 
