@@ -9,6 +9,8 @@ with fits as (
         fit.r2,
         fit.adj_r2,
         fit.pred_r2,
+        fit.cp,
+        fit.sigma,
         fit.d2,
         1 - fit.loo_deviance / nullif(fit.null_deviance, 0) as loo_d2,
         fit.holdout_d2,
@@ -35,7 +37,9 @@ select
     score,
     d2,
     loo_d2,
-    holdout_d2
+    holdout_d2,
+    cp,
+    case when criterion = 'adj_r2' then sigma end as sigma
 from fits
 where size is not null
 qualify row_number() over (partition by segment, size order by size_order) = 1

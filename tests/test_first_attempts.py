@@ -237,3 +237,12 @@ def test_advice_survives_pickling(wide):
     with pytest.raises(modelrank.InputError) as refusal:
         modelrank.rank(wide)
     assert str(pickle.loads(pickle.dumps(refusal.value))) == str(refusal.value)
+
+
+def test_the_one_column_that_is_left_is_taken_for_the_response(long):
+    assert ranking(as_advised(modelrank.rank, long.rename({"actual": "claims"}))) == ["g b'm", "glm"]
+
+
+def test_a_wide_table_without_a_likely_response_is_told_about_candidates(wide):
+    with pytest.raises(modelrank.InputError, match="map y to the response, and candidates"):
+        modelrank.rank(wide.rename({"actual": "claims"}))

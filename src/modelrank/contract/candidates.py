@@ -47,8 +47,9 @@ _CANDIDATES = Rulebook(
             "parameter_count",
             pl.col("lacks_count"),
             "has no known number of predictors",
-            "Give n_predictors in a models table or as a column, or give each row's leverage. "
-            "For predictions on unseen rows, use out_of_sample.",
+            "For a regression, give or map n_predictors, or each row's leverage, and a GLM's family too. A tree or "
+            "tuned model has no such number, so only rows that it never saw can judge it: use out_of_sample if all "
+            "rows are such, or rank by holdout_deviance if a split column marks them as test.",
         ),
         Breach(
             "parameter_count",

@@ -49,7 +49,7 @@ _FITS = Rulebook(
             "For a GLM, declare its family (residual_table does it, in Python and in R). For a mixed "
             "model, declare log_lik and n_parameters (R: logLik of a fit with REML = FALSE). For penalised, offset or "
             "nonlinear least squares, declare gaussian, with leverage or its true size. A tree or tuned model needs "
-            "test rows, and no declared size. If it is plain least squares, give the fit's sample_weight, "
+            "test rows, and rank_by holdout_deviance. If it is plain least squares, give the fit's sample_weight, "
             "all of its rows, and has_intercept false where it has none.",
         ),
     ],

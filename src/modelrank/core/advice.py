@@ -16,7 +16,9 @@ class Advice:
 
     def arguments(self) -> dict[str, object]:
         """The settings that differ from their defaults, as one would type them."""
-        given = self.settings.model_dump(exclude_defaults=True)
+        given = self.settings.model_dump(
+            exclude_defaults=True, exclude=set() if self.settings.diagnose else {"diagnose"}
+        )
         if "columns" in given:
             given["columns"] = {role: _as_typed(names) for role, names in given.pop("columns").items()}
         taken = [name for name in given if name in _OF_SUMMARIES or not self.is_for_summaries]

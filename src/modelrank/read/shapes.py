@@ -7,7 +7,7 @@ import polars as pl
 
 from modelrank.core.advice import Advice, AdvisedError, amended
 from modelrank.core.errors import ConfigError, InputError
-from modelrank.core.roles import FIT_ROLES, ROW_NUMBER_HEADERS, STATED_CRITERIA, SUMMARY_ROLES
+from modelrank.core.roles import FIT_ROLES, ROW_NUMBER_HEADERS, STATED_CRITERIA, SUMMARY_ROLES, folded
 from modelrank.core.settings import Settings
 from modelrank.core.text import listed
 from modelrank.read.columns.candidates import candidate_columns
@@ -139,8 +139,12 @@ def _as_long(table: Table, headers: Headers, found: Found, settings: Settings) -
     if len(found.keys() & FIT_ROLES) < 2:
         needed += ["y", "fitted"]
     columns = {role: _present(headers, _LIKELY[role])[:1] for role in needed if role not in found}
+    taken = {name for names in (*found.values(), *columns.values(), table.index_columns) for name in names}
+    left = [name for name in table.headers if name not in taken and folded(name) not in ROW_NUMBER_HEADERS]
+    if columns.get("y") == [] and len(left) == 1:
+        columns["y"] = left
     # The numbers that a writer gives the lines of a long table tell no observation.
-    is_position = any(name.casefold().replace(" ", "") in ROW_NUMBER_HEADERS for name in columns.get("row_id", ()))
+    is_position = any(folded(name) in ROW_NUMBER_HEADERS for name in columns.get("row_id", ()))
     if not all(columns.values()) or is_position or headers.first_of([".fitted"]) or columns.keys() & settings.columns:
         return None
     opening = f"{table.name} has no {' and no '.join(columns)} column, but others that look like it."

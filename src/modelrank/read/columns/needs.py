@@ -11,6 +11,7 @@ from modelrank.core.text import listed
 from modelrank.read.columns.headers import Found, Headers, Mapped
 
 _MAP_IT = "If a column has another name, map it: columns={'role': 'name'}, or --column role=name."
+_IF_WIDE = "If each model has a column of its own, map y to the response, and candidates to those columns."
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,8 @@ RESIDUAL_NEEDS = Needs(
 def check_columns(needs: Needs, found: Found, dtypes: Mapping[str, pl.DataType], headers: Headers, table: str) -> None:
     absent = [what for what, ways in needs.ways.items() if not any(way <= found.keys() for way in ways)]
     if absent:
-        raise headers.lacking(" and no ".join(absent), _MAP_IT)
+        may_be_wide = needs is RESIDUAL_NEEDS and not found.keys() & {"model_id", "fitted", "residual"}
+        raise headers.lacking(" and no ".join(absent), f"{_MAP_IT} {_IF_WIDE}" if may_be_wide else _MAP_IT)
     for role, names in found.items():
         for name in names:
             if due := _unless_fit(role, dtypes[name]):
