@@ -6,8 +6,8 @@ import pytest
 
 import modelrank
 from modelrank.cli.terminal import print_ranking
-from modelrank.report.shown import as_shown, figure, percent
-from modelrank.report.wording import on_the_choice, outcomes
+from modelrank.show.shown import as_shown, figure, percent
+from modelrank.show.wording import on_the_choice, outcomes
 from support import candidates
 
 LONG = "boosted_trees_with_smooth_bonus_malus_and_vehicle_power_by_region"

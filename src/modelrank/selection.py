@@ -12,6 +12,20 @@ from modelrank.stats.standing import overall
 class Selection(Result):
     """The ranked `table`, the `violations` of excluded candidates, and the means to publish them."""
 
+    def __str__(self) -> str:
+        """The verdict and the short table, as the command line prints them."""
+        from modelrank.show.passages import as_text
+        from modelrank.show.verdict import verdict_of
+
+        return as_text(verdict_of(self))
+
+    def _repr_html_(self) -> str:
+        """The same for a notebook."""
+        from modelrank.show.passages import as_html
+        from modelrank.show.verdict import verdict_of
+
+        return as_html(verdict_of(self))
+
     @property
     def winners(self) -> pl.DataFrame:
         """The selected candidate of each segment."""

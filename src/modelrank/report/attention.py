@@ -8,8 +8,8 @@ import polars as pl
 from modelrank.report.changes import REAL
 from modelrank.report.overview import comparable_fit
 from modelrank.report.record import Record
-from modelrank.report.shown import figure, loss_title, loss_titles, signed_percent
-from modelrank.report.wording import DOUBTS, Row
+from modelrank.show.shown import figure, loss_title, loss_titles, signed_percent
+from modelrank.show.wording import DOUBTS, Row
 
 _NAMED = 3
 _CAUSE = pl.col("cause")

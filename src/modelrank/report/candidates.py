@@ -6,7 +6,8 @@ from dataclasses import replace
 import polars as pl
 
 from modelrank.core.text import printable
-from modelrank.report.shown import (
+from modelrank.report.tables import Column, filled, margins, numbers
+from modelrank.show.shown import (
     FIT_FIGURES,
     NOTHING,
     SHARE_TITLES,
@@ -17,7 +18,6 @@ from modelrank.report.shown import (
     predicts_means,
     title_of,
 )
-from modelrank.report.tables import Column, filled, margins, numbers
 
 _LONGEST_VALUE = 300
 _CELL_BREAK = "\t"  # no printable text holds it

@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.report.record import Record
-from modelrank.report.shown import extra_loss, lead_over
+from modelrank.show.shown import extra_loss, lead_over
 
 CAUSES = {
     "better": "predicts clearly better",

@@ -7,7 +7,7 @@ import polars as pl
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.text import printable
 from modelrank.report.record import Record
-from modelrank.report.shown import SHARE_TITLES, SUMS, known_loss, predicts_means, title_of
+from modelrank.show.shown import SHARE_TITLES, SUMS, known_loss, predicts_means, title_of
 
 _MOST_SIZES = 60
 _MOST_TERMS = 15

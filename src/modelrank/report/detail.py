@@ -9,7 +9,7 @@ from modelrank.report.candidates import tables_of
 from modelrank.report.chart_data import charts
 from modelrank.report.record import Record, segment_name
 from modelrank.report.sentences import Sentences
-from modelrank.report.shown import loss_title
+from modelrank.show.shown import loss_title
 
 # For all segments together.
 _SEGMENTS = 1_000

@@ -4,7 +4,7 @@ import polars as pl
 
 from modelrank.core.labels import CANDIDATE
 from modelrank.report.record import Record
-from modelrank.report.shown import predicts_means
+from modelrank.show.shown import predicts_means
 from modelrank.stats.arithmetic import special
 
 _FALSE_ALARMS = 0.05

@@ -7,8 +7,8 @@ import polars as pl
 from modelrank.core.text import plural
 from modelrank.report.misses import worst_first
 from modelrank.report.record import Record
-from modelrank.report.shown import SHARE_TITLES, criterion_titles, fit_figures, loss_titles, share_title
-from modelrank.report.wording import outcomes
+from modelrank.show.shown import SHARE_TITLES, criterion_titles, fit_figures, loss_titles, share_title
+from modelrank.show.wording import outcomes
 
 _KINDS_OF_ROWS = {"n": "training", "n_holdout": "hold-out", "n_final": "final"}
 _UNITS = {"GB": 1e9, "MB": 1e6, "kB": 1e3}

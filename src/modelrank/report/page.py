@@ -20,7 +20,7 @@ from modelrank.report.attention import by_urgency, concerns_of
 from modelrank.report.changes import latest_changes
 from modelrank.report.misses import tested_parts
 from modelrank.report.record import Record, read_record, segment_name
-from modelrank.report.shown import loss_titles
+from modelrank.show.shown import loss_titles
 from modelrank.stats.flags import FLAGS
 from modelrank.store.history import published_runs
 from modelrank.store.place import ConflictError, Place

@@ -11,7 +11,7 @@ from modelrank.core.errors import ConfigError
 from modelrank.core.labels import NO_SEGMENT_VALUE
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.text import listed
-from modelrank.report.shown import DETAILS, as_shown
+from modelrank.show.shown import DETAILS, as_shown
 from modelrank.store.history import StoredRun
 from modelrank.store.views import connect_to
 

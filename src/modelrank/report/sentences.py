@@ -8,7 +8,7 @@ from modelrank.core.text import plural, printable
 from modelrank.report.changes import CAUSES, latest_changes
 from modelrank.report.misses import worst_first
 from modelrank.report.record import Record
-from modelrank.report.shown import (
+from modelrank.show.shown import (
     LOSS_CRITERIA,
     extra_loss,
     figure,
@@ -19,7 +19,7 @@ from modelrank.report.shown import (
     signed_percent,
     title_of,
 )
-from modelrank.report.wording import (
+from modelrank.show.wording import (
     Row,
     doubts_of,
     on_prediction,

@@ -10,7 +10,7 @@ from modelrank.core.text import plural
 from modelrank.report.changes import CAUSES
 from modelrank.report.overview import comparable_fit
 from modelrank.report.record import Record
-from modelrank.report.shown import (
+from modelrank.show.shown import (
     NOTHING,
     count,
     criterion_titles,
@@ -21,7 +21,7 @@ from modelrank.report.shown import (
     share_title,
     signed_percent,
 )
-from modelrank.report.wording import Row, doubts_of
+from modelrank.show.wording import Row, doubts_of
 
 _MOST_SEGMENTS = 10_000
 _MOST_LINES = 2_000

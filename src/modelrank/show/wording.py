@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from modelrank.core.text import plural
-from modelrank.report.shown import figure, lead_over, loss_title, percent, title_of
+from modelrank.show.shown import figure, lead_over, loss_title, percent, title_of
 from modelrank.stats.flags import FLAGS
 from modelrank.stats.policies import REASONS
 
