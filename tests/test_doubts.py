@@ -67,3 +67,9 @@ def test_the_complexity_path_of_a_hold_out_run_peaks_on_test_rows(drifting, tmp_
     assert query(tmp_path, "select model_id, criterion from complexity_path where is_peak") == [
         ("steady", "holdout_rmse")
     ]
+
+
+def test_absolute_error_gives_no_verdict_on_counts(claims, tmp_path):
+    frame = rows_of("honest", claims["y"], claims["honest"], 15_000)
+    modelrank.rank(frame, loss="poisson", rank_by="holdout_deviance").publish(tmp_path)
+    assert query(tmp_path, "select criterion from criteria_winners") == [("holdout_deviance",)]

@@ -41,6 +41,8 @@ def _is_a_verdict(criterion: Criterion) -> pl.Expr:
     holds = pl.col(criterion.name).is_not_null()
     if criterion.judges_squares:
         holds &= _IS_LEAST_SQUARES | (pl.col("ranked_by") == criterion.name)
+    if criterion.name == "holdout_mae":  # it favours medians, so it says little of the means of counts or claims
+        holds &= pl.col("loss").is_in(["squared", "absolute"]) | (pl.col("ranked_by") == criterion.name)
     if criterion.needs == "likelihood":
         holds &= pl.col("likelihoods_compare")
     return holds
