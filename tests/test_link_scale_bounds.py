@@ -1,4 +1,4 @@
-"""The bounds that spare most forecasts a second look change no verdict."""
+"""Link scales among many short series: chance is no fault, and the bounds that spare a second look hide none."""
 
 import numpy as np
 import polars as pl
@@ -31,8 +31,26 @@ def blamed(table):
 
 
 def test_the_same_candidates_are_blamed_without_them(monkeypatch):
+    monkeypatch.setattr(scales, "_SHARE_OF_SEGMENTS", 0)
     rng = np.random.default_rng(0)
     table = pl.concat(series(rng, number) for number in range(N_SERIES))
     with_bounds = blamed(table)
-    monkeypatch.setattr(scales, "_might_have_a_culprit", lambda: pl.lit(True))
+    monkeypatch.setattr(scales, "_bias_allows_a_repair", lambda: pl.lit(True))
     assert with_bounds == blamed(table) != []
+
+
+def walks(n_series):
+    """Random walks near 0, forecast from their last value in two windows of 14 days."""
+    steps = np.random.default_rng(0).normal(size=(n_series, 29)).cumsum(axis=1)
+    last = np.repeat(steps[:, 0:28:14], 14, axis=1)
+    number, day = np.indices(last.shape).reshape(2, -1)
+    return pl.DataFrame({"series": number, "row_id": day, "y": steps[:, 1:].ravel(), "sound": last.ravel()})
+
+
+def test_no_honest_forecast_of_thousands_is_blamed():
+    assert blamed(walks(6000).with_columns(other=pl.col("sound") + 0.1 * (pl.col("row_id") % 14))) == []
+
+
+def test_a_forecaster_that_gives_logarithms_is():
+    table = walks(300).with_columns(pl.col("y", "sound") + 30).with_columns(other=pl.col("sound").log())
+    assert {model for _, model, _ in blamed(table)} == {"other"}

@@ -7,17 +7,19 @@ from modelrank.stats.losses import Loss
 from modelrank.stats.sums import Sum
 
 _BY_CHANCE = 1e-6
-_LEAST_T = 4  # no number of rows makes a smaller t statistic that rare
 _OTHER_CLASS_BY_CHANCE = 1e-3  # a classifier is seldom worse than a guess
 _SURE_GAIN = 7  # in log-likelihood
 _FEWEST_ROWS = 10
 _SOME_ROWS = 30
 _MANY_ROWS = 100
+_LONG_SERIES = 500
+_SHARE_OF_SEGMENTS = 0.2
 
 _FITTED = pl.col("fitted")
 _N = pl.col("n")
 _RSS = pl.col("sum_e2")
 _TSS = pl.col("sum_centred_y2")
+_REPAIRED_RSS = _TSS + 0.1 * (_RSS - _TSS)
 _IS_WORSE = pl.all_horizontal(
     "is_sound",
     _RSS > 1.001 * _TSS,
@@ -51,17 +53,18 @@ def undone_losses(loss: Loss) -> dict[str, pl.Expr]:
 
 def may_be_on_a_link_scale(tallies: pl.DataFrame) -> pl.Series:
     """The groups that are worse than the mean, in a cell where some candidate is plainly so and might be repaired."""
-    in_doubt = tallies.lazy().filter(pl.col("has_link_scale_peer") | _might_have_a_culprit())
+    # Among thousands of short series, an honest forecast looks repaired in a few. A wrong export does in most.
+    might_be_repaired = _IS_WORSE & _bias_allows_a_repair()
+    is_no_fluke = (_N >= _LONG_SERIES) | (might_be_repaired.mean().over("model_id") >= _SHARE_OF_SEGMENTS)
+    marked = tallies.lazy().with_columns(might_be_culprit=might_be_repaired & is_no_fluke)
+    in_doubt = marked.filter(pl.col("has_link_scale_peer") | pl.col("might_be_culprit").any().over("reference"))
     is_plainly_worse = pl.col("is_sound") & (_chance_of(_RSS, _TSS) < 0.01)
     in_bad_company = pl.col("has_link_scale_peer") | is_plainly_worse.any().over("reference")
     return in_doubt.filter(_IS_WORSE, in_bad_company).select("group").collect().to_series()
 
 
-def _might_have_a_culprit() -> pl.Expr:
-    """False for a cell in which `undone_by` can blame nobody, whatever the second look would find.
-
-    Undoing a link must beat the mean, and for most forecasts its bias alone rules that out.
-    """
+def _bias_allows_a_repair() -> pl.Expr:
+    """Undoing a link must come close to the mean. The sums mostly rule that out, which spares a second look."""
     weight = pl.col("sum_w")
     actual = ratio(pl.col("sum_y"), weight)
     predicted = actual - ratio(pl.col("sum_e"), weight)
@@ -74,10 +77,7 @@ def _might_have_a_culprit() -> pl.Expr:
         pl.when(is_share).then((1 / (1 + (-predicted).exp()) - actual).abs() - spread / 4),
         pl.when(is_share).then((1 - predicted - actual).abs()),
     )
-    might_be_plain = weight * least_bias.clip(0) ** 2 <= 1.001 * _TSS
-    might_be_far_off = (_N - 2) * (_RSS - _TSS) > _LEAST_T**2 * _TSS
-    might_all_be_off = (might_be_far_off | ~pl.col("is_sound")).all().over("reference")
-    return (_IS_WORSE & might_be_plain).any().over("reference") | might_all_be_off
+    return weight * least_bias.clip(0) ** 2 <= _REPAIRED_RSS
 
 
 def undone_by() -> pl.Expr:
@@ -123,7 +123,7 @@ def _is_undone_by(inverse: str) -> pl.Expr:
     has_sign = signs.get(inverse, pl.lit(True))
     chance = _OTHER_CLASS_BY_CHANCE if inverse == "complement" else _BY_CHANCE
     is_plain = (has_sign & ((_chance_of(_TSS, undone) < chance) | puts_it_right)).fill_null(False)
-    is_repaired = (undone - _TSS < 0.1 * (_RSS - _TSS)).fill_null(False)
+    is_repaired = (undone < _REPAIRED_RSS).fill_null(False)
     is_far_off = (has_sign & (_chance_of(_RSS, _TSS) < _BY_CHANCE)).fill_null(False)
     all_are_off = ((is_repaired & is_far_off).all() & (pl.len() > 1)).over("reference") & (_N >= _MANY_ROWS)
     keeps_bad_company = is_plain.any().over("reference") | pl.col("has_link_scale_peer") | all_are_off
