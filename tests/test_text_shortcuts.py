@@ -18,7 +18,8 @@ from modelrank.read.ids.convert import as_text
 ROLES = {"model_id": "model_id", "row_id": "row_id", "y": "y", "a": "candidates", "age": "slices"}
 ODD_IDS = ["007", "+7", "-0", "7.0", " 7", "0x10", "1e+05", "9223372036854775808", "x", "Total", "é", "m0 "]
 ODD_NUMBERS = [" 1.5", "1.5\t", "\u00a02", '"1,5"', '"1,500"', "64%", "(2)", "−1", "nan", "-inf", "nan(1)", "1e400"]
-ODD_CELLS = [*NO_VALUE, *ODD_IDS, *ODD_NUMBERS, " ", '""', '"a\nb"', '"a\rb"', '"open', '"3"']
+ODD_MARKS = ["1.500", "1.5", '"1.234,5"', '"1,5E-3"', '",5"', "1 000"]
+ODD_CELLS = [*NO_VALUE, *ODD_IDS, *ODD_NUMBERS, *ODD_MARKS, " ", '""', '"a\nb"', '"a\rb"', '"open', '"3"']
 BLANKS = ["", " ", "\t", "\u00a0", "\u2003", '""', "\x0c"]
 
 
@@ -26,6 +27,10 @@ def seeded_text(seed):
     """A clean table with up to three oddities."""
     rng = random.Random(seed)
     rows = [[f"m{row // 20}", str(row % 20), repr(rng.gauss(0, 9)), str(row), "30", "note"] for row in range(40)]
+    separator = rng.choices([",", "|", ", ", ";"], weights=[4, 1, 1, 3])[0]
+    if separator in "|;" and rng.random() < 0.7:
+        for row in rows:
+            row[2] = row[2].replace(".", ",")
     for _ in range(rng.randrange(4)):
         place = rng.randrange(40)
         oddity = rng.choices(["cell", "blank", "ragged", "total"], weights=[12, 4, 1, 1])[0]
@@ -37,7 +42,6 @@ def seeded_text(seed):
             rows[place].pop()
         else:
             rows.append(["Total", "", "1", "1", "", ""])
-    separator = rng.choices([",", "|", ", ", ";"], weights=[6, 2, 1, 1])[0]
     return rng.choice(["\n", "\r\n"]).join(separator.join(row) for row in [[*ROLES, "remark"], *rows])
 
 

@@ -1,6 +1,8 @@
 """Fingerprints of what was read, for the audit trail. They tell contents apart, and are no defence against forgery."""
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,7 @@ from modelrank.read.lakes.snapshot import Snapshot
 from modelrank.read.locate.storage import open_file, reading
 
 _CHUNK_BYTES = 1 << 18  # small enough to stay in the processor's cache
+_MOST_THREADS = 4  # each holds a column of a piece
 
 
 def of_files(files: Sequence[File]) -> list[str]:
@@ -45,14 +48,19 @@ def of_snapshot(snapshot: Snapshot) -> str:
 
 def of_rows(pieces: Sequence[Piece], columns: Collection[str]) -> str:
     """Of the columns that play a role, in the order of their rows, however those are held in memory."""
-    digests = {name: [xxhash.xxh3_128() for _ in range(3)] for name in sorted(columns)}
+    names = sorted(columns)
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as threads:
+        digests = dict(zip(names, threads.map(partial(_of_column, pieces), names), strict=True))
+    return f"xxh128:{xxhash.xxh3_128_hexdigest(repr(digests).encode())}"
+
+
+def _of_column(pieces: Sequence[Piece], name: str) -> list[str]:
+    digests = [xxhash.xxh3_128() for _ in range(3)]
     with Handles() as handles:
         for piece in pieces:
-            for name, column in piece.read(columns, handles).items():
-                for digest, content in zip(digests[name], _contents(column), strict=True):
-                    digest.update(content.data)
-    whole = repr({name: [digest.hexdigest() for digest in each] for name, each in digests.items()})
-    return f"xxh128:{xxhash.xxh3_128_hexdigest(whole.encode())}"
+            for digest, content in zip(digests, _contents(piece.read([name], handles)[name]), strict=True):
+                digest.update(content.data)
+    return [digest.hexdigest() for digest in digests]
 
 
 def _contents(column: Column) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

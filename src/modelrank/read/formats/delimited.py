@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import chain, islice, product
 
@@ -15,6 +14,7 @@ from modelrank.core import limits
 from modelrank.core.errors import InputError
 from modelrank.core.files import File
 from modelrank.core.roles import folded
+from modelrank.read.formats.ahead import read_ahead
 from modelrank.read.formats.arrow import lengths_and_bytes
 from modelrank.read.locate.file_kinds import compression_of
 from modelrank.read.locate.storage import open_file, reading
@@ -85,7 +85,7 @@ class Delimited:
                     _parse_options(self.separator),
                     pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
                 )
-                for number, batch in enumerate(_read_ahead(batches)):
+                for number, batch in enumerate(read_ahead(batches)):
                     yield batch.slice(1) if reads_header and number == 0 else batch
             except pa.ArrowInvalid:
                 self._refuse_malformed_rows()
@@ -130,15 +130,6 @@ class Delimited:
 
     def _opened(self) -> pa.NativeFile:
         return pa.input_stream(open_file(self._file), compression_of(self._file.name))
-
-
-def _read_ahead(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """A thread decodes the next batch while the caller works on this one."""
-    with ThreadPoolExecutor(1) as thread:
-        upcoming = thread.submit(next, batches, None)
-        while (batch := upcoming.result()) is not None:
-            upcoming = thread.submit(next, batches, None)
-            yield batch
 
 
 def _may_hold_line_break(cells: pa.StringArray) -> bool:

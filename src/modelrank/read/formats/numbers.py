@@ -13,16 +13,39 @@ _OTHER_GROUP_MARKS = "[ '’\u00a0\u202f]"
 
 
 class NotPlainError(Exception):
-    """Some number is not written as a program would write it, so the file's decimal mark has to be found."""
+    """Some number is not written in the way that was tried, so the file's decimal mark has to be found."""
 
 
 def as_numbers(cells: pl.DataFrame, columns: list[str], mark: str | None) -> pl.DataFrame:
     if mark is not None:
-        return cells.with_columns(_parsed(column, mark) for column in columns)
+        numbers = cells.with_columns(_parsed(column, mark) for column in columns)
+        if any(numbers[column].null_count() > cells[column].null_count() for column in columns):
+            raise NotPlainError
+        return numbers
     try:
         return cells.cast(dict.fromkeys(columns, pl.Float64))
     except pl.exceptions.InvalidOperationError:
         raise NotPlainError from None
+
+
+def as_bare_numbers(cells: pl.Series, mark: str | None) -> pl.Series | None:
+    """None unless every cell is a number as it stands: not padded, not missing, and without thousands or a percent."""
+    if mark is not None:
+        if not cells.str.contains(rf"^-?[0-9]+(?:[{mark}][0-9]+)?(?:[eE][+-]?[0-9]+)?$").all():
+            return None
+        cells = cells.str.replace(mark, ".", literal=True)
+    numbers = cells.cast(pl.Float64, strict=False)
+    return None if numbers.has_nulls() else numbers
+
+
+def evident_mark(cells: pl.DataFrame) -> str | None:
+    """A mark that some number needs. It is the file's mark if all of the file's numbers can be read with it."""
+    for column in cells:
+        rows = _rows_by_mark(column)
+        for mark in ".,":
+            if len(rows[mark]):
+                return mark
+    return None
 
 
 def are_plain_numbers(cells: pl.Series, mark: str) -> bool:

@@ -23,7 +23,7 @@ def packed(values: pl.Series) -> tuple[memoryview, Unpacker]:
         return numbers.view(np.uint8).data, partial(_from_numbers, numbers.dtype.str)
     values = values.rechunk()
     if values.dtype == pl.String:
-        starts = np.flatnonzero(np.append(True, Column(values).changes()))
+        starts = Column(values).starts()
         if len(starts) * _FEWEST_REPEATS <= len(values):
             repeats = pl.DataFrame({"values": values[starts], "count": np.diff(starts, append=len(values))})
             return _compressed(repeats), _from_repeats

@@ -38,6 +38,10 @@ class Column:
         numbers = values.to_numpy() if self.codes is None else self.codes
         return np.asarray(numbers[1:] != numbers[:-1])
 
+    def starts(self) -> NDArray[np.intp]:
+        """The first row, and each that is stored otherwise than the one before: a, a, b, a gives 0, 2, 3."""
+        return np.flatnonzero(np.append(True, self.changes()))
+
 
 class Handles(ExitStack):
     """Keeps the file that was read last open, since the next piece is usually in it."""

@@ -9,15 +9,25 @@ import polars as pl
 from modelrank.core.errors import InputError
 from modelrank.core.files import File
 from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS, folded
+from modelrank.read.formats.ahead import read_ahead
 from modelrank.read.formats.delimited import Delimited
-from modelrank.read.formats.numbers import NO_VALUE, NotPlainError, are_plain_numbers, as_numbers, decimal_mark
+from modelrank.read.formats.numbers import (
+    NO_VALUE,
+    NotPlainError,
+    are_plain_numbers,
+    as_bare_numbers,
+    as_numbers,
+    decimal_mark,
+    evident_mark,
+)
 from modelrank.read.formats.spool import Spool, SpoolWriter
-from modelrank.read.formats.table import Piece, Table
+from modelrank.read.formats.table import Column, Piece, Table
 from modelrank.read.ids.labels import ALIKE, lookalikes
 
 _TOTAL = rf"^\s*(?i:{'|'.join(TOTAL_WORDS)})\s*:?\s*$"
 _CODE = r"^0\d|^\d{19,}$"  # a number would lose digits
 _ID_ROLES = ("model_id", "row_id", "by")
+_SAMPLED_ROWS = 1000
 
 
 class TextTable(Table):
@@ -35,9 +45,11 @@ class TextTable(Table):
         if self._text.separator != ";":  # where 1.500 is as likely a thousand and a half
             with suppress(NotPlainError):
                 return self._load(roles, numbers, mark=None)
-        batches = (_cleaned(text, roles).select(numbers) for text in self._text.batches(self._shortcuts))
-        mark = decimal_mark(batches, self._place_of)
-        return self._load(roles, numbers, mark)
+        sample = next(self._number_cells(roles, numbers), pl.DataFrame()).head(_SAMPLED_ROWS)
+        if self._shortcuts and (mark := evident_mark(sample)):
+            with suppress(NotPlainError):
+                return self._load(roles, numbers, mark)
+        return self._load(roles, numbers, decimal_mark(self._number_cells(roles, numbers), self._place_of))
 
     def in_its_type(self, values: pl.Series) -> pl.Series:
         """Numbers and truth values become such. A column with anything else, such as the code 007, stays text."""
@@ -57,16 +69,18 @@ class TextTable(Table):
             return values
         return as_numbers(cells.to_frame(), ["cell"], mark).to_series()
 
+    def _number_cells(self, roles: Mapping[str, str], numbers: list[str]) -> Iterator[pl.DataFrame]:
+        return (_cleaned(text, roles).select(numbers) for text in self._text.batches(self._shortcuts))
+
     def _parsed(
         self, roles: Mapping[str, str], numbers: list[str], mark: str | None
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Each batch as cleaned text, and with its numbers read."""
         for text in self._text.batches(self._shortcuts):
-            # Polars casts no padded number and no word for a missing one, so what it casts needs no cleaning.
-            plain = _castable(text, numbers) if self._shortcuts and mark is None else {}
-            cleaned = _cleaned(text, {field: role for field, role in roles.items() if field not in plain})
-            others = [field for field in numbers if field not in plain]
-            yield cleaned, as_numbers(cleaned.with_columns(plain.values()), others, mark)
+            bare = _bare_columns(text, numbers, mark) if self._shortcuts else {}
+            cleaned = _cleaned(text, {field: role for field, role in roles.items() if field not in bare})
+            others = [field for field in numbers if field not in bare]
+            yield cleaned, as_numbers(cleaned.with_columns(bare.values()), others, mark)
 
     def _load(
         self, roles: Mapping[str, str], numbers: list[str], mark: str | None
@@ -76,7 +90,7 @@ class TextTable(Table):
         writer = SpoolWriter(self._spool)
         integers = [field for field, role in roles.items() if role in ("row_id", "candidates")]
         numeric_slices = [field for field, role in roles.items() if role == "slices"]
-        for text, cells in self._parsed(roles, numbers, mark):
+        for text, cells in read_ahead(self._parsed(roles, numbers, mark)):
             review.add(cells)
             whole = {field: found for field in integers if (found := _as_plain_integers(text[field])) is not None}
             integers = list(whole)
@@ -102,10 +116,10 @@ class TextTable(Table):
         return f"{self._text.place_of(row)}: {self._header(field)}"
 
 
-def _castable(text: pl.DataFrame, fields: list[str]) -> dict[str, pl.Series]:
-    """Those of the columns in which every cell is a number as it stands."""
-    numbers = {field: text[field].cast(pl.Float64, strict=False) for field in fields}
-    return {field: values for field, values in numbers.items() if not values.has_nulls()}
+def _bare_columns(text: pl.DataFrame, fields: list[str], mark: str | None) -> dict[str, pl.Series]:
+    """The numbers of those columns that need no cleaning."""
+    numbers = {field: as_bare_numbers(text[field], mark) for field in fields}
+    return {field: values for field, values in numbers.items() if values is not None}
 
 
 def _cleaned(text: pl.DataFrame, roles: Mapping[str, str]) -> pl.DataFrame:
@@ -134,16 +148,16 @@ class _Review:
         self._last = pl.DataFrame()
 
     def add(self, cells: pl.DataFrame) -> None:
+        if cells.is_empty():
+            return
         for field, seen in self._labels.items():
-            seen.append(
-                cells.select(label=field)
-                .with_row_index(offset=self._n_rows)
-                .unique("label", keep="first", maintain_order=True)
-            )
+            starts = Column(cells[field]).starts()
+            firsts = starts[cells[field][starts].arg_unique().to_numpy()]
+            labels = pl.DataFrame({"label": cells[field][firsts], "index": self._n_rows + firsts})
+            seen.append(pl.DataFrame(labels.to_arrow()))  # a copy, which lets the batch's text go
         self._sums = {field: total + float(cells[field].sum()) for field, total in self._sums.items()}
         self._n_rows += cells.height
-        if cells.height:
-            self._last = cells.tail(1)
+        self._last = cells.tail(1)
 
     def problems(self, again: Iterable[pl.DataFrame]) -> Iterator[tuple[int, str, str]]:
         """Each as its row, its field and its wording. The batches are read `again` only if the last row is in doubt."""
