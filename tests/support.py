@@ -3,6 +3,8 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,8 @@ import modelrank
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
-KEY, SECRET = "dummy-key-id", "dummy-secret-value"
+KEY = "dummy-key-id"
+SECRET = "dummy-secret-value"
 MODELRANK = str(Path(sys.executable).with_name("modelrank"))
 
 
@@ -23,11 +26,20 @@ def fit(model_id, y, x, weights=None):
     """The residual table of a least-squares fit with an intercept."""
     root = np.sqrt(np.ones(len(y)) if weights is None else weights)
     design = np.column_stack([np.ones(len(y)), x])
-    basis = np.linalg.qr(design * root[:, None])[0]
-    fitted = design @ np.linalg.lstsq(design * root[:, None], y * root, rcond=None)[0]
-    columns = {"model_id": model_id, "row_id": np.arange(len(y)), "y": y, "fitted": fitted}
-    columns |= {"leverage": (basis**2).sum(axis=1), "n_predictors": design.shape[1] - 1}
-    return pl.DataFrame(columns if weights is None else {**columns, "sample_weight": weights})
+    weighted_design = design * root[:, None]
+    basis = np.linalg.qr(weighted_design).Q
+    coefficients = np.linalg.lstsq(weighted_design, y * root, rcond=None)[0]
+    columns = {
+        "model_id": model_id,
+        "row_id": np.arange(len(y)),
+        "y": y,
+        "fitted": design @ coefficients,
+        "leverage": (basis**2).sum(axis=1),
+        "n_predictors": design.shape[1] - 1,
+    }
+    if weights is not None:
+        columns["sample_weight"] = weights
+    return pl.DataFrame(columns)
 
 
 def candidates(n=40, seed=0, weighted=False, n_models=4):
@@ -37,6 +49,21 @@ def candidates(n=40, seed=0, weighted=False, n_models=4):
     y = 3 + x[:, 0] + x[:, 1] + rng.normal(size=n)
     weights = rng.uniform(0.5, 2, n) if weighted else None
     return pl.concat(fit(f"m{p}", y, x[:, :p], weights) for p in range(n_models))
+
+
+@cache
+def clean_selection():
+    """The selection among `candidates()`, which many other forms of that table must give too."""
+    return modelrank.rank(candidates())
+
+
+def write_each(folder, change_first=lambda part: part, frame=None):
+    """A file for each candidate of the frame, which is `candidates()` unless given."""
+    parts = (candidates() if frame is None else frame).partition_by("model_id")
+    parts[0] = change_first(parts[0])
+    for number, part in enumerate(parts):
+        part.write_parquet(folder / f"{number}.parquet")
+    return folder
 
 
 def changed(frame, model_id, row_id, /, **values):
@@ -75,6 +102,20 @@ def installed_cli(*arguments, **options):
     return subprocess.run([MODELRANK, *map(str, arguments)], capture_output=True, text=True, timeout=180, **options)
 
 
+@contextmanager
+def on_every_core():
+    """For jobs that must race. A test process may keep to one core, but its parent has them all."""
+    if not hasattr(os, "sched_getaffinity"):
+        yield
+        return
+    own = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, own | os.sched_getaffinity(os.getppid()))
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, own)
+
+
 def write_job(folder, frame=None, selection="", residuals="residuals.parquet", output="out"):
     if frame is not None:
         frame.write_parquet(folder / residuals)
@@ -92,7 +133,8 @@ def files_at(location):
     """PyArrow's file system for a path or an S3 URL, and the path in it."""
     if not location.startswith("s3://"):
         return fs.LocalFileSystem(), location
-    return fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"], region="us-east-1"), location[5:]
+    system = fs.S3FileSystem(endpoint_override=os.environ["AWS_ENDPOINT_URL"], region="us-east-1")
+    return system, location.removeprefix("s3://")
 
 
 def content(location):
@@ -103,12 +145,9 @@ def content(location):
 def contents(location):
     """Each file below a path or an S3 URL, by its relative name."""
     system, path = files_at(location)
-    found = [
-        info.path
-        for info in system.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
-        if info.is_file
-    ]
-    return {name[len(path) + 1 :]: system.open_input_file(name).read() for name in found}
+    listing = system.get_file_info(fs.FileSelector(path, recursive=True, allow_not_found=True))
+    names = [info.path for info in listing if info.is_file]
+    return {name[len(path) + 1 :]: system.open_input_file(name).read() for name in names}
 
 
 def put_file(location, content):
