@@ -17,6 +17,7 @@ from support import (
     blamed,
     candidates,
     changed,
+    clean_selection,
     installed_cli,
     ranking,
     rows,
@@ -27,6 +28,23 @@ from support import (
 CLEAN = candidates(weighted=True)
 MODELS = CLEAN["model_id", "n_predictors"].unique(maintain_order=True)
 Y = pl.col("y")
+TWO = CLEAN.filter(pl.col("model_id") < "m2").with_columns(family=pl.lit("gaussian"))
+FLAT = CLEAN.with_columns(y=1.0, area=pl.lit("flat"))
+
+
+@pytest.fixture(scope="module")
+def clean():
+    return modelrank.rank(CLEAN)
+
+
+def in_area(frame, area):
+    return frame.with_columns(area=pl.lit(area))
+
+
+def blamed_in_summaries(columns):
+    with pytest.raises(modelrank.ContractError) as refusal:
+        modelrank.rank_summaries(pl.DataFrame(columns))
+    return refusal.value.violations["model_id", "rule"].rows()
 
 
 @pytest.mark.parametrize("odd", ["m0", "m3"])
@@ -58,12 +76,20 @@ def test_all_violations_come_at_once_with_the_first_five_rows():
     ]
 
 
-def test_a_draw_goes_to_more_rows_and_then_to_the_first_id():
-    two = CLEAN.filter(pl.col("model_id") < "m2").with_columns(family=pl.lit("gaussian"))
-    assert blamed(without(two, "m0", 5)) == {("m0", "missing_rows")}
-    assert blamed(changed(two, "m0", 5, y=0.0)) == {("m1", "response_differs")}
-    assert blamed(pl.concat([two, two.head(1)])) == {("m0", "duplicate_rows")}
-    assert blamed(changed(two, "m0", 5, y=None)) == {("m0", "invalid_value")}
+def test_a_draw_goes_to_more_rows():
+    assert blamed(without(TWO, "m0", 5)) == {("m0", "missing_rows")}
+
+
+def test_a_draw_with_as_many_rows_goes_to_the_first_id():
+    assert blamed(changed(TWO, "m0", 5, y=0.0)) == {("m1", "response_differs")}
+
+
+def test_a_repeated_row_wins_no_draw():
+    assert blamed(pl.concat([TWO, TWO.head(1)])) == {("m0", "duplicate_rows")}
+
+
+def test_a_response_with_a_gap_wins_no_draw():
+    assert blamed(changed(TWO, "m0", 5, y=None)) == {("m0", "invalid_value")}
 
 
 def test_the_largest_minority_is_the_reference():
@@ -82,17 +108,26 @@ def test_a_clean_candidate_keeps_its_figures_when_most_repeat_rows():
     )
 
 
-def test_excluded_candidates_leave_no_trace_in_the_figures_of_the_rest():
-    selection = modelrank.rank(without(CLEAN, "m3", 0), on_violation="exclude")
-    assert selection.table.head(3).equals(modelrank.rank(CLEAN.filter(pl.col("model_id") != "m3")).table)
-    assert selection.table["model_id", "rank", "adj_r2", "flags"].row(3) == ("m3", None, None, ["excluded"])
+@pytest.fixture(scope="module")
+def m3_excluded():
+    return modelrank.rank(without(CLEAN, "m3", 0), on_violation="exclude").table
 
 
-def test_exclude_ranks_the_other_segments_but_refuses_when_nothing_is_left():
-    flat = CLEAN.with_columns(y=1.0, area=pl.lit("flat"))
-    selection = modelrank.rank([flat, CLEAN.with_columns(area=pl.lit("hilly"))], by="area", on_violation="exclude")
+def test_excluded_candidates_leave_no_trace_in_the_figures_of_the_rest(m3_excluded):
+    assert m3_excluded.head(3).equals(modelrank.rank(CLEAN.filter(pl.col("model_id") != "m3")).table)
+
+
+def test_an_excluded_candidate_is_listed_last_with_a_flag_in_place_of_figures(m3_excluded):
+    assert m3_excluded["model_id", "rank", "adj_r2", "flags"].row(3) == ("m3", None, None, ["excluded"])
+
+
+def test_exclude_ranks_the_other_segments():
+    selection = modelrank.rank([FLAT, in_area(CLEAN, "hilly")], by="area", on_violation="exclude")
     assert selection.winners["area"].to_list() == ["hilly"]
-    assert set(violations(flat, on_violation="exclude")["rule"]) == {"constant_response"}
+
+
+def test_exclude_refuses_when_nothing_is_left():
+    assert set(violations(FLAT, on_violation="exclude")["rule"]) == {"constant_response"}
 
 
 def test_a_rebuilt_constant_response_is_still_constant():
@@ -106,17 +141,26 @@ def test_a_null_label_is_refused(column):
     assert "invalid_value" in set(violations(frame, by="area")["rule"])
 
 
-@pytest.mark.parametrize(
-    "rounded", [pl.col("y", "fitted", "residual").round(2), pl.col("y", "fitted", "residual").round_sig_figs(4)]
-)
-def test_a_rounded_residual_agrees_but_a_wrong_one_does_not(rounded):
-    frame = CLEAN.with_columns(residual=Y - pl.col("fitted")).with_columns(rounded)
-    assert ranking(modelrank.rank(frame)) == ranking(modelrank.rank(CLEAN))
-    assert blamed(changed(frame, "m1", 3, residual=pl.col("residual") + 0.3)) == {("m1", "residual_mismatch")}
+@pytest.fixture(params=["2 decimals", "4 digits"])
+def rounded(request):
+    values = pl.col("y", "fitted", "residual")
+    rounding = values.round(2) if request.param == "2 decimals" else values.round_sig_figs(4)
+    return CLEAN.with_columns(residual=Y - pl.col("fitted")).with_columns(rounding)
 
 
-def test_a_reversed_sign_is_named_and_a_standardised_residual_is_not_taken_for_one():
+def test_a_rounded_residual_agrees(rounded, clean):
+    assert ranking(modelrank.rank(rounded)) == ranking(clean)
+
+
+def test_rounding_hides_no_wrong_residual(rounded):
+    assert blamed(changed(rounded, "m1", 3, residual=pl.col("residual") + 0.3)) == {("m1", "residual_mismatch")}
+
+
+def test_a_reversed_sign_is_named():
     assert "reverse sign" in violations(CLEAN.with_columns(residual=pl.col("fitted") - Y))["message"][0]
+
+
+def test_a_standardised_residual_is_named():
     assert "standardised" in violations(CLEAN.with_columns(residual=(Y - pl.col("fitted")) / 1.01))["message"][0]
 
 
@@ -138,24 +182,34 @@ def test_a_wrong_declaration(column, value, rule):
     assert blamed(CLEAN.drop("n_predictors"), models) == {("m1", rule)}
 
 
-def test_declarations_must_agree_with_each_other():
+def test_a_declaration_must_be_the_same_on_every_row():
     assert blamed(changed(CLEAN, "m1", 3, n_predictors=2)) == {("m1", "invalid_value")}
+
+
+def test_a_declaration_must_be_the_same_in_both_tables():
     assert ("m1", "invalid_value") in blamed(CLEAN, MODELS.with_columns(n_predictors=0))
+
+
+def test_a_candidate_needs_a_count_of_parameters():
     assert ("m1", "parameter_count") in blamed(CLEAN.drop("n_predictors", "leverage"))
 
 
 def test_a_models_table_without_segment_columns_holds_for_every_segment():
-    north, south = (CLEAN.with_columns(area=pl.lit(area)) for area in ("north", "south"))
-    found = violations([north, south.filter(pl.col("model_id") != "m1")], MODELS, by="area")
+    south = in_area(CLEAN, "south").filter(pl.col("model_id") != "m1")
+    found = violations([in_area(CLEAN, "north"), south], MODELS, by="area")
     assert found["segment", "model_id", "rule"].rows() == [("area=south", "m1", "missing_model")]
-    found = violations(north, pl.concat(MODELS.with_columns(area=pl.lit(a)) for a in ("north", "west")), by="area")
+
+
+def test_a_segment_that_only_the_models_table_has_is_missed():
+    models = pl.concat([in_area(MODELS, "north"), in_area(MODELS, "west")])
+    found = violations(in_area(CLEAN, "north"), models, by="area")
     assert set(found["segment", "rule"].rows()) == {("area=west", "missing_model")}
 
 
-def test_factor_levels_as_text_or_lists():
-    for levels in (["", "2", "3", "2 3"], [[], [2], [3], [2, 3]]):
-        models = pl.DataFrame({"model_id": MODELS["model_id"], "n_continuous": 0, "factor_levels": levels})
-        assert_same(modelrank.rank(CLEAN.drop("n_predictors"), models), modelrank.rank(CLEAN))
+@pytest.mark.parametrize("levels", [["", "2", "3", "2 3"], [[], [2], [3], [2, 3]]], ids=["text", "lists"])
+def test_factor_levels_give_the_count_of_predictors(clean, levels):
+    models = pl.DataFrame({"model_id": MODELS["model_id"], "n_continuous": 0, "factor_levels": levels})
+    assert_same(modelrank.rank(CLEAN.drop("n_predictors"), models), clean)
 
 
 @pytest.mark.parametrize(
@@ -174,40 +228,60 @@ def test_factor_levels_as_text_or_lists():
 )
 def test_rules_on_summaries(change, expected):
     table = {"model_id": ["a", "b", "c"], "n": 50, "n_predictors": 1, "rss": [1.0, 2.0, 3.0], "tss": 100.0}
-    with pytest.raises(modelrank.ContractError) as refusal:
-        modelrank.rank_summaries(pl.DataFrame(table | change))
-    assert refusal.value.violations["model_id", "rule"].rows() == [expected]
+    assert blamed_in_summaries(table | change) == [expected]
 
 
-def test_a_refusal_survives_pickling():
-    with pytest.raises(modelrank.ContractError) as refusal:
+@pytest.fixture(scope="module")
+def refusal():
+    with pytest.raises(modelrank.ContractError) as raised:
         modelrank.rank(without(CLEAN, "m0", 1))
-    copy = pickle.loads(pickle.dumps(refusal.value))
-    assert (str(copy), copy.violations.rows()) == (str(refusal.value), refusal.value.violations.rows())
+    return raised.value
 
 
-@pytest.mark.parametrize(
-    "setting",
-    [
+def test_a_pickled_refusal_keeps_its_message(refusal):
+    assert str(pickle.loads(pickle.dumps(refusal))) == str(refusal)
+
+
+def test_a_pickled_refusal_keeps_its_violations(refusal):
+    assert pickle.loads(pickle.dumps(refusal)).violations.rows() == refusal.violations.rows()
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
         {"PANDERA_VALIDATION_ENABLED": ""},
         {"PANDERA_VALIDATION_DEPTH": "SCHEMA_ONLY"},
         {"PANDERA_USE_NARWHALS_BACKEND": "True"},
     ],
+    ids=str,
 )
-def test_the_environment_cannot_switch_the_contract_off(setting):
-    refused = installed_cli("run", ROOT / "pipelines" / "airquality.toml", env=os.environ | setting)
-    assert refused.returncode == 3
-    for part in ("extra_rows", "temp, temp_wind", "1973-05-06", "Refit them all"):
-        assert part in refused.stderr
+def with_pandera_set(request):
+    """A job that breaks the contract, under one of Pandera's variables."""
+    return installed_cli("run", ROOT / "pipelines" / "airquality.toml", env=os.environ | request.param)
 
 
-@pytest.mark.parametrize("dtype", [pl.Float64, pl.Float32])
-def test_a_diverged_fit_is_never_the_source_of_a_rebuilt_response(dtype):
+def test_the_environment_cannot_switch_the_contract_off(with_pandera_set):
+    assert with_pandera_set.returncode == 3
+
+
+@pytest.mark.parametrize("part", ["extra_rows", "temp, temp_wind", "1973-05-06", "Refit them all"])
+def test_the_environment_takes_nothing_from_a_refusal(with_pandera_set, part):
+    assert part in with_pandera_set.stderr
+
+
+@pytest.fixture(params=[pl.Float64, pl.Float32], ids=str)
+def m0_diverged(request):
     frame = changed(CLEAN, "m0", 3, fitted=1e18).with_columns(residual=Y - pl.col("fitted")).drop("y")
-    frame = frame.cast({"fitted": dtype, "residual": dtype}).with_columns(family=pl.lit("gaussian"))
-    assert modelrank.rank(frame).table["tss"][0] == pytest.approx(modelrank.rank(CLEAN).table["tss"][0], rel=1e-6)
-    for odd in ("m1", "m3"):
-        assert blamed(changed(frame, odd, 3, residual=50.0)) == {(odd, "response_differs")}
+    return frame.cast({"fitted": request.param, "residual": request.param}).with_columns(family=pl.lit("gaussian"))
+
+
+def test_a_diverged_fit_is_never_the_source_of_a_rebuilt_response(m0_diverged, clean):
+    assert modelrank.rank(m0_diverged).table["tss"][0] == pytest.approx(clean.table["tss"][0], rel=1e-6)
+
+
+@pytest.mark.parametrize("odd", ["m1", "m3"])
+def test_a_diverged_fit_hides_no_difference_in_a_rebuilt_response(m0_diverged, odd):
+    assert blamed(changed(m0_diverged, odd, 3, residual=50.0)) == {(odd, "response_differs")}
 
 
 def test_a_majority_with_gaps_has_no_vote():
@@ -216,18 +290,24 @@ def test_a_majority_with_gaps_has_no_vote():
     assert blamed(frame) == {(m, rule) for m in ("m0", "m1") for rule in ("invalid_value", "response_differs")}
 
 
-def test_an_rss_without_its_tss_must_fit_the_others():
+@pytest.mark.parametrize("tss", [[10.0, 10.0, None], [None, None, None]], ids=["one lacks it", "all lack it"])
+def test_an_rss_without_its_tss_must_fit_the_others(tss):
     table = {"model_id": ["a", "b", "c"], "n": 10, "n_predictors": 1, "rss": [4.0, 5.0, 100.0], "r2": [0.6, 0.5, 0.9]}
-    for tss in ([10.0, 10.0, None], [None] * 3):
-        with pytest.raises(modelrank.ContractError) as refusal:
-            modelrank.rank_summaries(pl.DataFrame({**table, "tss": tss}))
-        assert refusal.value.violations["model_id", "rule"].rows() == [("c", "response_differs")]
+    assert blamed_in_summaries({**table, "tss": tss}) == [("c", "response_differs")]
 
 
-def test_empty_text_declares_nothing_and_truth_values_match_in_any_case():
+@pytest.fixture(scope="module")
+def declared_in_text():
     models = MODELS.with_columns(has_intercept=pl.lit(""), terms=pl.lit(""), urban=pl.lit("TRUE"))
-    selection = modelrank.rank(CLEAN.with_columns(urban=True), models, by="urban")
-    assert (selection.table["nested_f"].count(), selection.winners["urban"].to_list()) == (0, [True])
+    return modelrank.rank(CLEAN.with_columns(urban=True), models, by="urban")
+
+
+def test_empty_text_declares_nothing(declared_in_text):
+    assert declared_in_text.table["nested_f"].count() == 0
+
+
+def test_truth_values_match_in_any_letter_case(declared_in_text):
+    assert declared_in_text.winners["urban"].to_list() == [True]
 
 
 @pytest.mark.parametrize("odd", ["m0", "m3"])
@@ -251,23 +331,58 @@ def test_a_fitters_noise_is_no_mismatch_where_y_is_zero_or_tiny():
     assert len(ranking(modelrank.rank(frame, out_of_sample=True))) == 4
 
 
-def test_a_widened_float32_response_is_shown_and_named():
+@pytest.fixture(scope="module")
+def widened_message():
     frame = CLEAN.with_columns(y=pl.when(model_id="m1").then(Y.cast(pl.Float32)).otherwise(Y))
     (message,) = violations(frame)["message"]
+    return message
+
+
+def test_a_widened_float32_response_is_shown(widened_message):
     first = CLEAN["y"][0]
-    assert f"first {float(np.float32(first))} against {first}, off by " in message
-    assert "Float32" in message
+    assert f"first {float(np.float32(first))} against {first}, off by " in widened_message
+
+
+def test_a_widened_float32_response_is_named(widened_message):
+    assert "Float32" in widened_message
+
+
+def test_another_small_difference_is_not_put_down_to_float32():
     assert "Float32" not in violations(changed(CLEAN, "m1", 0, y=Y + 1e-9))["message"][0]
 
 
-def test_brooms_absent_row_names_are_named(tmp_path):
-    path = FIXTURES / "broom" / "dropped_rows.csv"
-    found = violations(path, columns={"y": "Ozone"}, out_of_sample=True)
-    assert (set(found["model_id"]), found["message"].str.contains("row names").all()) == ({"wind"}, True)
-    found = violations(pl.read_csv(path, null_values="NA"), columns={"y": "Ozone"}, out_of_sample=True)
-    assert (found["model_id", "rule"].rows(), "row names" in found["message"][0]) == ([("wind", "invalid_value")], True)
+BROOM = FIXTURES / "broom" / "dropped_rows.csv"
+
+
+@pytest.fixture(scope="module")
+def broom_file():
+    return violations(BROOM, columns={"y": "Ozone"}, out_of_sample=True)
+
+
+@pytest.fixture(scope="module")
+def broom_frame():
+    return violations(pl.read_csv(BROOM, null_values="NA"), columns={"y": "Ozone"}, out_of_sample=True)
+
+
+def test_the_fit_without_row_names_in_brooms_file_is_blamed(broom_file):
+    assert set(broom_file["model_id"]) == {"wind"}
+
+
+def test_absent_row_names_in_brooms_file_are_named(broom_file):
+    assert broom_file["message"].str.contains("row names").all()
+
+
+def test_the_fit_without_row_names_in_brooms_frame_is_blamed(broom_frame):
+    assert broom_frame["model_id", "rule"].rows() == [("wind", "invalid_value")]
+
+
+def test_absent_row_names_in_brooms_frame_are_named(broom_frame):
+    assert "row names" in broom_frame["message"][0]
+
+
+def test_brooms_absent_column_of_row_names_is_named():
     with pytest.raises(modelrank.InputError, match="row names"):
-        modelrank.rank(pl.read_csv(path).drop(".rownames"), columns={"y": "Ozone"})
+        modelrank.rank(pl.read_csv(BROOM).drop(".rownames"), columns={"y": "Ozone"})
 
 
 def test_a_summary_total_may_be_a_float32_in_one_table():
@@ -292,7 +407,10 @@ def test_choices_match_in_any_letter_case():
     ids=["repeated", "unnamed", "NaN", "two choices"],
 )
 def test_an_incoherent_table_cannot_leave_the_stage(fault):
-    table = modelrank.rank(candidates()).table
-    assert SelectionTable.of(table).height == table.height
     with pytest.raises(SchemaError):
-        SelectionTable.of(table.with_columns(fault))
+        SelectionTable.of(clean_selection().table.with_columns(fault))
+
+
+def test_a_coherent_table_leaves_the_stage_whole():
+    table = clean_selection().table
+    assert SelectionTable.of(table).height == table.height

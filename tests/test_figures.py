@@ -2,6 +2,7 @@
 
 import math
 from fractions import Fraction
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -10,23 +11,35 @@ import statsmodels.api as sm
 from pytest import approx
 
 import modelrank
-from support import FIXTURES, ROOT, assert_same, blamed, candidates, fit, ranking, rows, violations
+from support import FIXTURES, ROOT, assert_same, blamed, candidates, clean_selection, fit, ranking, rows, violations
 
 R_CASES = sorted(path.parent for path in FIXTURES.glob("r/*/expected.csv"))
 
 
-@pytest.mark.parametrize("case", R_CASES, ids=lambda path: path.name)
-def test_figures_and_nested_tests_match_r(case):
-    selection = modelrank.rank(case / "residuals.csv", case / "models.csv")
-    found, winner = rows(selection), ranking(selection)[0]
+@pytest.fixture(scope="module", params=R_CASES, ids=lambda path: path.name)
+def case(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def selection(case):
+    return modelrank.rank(case / "residuals.csv", case / "models.csv")
+
+
+def test_figures_match_r(case, selection):
+    found = rows(selection)
     for answer in pl.read_csv(case / "expected.csv").to_dicts():
         row = found[answer.pop("model_id")]
         for name, value in answer.items():
             floor = 0 if name == "f_pvalue" else 1e-12
             assert row[name] == (None if value is None else approx(value, rel=1e-9, abs=floor)), name
+
+
+def test_nested_tests_match_r(case, selection):
+    winner = ranking(selection)[0]
     nested = pl.read_csv(case / "nested.csv").filter((pl.col("reduced") == winner) | (pl.col("full") == winner))
     answers = {small if large == winner else large: (f, p) for small, large, f, p in nested.rows()}
-    for model_id, row in found.items():
+    for model_id, row in rows(selection).items():
         expected = approx(answers[model_id], rel=1e-8, abs=0) if model_id in answers else (None, None)
         assert (row["nested_f"], row["nested_pvalue"]) == expected
 
@@ -42,7 +55,8 @@ def test_mtcars_example():
 def test_figures_match_statsmodels(seed, weighted):
     rng = np.random.default_rng(seed)
     x = rng.normal(size=(60, 3))
-    y, weights = x[:, 0] + rng.normal(size=60), rng.uniform(0.2, 3, 60) if weighted else np.ones(60)
+    y = x[:, 0] + rng.normal(size=60)
+    weights = rng.uniform(0.2, 3, 60) if weighted else np.ones(60)
     oracle = sm.WLS(y, sm.add_constant(x), weights).fit()
     row = rows(modelrank.rank(fit("m", y, x, weights if weighted else None)))["m"]
     expected = {
@@ -65,7 +79,8 @@ def test_figures_match_statsmodels(seed, weighted):
 @pytest.mark.parametrize("shift", [0, 1e9, 1e14])
 def test_sums_match_exact_arithmetic_at_a_large_mean(shift):
     frame = candidates(n=500, n_models=2).filter(model_id="m1").with_columns(pl.col("y", "fitted") + shift)
-    y, fitted = ([Fraction(value) for value in frame[name]] for name in ("y", "fitted"))
+    y = [Fraction(value) for value in frame["y"]]
+    fitted = [Fraction(value) for value in frame["fitted"]]
     mean = sum(y) / len(y)
     row = rows(modelrank.rank(frame))["m1"]
     assert row["tss"] == approx(float(sum((v - mean) ** 2 for v in y)), rel=1e-13)
@@ -88,33 +103,70 @@ def test_effect_size(p, r2, size):
     assert modelrank.rank_summaries(table).table["effect_size"][0] == size
 
 
-def test_akaike_weights_follow_the_criterion():
-    for criterion, source in (("bic", "aic"), ("aicc", "aicc")):
-        table = modelrank.rank(candidates(n=12), rank_by=criterion).table
-        likelihood = np.exp(-table[source].to_numpy() / 2)
-        assert table["akaike_weight"].to_list() == approx(likelihood / likelihood.sum())
-        assert table["delta"].to_list() == approx((table[criterion] - table[criterion].min()).to_list())
+@pytest.fixture(scope="module", params=["bic", "aicc"])
+def likelihood_criterion(request):
+    return request.param
 
 
-@pytest.mark.parametrize("criterion", ["adj_r2", "pred_r2", "aic", "aicc", "bic", "cp"])
-def test_perfect_fits_come_first_and_nothing_is_nan(criterion):
+@pytest.fixture(scope="module")
+def small_sample(likelihood_criterion):
+    return modelrank.rank(candidates(n=12), rank_by=likelihood_criterion).table
+
+
+def test_akaike_weights_follow_the_criterion(likelihood_criterion, small_sample):
+    source = {"bic": "aic", "aicc": "aicc"}[likelihood_criterion]
+    likelihood = np.exp(-small_sample[source].to_numpy() / 2)
+    assert small_sample["akaike_weight"].to_list() == approx(likelihood / likelihood.sum())
+
+
+def test_delta_is_the_gap_to_the_best(likelihood_criterion, small_sample):
+    values = small_sample[likelihood_criterion]
+    assert small_sample["delta"].to_list() == approx((values - values.min()).to_list())
+
+
+@pytest.fixture(scope="module", params=["adj_r2", "pred_r2", "aic", "aicc", "bic", "cp"])
+def perfect(request):
+    """The fits `small` and `large` are perfect."""
     x = np.random.default_rng(0).normal(size=(20, 3))
     y = 1 + x[:, 0]
     nearly = fit("a_nearly", y, x[:, :1]).with_columns(pl.col("fitted") + 1e-11)
     frame = pl.concat([nearly, fit("large", y, x), fit("small", y, x[:, :1]), fit("wrong", y, x[:, 1:2])])
-    selection = modelrank.rank(frame, rank_by=criterion)
-    assert ranking(selection)[:2] == ["small", "large"]
-    small = rows(selection)["small"]
-    assert (small["rss"], small["f_stat"], small["f_pvalue"], small["delta"]) == (0, math.inf, 0, 0)
-    assert "perfect_fit" in small["flags"]
-    assert selection.table["akaike_weight"].sum() == approx(1)
+    return modelrank.rank(frame, rank_by=request.param)
 
 
-def test_ties_go_to_fewer_parameters_and_then_to_the_id():
+def test_perfect_fits_come_first(perfect):
+    assert ranking(perfect)[:2] == ["small", "large"]
+
+
+@pytest.mark.parametrize(("name", "limit"), [("rss", 0), ("f_stat", math.inf), ("f_pvalue", 0), ("delta", 0)])
+def test_a_figure_of_a_perfect_fit_takes_its_limit(perfect, name, limit):
+    assert rows(perfect)["small"][name] == limit
+
+
+def test_a_perfect_fit_is_flagged(perfect):
+    assert "perfect_fit" in rows(perfect)["small"]["flags"]
+
+
+def test_akaike_weights_add_up_with_perfect_fits(perfect):
+    assert perfect.table["akaike_weight"].sum() == approx(1)
+
+
+@pytest.fixture(scope="module")
+def tied():
     table = {"model_id": ["a", "c", "b"], "n": 11, "n_predictors": [2, 1, 1], "rss": [8, 9, 9 + 1e-12], "tss": 20.0}
-    selection = modelrank.rank_summaries(pl.DataFrame(table, strict=False))
-    assert selection.table["model_id", "delta"].rows() == [("b", 0), ("c", 0), ("a", 0)]
-    assert all("tied" in flags for flags in selection.table["flags"].to_list())
+    return modelrank.rank_summaries(pl.DataFrame(table, strict=False)).table
+
+
+def test_ties_go_to_fewer_parameters_and_then_to_the_id(tied):
+    assert tied["model_id"].to_list() == ["b", "c", "a"]
+
+
+def test_tied_candidates_have_no_gap(tied):
+    assert tied["delta"].to_list() == [0, 0, 0]
+
+
+def test_tied_candidates_are_flagged(tied):
+    assert all("tied" in flags for flags in tied["flags"].to_list())
 
 
 def test_a_real_difference_is_no_tie():
@@ -122,13 +174,42 @@ def test_a_real_difference_is_no_tie():
     assert ranking(modelrank.rank_summaries(pl.DataFrame(table))) == ["b", "a"]
 
 
-def test_unranked_candidates_say_why():
-    frame = candidates(n=6, n_models=6).with_columns(leverage=pl.when(pl.col("model_id") != "m1").then("leverage"))
-    by_press, by_aicc = (rows(modelrank.rank(frame, rank_by=name)) for name in ("pred_r2", "aicc"))
-    assert (by_press["m1"]["rank"], by_press["m1"]["flags"]) == (None, ["no_leverage", "not_compared"])
-    assert by_press["m5"]["flags"] == ["no_residual_df", "not_compared", "perfect_fit", "unit_leverage"]
-    assert (by_aicc["m3"]["rank"], "no_residual_df" in by_aicc["m3"]["flags"]) == (None, True)
-    assert blamed(frame.drop("leverage"), rank_by="pred_r2") == {(None, "nothing_to_rank")}
+# Up to six coefficients on six rows, and m1 has no leverage.
+CRAMPED = candidates(n=6, n_models=6).with_columns(leverage=pl.when(pl.col("model_id") != "m1").then("leverage"))
+
+
+@pytest.fixture(scope="module")
+def by_pred_r2():
+    return rows(modelrank.rank(CRAMPED, rank_by="pred_r2"))
+
+
+@pytest.fixture(scope="module")
+def by_aicc():
+    return rows(modelrank.rank(CRAMPED, rank_by="aicc"))
+
+
+def test_a_candidate_without_leverage_has_no_rank_by_pred_r2(by_pred_r2):
+    assert by_pred_r2["m1"]["rank"] is None
+
+
+def test_a_candidate_without_leverage_says_so(by_pred_r2):
+    assert by_pred_r2["m1"]["flags"] == ["no_leverage", "not_compared"]
+
+
+def test_a_saturated_candidate_says_so(by_pred_r2):
+    assert by_pred_r2["m5"]["flags"] == ["no_residual_df", "not_compared", "perfect_fit", "unit_leverage"]
+
+
+def test_a_candidate_with_too_few_rows_has_no_rank_by_aicc(by_aicc):
+    assert by_aicc["m3"]["rank"] is None
+
+
+def test_a_candidate_with_too_few_rows_for_aicc_says_so(by_aicc):
+    assert "no_residual_df" in by_aicc["m3"]["flags"]
+
+
+def test_pred_r2_is_refused_without_any_leverage():
+    assert blamed(CRAMPED.drop("leverage"), rank_by="pred_r2") == {(None, "nothing_to_rank")}
 
 
 def test_rows_of_weight_zero_count_in_nothing():
@@ -137,30 +218,48 @@ def test_rows_of_weight_zero_count_in_nothing():
     assert_same(modelrank.rank(pl.concat([frame, extra])), modelrank.rank(frame))
 
 
-def test_summaries_give_the_figures_of_the_rows():
-    table = modelrank.rank(candidates()).table
-    found = modelrank.rank_summaries(table["model_id", "n", "n_predictors", "rss", "tss"]).table
-    from_r2 = modelrank.rank_summaries(table["model_id", "n", "n_predictors", "r2"]).table
-    for name in ("rank", "adj_r2", "f_stat", "cp", "akaike_weight"):
-        assert found[name].to_list() == approx(table[name].to_list(), abs=1e-12)
-        assert from_r2[name].to_list() == approx(table[name].to_list(), abs=1e-12)
-    assert found["aic"].to_list() == approx(table["aic"].to_list())
-    assert from_r2["aic", "hqic", "rss", "sigma"].null_count().row(0) == (4, 4, 4, 4)
+@cache
+def summarised(*figures):
+    return modelrank.rank_summaries(clean_selection().table.select("model_id", "n", "n_predictors", *figures)).table
 
 
-def test_segment_labels_stay_distinct_and_columns_keep_their_types():
+@pytest.mark.parametrize("name", ["rank", "adj_r2", "f_stat", "cp", "akaike_weight"])
+@pytest.mark.parametrize("figures", [("rss", "tss"), ("r2",)], ids=" and ".join)
+def test_summaries_give_the_figures_of_the_rows(figures, name):
+    assert summarised(*figures)[name].to_list() == approx(clean_selection().table[name].to_list(), abs=1e-12)
+
+
+def test_sums_of_squares_give_the_aic_of_the_rows():
+    assert summarised("rss", "tss")["aic"].to_list() == approx(clean_selection().table["aic"].to_list())
+
+
+@pytest.mark.parametrize("name", ["aic", "hqic", "rss", "sigma"])
+def test_r2_alone_gives_no_figure_that_needs_the_scale(name):
+    assert summarised("r2")[name].null_count() == 4
+
+
+@pytest.fixture(scope="module")
+def look_alikes():
+    """The winners of two segments that would get one label if nothing were escaped."""
     frame = pl.concat(
         candidates(seed=seed).with_columns(a=pl.lit(a), segment=pl.lit(b), year=2026)
         for seed, (a, b) in enumerate([("x/segment=y", "z"), ("x", "y/segment=z")])
     )
-    winners = modelrank.rank(frame, by=["a", "segment", "year"]).winners
-    assert winners["segment", "a", "by_segment", "year"].rows() == [
-        ("a=x%2Fsegment=y/segment=z/year=2026", "x/segment=y", "z", 2026),
-        ("a=x/segment=y%2Fsegment=z/year=2026", "x", "y/segment=z", 2026),
+    return modelrank.rank(frame, by=["a", "segment", "year"]).winners
+
+
+def test_segment_labels_stay_distinct(look_alikes):
+    assert look_alikes["segment"].to_list() == [
+        "a=x%2Fsegment=y/segment=z/year=2026",
+        "a=x/segment=y%2Fsegment=z/year=2026",
     ]
 
 
-def test_values_whose_squares_leave_the_float_range_are_refused():
-    for scale in (1e200, 1e-200):
-        found = violations(candidates().with_columns(pl.col("y", "fitted") * scale))
-        assert set(found["rule"]) == {"invalid_value"}
+def test_segment_columns_keep_their_typed_values(look_alikes):
+    assert look_alikes["a", "by_segment", "year"].rows() == [("x/segment=y", "z", 2026), ("x", "y/segment=z", 2026)]
+
+
+@pytest.mark.parametrize("scale", [1e200, 1e-200])
+def test_values_whose_squares_leave_the_float_range_are_refused(scale):
+    found = violations(candidates().with_columns(pl.col("y", "fitted") * scale))
+    assert set(found["rule"]) == {"invalid_value"}

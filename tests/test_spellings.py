@@ -19,7 +19,8 @@ from modelrank.read.ids.spelling import respelled
 from support import blamed, candidates, ranking, violations
 
 N = 16
-LINE, MEAN = (candidates(N, n_models=2).filter(model_id=name) for name in ("m1", "m0"))
+MEAN = candidates(N, n_models=2).filter(model_id="m0")
+LINE = candidates(N, n_models=2).filter(model_id="m1")
 DAYS = [dt.date(2026, 2, day + 1) for day in range(N)]
 TIMES = pd.date_range("2026-10-24 22:00", periods=N, freq="30min")
 PARIS = TIMES.tz_localize("UTC").tz_convert("Europe/Paris")
@@ -51,14 +52,24 @@ def with_values(frame, name, values):
     return table.append_column(name, pa.array(values))
 
 
-@pytest.mark.parametrize("kind", VALUES)
-def test_one_row_id_and_one_segment_whichever_tool_wrote_them(tmp_path, kind):
-    values = VALUES[kind]
+@pytest.fixture(scope="module", params=VALUES)
+def from_every_tool(request, tmp_path_factory):
+    """The table of one candidate from each writer, whose row ids and segment are values of one kind."""
+    folder = tmp_path_factory.mktemp("writers")
+    values = VALUES[request.param]
+    segment = pa.array(values).take([5] * N)
     for name, write in WRITERS.items():
         table = with_values(LINE.with_columns(model_id=pl.lit(name)), "row_id", values)
-        write(table.append_column("part", pa.array(values).take([5] * N)), tmp_path / name)
-    table = modelrank.rank(tmp_path, by="part").table
-    assert (table["segment"].n_unique(), table["rank"].count()) == (1, len(WRITERS))
+        write(table.append_column("part", segment), folder / name)
+    return modelrank.rank(folder, by="part").table
+
+
+def test_one_segment_whichever_tool_wrote_it(from_every_tool):
+    assert from_every_tool["segment"].n_unique() == 1
+
+
+def test_row_ids_match_whichever_tool_wrote_them(from_every_tool):
+    assert from_every_tool["rank"].count() == len(WRITERS)
 
 
 @pytest.mark.parametrize(
@@ -114,9 +125,8 @@ def test_one_segment_in_two_spellings(tmp_path, typed, text, label, layout):
     ]
 
 
-@pytest.mark.parametrize(
-    "labels",
-    [
+@pytest.fixture(
+    params=[
         ("007", "7"),
         ("1.1", "1.10"),
         ("250", "250.0"),
@@ -125,39 +135,59 @@ def test_one_segment_in_two_spellings(tmp_path, typed, text, label, layout):
         ("01/02/2026", "31/01/2026"),
         ("1.0", "2.0"),
     ],
+    ids=" and ".join,
 )
-def test_labels_of_one_tool_stay_as_typed(labels):
+def labels(request):
+    return request.param
+
+
+def test_segments_of_one_tool_stay_as_typed(labels):
     frame = pl.concat(LINE.with_columns(part=pl.lit(label)) for label in labels)
     assert sorted(modelrank.rank(frame, by="part").winners["part"]) == sorted(labels)
+
+
+def test_model_ids_of_one_tool_stay_as_typed(labels):
+    frame = pl.concat(LINE.with_columns(part=pl.lit(label)) for label in labels)
     assert sorted(ranking(modelrank.rank(frame, columns={"model_id": "part"}))) == sorted(labels)
 
 
+LOOK_ALIKE_IDS = pl.Series(["007", "7", "1.1", "1.10", *map(str, range(10, 22))])
+LOOK_ALIKES = pl.concat(part.with_columns(row_id=LOOK_ALIKE_IDS) for part in (LINE, MEAN))
+
+
 def test_row_ids_that_only_look_like_one_number_stay_apart():
-    ids = pl.Series(["007", "7", "1.1", "1.10", *map(str, range(10, 22))])
-    frame = pl.concat(part.with_columns(row_id=ids) for part in (LINE, MEAN))
-    assert len(ranking(modelrank.rank(frame))) == 2
-    odd = MEAN.with_columns(model_id=pl.lit("odd"), row_id=ids.replace("21", "2.0"))
-    assert blamed([frame, odd]) == {("odd", "missing_rows"), ("odd", "extra_rows")}
+    assert len(ranking(modelrank.rank(LOOK_ALIKES))) == 2
 
 
-def test_a_date_that_could_be_read_two_ways_is_shown_in_both():
+def test_another_row_among_such_ids_is_blamed():
+    odd = MEAN.with_columns(model_id=pl.lit("odd"), row_id=LOOK_ALIKE_IDS.replace("21", "2.0"))
+    assert blamed([LOOK_ALIKES, odd]) == {("odd", "missing_rows"), ("odd", "extra_rows")}
+
+
+def test_a_segment_that_could_be_two_dates_is_shown_as_both():
     with pytest.raises(modelrank.InputError, match="'01/02/2026', which could be 2026-02-01 or 2026-01-02"):
         modelrank.rank([LINE.with_columns(day=DAYS[0]), MEAN.with_columns(day=pl.lit("01/02/2026"))], by="day")
-    ids = [pl.Series(DAYS[:8]), pl.Series([f"{day:%d/%m/%Y}" for day in DAYS[:8]])]
+
+
+def test_a_row_id_that_could_be_two_dates_is_shown_as_both():
+    typed = LINE.head(8).with_columns(row_id=pl.Series(DAYS[:8]))
+    text = MEAN.head(8).with_columns(row_id=pl.Series([f"{day:%d/%m/%Y}" for day in DAYS[:8]]))
     with pytest.raises(modelrank.InputError, match="could be 2026-02-01 or 2026-01-02"):
-        modelrank.rank([part.head(8).with_columns(row_id=own) for part, own in zip((LINE, MEAN), ids, strict=True)])
+        modelrank.rank([typed, text])
 
 
 @pytest.mark.parametrize("other", ["north", "North ", "NORTH"])
-def test_labels_that_differ_in_case_or_padding_are_both_shown(other):
+def test_segments_that_differ_in_case_or_padding_are_both_shown(other):
     with pytest.raises(modelrank.InputError, match=f"(?=.*'North')(?=.*'{other}')"):
         modelrank.rank([LINE.with_columns(area=pl.lit("North")), MEAN.with_columns(area=pl.lit(other))], by="area")
-    parts = [
-        part.with_columns(row_id=pl.format("{}{}", "row_id", pl.lit(name)))
-        for part, name in ((LINE, "North"), (MEAN, other))
-    ]
+
+
+@pytest.mark.parametrize("other", ["north", "North ", "NORTH"])
+def test_row_ids_that_differ_in_case_or_padding_are_both_shown(other):
+    line = LINE.with_columns(row_id=pl.format("{}North", "row_id"))
+    mean = MEAN.with_columns(row_id=pl.format("{}{}", "row_id", pl.lit(other)))
     with pytest.raises(modelrank.ContractError, match=f"(?s)(?=.*0North)(?=.*0{other})(?=.*letter case)"):
-        modelrank.rank(parts)
+        modelrank.rank([line, mean])
 
 
 @pytest.mark.parametrize(
@@ -170,20 +200,25 @@ def test_periods_are_spelled_as_pandas_spells_them(frequency):
     assert as_periods(pl.Series(periods.asi8), periods.freqstr).to_list() == expected.to_list()
 
 
-def test_periods_match_their_text_and_no_other_frequency(tmp_path):
-    def saved(frame, frequency):
-        return (
-            frame.drop("row_id")
-            .to_pandas()
-            .set_index(pd.PeriodIndex.from_ordinals(range(N), freq=frequency, name="row_id"))
-        )
+def by_period(frame, frequency):
+    periods = pd.PeriodIndex.from_ordinals(range(N), freq=frequency, name="row_id")
+    return frame.drop("row_id").to_pandas().set_index(periods)
 
-    saved(LINE, "M").to_parquet(tmp_path / "a.parquet")
-    saved(MEAN, "M").to_csv(tmp_path / "b.csv")
+
+def test_periods_match_their_text(tmp_path):
+    by_period(LINE, "M").to_parquet(tmp_path / "a.parquet")
+    by_period(MEAN, "M").to_csv(tmp_path / "b.csv")
     assert len(ranking(modelrank.rank(tmp_path))) == 2
+
+
+def test_quarters_of_different_years_are_refused():
     with pytest.raises(modelrank.InputError, match="periods of Q-MAR"):
-        modelrank.rank([saved(LINE, "Q"), saved(MEAN, "Q-MAR")])
-    assert set(violations([tmp_path / "a.parquet", saved(MEAN, "Q")])["rule"]) == {"missing_rows", "extra_rows"}
+        modelrank.rank([by_period(LINE, "Q"), by_period(MEAN, "Q-MAR")])
+
+
+def test_months_do_not_match_quarters(tmp_path):
+    by_period(LINE, "M").to_parquet(tmp_path / "a.parquet")
+    assert set(violations([tmp_path / "a.parquet", by_period(MEAN, "Q")])["rule"]) == {"missing_rows", "extra_rows"}
 
 
 def test_late_times_of_spark_do_not_wrap(tmp_path):
@@ -216,17 +251,30 @@ def test_a_totals_row_in_a_frame_is_named():
     assert "totals row" in violations(wide, columns={"candidates": "m"}, out_of_sample=True)["message"][0]
 
 
-def test_versions_are_not_renamed_to_the_number_that_they_look_like():
-    frame = pl.concat(LINE.with_columns(land=pl.lit(land), v=pl.lit(v)) for land, v in (("de", "1.1"), ("fr", "1.10")))
-    assert modelrank.rank(frame, by=["land", "v"]).winners["v"].to_list() == ["1.1", "1.10"]
-    assert ranking(modelrank.rank(frame, by="land", columns={"model_id": "v"})) == ["1.1", "1.10"]
+VERSIONS = pl.concat(LINE.with_columns(land=pl.lit(land), v=pl.lit(v)) for land, v in (("de", "1.1"), ("fr", "1.10")))
 
 
-@pytest.mark.parametrize("ids", [("1.1", "1.10"), ("0.001", "1e-3"), ("true", "True"), ("01:10", "1:10")])
-def test_models_whose_ids_spell_one_value_stay_two(ids):
-    frames = [part.with_columns(model_id=pl.lit(name)) for part, name in zip((LINE, MEAN), ids, strict=True)]
-    assert ranking(modelrank.rank(frames)) == list(ids)
-    assert blamed(frames[1], pl.DataFrame({"model_id": ids})) == {(ids[0], "missing_model")}
+def test_a_version_as_a_segment_is_not_renamed_to_the_number_that_it_looks_like():
+    assert modelrank.rank(VERSIONS, by=["land", "v"]).winners["v"].to_list() == ["1.1", "1.10"]
+
+
+def test_a_version_as_a_model_id_is_not_renamed_to_the_number_that_it_looks_like():
+    assert ranking(modelrank.rank(VERSIONS, by="land", columns={"model_id": "v"})) == ["1.1", "1.10"]
+
+
+IDS_OF_ONE_VALUE = [("1.1", "1.10"), ("0.001", "1e-3"), ("true", "True"), ("01:10", "1:10")]
+
+
+@pytest.mark.parametrize(("first", "second"), IDS_OF_ONE_VALUE)
+def test_models_whose_ids_spell_one_value_stay_two(first, second):
+    frames = [LINE.with_columns(model_id=pl.lit(first)), MEAN.with_columns(model_id=pl.lit(second))]
+    assert ranking(modelrank.rank(frames)) == [first, second]
+
+
+@pytest.mark.parametrize(("first", "second"), IDS_OF_ONE_VALUE)
+def test_a_model_does_not_stand_in_for_one_whose_id_spells_the_same_value(first, second):
+    models = pl.DataFrame({"model_id": [first, second]})
+    assert blamed(MEAN.with_columns(model_id=pl.lit(second)), models) == {(first, "missing_model")}
 
 
 def test_an_id_of_several_columns_matches_its_models_table_in_another_format(tmp_path):

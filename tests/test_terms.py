@@ -33,9 +33,18 @@ def test_expansion(text, terms):
     assert read_terms([text]) == {text: terms.split()}
 
 
-@pytest.mark.parametrize("text", ["y ~ .", "y ~ a + (b", "y ~ %a", "*".join("abcdefghijklmnopqrstuvwxyz")])
-def test_terms_that_cannot_be_expanded_are_reported(text, caplog):
-    assert (read_terms([text]), "no nested test" in caplog.text) == ({text: None}, True)
+UNEXPANDABLE = ["y ~ .", "y ~ a + (b", "y ~ %a", "*".join("abcdefghijklmnopqrstuvwxyz")]
+
+
+@pytest.mark.parametrize("text", UNEXPANDABLE)
+def test_a_formula_that_cannot_be_expanded_has_no_terms(text):
+    assert read_terms([text]) == {text: None}
+
+
+@pytest.mark.parametrize("text", UNEXPANDABLE)
+def test_a_formula_that_cannot_be_expanded_is_reported(text, caplog):
+    read_terms([text])
+    assert "no nested test" in caplog.text
 
 
 def test_a_formula_keeps_its_nested_test():
@@ -51,10 +60,18 @@ def test_a_formula_keeps_its_nested_test():
 )
 def test_a_list_as_tools_print_it_into_a_text_file(terms):
     in_duckdb = duckdb.connect().execute("select ?::varchar[]::varchar", [terms]).fetchone()[0]
-    texts = [str(terms), str(np.array(terms)), in_duckdb, *[f"c({json.dumps(terms)[1:-1]})"] * bool(terms)]
+    texts = [str(terms), str(np.array(terms)), in_duckdb]
+    if terms:
+        quoted = ", ".join(json.dumps(term) for term in terms)
+        texts.append(f"c({quoted})")
     assert read_terms(texts) == dict.fromkeys(texts, terms)
 
 
-def test_names_in_brackets_are_no_list():
+def test_a_sum_of_names_in_brackets_is_no_list():
+    (terms,) = read_terms(["[x 1]+[x 2]"]).values()
+    assert len(terms) == 2
+
+
+def test_a_name_in_brackets_is_the_same_alone_as_in_a_sum():
     small, large = read_terms(["[x 1]", "[x 1]+[x 2]"]).values()
-    assert (len(large), set(small) < set(large)) == (2, True)
+    assert set(small) < set(large)

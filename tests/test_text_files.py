@@ -85,9 +85,18 @@ def summaries(tmp_path, text):
     return modelrank.rank_summaries(tmp_path / "s.csv")
 
 
-def test_a_typed_table_with_spaces_and_percentages(tmp_path):
-    selection = summaries(tmp_path, "n, Model ID, n predictors, R²\n30, a b, 1, 64%\n30, c, 2, 65.5 %\n")
-    assert selection.table["model_id", "r2"].rows() == [("c", pytest.approx(0.655)), ("a b", pytest.approx(0.64))]
+@pytest.fixture(scope="module")
+def typed_by_hand(tmp_path_factory):
+    text = "n, Model ID, n predictors, R²\n30, a b, 1, 64%\n30, c, 2, 65.5 %\n"
+    return summaries(tmp_path_factory.mktemp("typed"), text).table
+
+
+def test_a_space_after_the_separator_is_no_part_of_an_id(typed_by_hand):
+    assert typed_by_hand["model_id"].to_list() == ["c", "a b"]
+
+
+def test_percentages_are_fractions(typed_by_hand):
+    assert typed_by_hand["r2"].to_list() == pytest.approx([0.655, 0.64])
 
 
 @pytest.mark.parametrize(
@@ -159,12 +168,13 @@ def test_a_quoted_value_may_span_lines(tmp_path):
     assert summaries(tmp_path, 'model_id,n,n_predictors,r2,note\na,30,1,0.5,"two\nlines"\n').table.height == 1
 
 
-def test_a_large_file_is_spooled_and_its_last_number_can_decide_the_decimal_mark(tmp_path):
+def test_the_last_number_of_a_large_spooled_file_can_decide_the_decimal_mark(tmp_path):
     frame = candidates(n=60_000, n_models=2).drop("leverage").with_columns(pl.col("y", "fitted").round(3))
     frame = changed(frame, "m1", 59_999, fitted=0.5).with_columns(row_id=pl.format("a fairly long id {}", "row_id"))
-    text = frame.write_csv(separator=";", decimal_comma=True, float_precision=3).removesuffix("00;1\n") + ";1\n"
-    (tmp_path / "r.csv").write_text(text)
-    on_disk = rank_residuals(tmp_path, None, Settings(out_of_sample=True), Workers(tuning=Tuning(spool_bytes=0)))[0]
+    ambiguous = frame.write_csv(separator=";", decimal_comma=True, float_precision=3)
+    (tmp_path / "r.csv").write_text(ambiguous.removesuffix("00;1\n") + ";1\n")  # the last 0,500 becomes 0,5
+    spooling = Workers(tuning=Tuning(spool_bytes=0))
+    on_disk, _ = rank_residuals(tmp_path, None, Settings(out_of_sample=True), spooling)
     assert_same(on_disk, modelrank.rank(frame, out_of_sample=True))
 
 

@@ -10,10 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import modelrank
-from support import blamed, candidates, changed, violations
+from support import blamed, candidates, changed, clean_selection, violations
 
 N = 6
-Y, WEIGHT, ROW = pl.col("y"), pl.col("sample_weight"), pl.col("row_id")
+Y = pl.col("y")
+WEIGHT = pl.col("sample_weight")
+ROW = pl.col("row_id")
 
 
 def on_row(row, **values):
@@ -51,10 +53,10 @@ FORMS = {
 @st.composite
 def elections(draw):
     """Candidates that share a few versions of the table, so that classes, draws and minorities are common."""
-    versions = draw(
-        st.lists(st.lists(st.sampled_from(list(DEPARTURES)), max_size=3, unique=True), min_size=1, max_size=4)
-    )
-    return draw(st.lists(st.tuples(st.sampled_from(versions), st.sampled_from(list(FORMS))), min_size=2, max_size=7))
+    departures = st.lists(st.sampled_from(list(DEPARTURES)), max_size=3, unique=True)
+    versions = draw(st.lists(departures, min_size=1, max_size=4))
+    candidate = st.tuples(st.sampled_from(versions), st.sampled_from(list(FORMS)))
+    return draw(st.lists(candidate, min_size=2, max_size=7))
 
 
 def winning_class(tables):
@@ -73,20 +75,21 @@ def winning_class(tables):
 
 @given(st.lists(elections(), min_size=4, max_size=4), st.integers(0, 2**32))
 def test_the_ranked_candidates_are_the_winning_class(segments, seed):
-    base = candidates(N, seed, weighted=True, n_models=2).filter(model_id="m1").drop("leverage")
-    frames, expected = [base.with_columns(area=-1, shop=ROW // 2)], {(-1, "m1")}
+    line = candidates(N, seed, weighted=True, n_models=2).filter(model_id="m1").drop("leverage")
+    sound = line.with_columns(area=-1, shop=ROW // 2)
+    names = np.random.default_rng(seed).permutation(list("abcdefg")).tolist()
+    frames = [sound]
+    expected = {(-1, "m1")}
     for area, election in enumerate(segments):
         tables = {}
-        for name, (departures, form) in zip(
-            np.random.default_rng(seed).permutation(list("abcdefg")), election, strict=False
-        ):
-            tables[name] = frames[0].with_columns(area=area, model_id=pl.lit(str(name)))
+        for name, (departures, form) in zip(names, election, strict=False):
+            tables[name] = sound.with_columns(area=area, model_id=pl.lit(name))
             for departure in departures:
                 tables[name] = DEPARTURES[departure](tables[name])
             frames.append(FORMS[form](tables[name]))
         expected |= {(area, name) for name in winning_class(tables)}
-    options = {"by": "area", "columns": {"cluster": "shop"}, "on_violation": "exclude", "out_of_sample": True}
-    assert set(modelrank.rank(frames, **options).table.drop_nulls("rank")["area", "model_id"].rows()) == expected
+    found = modelrank.rank(frames, by="area", columns={"cluster": "shop"}, on_violation="exclude", out_of_sample=True)
+    assert set(found.table.drop_nulls("rank")["area", "model_id"].rows()) == expected
 
 
 def test_blunt_candidates_side_with_the_larger_of_two_sharp_classes():
@@ -101,7 +104,7 @@ def test_blunt_candidates_side_with_the_larger_of_two_sharp_classes():
 def test_the_sharpest_member_lends_its_digits():
     clean = candidates()
     frames = [part.cast({"y": pl.Float32}) if name != "m3" else part for (name,), part in clean.group_by("model_id")]
-    assert modelrank.rank(frames).table["tss"][0] == modelrank.rank(clean).table["tss"][0]
+    assert modelrank.rank(frames).table["tss"][0] == clean_selection().table["tss"][0]
 
 
 def test_many_that_differ_in_their_last_digits_do_not_hide_a_pair():
@@ -111,20 +114,41 @@ def test_many_that_differ_in_their_last_digits_do_not_hide_a_pair():
     assert {name for name, _ in blamed(pl.concat(odd + pair))} == {f"a{row}" for row in range(30)}
 
 
-@pytest.mark.parametrize("ids", [ROW, pl.format("policy {}", ROW)], ids=["numbers", "text"])
-def test_one_tall_candidate_beside_thousands_of_tiny_ones(ids):
+@pytest.fixture(scope="module", params=["numbers", "text"])
+def tall_and_tiny(request):
+    """The violations of 2,000 candidates of two rows, beside one of 200,000 other rows."""
     tall = candidates(200_000, n_models=1)
     tiny = tall.head(4000).with_columns(model_id=pl.format("t{}", ROW // 2), row_id=ROW + 10**6)
-    found = violations(pl.concat([tall, tiny]).with_columns(row_id=ids))
-    assert set(found["rule", "n_rows"].rows()) == {("missing_rows", 200_000), ("extra_rows", 2)}
-    assert (found.height, len(found["examples"][1])) == (4000, 5)
+    ids = ROW if request.param == "numbers" else pl.format("policy {}", ROW)
+    return violations(pl.concat([tall, tiny]).with_columns(row_id=ids))
 
 
-@pytest.mark.parametrize("diverged", ["m0", "m3"])
-def test_a_fit_that_diverged_on_every_row_does_not_lend_its_digits(diverged):
+def test_one_tall_candidate_is_the_reference_for_thousands_of_tiny_ones(tall_and_tiny):
+    assert set(tall_and_tiny["rule", "n_rows"].rows()) == {("missing_rows", 200_000), ("extra_rows", 2)}
+
+
+def test_each_tiny_candidate_gets_both_its_violations(tall_and_tiny):
+    assert tall_and_tiny.height == 4000
+
+
+def test_five_rows_of_the_tall_candidate_serve_as_examples(tall_and_tiny):
+    assert len(tall_and_tiny["examples"][1]) == 5
+
+
+@pytest.fixture(scope="module", params=["m0", "m3"])
+def diverged(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def with_diverged(diverged):
     frame = candidates().with_columns(fitted=pl.when(model_id=diverged).then(1e17).otherwise("fitted"))
-    found = modelrank.rank(FORMS["rebuilt"](frame), family="gaussian").table
-    assert (found["model_id"][-1], found["tss"][0]) == (
-        diverged,
-        pytest.approx(modelrank.rank(candidates()).table["tss"][0]),
-    )
+    return modelrank.rank(FORMS["rebuilt"](frame), family="gaussian").table
+
+
+def test_a_fit_that_diverged_on_every_row_comes_last(diverged, with_diverged):
+    assert with_diverged["model_id"][-1] == diverged
+
+
+def test_a_fit_that_diverged_on_every_row_does_not_lend_its_digits(with_diverged):
+    assert with_diverged["tss"][0] == pytest.approx(clean_selection().table["tss"][0])
