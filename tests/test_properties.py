@@ -4,7 +4,9 @@ import math
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 from unittest import mock
 
@@ -25,7 +27,7 @@ from modelrank.read.inputs import Input
 from modelrank.read.residuals import read_residuals
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
 from modelrank.steps import rank_residuals
-from support import assert_same, candidates, changed, ranking, rows
+from support import assert_same, candidates, changed, write_each
 
 seeds = st.integers(0, 2**32)
 KEYS = {
@@ -87,19 +89,58 @@ def two_areas(seed):
     )
 
 
-@st.composite
-def writers(draw):
-    """Functions that store a table in some order, with some kind of id, in some files."""
-    order, key, seed = ORDERS[draw(st.sampled_from(list(ORDERS)))], KEYS[draw(st.sampled_from(list(KEYS)))], draw(seeds)
-    split, group_rows = draw(st.sampled_from([1000, 37, "model_id"])), draw(st.sampled_from([8, 12, 1000]))
-    options = {"compression": draw(st.sampled_from(["none", "zstd"])), "use_dictionary": draw(st.booleans())}
+@dataclass(frozen=True)
+class Writer:
+    """Stores a table in some order, with some kind of id, in some files."""
 
-    def write(frame, folder):
-        frame = order(frame, seed).with_columns(row_id=key)
-        for number, part in enumerate(frame.partition_by(split) if split == "model_id" else frame.iter_slices(split)):
-            pq.write_table(part.to_arrow(), Path(folder, f"{number}.parquet"), row_group_size=group_rows, **options)
+    order: str
+    key: str
+    seed: int
+    file_rows: int | None
+    """None gives each candidate a file."""
+    row_group_size: int
+    compression: str
+    use_dictionary: bool
 
-    return write
+    def __call__(self, frame, folder):
+        frame = ORDERS[self.order](frame, self.seed).with_columns(row_id=KEYS[self.key])
+        parts = frame.partition_by("model_id") if self.file_rows is None else frame.iter_slices(self.file_rows)
+        for number, part in enumerate(parts):
+            pq.write_table(
+                part.to_arrow(),
+                Path(folder, f"{number}.parquet"),
+                row_group_size=self.row_group_size,
+                compression=self.compression,
+                use_dictionary=self.use_dictionary,
+            )
+
+
+def writers():
+    return st.builds(
+        Writer,
+        order=st.sampled_from(list(ORDERS)),
+        key=st.sampled_from(list(KEYS)),
+        seed=seeds,
+        file_rows=st.sampled_from([1000, 37, None]),
+        row_group_size=st.sampled_from([8, 12, 1000]),
+        compression=st.sampled_from(["none", "zstd"]),
+        use_dictionary=st.booleans(),
+    )
+
+
+def position_of(model, row):
+    """Where `two_areas` has a candidate's row, of its 48. Row 25 of m1 is its second in area b: 120 + 24 + 1."""
+    area, row_in_area = divmod(row, 24)
+    return 120 * area + 24 * model + row_in_area
+
+
+def with_fault(frame, position, fault):
+    return pl.concat([frame[:position], FAULTS[fault](frame[position]), frame[position + 1 :]])
+
+
+def assert_identical(found, expected):
+    assert_frame_equal(found.table, expected.table, check_exact=True)
+    assert found.violations.equals(expected.violations)
 
 
 def plain_verdict(frame):
@@ -124,16 +165,39 @@ def plain_verdict(frame):
     return expected
 
 
-@given(seeds, writers())
-def test_order_and_files_change_nothing(seed, write):
-    frame = two_areas(seed)
-    with tempfile.TemporaryDirectory() as folder:
-        write(frame, folder)
-        found = rank_in_pieces(folder, by="area")
-    assert_same(found, modelrank.rank(frame, by="area"))
-    for area, model, rss in found.table["area", "model_id", "rss"].rows():
-        own = frame.filter(area=area, model_id=model)
-        assert rss == pytest.approx(math.fsum(own["sample_weight"] * (own["y"] - own["fitted"]) ** 2), rel=1e-13)
+@pytest.fixture(scope="module")
+def stored_any_way():
+    """The seeds of tables, how each was stored, and its selection. Two properties share these."""
+    cases = []
+
+    @given(seeds, writers())
+    def store_and_rank(seed, write):
+        with tempfile.TemporaryDirectory() as folder:
+            write(two_areas(seed), folder)
+            cases.append((seed, write, rank_in_pieces(folder, by="area")))
+
+    store_and_rank()
+    return cases
+
+
+@cache
+def ranked_in_memory(seed):
+    return modelrank.rank(two_areas(seed), by="area")
+
+
+def test_order_and_files_change_nothing(stored_any_way):
+    for seed, write, found in stored_any_way:
+        print(seed, write)  # the last line of a failure's output is its case
+        assert_same(found, ranked_in_memory(seed))
+
+
+def test_rss_is_the_exact_sum_in_any_order_and_files(stored_any_way):
+    for seed, write, found in stored_any_way:
+        frame = two_areas(seed)
+        for area, model, rss in found.table["area", "model_id", "rss"].rows():
+            own = frame.filter(area=area, model_id=model)
+            exact = math.fsum(own["sample_weight"] * (own["y"] - own["fitted"]) ** 2)
+            assert rss == pytest.approx(exact, rel=1e-13), (seed, write)
 
 
 @given(
@@ -145,9 +209,9 @@ def test_order_and_files_change_nothing(seed, write):
 )
 def test_corrupted_cells_are_always_caught_and_blamed(seed, write, faults):
     frame = two_areas(seed)
-    targets = {120 * (row // 24) + 24 * model + row % 24: fault for model, (fault, row) in faults.items()}
+    targets = {position_of(model, row): fault for model, (fault, row) in faults.items()}
     for position, fault in sorted(targets.items(), reverse=True):
-        frame = pl.concat([frame[:position], FAULTS[fault](frame[position]), frame[position + 1 :]])
+        frame = with_fault(frame, position, fault)
     with tempfile.TemporaryDirectory() as folder:
         write(frame, folder)
         found = rank_in_pieces(folder, by="area").violations
@@ -161,8 +225,7 @@ def test_shortcuts_and_workers_change_no_bit(seed, write, is_broken):
         write(frame, folder)
         usual = rank_in_pieces(folder, by="area")
         general = rank_in_pieces(folder, threads, shortcuts=False, by="area")
-    assert_frame_equal(general.table, usual.table, check_exact=True)
-    assert general.violations.equals(usual.violations)
+    assert_identical(general, usual)
 
 
 @given(seeds, writers(), st.sampled_from(["poisson", "negative_binomial(2)", "tweedie(1.5)"]))
@@ -176,23 +239,37 @@ def test_shortcuts_and_workers_change_no_bit_of_a_deviance(seed, write, family):
     assert_frame_equal(general.table, usual.table, check_exact=True)
 
 
+BUNDLING = replace(SMALL, small_file_rows=100, fewest_bundled=2, piece_rows=70, batch_rows=1000)
+NO_BUNDLING = replace(BUNDLING, small_file_rows=0)
+
+
+def write_small_files(frame, folder, in_folders):
+    for (area, model), part in frame.group_by("area", "model_id"):
+        name = f"{area}{model}.parquet"
+        if in_folders:
+            partition = Path(folder, f"area={area}", f"model_id={model}")
+            partition.mkdir(parents=True)
+            part.drop("area").write_parquet(partition / name)
+        else:
+            part.write_parquet(Path(folder, name))
+
+
+def count_pieces(folder, tuning):
+    return len(read_residuals(Input("table", folder, tuning), Settings(by="area"), ()).pieces)
+
+
 @given(seeds, st.sampled_from(list(KEYS)), st.none() | st.sampled_from(list(FAULTS)), st.booleans())
 def test_small_files_read_as_one_give_what_each_gives_alone(seed, key, fault, in_folders):
-    frame, at = two_areas(seed), seed % 240
+    frame = two_areas(seed)
     if fault:
-        frame = pl.concat([frame[:at], FAULTS[fault](frame[at]), frame[at + 1 :]])
-    bundling = replace(SMALL, small_file_rows=100, fewest_bundled=2, piece_rows=70, batch_rows=1000)
-    tunings = replace(bundling, small_file_rows=0), bundling
+        frame = with_fault(frame, seed % frame.height, fault)
     with tempfile.TemporaryDirectory() as folder:
-        for (area, model), part in frame.with_columns(row_id=KEYS[key]).group_by("area", "model_id"):
-            path = Path(folder, *([f"area={area}", f"model_id={model}"] if in_folders else []))
-            path.mkdir(parents=True, exist_ok=True)
-            part.drop(["area"] if in_folders else []).write_parquet(path / f"{area}{model}.parquet")
-        alone, as_one = (rank_in_pieces(folder, by="area", tuning=tuning) for tuning in tunings)
-        read = [read_residuals(Input("table", folder, tuning), Settings(by="area"), ()) for tuning in tunings]
-    assert len(read[0].pieces) == 10 > len(read[1].pieces)
-    assert_frame_equal(as_one.table, alone.table, check_exact=True)
-    assert as_one.violations.equals(alone.violations)
+        write_small_files(frame.with_columns(row_id=KEYS[key]), folder, in_folders)
+        assert count_pieces(folder, NO_BUNDLING) == 10
+        assert count_pieces(folder, BUNDLING) < 10
+        alone = rank_in_pieces(folder, by="area", tuning=NO_BUNDLING)
+        as_one = rank_in_pieces(folder, by="area", tuning=BUNDLING)
+    assert_identical(as_one, alone)
 
 
 @given(seeds, writers())
@@ -213,14 +290,34 @@ def test_bins_are_those_of_the_rows_that_count(seed, write):
             assert inside.sum() == n_rows
 
 
-@given(seeds, st.floats(-1e4, 1e4), st.floats(1e-3, 1e6) | st.floats(-1e6, -1e-3))
-def test_shifting_and_scaling_y_keeps_the_ranking(seed, shift, scale):
-    frame = candidates(seed=seed)
-    before, after = modelrank.rank(frame), modelrank.rank(frame.with_columns((pl.col("y", "fitted") + shift) * scale))
-    assert ranking(after) == ranking(before)
-    for name in ("adj_r2", "pred_r2", "p_worse"):
-        assert after.table[name].to_list() == pytest.approx(before.table[name].to_list(), abs=1e-8)
-    assert rows(after)["m1"]["rss"] == pytest.approx(rows(before)["m1"]["rss"] * scale**2)
+@pytest.fixture(scope="module")
+def moved():
+    """The tables before and after y is shifted and scaled. Each segment has its own rows, shift and scale."""
+    shifts = [-1e4, -37.1, -1e-9, 0.0, 0.3, 1.0, 1e4]
+    scales = [-1e6, -777.7, -1.0, -1e-3, 1e-3, 0.1, 1.0, 3.0, 1e6]
+    frame = pl.concat(
+        candidates(seed=case).with_columns(case=case, shift=shift, scale=scale)
+        for case, (shift, scale) in enumerate(product(shifts, scales))
+    )
+    moved_frame = frame.with_columns((pl.col("y", "fitted") + pl.col("shift")) * pl.col("scale"))
+    by = ["case", "shift", "scale"]
+    return modelrank.rank(frame, by=by).table, modelrank.rank(moved_frame, by=by).table
+
+
+def test_shifting_and_scaling_y_keeps_the_ranking(moved):
+    before, after = moved
+    assert_frame_equal(after["segment", "model_id", "rank"], before["segment", "model_id", "rank"])
+
+
+@pytest.mark.parametrize("name", ["adj_r2", "pred_r2", "p_worse"])
+def test_shifting_and_scaling_y_keeps_a_figure_without_a_unit(moved, name):
+    before, after = moved
+    assert after[name].to_list() == pytest.approx(before[name].to_list(), abs=1e-8)
+
+
+def test_rss_follows_the_square_of_the_scale(moved):
+    before, after = moved
+    assert after["rss"].to_list() == pytest.approx((before["rss"] * before["scale"] ** 2).to_list())
 
 
 @given(
@@ -229,24 +326,29 @@ def test_shifting_and_scaling_y_keeps_the_ranking(seed, shift, scale):
 )
 def test_serial_numbers_are_ordered_as_any_text_is(word, numbers):
     def in_order(frame):
-        return (
-            frame.sort([pl.lit(key) for key in sort_keys(frame["id"], frame["owner"])], nulls_last=True)
-            .filter(owner=0)["id"]
-            .to_list()
-        )
+        keys = [pl.lit(key) for key in sort_keys(frame["id"], frame["owner"])]
+        return frame.sort(keys, nulls_last=True).filter(owner=0)["id"].to_list()
 
     serial = pl.DataFrame({"owner": 0, "id": word + pl.Series(numbers, dtype=pl.String)})
-    assert in_order(serial) == in_order(serial.vstack(serial[0].with_columns(owner=1, id=pl.lit("no number"))))
+    with_other_text = serial.vstack(serial[0].with_columns(owner=1, id=pl.lit("no number")))
+    assert in_order(serial) == in_order(with_other_text)
 
 
-def test_equal_statistics_prove_nothing(tmp_path):
-    frame = candidates(n=8)
-    for (model,), part in frame.group_by("model_id"):
+@pytest.fixture
+def uncompressed(tmp_path):
+    for (model,), part in candidates(n=8).group_by("model_id"):
         part.write_parquet(tmp_path / f"{model}.parquet", compression="uncompressed")
-    assert_same(rank_in_pieces(tmp_path), modelrank.rank(frame))
-    swapped = frame.filter(model_id="m2").with_columns(pl.col("y").reverse())
-    swapped.write_parquet(tmp_path / "m2.parquet", compression="uncompressed")
-    assert blamed_in_pieces(tmp_path) == {("m2", "response_differs")}
+    return tmp_path
+
+
+def test_files_with_equal_bytes_give_the_selection_of_their_rows(uncompressed):
+    assert_same(rank_in_pieces(uncompressed), modelrank.rank(candidates(n=8)))
+
+
+def test_equal_statistics_prove_nothing(uncompressed):
+    swapped = candidates(n=8).filter(model_id="m2").with_columns(pl.col("y").reverse())
+    swapped.write_parquet(uncompressed / "m2.parquet", compression="uncompressed")
+    assert blamed_in_pieces(uncompressed) == {("m2", "response_differs")}
 
 
 def test_equal_bytes_of_another_type_prove_nothing(tmp_path):
@@ -266,17 +368,26 @@ def test_colliding_hashes_do_not_confuse_rows():
     def weak(keys, seed):
         return hashed(keys, seed) % np.uint64(2**62 if seed else 3)
 
-    ids, bounds = pl.Series([f"policy {n}" for n in range(41)]), (np.zeros(41, dtype=np.int64), np.full(41, 40))
+    ids = pl.Series([f"policy {n}" for n in range(41)])
     index = KeyIndex([ids[:40]], np.array([0]), np.array([40]), weak)
-    assert index.find([ids.reverse()], *bounds).tolist() == [NOT_FOUND, *range(39, -1, -1)]
+    starts = np.zeros(41, dtype=np.int64)
+    stops = np.full(41, 40)
+    assert index.find([ids.reverse()], starts, stops).tolist() == [NOT_FOUND, *range(39, -1, -1)]
 
 
-def test_copies_are_not_decoded(tmp_path):
-    for (model,), part in candidates(n=8).group_by("model_id"):
-        part.write_parquet(tmp_path / f"{model}.parquet")
-    with mock.patch.object(
-        pq.ParquetFile, "read_row_groups", autospec=True, side_effect=pq.ParquetFile.read_row_groups
-    ) as read:
-        rank_in_pieces(tmp_path, columns={"leverage": None})
-    decoded = [set(call.kwargs["columns"]) for call in read.call_args_list]
-    assert (decoded.count({"fitted"}), [columns for columns in decoded if {"y", "fitted"} <= columns]) == (4, [])
+@pytest.fixture(scope="module")
+def decoded(tmp_path_factory):
+    """The columns of each read, from four files with the same bytes for row_id and y."""
+    folder = write_each(tmp_path_factory.mktemp("copies"), frame=candidates(n=8))
+    read_row_groups = pq.ParquetFile.read_row_groups
+    with mock.patch.object(pq.ParquetFile, "read_row_groups", autospec=True, side_effect=read_row_groups) as read:
+        rank_in_pieces(folder, columns={"leverage": None})
+    return [set(call.kwargs["columns"]) for call in read.call_args_list]
+
+
+def test_the_predictions_of_each_file_are_decoded_once(decoded):
+    assert decoded.count({"fitted"}) == 4
+
+
+def test_copies_are_not_decoded(decoded):
+    assert [columns for columns in decoded if {"y", "fitted"} <= columns] == []
