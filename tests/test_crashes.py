@@ -20,7 +20,7 @@ import modelrank
 from modelrank.core.layout import RUN_FILES
 from modelrank.store import durable
 from processes import cli, exit_code, publish_until_killed
-from support import MODELRANK, candidates, installed_cli, query, write_job
+from support import MODELRANK, candidates, installed_cli, on_every_core, query, write_job
 
 OLD = modelrank.rank(candidates(n_models=2))
 NEW = modelrank.rank(candidates(n_models=3))
@@ -199,17 +199,33 @@ def test_after_a_failed_write_a_retry_tidies_up(failed_write):
     assert failed_write.leftovers == []
 
 
-def test_concurrent_jobs_all_land(tmp_path, every_core):
-    config = write_job(tmp_path, candidates())
+@pytest.fixture(scope="module")
+def race(tmp_path_factory):
+    """Six jobs that start at once, two of them under one id."""
+    project = tmp_path_factory.mktemp("race")
+    command = [MODELRANK, "run", write_job(project, candidates())]
     days = ["03", "01", "05", "02", "04", "05"]
-    jobs = [subprocess.Popen([MODELRANK, "run", config, "--run-id", day, "--as-of", f"2026-01-{day}"]) for day in days]
-    exit_codes = {job.wait(180) for job in jobs}
-    folder = tmp_path / "out"
-    with duckdb.connect(folder / "selection.duckdb", read_only=True) as database:
-        run_ids = [run_id for (run_id,) in database.sql("select run_id from runs").fetchall()]
-    latest = pl.read_parquet(folder / "selection.parquet")["run_id"][0]
-    found = {"exit codes": exit_codes, "runs": run_ids, "latest": latest, "leftovers": leftovers(folder)}
-    assert found == {"exit codes": {0}, "runs": sorted(set(days)), "latest": "05", "leftovers": []}
+    with on_every_core():
+        jobs = [subprocess.Popen([*command, "--run-id", day, "--as-of", f"2026-01-{day}"]) for day in days]
+        exit_codes = {job.wait(180) for job in jobs}
+    return SimpleNamespace(folder=project / "out", exit_codes=exit_codes)
+
+
+def test_concurrent_jobs_all_succeed(race):
+    assert race.exit_codes == {0}
+
+
+def test_concurrent_jobs_all_land(race):
+    with duckdb.connect(race.folder / "selection.duckdb", read_only=True) as database:
+        assert database.sql("select run_id from runs").fetchall() == [("01",), ("02",), ("03",), ("04",), ("05",)]
+
+
+def test_the_latest_of_concurrent_jobs_goes_by_as_of(race):
+    assert pl.read_parquet(race.folder / "selection.parquet")["run_id"][0] == "05"
+
+
+def test_concurrent_jobs_tidy_up(race):
+    assert leftovers(race.folder) == []
 
 
 @pytest.fixture(scope="module")

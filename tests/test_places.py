@@ -3,7 +3,9 @@
 import io
 import itertools
 import json
+import secrets
 import signal
+from functools import partial
 from types import SimpleNamespace
 
 import duckdb
@@ -12,7 +14,7 @@ import pytest
 
 import modelrank
 from processes import cli, exit_code, publish_until_killed, started
-from support import FIXTURES, KEY, SECRET, candidates, content, contents, put_file, query, write_job
+from support import FIXTURES, KEY, SECRET, candidates, content, contents, on_every_core, put_file, query, write_job
 
 OLD = modelrank.rank(candidates(n_models=2))
 NEW = modelrank.rank(candidates(n_models=3))
@@ -88,12 +90,27 @@ def test_no_file_holds_credentials(job, report_path, secret):
     assert [name for name, stored in contents(job.place).items() if secret.encode() in stored] == []
 
 
-@pytest.fixture
-def replaced(anywhere):
-    OLD.publish(anywhere, run_id="r")
-    put_file(f"{anywhere}/runs/r/notes.txt", b"mine")
-    NEW.publish(anywhere, run_id="r", replace=True)
-    return anywhere
+@pytest.fixture(scope="module", params=["disk", "s3"])
+def new_place(request, tmp_path_factory):
+    """Makes empty places of one kind, which outlast a test."""
+
+    def make(name):
+        if request.param == "disk":
+            return str(tmp_path_factory.mktemp(name) / "place")
+        bucket = f"{name}-{secrets.token_hex(6)}"
+        request.getfixturevalue("s3_server").create_bucket(Bucket=bucket)
+        return f"s3://{bucket}/place"
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def replaced(new_place):
+    place = new_place("replaced")
+    OLD.publish(place, run_id="r")
+    put_file(f"{place}/runs/r/notes.txt", b"mine")
+    NEW.publish(place, run_id="r", replace=True)
+    return place
 
 
 def test_a_replaced_run_keeps_what_users_put_beside_it(replaced):
@@ -118,8 +135,10 @@ def test_files_of_others_are_never_overwritten(anywhere, name):
 
 def test_a_job_never_reads_its_own_output(anywhere, tmp_path):
     put_file(f"{anywhere}/r.csv", candidates().write_csv().encode())
-    for _ in range(2):
-        assert len(modelrank.run(write_job(tmp_path, residuals=anywhere, output=anywhere)).inputs) == 1
+    config = write_job(tmp_path, residuals=anywhere, output=anywhere)
+    first = modelrank.run(config)
+    second = modelrank.run(config)
+    assert len(first.inputs) == len(second.inputs) == 1
 
 
 @pytest.fixture
@@ -139,41 +158,90 @@ def test_its_damaged_run_is_reported(damaged_format_1, caplog):
     assert "Run first is left out" in caplog.text
 
 
-def publish_as_of(place, day):
-    NEW.publish(place, run_id=day, as_of=f"2026-01-{day}")
-
-
-def test_racing_jobs_all_land(anywhere, tmp_path, every_core):
+@pytest.fixture(scope="module")
+def race(new_place):
+    """Six jobs that publish at once, two of them under one id."""
+    place = new_place("race")
     days = ["03", "01", "05", "02", "04", "05"]
-    jobs = [started(publish_as_of, anywhere, day) for day in days]
-    for job in jobs:
-        job.join(180)
-    assert {job.exitcode for job in jobs} == {0}
-    assert in_database(anywhere, "select run_id from runs", tmp_path) == [(day,) for day in sorted(set(days))]
-    assert pl.read_parquet(contents(anywhere)["selection.parquet"])["run_id"][0] == "05"
+    with on_every_core():
+        jobs = [started(partial(NEW.publish, place, run_id=day, as_of=f"2026-01-{day}")) for day in days]
+        for job in jobs:
+            job.join(180)
+    return SimpleNamespace(place=place, exit_codes={job.exitcode for job in jobs})
 
 
-@pytest.mark.parametrize("run_id", ["new", "old"])
-def test_a_kill_at_each_write_to_s3_leaves_a_whole_run_and_any_job_finishes(s3_server, bucket, tmp_path, run_id):
+def test_racing_jobs_all_succeed(race):
+    assert race.exit_codes == {0}
+
+
+def test_racing_jobs_all_land(race, tmp_path):
+    runs = in_database(race.place, "select run_id from runs", tmp_path)
+    assert runs == [("01",), ("02",), ("03",), ("04",), ("05",)]
+
+
+def test_the_latest_of_racing_jobs_goes_by_as_of(race):
+    assert pl.read_parquet(content(f"{race.place}/selection.parquet"))["run_id"][0] == "05"
+
+
+def after_a_kill(place, run_id, scratch):
+    """The number of candidates that a reader finds at once, and what the next job leaves."""
     whole = "select count(*) from selection having count(*) = (select n_candidates from runs where is_latest)"
-    sizes = []
-    name = bucket.removeprefix("s3://")
-    OLD.publish(f"{bucket}/start", run_id="old")
-    start = [each["Key"] for each in s3_server.list_objects_v2(Bucket=name)["Contents"]]
+    ((size,),) = query(place, whole)
+    OLD.publish(place, run_id="backfill", as_of="2020-01-01")
+    return SimpleNamespace(
+        size=size,
+        sizes_in_database=in_database(place, whole, scratch),
+        latest_table=content(f"{place}/selection.parquet"),
+        own_table=f"{place}/runs/{run_id}/selection.parquet",
+    )
+
+
+@pytest.fixture(scope="module", params=["new", "old"])
+def run_id(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def kills(s3_server, run_id, tmp_path_factory):
+    """What follows from a kill before each write to S3."""
+    bucket = f"kills-{secrets.token_hex(6)}"
+    s3_server.create_bucket(Bucket=bucket)
+    OLD.publish(f"s3://{bucket}/start", run_id="old")
+    start = [each["Key"] for each in s3_server.list_objects_v2(Bucket=bucket)["Contents"]]
+    found = []
     for step in itertools.count(1):
-        place = f"{bucket}/{step}"
+        place = f"s3://{bucket}/{step}"
         for key in start:
-            s3_server.copy_object(Bucket=name, Key=key.replace("start", str(step)), CopySource=f"{name}/{key}")
+            s3_server.copy_object(Bucket=bucket, Key=key.replace("start", str(step)), CopySource=f"{bucket}/{key}")
         code = exit_code(publish_until_killed, NEW, place, run_id, step, True)
         if code == 0:
             break
         assert code == -signal.SIGKILL
-        sizes += query(place, whole)[0]
-        OLD.publish(place, run_id="backfill", as_of="2020-01-01")
-        latest = content(f"{place}/selection.parquet")
-        assert in_database(place, whole, tmp_path) == [(sizes[-1],)] == [(pl.read_parquet(latest).height,)]
-        assert (step, run_id) == (1, "new") or content(f"{place}/runs/{run_id}/selection.parquet") == latest
-    assert (sizes[0], set(sizes[1:]), len(sizes) > 9) == (2, {3}, True)
+        found.append(after_a_kill(place, run_id, tmp_path_factory.mktemp("kill")))
+    assert len(found) > 9
+    return found
+
+
+def test_a_kill_before_the_first_write_leaves_the_old_run_whole(kills):
+    assert kills[0].size == 2
+
+
+def test_a_kill_before_any_later_write_leaves_the_new_run_whole(kills):
+    assert {kill.size for kill in kills[1:]} == {3}
+
+
+def test_after_a_kill_any_job_finishes_the_database(kills):
+    assert [kill.sizes_in_database for kill in kills] == [[(kill.size,)] for kill in kills]
+
+
+def test_after_a_kill_any_job_finishes_the_latest_table(kills):
+    assert [pl.read_parquet(kill.latest_table).height for kill in kills] == [kill.size for kill in kills]
+
+
+def test_after_a_kill_any_job_finishes_the_folder_of_the_run(kills, run_id):
+    with_a_folder = kills[1:] if run_id == "new" else kills
+    for kill in with_a_folder:
+        assert content(kill.own_table) == kill.latest_table
 
 
 def test_publishing_to_an_absent_bucket(s3_server):

@@ -15,12 +15,13 @@ from pytest import approx
 import modelrank
 from modelrank.store.views import view_names
 from processes import cli
-from support import FIXTURES, candidates, query, without, write_job
+from support import FIXTURES, candidates, clean_selection, query, without, write_job
 
 CLEAN = candidates()
-FIRST = modelrank.rank(CLEAN)
+FIRST = clean_selection()
 SECOND = modelrank.rank(CLEAN.filter(pl.col("model_id") < "m2"))
 SCHEDULED = "scheduled__2026-01-01T00:00:00+00:00"
+NOTES = f"runs/{SCHEDULED.replace(':', '%3A')}/notes.txt"
 CEMENT = FIXTURES / "r" / "cement"
 
 
@@ -83,38 +84,48 @@ def test_a_job_closes_with_a_line_of_counts(tmp_path, caplog):
     assert caplog.messages[-1].startswith(f"Run r published: {counts} seconds=")
 
 
+@pytest.fixture(scope="module")
+def two_runs(tmp_path_factory):
+    """An output folder whose scheduled run is no longer the latest, and has a user's file in it."""
+    output = tmp_path_factory.mktemp("two runs")
+    FIRST.publish(output, run_id=SCHEDULED, as_of="2026-01-01")
+    FIRST.publish(output, run_id="later", as_of="2026-01-02")
+    (output / NOTES).write_text("mine")
+    return output
+
+
 @pytest.fixture
-def scheduled(tmp_path):
-    """The folder of a run that is no longer the latest, with a user's file in it."""
-    FIRST.publish(tmp_path, run_id=SCHEDULED, as_of="2026-01-01")
-    FIRST.publish(tmp_path, run_id="later", as_of="2026-01-02")
-    run = tmp_path / "runs" / SCHEDULED.replace(":", "%3A")
-    (run / "notes.txt").write_text("mine")
-    return run
+def scheduled(two_runs, tmp_path):
+    return shutil.copytree(two_runs, tmp_path / "out", symlinks=True)
 
 
-def test_a_retry_changes_nothing(tmp_path, scheduled):
-    before = snapshot(tmp_path)
-    FIRST.publish(tmp_path, run_id=SCHEDULED)
-    assert snapshot(tmp_path) == before
+def test_a_retry_changes_nothing(scheduled):
+    before = snapshot(scheduled)
+    FIRST.publish(scheduled, run_id=SCHEDULED)
+    assert snapshot(scheduled) == before
 
 
-def test_another_result_is_refused_without_replace(tmp_path, scheduled):
-    before = snapshot(tmp_path)
+def test_another_result_is_refused_without_replace(scheduled):
+    before = snapshot(scheduled)
     with pytest.raises(modelrank.PublishError, match="--replace"):
-        SECOND.publish(tmp_path, run_id=SCHEDULED)
-    assert snapshot(tmp_path) == before
+        SECOND.publish(scheduled, run_id=SCHEDULED)
+    assert snapshot(scheduled) == before
 
 
-def test_a_replaced_run_keeps_its_place(tmp_path, scheduled):
-    SECOND.publish(tmp_path, run_id=SCHEDULED, replace=True)
-    runs = query(tmp_path, "select run_id, n_candidates, is_latest from runs")
+@pytest.fixture(scope="module")
+def replaced(two_runs, tmp_path_factory):
+    output = shutil.copytree(two_runs, tmp_path_factory.mktemp("replaced") / "out", symlinks=True)
+    SECOND.publish(output, run_id=SCHEDULED, replace=True)
+    return output
+
+
+def test_a_replaced_run_keeps_its_place(replaced):
+    runs = query(replaced, "select run_id, n_candidates, is_latest from runs")
     assert runs == [(SCHEDULED, 2, False), ("later", 4, True)]
 
 
-def test_a_replaced_run_keeps_the_users_files(tmp_path, scheduled):
-    SECOND.publish(tmp_path, run_id=SCHEDULED, replace=True)
-    assert (scheduled / "notes.txt").read_text() == "mine"
+def test_a_replaced_run_keeps_the_users_files(replaced):
+    assert (replaced / NOTES).read_text() == "mine"
 
 
 @pytest.mark.parametrize(
@@ -265,11 +276,12 @@ def test_violations_are_published_with_an_excluding_run(tmp_path):
     ]
 
 
-@pytest.fixture(params=[True, False], ids=["with links", "without links"])
-def copy(request, tmp_path):
+@pytest.fixture(scope="module", params=[True, False], ids=["with links", "without links"])
+def copy(request, tmp_path_factory):
     """A copied output folder with an odd name and a copied run in it, which has since taken a second run."""
-    FIRST.publish(tmp_path / "it's1")
-    copy = shutil.copytree(tmp_path / "it's1", tmp_path / "k=v" / "it's[1]", symlinks=request.param)
+    folder = tmp_path_factory.mktemp("copy")
+    FIRST.publish(folder / "it's1")
+    copy = shutil.copytree(folder / "it's1", folder / "k=v" / "it's[1]", symlinks=request.param)
     shutil.copytree(next((copy / "runs").iterdir()), copy / "runs" / "backup")
     SECOND.publish(copy)
     return copy
@@ -356,7 +368,8 @@ def test_a_late_correction_reads_the_partition_of_its_run(daily, tmp_path):
     assert query(tmp_path / "out", "select run_id, n_candidates from runs") == [("r01", 3), ("r02", 1)]
 
 
-def test_braces_in_a_variable_and_doubled_braces_stay_in_a_path(tmp_path, monkeypatch):
+def test_literal_braces_stay_in_a_path(tmp_path, monkeypatch):
+    """Those in a variable's value are literal, and so are doubled ones."""
     monkeypatch.setenv("OUT", str(tmp_path / "{as_of}"))
     modelrank.run(write_job(tmp_path, CLEAN, output="${OUT}/{{2026}}"), run_id="r")
     assert query(tmp_path / "{as_of}" / "{2026}", "select run_id from runs") == [("r",)]

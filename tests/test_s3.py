@@ -14,7 +14,7 @@ from moto.s3 import s3_backends
 
 import modelrank
 from processes import cli
-from support import KEY, SECRET, assert_same, candidates, contents, write_job
+from support import KEY, SECRET, assert_same, candidates, clean_selection, contents, write_job
 
 CLEAN = candidates()
 
@@ -45,12 +45,12 @@ def has_credentials(text):
     "url", ["night 1", "night 1/", "night 1/model_id=m?", "night 1/**/*.parquet", "*/other.parquet"]
 )
 def test_prefixes_and_globs(s3, url):
-    assert_same(modelrank.rank(f"s3a://fits/{url}", "s3://fits/models.csv"), modelrank.rank(CLEAN))
+    assert_same(modelrank.rank(f"s3a://fits/{url}", "s3://fits/models.csv"), clean_selection())
 
 
 def test_workers_open_s3_themselves(s3):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        assert_same(modelrank.rank("s3://fits/night 1", executor=pool), modelrank.rank(CLEAN))
+        assert_same(modelrank.rank("s3://fits/night 1", executor=pool), clean_selection())
 
 
 def test_a_large_object_is_read_in_ranges(s3):
@@ -63,7 +63,7 @@ def test_a_listing_of_more_than_a_thousand_objects(s3):
     for number in range(1000):
         s3_backends[DEFAULT_ACCOUNT_ID]["aws"].put_object("fits", f"many/.{number:04}.crc", b"")
     put(s3, "many/on the second page.parquet", CLEAN)
-    assert_same(modelrank.rank("s3://fits/many"), modelrank.rank(CLEAN))
+    assert_same(modelrank.rank("s3://fits/many"), clean_selection())
 
 
 @pytest.fixture(scope="module")
