@@ -6,6 +6,7 @@ import pickle
 import signal
 import socket
 from concurrent.futures import Executor, ProcessPoolExecutor
+from types import SimpleNamespace
 
 import distributed
 import polars as pl
@@ -17,17 +18,26 @@ from modelrank.core.settings import Settings
 from modelrank.job.cluster import dask_workers
 from modelrank.steps import rank_residuals
 from processes import cli
-from support import candidates, violations, without, write_job
+from support import candidates, clean_selection, violations, without, write_job
 
 QUIET = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-CLEAN = candidates(n=600_000, weighted=True, n_models=6)
 
 
 @pytest.fixture(scope="module")
-def folder(tmp_path_factory):
+def large():
+    return candidates(n=600_000, weighted=True, n_models=6)
+
+
+@pytest.fixture(scope="module")
+def folder(large, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster") / "residuals"
-    CLEAN.write_parquet(folder, partition_by="model_id")
+    large.write_parquet(folder, partition_by="model_id")
     return folder
+
+
+@pytest.fixture(scope="module")
+def local_table(folder):
+    return modelrank.rank(folder).table
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +55,11 @@ class Watched(Executor):
     """Notes the size of all that passes to and from the workers."""
 
     def __init__(self, inner, before=lambda work: work):
-        self.inner, self.before, self.tasks, self.futures, self.works = inner, before, [], [], []
+        self.inner = inner
+        self.before = before
+        self.tasks = []
+        self.futures = []
+        self.works = []
 
     def submit(self, work, task):
         self.tasks.append(task)
@@ -54,22 +68,38 @@ class Watched(Executor):
         return self.futures[-1]
 
 
-def test_the_table_is_bit_identical_and_no_rows_pass_through_the_client(folder, client):
+@pytest.fixture(scope="module")
+def on_cluster(folder, client):
+    """The table that the cluster gives, and what passed to and from its workers."""
     watched = Watched(client.get_executor())
-    assert modelrank.rank(folder, executor=watched).table.equals(modelrank.rank(folder).table)
-    assert len(watched.tasks) > 4
-    assert len(pickle.dumps([watched.tasks, [future.result() for future in watched.futures]])) < 200_000
+    table = modelrank.rank(folder, executor=watched).table
+    return SimpleNamespace(table=table, tasks=watched.tasks, results=[future.result() for future in watched.futures])
 
 
-def test_violations_and_input_errors_are_the_same(tmp_path, client):
-    without(CLEAN, "m2", 5, 500_000).write_parquet(tmp_path / "r.parquet")
+def test_the_table_is_bit_identical(on_cluster, local_table):
+    assert on_cluster.table.equals(local_table)
+
+
+def test_the_work_is_cut_into_many_tasks(on_cluster):
+    assert len(on_cluster.tasks) > 4
+
+
+def test_no_rows_pass_through_the_client(on_cluster):
+    assert len(pickle.dumps([on_cluster.tasks, on_cluster.results])) < 200_000
+
+
+def test_violations_are_the_same(large, tmp_path, client):
+    without(large, "m2", 5, 500_000).write_parquet(tmp_path / "r.parquet")
     assert violations(tmp_path, executor=client.get_executor()).equals(violations(tmp_path))
+
+
+def test_an_input_error_reaches_the_caller(tmp_path, client):
     candidates().with_columns(fitted=pl.lit("high")).write_parquet(tmp_path / "r.parquet")
     with pytest.raises(modelrank.InputError, match="'high'"):
         modelrank.rank(tmp_path, executor=client.get_executor())
 
 
-def test_a_killed_worker_loses_nothing(folder, client, tmp_path):
+def test_a_killed_worker_loses_nothing(folder, local_table, client, tmp_path):
     marker = tmp_path / "killed"
 
     def dying_once(work):
@@ -84,15 +114,29 @@ def test_a_killed_worker_loses_nothing(folder, client, tmp_path):
 
     found = modelrank.rank(folder, executor=Watched(client.get_executor(), dying_once))
     assert marker.exists()
-    assert found.table.equals(modelrank.rank(folder).table)
+    assert found.table.equals(local_table)
 
 
-def test_the_job_on_a_scheduler_is_a_retry_of_the_local_one(folder, client):
+@pytest.fixture(scope="module")
+def on_scheduler(folder, client):
+    """A job that has run locally, and runs again on the cluster."""
     config = write_job(folder.parent, residuals="residuals")
     modelrank.run(config, run_id="r")
     with distributed.get_task_stream(client) as stream:
         answer = cli("run", config, "--run-id", "r", "--scheduler", client.scheduler.address)
-    assert (answer.returncode, "was already published" in answer.stderr, len(stream.data) > 4) == (0, True, True)
+    return SimpleNamespace(exit_code=answer.returncode, said=answer.stderr, tasks=stream.data)
+
+
+def test_the_job_on_a_scheduler_succeeds(on_scheduler):
+    assert on_scheduler.exit_code == 0
+
+
+def test_the_job_on_a_scheduler_is_a_retry_of_the_local_one(on_scheduler):
+    assert "was already published" in on_scheduler.said
+
+
+def test_the_job_on_a_scheduler_gives_it_the_tasks(on_scheduler):
+    assert len(on_scheduler.tasks) > 4
 
 
 def test_an_unreachable_scheduler():
@@ -107,7 +151,8 @@ def test_an_unreachable_scheduler():
 
 
 def test_the_default_executor_gives_no_stale_result(tmp_path, client):
-    path, executor = tmp_path / "r.parquet", Watched(client.get_executor())
+    path = tmp_path / "r.parquet"
+    executor = Watched(client.get_executor())
     for seed in (1, 2):
         # The same size and time, so that nothing in a task tells the two files apart.
         pq.write_table(candidates(seed=seed).to_arrow(), path, compression="none", use_dictionary=False)
@@ -128,7 +173,20 @@ def test_a_job_does_not_wait_for_ever_once_the_last_worker_has_left(folder):
             rank_residuals(folder, None, Settings(), workers)
 
 
-def test_a_process_pool_serves_files_and_frames(folder):
+@pytest.fixture(scope="module")
+def pool():
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-        for source in (folder, candidates(), candidates().lazy()):
-            assert modelrank.rank(source, executor=pool).table.equals(modelrank.rank(source).table)
+        yield pool
+
+
+def test_a_process_pool_serves_files(pool, folder, local_table):
+    assert modelrank.rank(folder, executor=pool).table.equals(local_table)
+
+
+def test_a_process_pool_serves_a_frame(pool):
+    assert modelrank.rank(candidates(), executor=pool).table.equals(clean_selection().table)
+
+
+def test_a_process_pool_serves_a_lazy_frame(pool):
+    lazy = candidates().lazy()
+    assert modelrank.rank(lazy, executor=pool).table.equals(modelrank.rank(lazy).table)
