@@ -90,7 +90,7 @@ def test_glances_columns_can_be_mapped():
 
 
 def test_statsmodels_figures_give_its_bic():
-    found = modelrank.rank_summaries(pd.read_csv(SAVED / "statsmodels.csv", index_col=0), rank_by="bic").table
+    found = as_advised(modelrank.rank, pd.read_csv(SAVED / "statsmodels.csv", index_col=0), rank_by="bic").table
     expected = pl.read_csv(SAVED / "statsmodels.csv").sort("bic")["", "bic"]
     assert found["model_id", "bic"].rows() == [approx(row) for row in expected.rows()]
 
@@ -246,3 +246,8 @@ def test_the_one_column_that_is_left_is_taken_for_the_response(long):
 def test_a_wide_table_without_a_likely_response_is_told_about_candidates(wide):
     with pytest.raises(modelrank.InputError, match="map y to the response, and candidates"):
         modelrank.rank(wide.rename({"actual": "claims"}))
+
+
+def test_a_first_header_that_speaks_of_models_is_offered_as_their_names(saved):
+    table = saved(NEGATED.replace("Model", "Traits in the model"))
+    assert ranking(as_advised(modelrank.rank_summaries, table)) == BY_AIC

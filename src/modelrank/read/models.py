@@ -96,9 +96,7 @@ def _summaries_in(table: Table, settings: Settings) -> Listing:
         headers.require(settings.columns.get(role, ()), role)
     by = _segment_columns(headers, settings)
     mapped = {**settings.columns, "by": tuple(by.values())}
-    found = summary_roles(headers, mapped)
-    if "model_id" not in found and "model_id" not in mapped and table.index_columns:
-        found["model_id"] = list(table.index_columns)
+    found = summary_roles(headers, mapped, table.index_columns)
     cure = cure_for(headers, found, settings)
     if cure.reasons:
         raise cure.as_error(f"{table.name} cannot be ranked as it stands.")
@@ -150,13 +148,19 @@ def _listing(
     fields = {"model_id": ids} | {field: as_text(cells[name]) for field, name in by.items()}
     fields |= {role: as_fact(cells[names[0]]) for role, names in found.items() if role in MODEL_ROLES}
     fields |= figures
-    fields |= {OWN + name: storable(table.in_its_type(cells[name])) for name in own_headers(table, found)}
+    own = [name for name in own_headers(table, found) if not _is_padding(table, name, cells[name])]
+    fields |= {OWN + name: storable(table.in_its_type(cells[name])) for name in own}
     rows = pl.DataFrame(fields)
     origins = pl.repeat(table.name, rows.height, eager=True)
     texts = [label_texts("model_id", origins, rows["model_id"], pl.String())]
     for field, name in by.items():
         texts.append(label_texts(field, origins, rows[field], cells[name].dtype if name in table.headers else None))
     return Listing(rows, pl.concat(texts), {field: cells[name].dtype for field, name in by.items()})
+
+
+def _is_padding(table: Table, header: str, cells: pl.Series) -> bool:
+    """A spreadsheet's trailing separator makes a column with neither a header nor values."""
+    return header == f"column{table.headers.index(header) + 1}" and not cells.count()
 
 
 def _cells(table: Table, found: Found, needs: Needs) -> dict[str, pl.Series]:

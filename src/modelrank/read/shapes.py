@@ -26,7 +26,10 @@ _LIKELY = {
 }
 _OF_TIDYMODELS = (".pred", ".row", ".config", ".iter", "id", "id2", "wflow_id", "preproc", "model")
 _FURTHEST_MISS = 3  # in standard deviations of y; a column that misses by more is no prediction of it
-_IF_UNSEEN = "If its predictions are for rows that the models never saw, this ranks it:"
+_IF_UNSEEN = (
+    "Training rows need each model's n_predictors. "
+    "If its predictions are for rows that the models never saw, this ranks it:"
+)
 
 
 def refuse_other_shapes(table: Table, found: Found, settings: Settings) -> None:
@@ -35,7 +38,7 @@ def refuse_other_shapes(table: Table, found: Found, settings: Settings) -> None:
     is_wide = "candidates" in found
     n_values = len(found.keys() & FIT_ROLES)
     if n_values == 0 and not is_wide and _is_a_summary(headers, settings):
-        raise _as_a_summary(table.name, headers, settings)
+        raise _as_a_summary(table, headers, settings)
     if roles := [role for role in _ONLY_IN_SUMMARIES if settings.columns.get(role)]:
         raise ConfigError(f"columns maps {listed(roles)}, which only a summary table has. Remove that mapping.")
     has_row_id = "row_id" in found or table.index_columns or (is_wide and table.has_range_index)
@@ -53,12 +56,14 @@ def refuse_other_shapes(table: Table, found: Found, settings: Settings) -> None:
 
 def _is_a_summary(headers: Headers, settings: Settings) -> bool:
     is_mapped = any(settings.columns.get(role) for role in _ONLY_IN_SUMMARIES)
-    return is_mapped or bool(headers.first_of(_SIGNS_OF_A_SUMMARY) and not headers.first_of(_LIKELY["y"]))
+    has_rows = headers.first_of(["row_id", *_LIKELY["y"], *_LIKELY["fitted"]])
+    return is_mapped or bool(headers.first_of(_SIGNS_OF_A_SUMMARY) and not has_rows)
 
 
-def _as_a_summary(table: str, headers: Headers, settings: Settings) -> InputError:
-    cure = cure_for(headers, summary_roles(headers, {**settings.columns, "by": settings.by}), settings)
-    return cure.as_error(f"{table} has no y and no fitted values. It looks like a summary table, with a row a model.")
+def _as_a_summary(table: Table, headers: Headers, settings: Settings) -> InputError:
+    found = summary_roles(headers, {**settings.columns, "by": settings.by}, table.index_columns)
+    cure = cure_for(headers, found, settings)
+    return cure.as_error(f"{table.name} looks like a summary table, with one row for each model.")
 
 
 def _as_tidymodels(table: Table, headers: Headers, found: Found, settings: Settings) -> InputError | None:

@@ -37,7 +37,7 @@ def implied_likelihoods(numbers: pl.DataFrame, found: Found, settings: Settings,
 def _count_in_an_aic() -> pl.Expr:
     """Whole but for rounding, unless some fit is smooth."""
     count = pl.col("aic") / 2 + _LOG_LIK
-    is_whole = (count - count.round()).abs() <= _ROUNDING / 2
+    is_whole = (count - count.round()).abs() <= 0.4 * _ROUNDING
     return pl.when(is_whole.all()).then(count.round()).otherwise(count)
 
 

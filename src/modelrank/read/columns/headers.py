@@ -34,6 +34,10 @@ class Headers:
                     return column
         return None
 
+    def first_with(self, word: str) -> str | None:
+        """The table's first column, if its header has this word, as `Traits in the model` has `model`."""
+        return self._names[0] if self._names and word in folded(self._names[0]) else None
+
     def assign(self, roles: Sequence[str], mapped: Mapped) -> Found:
         """The columns of each role that the table has. A column that is mapped plays no other role by default."""
         found: Found = {}

@@ -48,7 +48,7 @@ class Cure:
         return AdvisedError(problem, Advice(self.settings, is_for_summaries=True))
 
 
-def summary_roles(headers: Headers, mapped: Mapped) -> Found:
+def summary_roles(headers: Headers, mapped: Mapped, index: Sequence[str]) -> Found:
     """A table that is complete in our own names is read by those alone, so its other columns stay the user's."""
     found = headers.assign(("model_id", *MODEL_ROLES, *SUMMARY_ROLES), mapped)
     found |= headers.assign([name for name in STATED_CRITERIA if name in mapped], mapped)
@@ -63,6 +63,8 @@ def summary_roles(headers: Headers, mapped: Mapped) -> Found:
             found[role] = [column]
 
     take("model_id")
+    if index and "model_id" not in found and "model_id" not in mapped:
+        found["model_id"] = list(index)
     take("n")
     if "log_lik" in found or not (_has_squares(found) or _has_other_squares(headers, found)):
         take("log_lik")
@@ -71,10 +73,10 @@ def summary_roles(headers: Headers, mapped: Mapped) -> Found:
                 take(criterion)
     if not _has_likelihood(found):
         take("r2")
-        if not _has_size(found):
-            take("n_predictors")
-        return found
-    take("n_parameters")
+    if _has_squares(found) and not _has_size(found):
+        take("n_predictors")
+    if _has_likelihood(found):
+        take("n_parameters")
     if _df_is_harmless(headers, found):
         take("n_parameters", ["df"])
     return found
@@ -89,7 +91,7 @@ def cure_for(headers: Headers, found: Found, settings: Settings) -> Cure:
     cure = Cure(settings)
     _refuse_lacking_figures(headers, found)
     if "model_id" not in found and settings.columns.get("model_id") != ():
-        name = headers.first_of(_LIKELY_NAMES)
+        name = headers.first_with("model") or headers.first_of(_LIKELY_NAMES)
         naming = f"{name!r} may name them" if name else "they can be numbered by their rows"
         cure.add(f"It has no model_id column for its models, but {naming}.", {"model_id": [name] if name else []})
     if _has_likelihood(found):
