@@ -147,7 +147,7 @@ def print_tables() -> None:
         rmse = pl.DataFrame([untouched_rmse(x, y, seed) for seed in range(N_SPLITS)])
         ratios = rmse["blend_weight"] / rmse["selected"]
         error = ratios.std() / np.sqrt(N_SPLITS)
-        print_row(name, len(y), f"{ratios.mean():.3f}", f"{error:.3f}", f"{(ratios < 1).sum()} of {N_SPLITS}")
+        print_row(name, len(y), f"{ratios.mean():.4f}", f"{error:.4f}", f"{(ratios < 1).sum()} of {N_SPLITS}")
 
 
 def print_header(*names: str) -> None:

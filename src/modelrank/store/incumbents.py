@@ -65,14 +65,17 @@ def _last_choices(runs: Sequence[StoredRun]) -> dict[str, str]:
 
     One whose label is now spelled in another way stands there once, with its last choice under any label.
     """
-    last = pl.DataFrame(schema={"segment": pl.String, "model_id": pl.String})
+    winners: list[pl.DataFrame] = []
     for run in runs:
-        if run.facts.respelled:
-            last = last.with_columns(pl.col("segment").replace(run.facts.respelled))
-        winners = run.read("winners").select("segment", "model_id").drop_nulls()
-        last = pl.concat([last.join(winners, on="segment", how="anti", maintain_order="left"), winners])
-    choices = dict(last.iter_rows())
+        if run.facts.respelled and winners:
+            winners = [_last_of(winners).with_columns(pl.col("segment").replace(run.facts.respelled))]
+        winners.append(run.read("winners").select("segment", "model_id"))
+    choices = dict(_last_of(winners).iter_rows())
     # A run records only how it respells the one just before it.
     latest = runs[-1].choices().keys()
     outdated = respellings(choices.keys() - latest, latest)
     return {segment: model for segment, model in choices.items() if segment not in outdated}
+
+
+def _last_of(winners: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(winners).drop_nulls().unique("segment", keep="last", maintain_order=True)
