@@ -251,3 +251,29 @@ def test_a_misspelt_column_of_a_summary_is_no_absent_one():
         modelrank.rank_summaries(
             modelrank.rank(candidates()).table["model_id", "n", "n_predictors", "r2"], columns={"log_lik": "nope"}
         )
+
+
+def many_series(n_differenced):
+    """Thirty series, in some of which the rival is differenced. Each has a scale, and so a likelihood, of its own."""
+    tables = []
+    for number in range(30):
+        fits = fits_of("deaths", "ar once" if number < n_differenced else "ar line")
+        scale = 1 + number / 1000
+        tables.append(
+            fits.with_columns(
+                pl.col("y", "fitted") * scale,
+                pl.col("log_lik") - pl.len().over("model_id") * np.log(scale),
+                pl.col("model_id").replace(["once", "line"], "rival"),
+                series=number,
+            )
+        )
+    return pl.concat(tables)
+
+
+def test_a_sign_in_one_of_many_series_is_flagged_and_stops_nothing():
+    winners = modelrank.rank(many_series(1), by="series").winners
+    assert winners.filter(pl.col("flags").list.contains("likelihood_unconfirmed"))["series"].to_list() == [0]
+
+
+def test_a_sign_in_several_is_refused():
+    assert blamed(many_series(3), by="series") == {("rival", "likelihood_differs")}

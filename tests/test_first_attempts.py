@@ -21,7 +21,7 @@ TEXTBOOK = "model,n,p,RSS,TSS\nA,40,2,720,1200\nB,40,4,650,1200\nC,40,6,620,1200
 WITH_LL = """\
 Model,K,logLik,AIC,ΔAIC,weight
 large,6,−50.0,112.0,0,0.5
-small,3,−53.2,112.4,0.4,0.4
+small,3,–53.2,112.4,0.4,0.4
 null,2,−60.0,124.0,12,0
 """
 UNSIGNED = """\

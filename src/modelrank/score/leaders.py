@@ -8,7 +8,7 @@ import polars as pl
 
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.result import Result
-from modelrank.read.ids.segments import segments_named
+from modelrank.read.incumbents import incumbents_of
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 
@@ -18,8 +18,7 @@ def leaders_of(result: Result) -> pl.DataFrame:
 
     The choice comes first, then the incumbent, the baseline and the best-ranked other. So its rival has place 1.
     """
-    meant = segments_named(result.incumbents, result.workings["segment"].unique().to_list())
-    by_label = {label: result.incumbents[name] for name, label in meant.items()}
+    by_label = incumbents_of(result.workings["segment"].unique().to_list(), result.incumbents)
     incumbent = pl.col("segment").replace_strict(by_label, default=None, return_dtype=pl.String)
     has_test_rows = pl.col("n_holdout").fill_null(0) > 0
     is_chosen = pl.col("selected")

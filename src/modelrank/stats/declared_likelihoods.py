@@ -10,6 +10,7 @@ import polars as pl
 
 from modelrank.stats.arithmetic import ratio
 from modelrank.stats.families import IS_GAUSSIAN, family_is
+from modelrank.stats.flukes import is_no_fluke
 from modelrank.stats.shortcuts import CLOSE, FAR, GAP, ROUNDING, all_are_differenced_alike, all_take_it
 
 _N = pl.col("n")
@@ -162,10 +163,19 @@ DOUBTS = {
 }
 
 
-def first_doubt() -> pl.Expr:
-    """Its name, or null."""
+_NEVER_BY_CHANCE = ["no_count", "no_value", "several_segments", "no_family", "above_saturated", "repeated_rows"]
+_SIGN = pl.col("likelihood_sign")
+
+
+def first_sign() -> pl.Expr:
+    """The name of the first doubt that holds, or null."""
     named = (pl.when(doubt.holds).then(pl.lit(name)) for name, doubt in DOUBTS.items())
     return pl.when(~pl.col("excluded"), _N.is_not_null()).then(pl.coalesce(named))
+
+
+def lasting_doubt() -> pl.Expr:
+    """The first sign, unless chance explains it."""
+    return pl.when(_SIGN.is_in(_NEVER_BY_CHANCE) | is_no_fluke(_SIGN.is_not_null())).then(_SIGN)
 
 
 def is_doubtful_value() -> pl.Expr:
@@ -177,4 +187,5 @@ def unconfirmed_gain() -> pl.Expr:
 
     GARCH and correlated errors are rightly above it. A shortcut that leaves no sign in the rows looks just alike.
     """
-    return pl.when(_CAN_BE_CHECKED, IS_GAUSSIAN, GAP > ROUNDING).then(GAP)
+    is_put_down_to_chance = _SIGN.is_not_null() & pl.col("likelihood_doubt").is_null()
+    return pl.when((_CAN_BE_CHECKED & IS_GAUSSIAN) | is_put_down_to_chance, GAP > ROUNDING).then(GAP)

@@ -101,7 +101,7 @@ def _rows_by_mark(cells: pl.Series) -> dict[str, pl.Series]:
 
 def _parsed(column: str, decimal: str) -> pl.Expr:
     group = "," if decimal == "." else "."
-    text = pl.col(column).str.replace("−", "-", literal=True).str.replace(r"^\((.*)\)$", "-${1}")
+    text = pl.col(column).str.replace("[−–]", "-").str.replace(r"^\((.*)\)$", "-${1}")
     marks = f"(?:[{group}]|{_OTHER_GROUP_MARKS})"
     whole = rf"(?:[0-9]*|[1-9][0-9]{{0,2}}(?:{marks}[0-9]{{3}})+)"
     is_number = text.str.contains(rf"^[+-]?(?:{whole}(?:[{decimal}][0-9]*)?(?:[eE][+-]?[0-9]+|\s?%)?|{_NOT_FINITE})$")

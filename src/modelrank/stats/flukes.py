@@ -1,0 +1,10 @@
+"""A sign that is judged from the rows shows in about one honest segment of a hundred, and must not stop a large run."""
+
+import polars as pl
+
+_LEAST_SHARE = 0.05
+
+
+def is_no_fluke(has_sign: pl.Expr) -> pl.Expr:
+    """A faulty export leaves its sign in many of a model's segments. With up to 20 segments, one is enough."""
+    return has_sign & (has_sign.mean().over("model_id") >= _LEAST_SHARE)
