@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import polars as pl
@@ -29,7 +30,7 @@ from modelrank.core.tables import SelectionTable
 from modelrank.stats.flags import FLAGS
 from support import FIXTURES, ROOT, query, rows
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SAVED_AS = {"csv": "residuals.csv", "toml": "job.toml"}
 RECIPES = FIXTURES / "recipes"
 
@@ -52,21 +53,26 @@ def enter_checkout(tmp_path, monkeypatch):
 
 def run_page(page):
     """The variables after each Python block, and what each shell block printed."""
-    results, variables = [], {}
+    results = []
+    variables = {}
+    text = ""
     for kind, code in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE):
         if kind in SAVED_AS:
             Path(SAVED_AS[kind]).write_text(code)
         elif kind == "sh":
             done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
             assert done.returncode == (3 if "exit code 3" in code else 0), done.stderr
-            results.append(done.stdout or done.stderr)
+            text = done.stdout or done.stderr
+            results.append(text)
         elif kind == "output":
-            assert [line.rstrip() for line in results[-1].strip().splitlines()] == code.strip().splitlines()
+            assert [line.rstrip() for line in text.strip().splitlines()] == code.strip().splitlines()
         elif kind == "rows":
             assert [", ".join(map(str, row)) for row in results[-1]] == code.splitlines()
         elif kind == "python":
-            exec(code, variables)
+            with redirect_stdout(io.StringIO()) as printed:
+                exec(code, variables)
             results.append(dict(variables))
+            text = printed.getvalue()
         elif kind == "sql":
             results.append(query("out/randhie", code))
     return results
@@ -77,6 +83,11 @@ def run_page(page):
 )
 def test_examples_run(checkout, name):
     assert run_page(ROOT / "docs" / f"{name}.md")
+
+
+@pytest.mark.parametrize("name", ["regression", "forecast", "pricing"])
+def test_tutorials_print_what_they_show(checkout, name):
+    assert run_page(ROOT / "docs" / "tutorials" / f"{name}.md")
 
 
 def test_lake_recipes_leave_the_deleted_winner_out(checkout):
