@@ -1,4 +1,4 @@
-"""The paired test of docs/comparison.md on blocks that need no joining, written plainly."""
+"""The paired test of docs/methods.md on blocks that need no joining, written plainly."""
 
 import math
 

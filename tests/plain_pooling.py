@@ -1,4 +1,4 @@
-"""The pooled score and the blend's weights, as docs/selection.md defines them, for series of one length.
+"""The pooled score and the blend's weights, as docs/methods.md defines them, for series of one length.
 
 Each argument holds losses, with a row for each segment and a column for each model.
 """

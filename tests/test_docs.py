@@ -79,7 +79,19 @@ def run_page(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["../README", "api", "diagnostics", "families", "handover", "operating", "report", "selection", "views"]
+    "name",
+    [
+        "../README",
+        "api",
+        "comparison",
+        "diagnostics",
+        "families",
+        "handover",
+        "operating",
+        "report",
+        "selection",
+        "views",
+    ],
 )
 def test_examples_run(checkout, name):
     assert run_page(ROOT / "docs" / f"{name}.md")

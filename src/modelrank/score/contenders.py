@@ -1,4 +1,4 @@
-"""Which candidates the data cannot separate from the best predictor. docs/comparison.md gives the method."""
+"""Which candidates the data cannot separate from the best predictor. docs/methods.md gives the method."""
 
 import numpy as np
 import polars as pl

@@ -1,4 +1,4 @@
-"""Lets each segment's few unseen rows borrow from all other segments. docs/selection.md gives the method."""
+"""Lets each segment's few unseen rows borrow from all other segments. docs/methods.md gives the method."""
 
 import numpy as np
 import polars as pl
