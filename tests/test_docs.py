@@ -90,6 +90,7 @@ def run_page(page):
         "operating",
         "report",
         "selection",
+        "summaries",
         "views",
     ],
 )
