@@ -124,6 +124,11 @@ def test_the_printed_command_ranks_a_summary(saved, text, expected):
     assert by_the_printed_command(saved(text))["model_id"].to_list() == expected
 
 
+def test_one_message_cures_all_of_another_books_headers(saved):
+    typed = saved(TEXTBOOK.replace("model,n,p,RSS,TSS", "Model,N,k,SSE,SST"))
+    assert by_the_printed_command(typed)["model_id"].to_list() == ["B", "C", "A"]
+
+
 def test_a_bic_table_without_n_keeps_its_order():
     assert ranking(as_advised(modelrank.rank, SAVED / "bic.csv")) == ["wt_hp", "wt", "all"]
 

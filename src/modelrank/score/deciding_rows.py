@@ -16,6 +16,7 @@ def warn_of_deciding_rows(workings: pl.DataFrame) -> None:
     """The choice's loss on that row is known if it is its worst row too. Otherwise its mean loss stands in."""
     if not workings["one_row_dominates"].any():
         return
+    rests_on_its_rows = pl.col("ranks_test_rows") | pl.col("unconfirmed_gain").is_null()
     rows = workings.select(
         "segment",
         "model_id",
@@ -23,7 +24,7 @@ def warn_of_deciding_rows(workings: pl.DataFrame) -> None:
         "judged_loss",
         "worst_loss",
         n_judged=pl.when("ranks_test_rows").then("n_holdout").otherwise("n"),
-        is_chosen_for_its_rows=pl.col("selected") & (pl.col("ranks_test_rows") | pl.col("unconfirmed_gain").is_null()),
+        is_chosen_for_its_rows=pl.col("selected") & (pl.col("rank") == 1) & rests_on_its_rows,
         is_dominated=pl.col("one_row_dominates") & pl.col("is_eligible"),
     )
     pairs = rows.filter("is_dominated").join(rows.filter("is_chosen_for_its_rows"), on="segment", suffix="_of_choice")
@@ -45,7 +46,7 @@ def warn_of_deciding_rows(workings: pl.DataFrame) -> None:
     cases = worst_first.unique("segment", keep="first", maintain_order=True)
     shown = [_in_words(*case) for case in cases.select("segment", "model_id", "worst_row").head(_SHOWN).iter_rows()]
     log.warning(
-        "One row decides the choice in %s: %s. Check such rows: a differenced ARIMA's first fitted value may be 0.",
+        "One row may decide the choice in %s: %s. Check such rows for an outlier, or a placeholder such as a fitted 0.",
         plural(cases.height, "segment"),
         "; ".join(shown),
     )

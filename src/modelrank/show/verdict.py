@@ -98,6 +98,8 @@ def _candidate_columns(shown: pl.DataFrame, beside: Sequence[str]) -> Columns:
     size = next((name for name in _SIZES if shown[name].count() == shown["n_parameters"].count()), None)
     if size:
         columns[_SIZES[size]] = [count(each) for each in shown[size]]
+    if shown.filter("selected", pl.col("rank").ne_missing(1)).height:
+        columns["chosen"] = ["yes" if is_selected else "" for is_selected in shown["selected"]]
     is_loss = shown["is_loss"][0]
     columns |= _score_columns(shown)
     columns["behind" if is_loss else "delta"] = [margin(value, is_loss) for value in shown["behind"]]
@@ -142,6 +144,10 @@ def _winners(table: pl.DataFrame, winners: pl.DataFrame) -> Iterator[Passage]:
         "flags": shown["flags"].list.join(" ").to_list(),
     }
     yield from (Line(), _sheet(columns), Line())
+    if shown["n_contenders"].count():
+        yield Line("rivals: the other contenders, which are not clearly worse.", "dim")
+    if passed_over.height:
+        yield Line("ahead by: it is negative where the choice is not rank 1.", "dim")
     if winners.height > shown.height:
         yield Line(f"{plural(winners.height - shown.height, 'more segment')}; {_SEE_ALL}.")
 
@@ -170,6 +176,8 @@ def _standing(overall: pl.DataFrame, loss: str) -> Iterator[Passage]:
         "mean_rank": [NOTHING if rank is None else f"{rank:.2f}" for rank in shown["mean_rank"]],
     }
     yield _sheet(columns)
+    if basis:
+        yield Line("loss_ratio: its loss over each segment's least, on average.", "dim")
 
 
 def _final_tests(winners: pl.DataFrame) -> Iterator[Passage]:

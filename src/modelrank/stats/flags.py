@@ -100,7 +100,7 @@ FLAGS = {
     "worse_than_mean": Flag(
         pl.col("is_worse_than_mean") | (pl.col("holdout_d2") < -1e-6) | _MISSES_AS_A_MEDIAN,
         "the mean of these rows would predict them better",
-        "worse than the mean: the average of the rows would predict them better",
+        "worse than the mean: the average of the rows, had it been known, would predict them better",
     ),
 }
 

@@ -21,6 +21,8 @@ OTHER_HEADERS = {
 """Each is taken only for what a table lacks."""
 
 _LIKELY_COUNTS = ("df", "df_model", "k", "p", "parameters", "predictors")
+# Some books call the explained sum of squares SSE, and the residual one SSR, so these are only proposed.
+_LIKELY_SUMS = {"rss": ("SSE", "SS res", "SS residual", "SS error"), "tss": ("SST", "SSTO", "SS tot", "SS total")}
 _LIKELY_NAMES = ("name", "id", "formula", "terms", "hypothesis")
 _RESIDUAL_DF = ("df.residual", "df_resid")
 _SIZES = {"n_predictors", "n_continuous", "factor_levels", "n_parameters"}
@@ -89,6 +91,8 @@ def stated_criterion(found: Found) -> str | None:
 def cure_for(headers: Headers, found: Found, settings: Settings) -> Cure:
     """It has no reasons if the table can be ranked as it is. Raises if no setting would do."""
     cure = Cure(settings)
+    if not (_has_squares(found) or _has_likelihood(found)):
+        found = found | _cure_sums(cure, headers, found)
     _refuse_lacking_figures(headers, found)
     if "model_id" not in found and settings.columns.get("model_id") != ():
         name = headers.first_with("model") or headers.first_of(_LIKELY_NAMES)
@@ -109,6 +113,16 @@ def _refuse_lacking_figures(headers: Headers, found: Found) -> None:
         absent.append("rss with tss, nor r2, nor log_lik, nor aic")
     if absent:
         raise headers.lacking(" and no ".join(absent), _ANOVA if headers.first_of(["Res.Df"]) else _NEEDS)
+
+
+def _cure_sums(cure: Cure, headers: Headers, found: Found) -> dict[str, list[str]]:
+    proposed = {}
+    for role, meaning in {"rss": "residual", "tss": "total"}.items():
+        column = headers.first_of(_LIKELY_SUMS[role], apart_from=found)
+        if column and role not in found:
+            cure.add(f"Check that {column!r} is the {meaning} sum of squares.", {role: [column]})
+            proposed[role] = [column]
+    return proposed
 
 
 def _cure_likelihoods(cure: Cure, headers: Headers, found: Found) -> None:
