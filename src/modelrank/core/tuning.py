@@ -20,12 +20,12 @@ class Tuning:
     worth_comparing: int = 5_000
     """Fewer rows are decoded sooner than their stored bytes are found."""
     spool_bytes: int = 64_000_000
-    """How much of an input's text and lazy tables stays in memory, compressed."""
+    """How much of an input's text and lazy tables stays in memory."""
     small_file_rows: int = 20_000
     fewest_bundled: int = 8
     """So many small files in a row, with one schema, are read as one table."""
     shortcuts: bool = True
-    """Without them, every row is decoded and looked up in the hash index."""
+    """Without them, every row is decoded and looked up in the hash index, and every cell of a text file is cleaned."""
     files: Limit = FILES
     stretches: Limit = STRETCHES
     """The two limits that no quick test could reach."""

@@ -1,6 +1,7 @@
 """The user's own columns of a models table or summary table. They are carried to the output, and never evaluated."""
 
 import logging
+import re
 
 import polars as pl
 from polars.datatypes import DataTypeClass
@@ -37,7 +38,7 @@ def storable(values: pl.Series) -> pl.Series:
 
 def own_by_candidate(listed_rows: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate. Where its rows disagree on a column, none of them is picked."""
-    own = [name for name in listed_rows.columns if name.startswith(OWN)]
+    own = [name for name in listed_rows.columns if name.startswith(OWN) and not _is_stray(listed_rows[name])]
     rows = listed_rows.select(*CANDIDATE, *own).drop_nulls("model_id")
     if not own or not rows.select(CANDIDATE).is_duplicated().any():
         return rows.unique(CANDIDATE)
@@ -47,6 +48,11 @@ def own_by_candidate(listed_rows: pl.DataFrame) -> pl.DataFrame:
         names = listed(name.removeprefix(OWN) for name in varying)
         log.warning("Not carried, since a candidate has several values in the models table: %s.", names)
     return rows.drop(varying).group_by(CANDIDATE).agg(pl.all().drop_nulls().first())
+
+
+def _is_stray(column: pl.Series) -> bool:
+    """A separator at the end of each line makes a column with no header and no values."""
+    return not column.count() and re.fullmatch(r"column\d+", column.name.removeprefix(OWN)) is not None
 
 
 def _is_storable(dtype: pl.DataType | DataTypeClass) -> bool:

@@ -12,12 +12,21 @@ from modelrank.core.settings import Settings
 from modelrank.core.text import listed
 from modelrank.read.columns.candidates import candidate_columns
 from modelrank.read.columns.headers import Found, Headers
-from modelrank.read.columns.summaries import OTHER_HEADERS, cure_for, summary_roles
+from modelrank.read.columns.summaries import LIKELY_SUMS, OTHER_HEADERS, cure_for, summary_roles
 from modelrank.read.formats.table import ALL_ROWS, Handles, Table
 from modelrank.read.loading import load_columns
 
 _ONLY_IN_SUMMARIES = (*SUMMARY_ROLES, *STATED_CRITERIA)
-_SIGNS_OF_A_SUMMARY = ("rss", "r2", "R²", "log_lik", *STATED_CRITERIA, *OTHER_HEADERS["r2"], *OTHER_HEADERS["log_lik"])
+_SIGNS_OF_A_SUMMARY = (
+    "rss",
+    "r2",
+    "R²",
+    "log_lik",
+    *STATED_CRITERIA,
+    *OTHER_HEADERS["r2"],
+    *OTHER_HEADERS["log_lik"],
+    *LIKELY_SUMS["rss"],
+)
 _LIKELY = {
     "model_id": ("model name", "method", "algorithm", "estimator", "candidate", "name"),
     "row_id": ("id", "row", "index", "policy id", "policy", "date", "ds", "time", *ROW_NUMBER_HEADERS),

@@ -22,7 +22,7 @@ OTHER_HEADERS = {
 
 _LIKELY_COUNTS = ("df", "df_model", "k", "p", "parameters", "predictors")
 # Some books call the explained sum of squares SSE, and the residual one SSR, so these are only proposed.
-_LIKELY_SUMS = {"rss": ("SSE", "SS res", "SS residual", "SS error"), "tss": ("SST", "SSTO", "SS tot", "SS total")}
+LIKELY_SUMS = {"rss": ("SSE", "SS res", "SS residual", "SS error"), "tss": ("SST", "SSTO", "SS tot", "SS total")}
 _LIKELY_NAMES = ("name", "id", "formula", "terms", "hypothesis")
 _RESIDUAL_DF = ("df.residual", "df_resid")
 _SIZES = {"n_predictors", "n_continuous", "factor_levels", "n_parameters"}
@@ -118,7 +118,7 @@ def _refuse_lacking_figures(headers: Headers, found: Found) -> None:
 def _cure_sums(cure: Cure, headers: Headers, found: Found) -> dict[str, list[str]]:
     proposed = {}
     for role, meaning in {"rss": "residual", "tss": "total"}.items():
-        column = headers.first_of(_LIKELY_SUMS[role], apart_from=found)
+        column = headers.first_of(LIKELY_SUMS[role], apart_from=found)
         if column and role not in found:
             cure.add(f"Check that {column!r} is the {meaning} sum of squares.", {role: [column]})
             proposed[role] = [column]
