@@ -233,17 +233,20 @@ def test_a_new_figure_is_all_that_it_takes_to_add_a_column(format_2):
 import sys
 import polars as pl
 from modelrank.stats.figures import FIGURES, Figure
-FIGURES["skill"] = Figure("skill", pl.col("n") / 2)
+FIGURES["area"] = Figure("area", pl.col("n") / 2)
 import modelrank
 from support import candidates
 def show(sql):
     print(modelrank.connect(sys.argv[1]).sql(sql).fetchall())
-show("select by_skill, skill from winners")
+show("select by_area, area from winners order by all")
 modelrank.rank(candidates(n=40)).publish(sys.argv[1], run_id="new")
-show("select distinct by_skill, skill from selection_history order by all")
+show("select distinct by_area, area from selection_history where run_id in ('third', 'new') order by all")
 """
     printed = subprocess.check_output([sys.executable, "-c", program, format_2], text=True)
-    assert printed.splitlines() == ["[(1, None), (2, None)]", "[(1, None), (2, None), (None, 20.0)]"]
+    assert printed.splitlines() == [
+        "[('north', None), ('south', None)]",
+        "[('north', None), ('south', None), (None, 20.0)]",
+    ]
 
 
 def test_a_newer_format_is_refused_for_reading(format_1):

@@ -25,7 +25,8 @@ _IS_WORSE = pl.all_horizontal(
     _RSS > 1.001 * _TSS,
     pl.col("negated_ceiling") <= 0,  # no y is negative
     _N >= _FEWEST_ROWS,
-    _TSS > 0,
+    # The second look reads each group's own y, and one that is rebuilt from a diverged fit has lost its digits.
+    pl.col("sum_w") * pl.col("blur") ** 2 < 0.01 * _TSS,
 )
 _IS_WILD = ~(pl.col("sum_y") - pl.col("sum_e")).is_between(pl.col("sum_y") / 3, pl.col("sum_y") * 3)
 
