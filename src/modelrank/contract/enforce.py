@@ -62,9 +62,8 @@ def enforce(
         has_test_rows=pl.col("test_n").is_not_null(), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
     summed = with_judged_rows(summed, ~is_among(found) & is_among(catalog.groups), settings)
-    tallies = tallies.join(
-        summed.select(*CANDIDATE, "ranks_test_rows"), on=CANDIDATE, how="left", maintain_order="left"
-    )
+    by_test_rows = summed["segment"].filter(summed["ranks_test_rows"]).unique()
+    tallies = tallies.with_columns(ranks_test_rows=pl.col("segment").is_in(by_test_rows.implode()))
     found = pl.concat([found, spread_violations(tallies, settings)])
     found = pl.concat([found, candidate_violations(summed, catalog.groups, catalog.models, found)])
     found = pl.concat([found, fit_violations(tallies, found)])

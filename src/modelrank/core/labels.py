@@ -72,6 +72,8 @@ def segment_fields(by: Sequence[str]) -> dict[str, str]:
 
 def is_among(others: pl.DataFrame) -> pl.Expr:
     """Whether a row's candidate has a row in the other table."""
+    if others.is_empty():
+        return pl.repeat(False, pl.len())  # the usual case, which spares hashing every label
     return pl.struct(CANDIDATE).is_in(others.select(pl.struct(CANDIDATE)).to_series().implode())
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from modelrank.core.labels import CANDIDATE, in_order_of
+from modelrank.core.labels import CANDIDATE, in_order_of, is_among
 from modelrank.core.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.catalog import Catalog
@@ -137,7 +137,8 @@ def _against_elected_references(
     tallies: pl.DataFrame, groups: pl.DataFrame, layout: Layout, workers: Workers
 ) -> pl.DataFrame:
     """Where nobody has a vote the guess stays, and every group is blamed for a fault of its own."""
-    voters = tallies.filter(~guess_stands(), _HAS_A_VOTE).select(*groups.columns, "blur")
+    in_dispute = tallies.lazy().filter(~guess_stands(), _HAS_A_VOTE)
+    voters = in_dispute.select(*groups.columns, "blur").collect(engine="in-memory")
     if voters.is_empty():
         return tallies
     voters = voters.join(_DIGESTS.over(voters.with_columns(reference="group"), layout, workers), on="group")
@@ -158,9 +159,10 @@ def _explained(offenders: pl.DataFrame, layout: Layout, workers: Workers) -> pl.
 
 def _with_second_look(tallies: pl.DataFrame, in_sample: bool, layout: Layout, workers: Workers) -> pl.DataFrame:
     """The sums that settle a suspicion are null for the other groups."""
+    offenders = tallies.filter(_IS_OFFENDER)
+    out_of_range = offenders.filter(pl.col("fitted_out_of_range") > 0)
     tallies = tallies.with_columns(
-        is_sound=~_IS_OFFENDER.any().over(CANDIDATE),
-        has_link_scale_peer=(pl.col("fitted_out_of_range") > 0).any().over("segment"),
+        is_sound=~is_among(offenders), has_link_scale_peer=pl.col("segment").is_in(out_of_range["segment"].implode())
     )
     check_scale = pl.col("group").is_in(may_be_on_a_link_scale(tallies).implode())
     tallies = tallies.with_columns(check_rounding=may_be_rounded() & in_sample, check_scale=check_scale)
