@@ -73,10 +73,10 @@ def beside_others(names: list[str], data: Path, repeats: int) -> None:
         workload.written(data)
         costs = {}
         for tool in TOOLS:
-            if suits(tool, workload.rows):
+            if suits(tool, workload):
                 # The join takes so long that its first call does as well as a warm one.
                 costs[tool] = of_warm_call(tool, name, data, 0 if tool == "join" else repeats)
-        unchecked = min(costs["polars"], costs["duckdb"], key=lambda cost: cost.seconds)
+        unchecked = min(costs["polars"], costs.get("duckdb", costs["polars"]), key=lambda cost: cost.seconds)
         ours = costs["modelrank"]
         others = [costs.get(tool, "") for tool in ("join", "utilsforecast")]
         row(workload.title, ours, f"{unchecked.seconds:.2f} s", times(ours, unchecked), *others)

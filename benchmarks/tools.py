@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 import polars as pl
 
-from workloads import WORKLOADS, Backtest, Rows
+from workloads import WORKLOADS, Backtest, Rows, Workload
 
 Y = pl.col("y")
 
@@ -117,9 +117,14 @@ TOOLS = {
 }
 
 
-def suits(tool: str, rows: Rows) -> bool:
-    """A wide table needs no join."""
-    return {"join": not rows.is_wide, "utilsforecast": isinstance(rows, Backtest)}.get(tool, True)
+def suits(tool: str, workload: Workload) -> bool:
+    """A wide table needs no join, and DuckDB reads Delta only with an extension."""
+    limits = {
+        "join": not workload.rows.is_wide,
+        "utilsforecast": isinstance(workload.rows, Backtest),
+        "duckdb": workload.given_as != "delta",
+    }
+    return limits.get(tool, True)
 
 
 def median_seconds(tool: str, name: str, data: Path, repeats: int) -> float:
