@@ -132,6 +132,7 @@ def test_a_requirement_reads_them():
     [
         ("latency < 10", "there is no column 'latency'. Did you mean 'latency_ms'"),
         ("speed < 10", "Your own columns are 'uri'"),
+        ("uri < 10", "uri is text, since it holds 's3://m/0'"),
         ("selected", "no part in the choice"),
         ("final_d2 > 0", "no part in the choice"),
     ],

@@ -26,8 +26,7 @@ def meets(conditions: Sequence[str], table: pl.DataFrame) -> pl.Series:
                 tested = rows.select(duckdb.SQLExpression(condition).alias("is_met"), duckdb.ColumnExpression(_ORDER))
                 found = tested.order(f'"{_ORDER}"').pl()
             except duckdb.Error as error:
-                unknown = _UNKNOWN_COLUMN.search(str(error))
-                cause = f"but {_no_such_column(unknown[1], table)}" if unknown else f"which fails: {error}"
+                cause = _cause_of(str(error), condition, table)
                 raise ConfigError(f"require has the condition {condition!r}, {cause}") from None
             if found.shape != (table.height, 2) or found["is_met"].dtype != pl.Boolean:
                 raise ConfigError(f"require has {condition!r}, which is no condition. Write one such as 'n >= 200'.")
@@ -55,6 +54,17 @@ def _numbers_named(name: str, table: pl.DataFrame) -> pl.Series:
     if not column.dtype.is_numeric():
         raise ConfigError(f"size_by is {name!r}, which must hold numbers, and has the type {column.dtype}.")
     return column.alias("size").cast(pl.Float64).fill_nan(None)
+
+
+def _cause_of(error: str, condition: str, table: pl.DataFrame) -> str:
+    unknown = _UNKNOWN_COLUMN.search(error)
+    if unknown:
+        return f"but {_no_such_column(unknown[1], table)}"
+    for column in table.select(pl.col(pl.String)):
+        no_numbers = column.filter(column.cast(pl.Float64, strict=False).is_null()).drop_nulls()
+        if "VARCHAR" in error and column.name in condition and len(no_numbers):
+            return f"but {column.name} is text, since it holds {no_numbers[0]!r}, which is not a number."
+    return f"which fails: {error}"
 
 
 def _no_such_column(name: str, table: pl.DataFrame) -> str:
