@@ -334,13 +334,19 @@ CASES: dict[str, dict[str, Draw]] = {
 }
 
 
+IS_JUDGED = pl.col("model_id").str.starts_with("judged")
+
+
 def table_of(sample: Sample) -> pl.DataFrame:
+    """Each data set has models of its own, so that it is judged as if it were ranked alone."""
     data_set, row_id = np.indices(sample.y.shape)
     shared = {"data_set": data_set, "row_id": row_id, "y": sample.y.astype(float), **sample.shared}
     tables = []
     for name, own in {"judged": sample.judged, "rival": sample.rival}.items():
         columns = {key: np.broadcast_to(values, sample.y.shape).ravel() for key, values in (shared | own).items()}
-        tables.append(pl.DataFrame(columns).with_columns(FITTED.cast(pl.Float64), model_id=pl.lit(name)))
+        tables.append(
+            pl.DataFrame(columns).with_columns(FITTED.cast(pl.Float64), model_id=pl.format(f"{name} {{}}", "data_set"))
+        )
     return pl.concat(tables)
 
 
@@ -348,14 +354,14 @@ def n_blamed(rule: str, sample: Sample) -> int:
     try:
         selection = modelrank.rank(table_of(sample), by="data_set", on_violation="exclude", **sample.settings)
     except modelrank.ContractError as refusal:  # no candidate is left in any data set
-        return refusal.violations.filter(model_id="judged", rule=rule)["segment"].n_unique()
-    judged = selection.table.filter(model_id="judged").sort("data_set")
+        return refusal.violations.filter(IS_JUDGED, rule=rule)["segment"].n_unique()
+    judged = selection.table.filter(IS_JUDGED).sort("data_set")
     if rule == "one_row_dominates":
         return int(judged["flags"].list.contains(rule).sum())
     if rule == "taken for means":  # only then are the values compared with the actual ones as they were given
         as_given = total(sample.y) / total(sample.judged["fitted"])
         return int(np.isclose(judged["actual_to_expected"], as_given.ravel()).sum())
-    return selection.violations.filter(model_id="judged", rule=rule)["segment"].n_unique()
+    return selection.violations.filter(IS_JUDGED, rule=rule)["segment"].n_unique()
 
 
 def main() -> None:
