@@ -9,7 +9,7 @@ from modelrank.read.ids.convert import as_text
 from modelrank.read.ids.dates import MOMENT, date_styles, moments
 
 _PERIOD = r"^(19|20)\d\d($|[-/Q]|(0[1-9]|1[0-2])(\d\d)?$)"
-_SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?-[A-Za-z]{3}-)(\d\d)($| )"
+_SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?-[A-Za-z]{{3}}-)({year})($| )"
 _WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
 
 
@@ -86,8 +86,9 @@ def _serial_numbers(ids: pl.Series) -> pl.Series | None:
 
 
 def _with_century(text: pl.Series) -> pl.Series:
-    """Any century will do, since these dates are only put in order."""
-    return text.str.replace(_SHORT_YEAR, "${1}20${2}${3}")
+    """Only to put dates in order. As in POSIX, 69 to 99 come before 00."""
+    before_2000 = text.str.replace(_SHORT_YEAR.format(year=r"69|[789]\d"), "${1}19${2}${3}")
+    return before_2000.str.replace(_SHORT_YEAR.format(year=r"\d\d"), "${1}20${2}${3}")
 
 
 def _dates_as_iso(ids: pl.Series, owners: pl.Series) -> pl.Series:
