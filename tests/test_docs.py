@@ -196,7 +196,9 @@ def test_the_economy_example_gives_the_skill_of_each_forecaster(checkout):
 def test_the_fit_scripts_make_the_committed_tables(checkout, example):
     subprocess.run([sys.executable, f"data/{example}/fit.py"], check=True)
     for path in Path("data", example).rglob("*.parquet"):
-        assert pl.read_parquet(path)["fitted"].to_list() == approx(pl.read_parquet(ROOT / path)["fitted"].to_list())
+        committed = pl.read_parquet(ROOT / path)["fitted"].to_list()
+        # Where an optimiser stops depends on its version, from the fifth digit on.
+        assert pl.read_parquet(path)["fitted"].to_list() == approx(committed, rel=1e-4)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
