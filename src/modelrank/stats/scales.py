@@ -3,6 +3,7 @@
 import polars as pl
 
 from modelrank.stats.arithmetic import FLOAT_NOISE, ratio, special
+from modelrank.stats.flukes import is_no_fluke
 from modelrank.stats.losses import Loss
 from modelrank.stats.sums import Sum
 
@@ -56,8 +57,9 @@ def may_be_on_a_link_scale(tallies: pl.DataFrame) -> pl.Series:
     """The groups that are worse than the mean, in a cell where some candidate is plainly so and might be repaired."""
     # Among thousands of short series, an honest forecast looks repaired in a few. A wrong export does in most.
     might_be_repaired = _IS_WORSE & _bias_allows_a_repair()
-    is_no_fluke = (_N >= _LONG_SERIES) | (might_be_repaired.mean().over("model_id") >= _SHARE_OF_SEGMENTS)
-    marked = tallies.lazy().with_columns(might_be_culprit=might_be_repaired & is_no_fluke)
+    in_a_long_series = might_be_repaired & (_N >= _LONG_SERIES)
+    might_be_culprit = in_a_long_series | is_no_fluke(might_be_repaired, _SHARE_OF_SEGMENTS)
+    marked = tallies.lazy().with_columns(might_be_culprit=might_be_culprit)
     in_doubt = marked.filter(pl.col("has_link_scale_peer") | pl.col("might_be_culprit").any().over("reference"))
     is_plainly_worse = pl.col("is_sound") & (_chance_of(_RSS, _TSS) < 0.01)
     in_bad_company = pl.col("has_link_scale_peer") | is_plainly_worse.any().over("reference")
