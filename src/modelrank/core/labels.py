@@ -90,11 +90,6 @@ def typed_segments(labels: pl.DataFrame, types: Sequence[pl.DataType]) -> pl.Dat
     return labels.unique("segment").select("segment", *values)
 
 
-def without_segment_columns(table: pl.DataFrame, n_by: int) -> pl.DataFrame:
-    """Users' own names could clash with those that a later step adds."""
-    return pl.DataFrame([table.to_series(place) for place in (0, *range(1 + n_by, table.width))])
-
-
 def free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:
     """SQL ignores letter case, so `Rank` clashes with `rank`."""
     taken = {*columns, *_ADDED_BY_VIEWS, *(other.lower() for other in by if other != name)}
