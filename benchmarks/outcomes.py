@@ -17,6 +17,7 @@ from sklearn import datasets, ensemble, linear_model, model_selection, neighbors
 from statsforecast import StatsForecast, models
 
 import modelrank
+from printing import print_header, print_row
 
 CACHE = Path(__file__).parents[1] / "out" / "outcomes"
 SETS = [("M3", "monthly"), ("M3", "quarterly"), ("Tourism", "monthly"), ("Tourism", "quarterly")]
@@ -148,16 +149,6 @@ def print_tables() -> None:
         ratios = rmse["blend_weight"] / rmse["selected"]
         error = ratios.std() / np.sqrt(N_SPLITS)
         print_row(name, len(y), f"{ratios.mean():.4f}", f"{error:.4f}", f"{(ratios < 1).sum()} of {N_SPLITS}")
-
-
-def print_header(*names: str) -> None:
-    print()
-    print_row(*names)
-    print_row(*("---" for _ in names))
-
-
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
 if __name__ == "__main__":

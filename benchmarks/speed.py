@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import modelrank
+from printing import print_header, print_row
 from tools import TOOLS, suits
 from workloads import M5_SERIES, WORKLOADS, Backtest, Workload
 
@@ -52,22 +53,12 @@ def of_warm_call(tool: str, workload: str, data: Path, repeats: int) -> Cost:
     return Cost(float(printed), cost.megabytes)
 
 
-def header(*titles: str) -> None:
-    print()
-    row(*titles)
-    row(*("---" for _ in titles))
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 def times(cost: Cost, other: Cost) -> str:
     return f"{cost.seconds / other.seconds:.1f}×"
 
 
 def beside_others(names: list[str], data: Path, repeats: int) -> None:
-    header("workload", "modelrank", "unchecked", "ratio", "checked join", "utilsforecast")
+    print_header("workload", "modelrank", "unchecked", "ratio", "checked join", "utilsforecast")
     for name in names:
         workload = WORKLOADS[name]
         workload.written(data)
@@ -79,7 +70,7 @@ def beside_others(names: list[str], data: Path, repeats: int) -> None:
         unchecked = min(costs["polars"], costs.get("duckdb", costs["polars"]), key=lambda cost: cost.seconds)
         ours = costs["modelrank"]
         others = [costs.get(tool, "") for tool in ("join", "utilsforecast")]
-        row(workload.title, ours, f"{unchecked.seconds:.2f} s", times(ours, unchecked), *others)
+        print_row(workload.title, ours, f"{unchecked.seconds:.2f} s", times(ours, unchecked), *others)
 
 
 def write_job(config: Path, workload: Workload, data: Path) -> Path:
@@ -96,30 +87,30 @@ def write_job(config: Path, workload: Workload, data: Path) -> Path:
 
 def day(data: Path) -> None:
     workload = WORKLOADS["wide"]
-    header("command", "cost", "ratio to the dry run")
+    print_header("command", "cost", "ratio to the dry run")
     with tempfile.TemporaryDirectory(dir=data) as scratch:
         config = write_job(Path(scratch, "job.toml"), workload, data)
         out = Path(scratch, "out")
         dry = of_process(*MODELRANK, "run", config, "--dry-run")
-        row("`run --dry-run`", dry, "")
+        print_row("`run --dry-run`", dry, "")
         first = of_process(*MODELRANK, "run", config)
-        row("`run`, with diagnostics", first, times(first, dry))
+        print_row("`run`, with diagnostics", first, times(first, dry))
         selection = modelrank.rank(workload.written(data), **workload.rows.settings)
         for _ in range(N_NIGHTS - 1):
             selection.publish(out)
         later = of_process(*MODELRANK, "run", config)
-        row(f"`run`, after {N_NIGHTS} nights", later, times(later, dry))
-        row("`sql` on `winners`, then", of_process(*MODELRANK, "sql", out, "select count(*) from winners"), "")
-        row("`report`, then", of_process(*MODELRANK, "report", out), "")
+        print_row(f"`run`, after {N_NIGHTS} nights", later, times(later, dry))
+        print_row("`sql` on `winners`, then", of_process(*MODELRANK, "sql", out, "select count(*) from winners"), "")
+        print_row("`report`, then", of_process(*MODELRANK, "report", out), "")
 
 
 def growth(data: Path) -> None:
     """With five forecasters, since ten would pass the limit on candidates."""
-    header("series", "`run --dry-run`")
+    print_header("series", "`run --dry-run`")
     for n_series in (M5_SERIES, 10 * M5_SERIES):
         with tempfile.TemporaryDirectory(dir=data) as scratch:
             config = write_job(Path(scratch, "job.toml"), Workload("", Backtest(n_series, n_candidates=5)), data)
-            row(f"{n_series:,}", of_process(*MODELRANK, "run", config, "--dry-run"))
+            print_row(f"{n_series:,}", of_process(*MODELRANK, "run", config, "--dry-run"))
 
 
 def start(data: Path) -> None:
@@ -127,8 +118,8 @@ def start(data: Path) -> None:
     libraries = "import pandera.polars, pyarrow.parquet, rich.table, scipy.special, typer"
     ours = min((of_process(*MODELRANK, "rank", cars) for _ in range(5)), key=lambda cost: cost.seconds)
     bare = min((of_process(sys.executable, "-c", libraries) for _ in range(5)), key=lambda cost: cost.seconds)
-    header("`modelrank rank` on mtcars", "importing the libraries alone", "ratio")
-    row(ours, bare, times(ours, bare))
+    print_header("`modelrank rank` on mtcars", "importing the libraries alone", "ratio")
+    print_row(ours, bare, times(ours, bare))
 
 
 SECTIONS = {"start": start, "day": day, "growth": growth}
