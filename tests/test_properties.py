@@ -62,6 +62,7 @@ SMALL = Tuning(
     piece_rows=8,
     batch_rows=100,
     short_stretch=4,
+    rows_per_kept_step=1,
     smallest_task=40,
     usual_task=120,
     rows_per_reference_row=2,

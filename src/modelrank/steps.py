@@ -13,6 +13,7 @@ from modelrank.contract.segments import segment_violations
 from modelrank.contract.summary import checked_summaries
 from modelrank.core.files import Source
 from modelrank.core.labels import UserColumns, typed_segments
+from modelrank.core.ordering import in_order_of
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Candidates, SelectionTable, Violations
@@ -29,6 +30,7 @@ from modelrank.score.deciding_rows import warn_of_deciding_rows
 from modelrank.score.leaders import leaders_of, still_fitting, with_diagnostics
 from modelrank.score.nested import nested_tests
 from modelrank.selection import Selection
+from modelrank.stats.arithmetic import SEGMENT
 from modelrank.stats.policies import POLICIES
 
 
@@ -86,7 +88,7 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     settings = findings.settings
     choice = choose(findings.assessment, incumbents, settings)
     chosen = findings.assessment.candidates.hstack(choice).with_columns(gini=pl.lit(None, pl.Float64))
-    workings = chosen.hstack(nested_tests(chosen)).sort("segment", "rank", "n_parameters", "model_id", nulls_last=True)
+    workings = in_order_of(chosen.hstack(nested_tests(chosen)), [SEGMENT, "rank", "n_parameters"])
     table = SelectionTable.of(workings)
     violations = Violations.of(
         pl.concat([findings.violations, segment_violations(workings, POLICIES[settings.choose])])

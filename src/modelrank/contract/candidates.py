@@ -5,6 +5,7 @@ import polars as pl
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.contract.size import COEFFICIENTS, IS_WHOLE, LEVERAGE_SUM, with_size
 from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.ordering import beside
 from modelrank.core.tables import PerCandidate, optional
 from modelrank.stats.sums import FINAL_SUMS, OF_SHORTCUTS, SUMS
 
@@ -74,7 +75,7 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     final = tallies.filter(split="final").select(*CANDIDATE, pl.col(FINAL_SUMS).name.prefix("final_"))
     summed = declared
     for sums in (training, held_out, final):
-        summed = _beside(summed, sums)
+        summed = beside(summed, sums, CANDIDATE)
     return with_size(
         summed.with_columns(
             blocks=pl.coalesce("test_blocks", pl.when(pl.col("n_leverage") > 0).then("blocks")),
@@ -83,14 +84,6 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
             has_scale=True,
         )
     )
-
-
-def _beside(candidates: pl.DataFrame, sums: pl.DataFrame) -> pl.DataFrame:
-    """A split that nobody has gives constant columns, which take no memory and next to no time."""
-    if sums.height:
-        return candidates.join(sums, on=CANDIDATE, how="left", maintain_order="left")
-    types = sums.drop(CANDIDATE).schema
-    return candidates.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in types.items())
 
 
 def candidate_violations(

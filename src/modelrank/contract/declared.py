@@ -7,6 +7,7 @@ import polars as pl
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.limits import LARGEST_VALUE
+from modelrank.core.ordering import beside, in_order_of
 from modelrank.core.roles import MODEL_ROLES
 from modelrank.core.tables import DataFrame, Declared, columns
 from modelrank.core.terms import LIST_SEPARATOR, read_terms
@@ -68,8 +69,8 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
     rows = rows.with_columns(
         family=pl.when(pl.col("log_lik").is_not_null()).then(without_parameter).fill_null(pl.col("family"))
     )
-    rows = rows.join(_term_lists(rows["terms"].drop_nulls().unique()), on="terms", how="left", maintain_order="left")
-    rows = rows.join(_families(rows["family"].drop_nulls().unique()), on="family", how="left", maintain_order="left")
+    rows = beside(rows, _term_lists(rows["terms"].drop_nulls().unique()), ["terms"])
+    rows = beside(rows, _families(rows["family"].drop_nulls().unique()), ["family"])
     levels = pl.col("factor_levels").str.extract_all(rf"[^\s,;|\[\]{LIST_SEPARATOR}]+")
     rows = rows.with_columns(
         predictors=_count(pl.col("n_predictors")),
@@ -149,16 +150,17 @@ def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Decl
     rows = rows.drop_nulls("model_id")
     roles = [role for role in MODEL_ROLES if role in rows.columns]
     parsed = _parsed(rows.select(*CANDIDATE, *roles))
-    facts = parsed.group_by(CANDIDATE, maintain_order=True).agg(
-        *(pl.col(fact).drop_nulls().n_unique().alias(f"n_{fact}") for fact in _FACTS),
-        n_predictors=pl.col("p").max(),
-        has_intercept=pl.col("intercept").min().fill_null(True),
-        response=pl.col("response").min(),
-        model_form=pl.col("model_form").min(),
-        family=pl.col("law").min().fill_null(pl.lit(family, pl.String)),
-        declared_log_lik=pl.col("likelihood").min(),
-        declared_n_parameters=pl.col("size").min(),
-        terms=pl.col("term_list").drop_nulls().first(),
+    facts = _by_candidate(parsed).select(
+        *CANDIDATE,
+        *(f"n_{fact}" for fact in _FACTS),
+        "response",
+        "model_form",
+        n_predictors="p",
+        has_intercept=pl.col("intercept").fill_null(True),
+        family=pl.col("law").fill_null(pl.lit(family, pl.String)),
+        declared_log_lik="likelihood",
+        declared_n_parameters="size",
+        terms="term_list",
     )
     is_missing = pl.col("declared_log_lik").is_null() & pl.col("declared_n_parameters").is_not_null()
     facts = facts.with_columns(lacks_log_lik=is_missing & ("log_lik" in roles), usual_response="response")
@@ -167,10 +169,23 @@ def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Decl
     return Declared.of(facts), violations
 
 
+def _by_candidate(parsed: pl.DataFrame) -> pl.DataFrame:
+    """For each fact, the number of values that a candidate declares, and one of them. Most facts have none at all."""
+    values = {fact: pl.col(fact).min() for fact in _FACTS if fact != "term_set"}
+    values |= {"p": pl.col("p").max(), "term_list": pl.col("term_list").drop_nulls().first()}
+    counts = {fact: pl.col(fact).drop_nulls().n_unique().alias(f"n_{fact}") for fact in _FACTS}
+    given = [each for name, each in (*values.items(), *counts.items()) if parsed[name].count()]
+    in_order = in_order_of(parsed, CANDIDATE)
+    is_first = pl.any_horizontal(pl.col(CANDIDATE).ne_missing(pl.col(CANDIDATE).shift()))
+    found = in_order.group_by(number=is_first.cum_sum().set_sorted(), maintain_order=True).agg(
+        pl.first(*CANDIDATE), *given
+    )
+    absent = {name: pl.lit(None, parsed.schema[name]) for name in values} | {f"n_{fact}": pl.lit(0) for fact in counts}
+    return found.with_columns(value.alias(name) for name, value in absent.items() if name not in found.columns)
+
+
 def with_usual(candidates: pl.DataFrame, column: str, *then: pl.Expr) -> pl.DataFrame:
     """Gives each row the value of most candidates of its segment. A draw goes by `then`, then by model_id."""
     votes = candidates.drop_nulls(column).group_by("segment", column).agg(pl.min("model_id"), votes=pl.len())
     usual = votes.sort(-pl.col("votes").cast(pl.Int64), *then, "model_id").unique("segment", keep="first")
-    return candidates.drop(column).join(
-        usual.select("segment", column), on="segment", how="left", maintain_order="left"
-    )
+    return beside(candidates.drop(column), usual.select("segment", column), ["segment"])

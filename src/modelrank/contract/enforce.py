@@ -14,9 +14,11 @@ from modelrank.contract.refusal import refusal
 from modelrank.contract.rows import row_violations
 from modelrank.contract.spread import spread_violations
 from modelrank.contract.yardstick import with_judged_rows, with_loss
-from modelrank.core.labels import CANDIDATE, in_order_of, is_among
+from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.ordering import in_order_of
 from modelrank.core.settings import Settings
 from modelrank.read.catalog.catalog import Catalog
+from modelrank.stats.arithmetic import SEGMENT
 from modelrank.stats.sums import SUMS
 
 _DECLARES_SIZE = pl.coalesce("n_predictors", "declared_n_parameters").is_not_null()
@@ -51,7 +53,7 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     )
     has_say = ~is_among(violations) & is_among(catalog.groups)
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
-    return Declarations(facts.with_columns(expected["loss"]).sort(CANDIDATE), violations)
+    return Declarations(in_order_of(facts.with_columns(expected["loss"]), CANDIDATE), violations)
 
 
 def enforce(
@@ -72,7 +74,7 @@ def enforce(
 
 def verdict_on(summed: pl.DataFrame, found: pl.DataFrame, settings: Settings) -> Verdict:
     """Which likelihoods must hold depends on the criterion, and the criterion on who is left."""
-    summed = in_order_of(summed, CANDIDATE)
+    summed = in_order_of(summed, CANDIDATE).with_columns(pl.col("segment").rle_id().alias(SEGMENT))
     candidates = with_criterion(_excluding(is_among(found), summed), settings)
     if settings.in_sample and (doubted := likelihood_violations(candidates)).height:
         found = pl.concat([found, doubted])

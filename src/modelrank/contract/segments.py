@@ -4,6 +4,7 @@ import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.tables import StepTable, optional
+from modelrank.stats.arithmetic import SEGMENT
 from modelrank.stats.policies import Policy
 
 _PIN = pl.col("pin")
@@ -60,8 +61,8 @@ _SEGMENTS = Rulebook(
 def segment_violations(workings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
     is_admitted = ~pl.col("excluded")
     flags = pl.col("flags").filter(is_admitted).explode(empty_as_null=False).drop_nulls()
-    segments = workings.group_by("segment").agg(
-        pl.first("ranked_by", "pin", "dead_end"),
+    segments = workings.group_by(SEGMENT).agg(
+        pl.first("segment", "ranked_by", "pin", "dead_end"),
         flags=flags.unique().sort().str.join(", "),
         n_admitted=is_admitted.sum(),
         n_ranked=pl.col("rank").count(),

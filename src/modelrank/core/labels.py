@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from modelrank.core.errors import InputError
+from modelrank.core.ordering import beside
 from modelrank.core.roles import field_names
 
 CANDIDATE = ["segment", "model_id"]
@@ -38,9 +39,7 @@ class UserColumns:
 
 
 def _beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> list[pl.Series]:
-    if other.width == len(keys):
-        return []
-    return table.select(keys).join(other, on=keys, how="left", maintain_order="left").get_columns()[len(keys) :]
+    return beside(table.select(keys), other, keys).get_columns()[len(keys) :]
 
 
 def joined_ids(parts: pl.DataFrame) -> pl.Series:
@@ -75,12 +74,6 @@ def is_among(others: pl.DataFrame) -> pl.Expr:
     if others.is_empty():
         return pl.repeat(False, pl.len())  # the usual case, which spares hashing every label
     return pl.struct(CANDIDATE).is_in(others.select(pl.struct(CANDIDATE)).to_series().implode())
-
-
-def in_order_of(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
-    """Sorted. Polars would copy every column of a wide table, even if it is in order already."""
-    order = table.select(pl.arg_sort_by(keys)).to_series()
-    return table if order.is_sorted() else table[order]
 
 
 def typed_segments(labels: pl.DataFrame, types: Sequence[pl.DataType]) -> pl.DataFrame:

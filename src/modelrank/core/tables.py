@@ -98,6 +98,7 @@ class Violations(StepTable):
 
 
 class Standing(Declared):
+    segment_index: pl.UInt32
     loss: pl.String
     ranked_by: pl.String
     ranks_test_rows: pl.Boolean

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -63,3 +63,9 @@ class Workers:
             finally:
                 for future in pending:
                     future.cancel()
+
+
+def on_threads(work: Callable[[Share], Answer], shares: Iterable[Share]) -> list[Answer]:
+    """For work on what is in this process's memory, which no executor should be sent."""
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as threads:
+        return list(threads.map(work, shares))

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
-from modelrank.core.labels import CANDIDATE, in_order_of, is_among
+from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.ordering import beside, in_order_of, rows_at
 from modelrank.core.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.catalog import Catalog
@@ -18,7 +20,7 @@ from modelrank.scan.reduce.link_scales import undone_links
 from modelrank.scan.reduce.lognormal import log_errors, lognormal_traits
 from modelrank.scan.reduce.rounding import export_errors
 from modelrank.scan.reduce.shortcuts import signs_of_shortcuts
-from modelrank.scan.reduce.tally import explain, tally
+from modelrank.scan.reduce.tally import explain, tally, with_zeros
 from modelrank.stats.families import FAMILIES, read_family, read_loss
 from modelrank.stats.losses import SQUARED
 from modelrank.stats.rounding import OF_ROUNDING, may_be_rounded
@@ -56,15 +58,15 @@ def gather(catalog: Catalog, declared: pl.DataFrame, in_sample: bool, workers: W
     """`declared` has the settled facts of each candidate, and the `loss` on which it is scored."""
     groups = _with_traits(catalog.groups.drop_nulls(), declared)
     groups = _with_lognormal_traits(groups, catalog.layout, workers)
-    guesses = groups.join(likely_references(groups), on="cell")
+    guesses = beside(groups, likely_references(groups), ["cell"])
     layout, tallies = _in_the_best_spelling(guesses, catalog.layout, workers)
     tallies = _against_elected_references(tallies, groups, layout, workers)
     examples = _explained(tallies.filter(_IS_OFFENDER), layout, workers)
     # The main pass only finds that a group is incomplete. How many rows it lacks or repeats takes the explaining pass.
-    counts = tallies.select("group", "missing", "repeated")
-    tallies = tallies.with_columns(counts.update(examples.select(counts.columns), on="group", maintain_order="left"))
+    counts = beside(tallies.select("group"), examples.select("group", "missing", "repeated"), ["group"])
+    tallies = tallies.with_columns(counts.drop("group").fill_null(0))
     tallies = _with_second_look(tallies, in_sample, layout, workers)
-    return Evidence(in_order_of(tallies, ["group"]), examples.select("group", *DESCRIPTIONS), layout)
+    return Evidence(in_order_of(tallies, [*CANDIDATE, "split"]), examples.select("group", *DESCRIPTIONS), layout)
 
 
 def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
@@ -93,9 +95,9 @@ def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
                 "is_lognormal": family.name == "lognormal" and read_loss(loss).kind.pearson is not None,
             }
         )
-    facts = facts.join(pl.DataFrame(kinds), on=["family", "loss"]).drop("family")
+    facts = beside(facts, pl.DataFrame(kinds), ["family", "loss"]).drop("family")
     is_test = pl.col("split") != "train"
-    return groups.join(facts, on=CANDIDATE).with_columns(
+    return beside(groups, facts, CANDIDATE).with_columns(
         is_test=is_test,
         has_test_rows=(pl.col("split") == "test").any().over("segment"),
         needs_null_score=pl.col("is_glm_on_its_loss") & ~pl.col("has_form") & ~is_test,
@@ -107,15 +109,18 @@ def _with_lognormal_traits(groups: pl.DataFrame, layout: Layout, workers: Worker
     if lognormal.is_empty():
         return groups
     traits = lognormal_traits(lognormal.join(_LOG_ERRORS.over(lognormal, layout, workers), on="group"))
-    groups = groups.join(traits, on=CANDIDATE, how="left")
+    groups = beside(groups, traits, CANDIDATE)
     return groups.with_columns(
         pl.col("to_median").fill_null(1.0), pl.col("given_variance", "log_variance").fill_null(0.0)
     )
 
 
 def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
-    tallies = in_order_of(_TALLY.over(groups, layout, workers), ["group"])
-    tallies = in_order_of(groups, ["group"]).hstack(tallies.drop("group"))
+    found = _TALLY.over(groups, layout, workers)
+    row_of_group = np.empty(len(layout.n_rows), dtype=np.uint32)
+    row_of_group[found["group"].to_numpy()] = np.arange(found.height)
+    found = rows_at(found.drop("group"), pl.Series(row_of_group[groups["group"].to_numpy()]))
+    tallies = groups.hstack(with_zeros(found))
     return tallies.with_columns(agrees=_AGREES, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0)
 
 
@@ -137,8 +142,7 @@ def _against_elected_references(
     tallies: pl.DataFrame, groups: pl.DataFrame, layout: Layout, workers: Workers
 ) -> pl.DataFrame:
     """Where nobody has a vote the guess stays, and every group is blamed for a fault of its own."""
-    in_dispute = tallies.lazy().filter(~guess_stands(), _HAS_A_VOTE)
-    voters = in_dispute.select(*groups.columns, "blur").collect(engine="in-memory")
+    voters = tallies.filter(~guess_stands(tallies)).filter(_HAS_A_VOTE).select(*groups.columns, "blur")
     if voters.is_empty():
         return tallies
     voters = voters.join(_DIGESTS.over(voters.with_columns(reference="group"), layout, workers), on="group")
@@ -147,7 +151,7 @@ def _against_elected_references(
     if changed.is_empty():
         return tallies
     again = _tallied(groups.join(changed, on="cell"), layout, workers)
-    return pl.concat([tallies.join(changed, on="cell", how="anti"), again])
+    return pl.concat([tallies.join(changed, on="cell", how="anti"), again], how="diagonal")
 
 
 def _explained(offenders: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:

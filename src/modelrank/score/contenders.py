@@ -6,14 +6,15 @@ import polars as pl
 from modelrank.core.positions import Floats, Ints
 from modelrank.core.tables import Comparison, DataFrame, Ranks, Scores
 from modelrank.score.paired_test import PairedTest
-from modelrank.stats.arithmetic import FLOAT_NOISE, ratio
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT, ratio
 
 _LEVEL = 0.05
 _LEAST_EVIDENCE = 8
 _LOSS = pl.col("unseen_loss")
 _TESTED_LOSS = pl.col("tested_loss")
 _P_WORSE = pl.col("p_worse")
-_ON_TEST_ROWS = pl.col("holdout_deviance").is_not_null().any().over("segment")
+_ON_TEST_ROWS = pl.col("on_test_rows")
+_HAS_TEST_ROWS = pl.col("holdout_deviance").is_not_null().any().over(SEGMENT)
 _N = pl.when(_ON_TEST_ROWS).then("n_holdout").otherwise("n")
 
 
@@ -26,12 +27,18 @@ def _is_clearly_worse(adjusted_p: pl.Expr, loss: pl.Expr, other_loss: pl.Expr) -
 def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest) -> DataFrame[Comparison]:
     # Verdicts among the rest would mislead where a row of leverage 1 keeps the top candidate from the test.
     top_is_lost = (
-        (pl.col("rank").eq_missing(1) & pl.col("has_unit_leverage") & _TESTED_LOSS.is_null()).any().over("segment")
+        (pl.col("rank").eq_missing(1) & pl.col("has_unit_leverage") & _TESTED_LOSS.is_null()).any().over(SEGMENT)
     )
-    n_admitted = (~pl.col("excluded")).sum().over("segment")
-    is_alone = (_TESTED_LOSS.count().over("segment") == 1) & (n_admitted > 1)
-    frame = scores.with_columns(ranks["rank"], tested_loss=_column(test.loss)).select(
-        "segment",
+    n_admitted = pl.col("n_admitted")
+    is_alone = (_TESTED_LOSS.count().over(SEGMENT) == 1) & (n_admitted > 1)
+    frame = scores.with_columns(
+        ranks["rank"],
+        tested_loss=_column(test.loss),
+        on_test_rows=_HAS_TEST_ROWS,
+        n_admitted=(~pl.col("excluded")).sum().over(SEGMENT),
+    )
+    frame = frame.select(
+        SEGMENT,
         "rank",
         is_one_of_several=~pl.col("excluded") & (n_admitted > 1),
         tested_loss=pl.when((_ON_TEST_ROWS | ~top_is_lost) & ~is_alone).then(_TESTED_LOSS),
@@ -42,16 +49,17 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
         n=_N,
     )
     if_tested = pl.when(_TESTED_LOSS.is_not_null())
-    best = _LOSS.min().over("segment")
-    best_tested = _TESTED_LOSS.min().over("segment")
+    frame = frame.with_columns(best=_LOSS.min().over(SEGMENT), best_tested=_TESTED_LOSS.min().over(SEGMENT))
+    best = pl.col("best")
+    best_tested = pl.col("best_tested")
     is_best = _TESTED_LOSS <= best_tested * (1 + FLOAT_NOISE)
     frame = frame.with_columns(
         p_worse=pl.when(is_best).then(1.0).otherwise(if_tested.then(_column(test.least_p * test.allowance).clip(0, 1))),
-        p_behind=if_tested.then(_column(test.against(_marked_rows(frame["rank"] == 1, test.segment)).p())),
+        p_behind=if_tested.then(_column(test.against(_marked_rows(frame["rank"] == 1, test.segment)).p_behind)),
         margin=if_tested.then(_column(test.margin(_LEVEL))),
     )
     contender = ~_is_clearly_worse(_P_WORSE, _TESTED_LOSS, best_tested)
-    lacks_a_test = pl.col("has_unseen_rows").any().over("segment") & _P_WORSE.is_null()
+    lacks_a_test = pl.col("has_unseen_rows").any().over(SEGMENT) & _P_WORSE.is_null()
     return Comparison.of(
         frame.with_columns(
             contender=contender,
@@ -73,15 +81,15 @@ def against_marked(is_marked: pl.Series, candidates: pl.DataFrame, test: PairedT
     rivals, so that no contender is clearly behind. `standard_error` is that of the difference in total loss.
     """
     marked_rows = _marked_rows(is_marked, test.segment)
-    pairs = test.against(marked_rows)
-    frame = candidates.select(
+    duels = test.against(marked_rows)
+    frame = candidates.with_columns(on_test_rows=_HAS_TEST_ROWS).select(
         "p_worse",
         n=_N,
         tested_loss=_column(test.loss),
         allowance=_column(test.allowance),
-        p_behind=_column(pairs.p()),
-        p_ahead=_column(pairs.reversed().p()),
-        standard_error=_column(pairs.error),
+        p_behind=_column(duels.p_behind),
+        p_ahead=_column(duels.p_ahead),
+        standard_error=_column(duels.error),
     )
     marked = frame["p_worse", "tested_loss", "allowance"][marked_rows[test.segment]]
     frame = frame.hstack(marked.select(pl.all().name.prefix("marked_")))

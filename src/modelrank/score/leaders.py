@@ -9,6 +9,7 @@ import polars as pl
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.result import Result
 from modelrank.read.incumbents import incumbents_of
+from modelrank.stats.arithmetic import SEGMENT
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 
@@ -22,7 +23,7 @@ def leaders_of(result: Result) -> pl.DataFrame:
     incumbent = pl.col("segment").replace_strict(by_label, default=None, return_dtype=pl.String)
     has_test_rows = pl.col("n_holdout").fill_null(0) > 0
     is_chosen = pl.col("selected")
-    uses_test_rows = (is_chosen & has_test_rows).any().over("segment")
+    uses_test_rows = (is_chosen & has_test_rows).any().over(SEGMENT)
     precedence = (
         pl.when(is_chosen)
         .then(0)
@@ -30,19 +31,22 @@ def leaders_of(result: Result) -> pl.DataFrame:
         .then(1)
         .when(pl.col("model_id") == pl.lit(result.settings.baseline, pl.String))
         .then(2)
-        .when(pl.col("rank") == pl.when(~is_chosen).then("rank").min().over("segment"))
+        .when(pl.col("rank") == pl.when(~is_chosen).then("rank").min().over(SEGMENT))
         .then(3)
     )
     return (
         result.workings.lazy()
-        .filter(~pl.col("excluded"), is_chosen.any().over("segment"))
+        .filter(~pl.col("excluded"), is_chosen.any().over(SEGMENT))
         .filter(has_test_rows | ~uses_test_rows)
         .select(
-            *CANDIDATE, precedence=precedence, split=pl.when(uses_test_rows).then(pl.lit("test")).fill_null("train")
+            *CANDIDATE,
+            SEGMENT,
+            precedence=precedence,
+            split=pl.when(uses_test_rows).then(pl.lit("test")).fill_null("train"),
         )
         .drop_nulls("precedence")
-        .sort("segment", "precedence")
-        .with_columns(place=pl.int_range(pl.len()).over("segment"), first_id=pl.first("model_id").over("segment"))
+        .sort(SEGMENT, "precedence")
+        .with_columns(place=pl.int_range(pl.len()).over(SEGMENT), first_id=pl.first("model_id").over(SEGMENT))
         .collect(engine="in-memory")
     )
 

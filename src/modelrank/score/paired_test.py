@@ -9,11 +9,13 @@ import polars as pl
 from modelrank.core.limits import MOST_BLOCKS
 from modelrank.core.positions import Floats, Ints, starts_of
 from modelrank.core.tables import DataFrame, Scores
+from modelrank.core.workers import on_threads
 from modelrank.score.blocks import Blocks
 from modelrank.score.pairs import MOST_RIVALS, Pairs, paired_tests
 from modelrank.score.rivals import allowance
+from modelrank.stats.arithmetic import SEGMENT
 
-_PAIRS_AT_ONCE = 1 << 19
+_PAIRS_AT_ONCE = 1 << 17
 _SUMS_AT_ONCE = 1 << 18
 
 
@@ -24,6 +26,24 @@ class _Alike:
     rows: Ints
     """By segment, the best predictor first."""
     pairs: Pairs
+    tail_to_best: Floats
+    """By segment and candidate. Most questions are about the best predictor."""
+
+    def tail(self, pairs: Pairs, rivals: Ints) -> Floats:
+        """Of one pair for each candidate, which is with the rival at that place."""
+        tail = self.tail_to_best.copy()
+        is_another = np.broadcast_to(rivals != 0, tail.shape)
+        tail[is_another] = pairs.at(is_another).tail()
+        return tail
+
+
+@dataclass(frozen=True)
+class Duels:
+    """For each candidate against one other: the p-values that it predicts worse and better, and the standard error."""
+
+    p_behind: Floats
+    p_ahead: Floats
+    error: Floats
 
 
 class PairedTest:
@@ -33,7 +53,7 @@ class PairedTest:
     """
 
     def __init__(self, scores: DataFrame[Scores], blocks: pl.Series) -> None:
-        self.segment = scores["segment"].rle_id().to_numpy().astype(np.int64)
+        self.segment = scores[SEGMENT].to_numpy().astype(np.int64)
         is_perfect = scores.select((pl.col("holdout_deviance") == 0).fill_null(pl.col("is_perfect"))).to_series()
         self._blocks = Blocks(blocks, self.segment, is_perfect.fill_null(False).to_numpy())
         self.loss = self._blocks.loss
@@ -42,19 +62,24 @@ class PairedTest:
         """That the candidate predicts worse than a rival."""
         self.allowance = np.full(scores.height, np.nan)
         """What its p-values must be multiplied by, since that rival was picked among many."""
-        self._alike = [self._against_the_best(rows) for rows in self._rows_of_alike_segments()]
+        self._alike = on_threads(self._against_the_best, self._rows_of_alike_segments())
 
-    def against(self, others: Ints) -> Pairs:
+    def against(self, others: Ints) -> Duels:
         """Each candidate against the row that `others` has for its segment, if that is tested."""
-        found = Pairs.untested(len(self.loss))
+        found = Duels(*np.full((3, len(self.loss)), np.nan))
         for alike in self._alike:
             is_other = alike.rows == others[self.segment[alike.rows[:, :1]]]
             place = is_other.argmax(axis=1)
-            known = np.flatnonzero(is_other.any(axis=1) & (place < MOST_RIVALS))
-            found.put(alike.rows[known], alike.pairs.at((known, slice(None), place[known])))
+            pairs = alike.pairs.at((np.arange(len(place)), slice(None), place.clip(max=MOST_RIVALS - 1)))
             is_far = place >= MOST_RIVALS
             if is_far.any():
-                found.put(alike.rows[is_far], self._tested(alike.rows[is_far], place[is_far, None]).at((..., 0)))
+                pairs.put(is_far, self._tested(alike.rows[is_far], place[is_far, None]).at((..., 0)))
+            p_behind, p_ahead = pairs.p_values(alike.tail(pairs, place[:, None]))
+            has_other = is_other.any(axis=1)
+            rows = alike.rows[has_other]
+            found.p_behind[rows] = p_behind[has_other]
+            found.p_ahead[rows] = p_ahead[has_other]
+            found.error[rows] = pairs.error[has_other]
         return found
 
     def margin(self, level: float) -> Floats:
@@ -69,7 +94,8 @@ class PairedTest:
 
     def _rows_of_alike_segments(self) -> Iterator[Ints]:
         tested = np.flatnonzero(~np.isnan(self.loss))
-        in_order = tested[np.lexsort((self.loss[tested], self.segment[tested]))]
+        keys = pl.DataFrame({"segment": self.segment[tested], "loss": self.loss[tested]})
+        in_order = tested[keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()]
         _, sizes = np.unique(self.segment[in_order], return_counts=True)
         starts = starts_of(sizes)
         n_blocks = self._blocks.counts[:, in_order[starts]].sum(axis=0)
@@ -83,10 +109,12 @@ class PairedTest:
         n_segments, n_candidates = rows.shape
         pairs = self._tested(rows, np.tile(np.arange(min(n_candidates, MOST_RIVALS)), (n_segments, 1)))
         surest = np.nan_to_num(pairs.normal_score(), nan=-np.inf).argmax(axis=2)
-        least_p = pairs.at((*np.indices(rows.shape), surest)).p()
+        alike = _Alike(rows, pairs, pairs.at((..., 0)).tail())
+        with_surest = pairs.at((*np.indices(rows.shape), surest))
+        least_p, _ = with_surest.p_values(alike.tail(with_surest, surest))
         self.least_p[rows] = least_p
         self.allowance[rows] = allowance(pairs, least_p, self.loss[rows])
-        return _Alike(rows, pairs)
+        return alike
 
     def _tested(self, rows: Ints, rivals: Ints) -> Pairs:
         """The id column that is least sure decides."""

@@ -56,15 +56,18 @@ class Pairs:
             np.where(is_other, other.df, self.df),
         )
 
-    def reversed(self) -> "Pairs":
-        return Pairs(-self.t, self.error, self.df)
-
-    def p(self) -> Floats:
-        """One-sided, that the candidate predicts worse than the rival."""
+    def tail(self) -> Floats:
+        """The chance of a t so far from 0, on its side. It is slow to work out."""
         from scipy import special
 
-        p = np.where(np.isnan(self.t), 1, special.stdtr(self.df.astype(np.float64), -self.t))
-        return np.where(np.isnan(self.error), np.nan, p)
+        tail: Floats = special.stdtr(self.df.astype(np.float64), -np.abs(self.t))
+        return tail
+
+    def p_values(self, tail: Floats) -> tuple[Floats, Floats]:
+        """One-sided: that the candidate predicts worse than the rival, and that it predicts better."""
+        if_same = np.where(np.isnan(self.error), np.nan, 1)
+        sides = [self.t > 0, self.t <= 0]
+        return np.select(sides, [tail, 1 - tail], if_same), np.select(sides, [1 - tail, tail], if_same)
 
     def normal_score(self) -> Floats:
         """Wallace's approximation. It puts tests in order far sooner than their p-values would."""

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints
-from modelrank.stats.arithmetic import FLOAT_NOISE, ordered_sum, ratio
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT, ratio, segment_sum
 
 _FEWEST_SEGMENTS = 10
 _LARGEST_RATIO = 100
@@ -17,18 +17,20 @@ _LEAST_ERROR = 1e-3
 def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
     """Row for row: `pooled_score`, of which less is better, and `blend_weight`. Both are null without unseen rows."""
     rows = candidates.select(
-        segment=pl.col("segment").rle_id(),
-        model=pl.col("model_id").rank("dense") - 1,
+        SEGMENT,
+        "model_id",
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
         n=pl.coalesce("n_holdout", "n").cast(pl.Float64),
         whole="unseen_loss",
         earlier="earlier_loss",
         later="later_loss",
     )
+    if across_segments:
+        rows = rows.with_columns(model=pl.col("model_id").rank("dense") - 1)
     halved = _telling(rows, "earlier", "later")
     n = rows["n"].to_numpy()
     scores = _own_scores(rows)
-    if across_segments and halved["segment"].n_unique() >= _FEWEST_SEGMENTS:
+    if across_segments and halved[SEGMENT].n_unique() >= _FEWEST_SEGMENTS:
         trust = _trust(halved, n)
         whole = _telling(rows, "whole")
         of_models = _model_effects(whole, _centred_logs(whole, "whole"), rows["model"].n_unique())
@@ -37,19 +39,19 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
         pooled_score=pl.Series(scores, nan_to_null=True),
         standard_error=pl.Series(_standard_errors(halved, n), nan_to_null=True),
     )
-    return rows.select("pooled_score", blend_weight=_blend_weight())
+    return rows.with_columns(odds=_odds()).select("pooled_score", blend_weight=_blend_weight())
 
 
 def _telling(rows: pl.DataFrame, *losses: str) -> pl.DataFrame:
     """The candidates that have these losses, in the segments where they differ. A series of zeros tells nothing."""
     known = rows.filter(pl.col(name).is_finite() for name in losses)
-    return known.filter((pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE)).over("segment") for name in losses)
+    return known.filter((pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE)).over(SEGMENT) for name in losses)
 
 
 def _own_scores(rows: pl.DataFrame) -> Floats:
     """The log of each loss over its segment's least. A loss of 0 counts as a hundredth of the next one."""
     loss = pl.col("whole")
-    least = pl.when(loss > 0).then(loss).min().over("segment")
+    least = pl.when(loss > 0).then(loss).min().over(SEGMENT)
     relative = pl.when(loss <= 0).then(1 / _LARGEST_RATIO).when(loss.is_finite()).then(ratio(loss, least))
     scores: Floats = np.log(rows.select(relative).to_series().to_numpy())
     return scores
@@ -58,9 +60,10 @@ def _own_scores(rows: pl.DataFrame) -> Floats:
 def _centred_logs(rows: pl.DataFrame, loss: str) -> Floats:
     """One extreme loss must not decide for all segments, so each is kept within a factor of its segment's median."""
     value = pl.col(loss)
-    typical = pl.when(value.median() > 0).then(value.median()).otherwise(value.max()).over("segment")
+    median = value.median()
+    typical = pl.when(median > 0).then(median).otherwise(value.max()).over(SEGMENT)
     relative = ratio(value, typical).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
-    return _centred(np.log(rows.select(relative).to_series().to_numpy()), rows["segment"].to_numpy())
+    return _centred(np.log(rows.select(relative).to_series().to_numpy()), rows[SEGMENT].to_numpy())
 
 
 def _model_effects(rows: pl.DataFrame, logs: Floats, n_models: int = 0) -> Floats:
@@ -69,7 +72,7 @@ def _model_effects(rows: pl.DataFrame, logs: Floats, n_models: int = 0) -> Float
     Where every segment has every model, the first round finds it: each model's mean. Elsewhere a mean would flatter
     the models that happen to meet weak rivals.
     """
-    segments = rows["segment"].to_numpy()
+    segments = rows[SEGMENT].to_numpy()
     models = rows["model"].to_numpy()
     effects = _means(logs, models, n_models)
     for _ in range(_MOST_ROUNDS):
@@ -84,7 +87,7 @@ def _peculiar(rows: pl.DataFrame, loss: str) -> Floats:
     """What sets each segment apart: the part of its logs that the models' effects leave."""
     logs = _centred_logs(rows, loss)
     effects = _model_effects(rows, logs)[rows["model"].to_numpy()]
-    return logs - _centred(effects, rows["segment"].to_numpy())
+    return logs - _centred(effects, rows[SEGMENT].to_numpy())
 
 
 def _trust(halved: pl.DataFrame, n: Floats) -> Floats:
@@ -111,10 +114,13 @@ def _standard_errors(halved: pl.DataFrame, n: Floats) -> Floats:
     return errors
 
 
-def _blend_weight() -> pl.Expr:
+def _odds() -> pl.Expr:
     score = pl.when("may_be_chosen").then("pooled_score")
-    odds = (-2 * ratio(score - score.min().over("segment"), pl.col("standard_error"))).exp()
-    weight = ratio(odds, ordered_sum(odds).over("segment"))
+    return (-2 * ratio(score - score.min().over(SEGMENT), pl.col("standard_error"))).exp()
+
+
+def _blend_weight() -> pl.Expr:
+    weight = ratio(pl.col("odds"), segment_sum(pl.col("odds")))
     return pl.when(pl.col("pooled_score").is_not_null()).then(weight.fill_null(0.0))
 
 

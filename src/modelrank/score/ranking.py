@@ -3,13 +3,15 @@
 import polars as pl
 
 from modelrank.core.tables import DataFrame, Ranks, Scores
-from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.core.validation import collected
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT
 from modelrank.stats.figures import CRITERIA, Criterion
 
 _LAST_BITS = 4e-16
 _PENALTY = pl.col("penalty")
 """The score, turned so that less is better."""
 _IS_IMPERFECT = pl.col("is_imperfect")
+_ROW = pl.int_range(pl.len())
 
 
 def rank_on(scores: DataFrame[Scores]) -> DataFrame[Ranks]:
@@ -45,27 +47,30 @@ def _scored_on(criterion: Criterion) -> dict[str, pl.Expr]:
 
 
 def _placed(scores: pl.DataFrame, scored: dict[str, pl.Expr]) -> pl.DataFrame:
-    rows = scores.lazy().select("segment", "model_id", size="n_parameters", row=pl.int_range(pl.len()), **scored)
-    in_order = rows.sort("segment", _IS_IMPERFECT, _PENALTY, nulls_last=True)
-    with_ties = in_order.with_columns(penalty=_of_the_first_in_a_tie(_PENALTY))
-    best = _PENALTY.first().over("segment")
-    return (
-        with_ties.sort("segment", _IS_IMPERFECT, _PENALTY, "size", "model_id", nulls_last=True)
-        .with_columns(
-            place=pl.int_range(1, pl.len() + 1).over("segment"),
-            delta=pl.when(best == _PENALTY).then(0.0).otherwise((_PENALTY - best).clip(0)),
-            is_tied=_PENALTY.is_not_null() & (pl.len().over("segment", _IS_IMPERFECT, _PENALTY) > 1),
-        )
-        .sort("row")
-        .collect(engine="in-memory")
+    rows = scores.lazy().select(SEGMENT, "model_id", size="n_parameters", row=_ROW, **scored)
+    in_order = rows.sort(SEGMENT, _IS_IMPERFECT, _PENALTY, nulls_last=True)
+    # A candidate is tied with the one before if noise explains the gap. All of a tie get the score of its first.
+    is_near = _PENALTY.is_finite() & (_PENALTY - _PENALTY.shift() <= pl.col("noise"))
+    is_same_kind = _is_as_before(pl.col(SEGMENT)) & _is_as_before(_IS_IMPERFECT)
+    tie = _first_row(is_same_kind & (is_near.fill_null(False) | _is_as_before(_PENALTY)))
+    with_ties = in_order.with_columns(tie=tie, top=_first_row(_is_as_before(pl.col(SEGMENT))))
+    with_ties = with_ties.with_columns(penalty=_PENALTY.gather("tie"))
+    best = _PENALTY.gather("top")
+    shares_its_tie = _is_as_before(pl.col("tie")) | pl.col("tie").eq_missing(pl.col("tie").shift(-1))
+    ranked = with_ties.sort("tie", "size", "model_id", nulls_last=True).select(
+        "row",
+        _PENALTY,
+        place=_ROW - pl.col("top") + 1,
+        delta=pl.when(best == _PENALTY).then(0.0).otherwise((_PENALTY - best).clip(0)),
+        is_tied=_PENALTY.is_not_null() & shares_its_tie,
     )
+    return collected(ranked.sort("row"))
 
 
-def _of_the_first_in_a_tie(value: pl.Expr) -> pl.Expr:
-    """On sorted rows. A candidate is tied with the one before if noise explains the gap."""
-    joins_previous = pl.all_horizontal(
-        *(pl.col(name) == pl.col(name).shift() for name in ("segment", "is_imperfect")),
-        _PENALTY.is_finite() & (_PENALTY - _PENALTY.shift() <= pl.col("noise")),
-    )
-    first_row = pl.when(~joins_previous.fill_null(False)).then(pl.int_range(pl.len())).forward_fill()
-    return value.gather(first_row)
+def _is_as_before(value: pl.Expr) -> pl.Expr:
+    return value.eq_missing(value.shift())
+
+
+def _first_row(joins_previous: pl.Expr) -> pl.Expr:
+    """On sorted rows. False, True, False, True, True gives 0, 0, 2, 2, 2."""
+    return pl.when(~joins_previous).then(_ROW).forward_fill()

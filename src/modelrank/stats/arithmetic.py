@@ -8,6 +8,8 @@ import polars as pl
 FIFTEEN_DIGITS = 1e-14
 FLOAT_NOISE = 1e-12
 """Sums of the same rows in another order agree to this."""
+SEGMENT = "segment_index"
+"""Numbers the segments of the candidates from 0, in order. Polars works on it much faster than on their labels."""
 
 
 def ratio(numerator: pl.Expr, denominator: pl.Expr) -> pl.Expr:
@@ -38,6 +40,16 @@ def elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl.
             return pl.Series(function(*(operand.to_numpy() for operand in operands)), nan_to_null=True)
 
     return pl.map_batches([each.cast(pl.Float64) for each in arguments], applied, pl.Float64, is_elementwise=True)
+
+
+def segment_sum(values: pl.Expr) -> pl.Expr:
+    """On each row, the sum over its SEGMENT, added in the order of the rows. A null counts as 0."""
+
+    def summed(columns: Sequence[pl.Series]) -> pl.Series:
+        segments, terms = (column.to_numpy() for column in columns)
+        return pl.Series(np.bincount(segments, terms)[segments])
+
+    return pl.map_batches([pl.col(SEGMENT), values.fill_null(0.0)], summed, pl.Float64)
 
 
 def ordered_sum(values: pl.Expr) -> pl.Expr:

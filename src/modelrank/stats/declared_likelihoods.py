@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from modelrank.stats.arithmetic import ratio
+from modelrank.stats.arithmetic import SEGMENT, ratio
 from modelrank.stats.families import IS_GAUSSIAN, family_is
 from modelrank.stats.flukes import is_no_fluke
 from modelrank.stats.shortcuts import CLOSE, FAR, GAP, ROUNDING, all_are_differenced_alike, all_take_it
@@ -80,7 +80,7 @@ def _contradicts_the_rows() -> pl.Expr:
 def _counts_weights_unlike_the_rest() -> pl.Expr:
     counts_weights = (_MAY_COUNT_WEIGHTS & ~_IS_DISCRETE & (GAP.abs() > FAR)).fill_null(False)
     takes_them_as_precision = ~pl.col("excluded") & ~counts_weights & (_DECLARED.is_null() | ~_MAY_COUNT_WEIGHTS)
-    return counts_weights & takes_them_as_precision.any().over("segment")
+    return counts_weights & takes_them_as_precision.any().over(SEGMENT)
 
 
 def _is_of_several_segments() -> pl.Expr:

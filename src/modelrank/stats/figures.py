@@ -12,7 +12,7 @@ from typing import Literal
 import polars as pl
 
 from modelrank.stats import declared_likelihoods, likelihoods, shortcuts
-from modelrank.stats.arithmetic import FLOAT_NOISE, ordered_sum, ratio, special
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT, ratio, segment_sum, special
 from modelrank.stats.families import IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
 from modelrank.stats.sums import total_squares, varies
@@ -40,7 +40,7 @@ _SPARE_ROWS = _N - _N_PARAMETERS - 1
 _IS_PERFECT = pl.col("is_perfect")
 _RANKS_TEST_ROWS = pl.col("ranks_test_rows")
 _IS_SQUARED = pl.col("loss") == "squared"
-_IS_DEVIANCE = pl.col("loss").str.replace(r"\(.*", "").is_in([name for name, kind in LOSSES.items() if kind.pearson])
+_IS_DEVIANCE = pl.col("loss_is_deviance")
 
 Need = Literal["training rows", "leverage", "likelihood", "deviance", "test rows"]
 
@@ -112,6 +112,11 @@ def _share_explained(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
     return pl.when(whole > 0).then(_zero_if((part - whole).abs() <= _LAST_BITS * whole, 1 - ratio(part, whole)))
 
 
+def _loss_is_deviance() -> pl.Expr:
+    names = "|".join(name for name, kind in LOSSES.items() if kind.pearson)
+    return pl.col("loss").str.contains(rf"^({names})(\(|$)")
+
+
 def _null_deviance(prefix: str = "") -> pl.Expr:
     is_plain = _IS_SQUARED & ~pl.col("has_exposure")
     return (
@@ -132,7 +137,8 @@ def _whole(value: pl.Expr) -> pl.Expr:
 
 def _of_the_largest(value: pl.Expr) -> pl.Expr:
     """The value of the segment's largest candidate that has one."""
-    return value.sort_by(-_K, value).drop_nulls().first().over("segment")
+    size = pl.when(value.is_not_null()).then(_K)
+    return pl.when(size == size.max().over(SEGMENT)).then(value).min().over(SEGMENT)
 
 
 def _explained_squares() -> pl.Expr:
@@ -173,6 +179,7 @@ _IS_PERFECT_ON_TEST = pl.col("test_sum_e2") <= _PERFECT * pl.col("test_sum_y2")
 _DEFINED = [
     Figure("n", _N, pl.Int64, is_scale_free=True),
     _working("family_name", family_name(pl.col("family")), pl.String),
+    _working("loss_is_deviance", _loss_is_deviance(), pl.Boolean),
     Figure("n_predictors", _whole(_K) - _HAS_INTERCEPT, pl.Int64, is_scale_free=True),
     Figure("has_intercept", _HAS_INTERCEPT, pl.Boolean, is_scale_free=True),
     Figure("df_resid", _whole(_DF), pl.Int64, is_scale_free=True),
@@ -221,7 +228,7 @@ _DEFINED = [
     _information("aicc", "AICc", pl.when(_SPARE_ROWS > 0).then(ratio(2 * _N_PARAMETERS * _N, _SPARE_ROWS))),
     _information("hqic", "Hannan–Quinn", 2 * _N.log().log() * _N_PARAMETERS),
     _working("akaike_odds", likelihoods.akaike_odds()),
-    Figure("akaike_weight", ratio(_ODDS, ordered_sum(_ODDS).over("segment")), is_scale_free=True),
+    Figure("akaike_weight", ratio(_ODDS, segment_sum(_ODDS)), is_scale_free=True),
     _working(
         "scaled_deviance",
         pl.when(_DEVIANCE == 0).then(0.0).otherwise(ratio(_DEVIANCE, _of_the_largest(pl.col("loss_dispersion")))),

@@ -7,7 +7,7 @@ import math
 
 import polars as pl
 
-from modelrank.stats.arithmetic import ratio
+from modelrank.stats.arithmetic import SEGMENT, ratio
 from modelrank.stats.families import IS_GAUSSIAN, normal_log_lik
 
 _N = pl.col("n")
@@ -49,7 +49,7 @@ def shortcut() -> pl.Expr:
 
 
 def all_take_it(name: str) -> pl.Expr:
-    return _over_rivals(pl.col("shortcut").eq_missing(name)).all().over("segment")
+    return _over_rivals(pl.col("shortcut").eq_missing(name)).all().over(SEGMENT)
 
 
 def all_are_differenced_alike() -> pl.Expr:
@@ -58,7 +58,7 @@ def all_are_differenced_alike() -> pl.Expr:
     start_alike = first_errors.max() - first_errors.min() <= 2 * _over_rivals(_DRIFT).max()
     is_by_seasons = (pl.col("second_error") - _SHARE_OF_ONE_DIFFERENCE * pl.col("second_y")).abs() <= _DRIFT
     go_on_alike = _over_rivals(is_by_seasons).n_unique() == 1
-    return all_take_it("differenced") & (start_alike & go_on_alike).over("segment")
+    return all_take_it("differenced") & (start_alike & go_on_alike).over(SEGMENT)
 
 
 def _over_rivals(value: pl.Expr) -> pl.Expr:

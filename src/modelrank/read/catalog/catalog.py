@@ -8,12 +8,14 @@ import polars as pl
 from modelrank.core import limits
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, UserColumns, model_ids, segment_fields, segment_label, typed_segments
+from modelrank.core.ordering import in_order_of, text_ranks
+from modelrank.core.positions import starts_of_equals
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.roles import MODEL_ROLES, role_of
 from modelrank.core.settings import Settings
 from modelrank.core.workers import Workers
 from modelrank.read.binding import Binding
-from modelrank.read.catalog.census import Census, numbered, take_census
+from modelrank.read.catalog.census import Census, take_census
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.ids.labels import label_spellings, with_spellings
 from modelrank.read.inputs import Input
@@ -35,9 +37,10 @@ _SPLITS = {
 @dataclass(frozen=True)
 class Catalog:
     groups: pl.DataFrame
-    """`group` (its position), `segment`, the segment fields, `model_id`, `split`, `cell`, `n_rows` and `precision`.
+    """`group`, `segment`, the segment fields, `model_id`, `split`, `cell`, `n_rows` and `precision`.
 
-    A *cell* is the groups that must share their rows: those of one segment and split.
+    The rows go by segment and model, but groups are numbered in the order in which they are stored. A *cell* is the
+    groups that must share their rows: those of one segment and split.
     """
     layout: Layout
     stated: pl.DataFrame
@@ -56,10 +59,12 @@ def catalogue(residuals: Input, models: Input | None, settings: Settings, worker
     texts = census.label_texts if listing is None else pl.concat([census.label_texts, listing.label_texts])
     spellings = label_spellings(texts, labels, by)
     labels = with_spellings(labels, spellings).with_columns(segment_label(by))
+    labels = labels.with_row_index("label").hstack(_numbers_of(labels))
+    labels = in_order_of(labels, ["group_rank", "label"])
     groups, layout = _grouped(labels, census, read, list(by))
     _refuse_unclear_cluster(read, groups, layout)
     stated = _facts_in(labels)
-    segments = groups.select("segment", *by).unique("segment")
+    segments = groups.select("segment", *by).filter(pl.col("segment").ne_missing(pl.col("segment").shift()))
     listed = None
     if listing is not None:
         listed = in_segments(with_spellings(listing.rows, spellings), segments, settings.by)
@@ -91,25 +96,37 @@ def _splits(labels: pl.DataFrame, settings: Settings) -> pl.Expr:
     return pl.when("has_split").then(split).otherwise(pl.lit("train"))
 
 
+def _numbers_of(labels: pl.DataFrame) -> pl.DataFrame:
+    """The `cell`, and a `group_rank` that puts the groups in order of their segment, model and split."""
+    segment, model, split = (text_ranks(column) for column in labels["segment", "model_id", "split"])
+    n_splits = split.max() + 1
+    candidate = segment * (model.max() + 1) + model
+    return pl.DataFrame({"cell": segment * n_splits + split, "group_rank": candidate * n_splits + split})
+
+
 def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: list[str]) -> tuple[pl.DataFrame, Layout]:
-    group_of_label = numbered(labels["segment", "model_id", "split"])
-    stretches = census.stretches.with_columns(group=group_of_label.gather(census.stretches["label"]))
+    """`labels` are in order of their `group_rank`, and have their row of the census as `label`."""
+    firsts = starts_of_equals(labels["group_rank"].to_numpy())
+    rows_of_census = labels["label"].to_numpy()
+    is_first_of_a_group = np.zeros(labels.height, dtype=bool)
+    is_first_of_a_group[rows_of_census[firsts]] = True
+    numbers = np.cumsum(is_first_of_a_group)[rows_of_census[firsts]] - 1
+    group_of_label = np.empty(labels.height, dtype=np.uint32)
+    group_of_label[rows_of_census] = np.repeat(numbers, np.diff(firsts, append=labels.height))
+    stretches = census.stretches.with_columns(group=group_of_label[census.stretches["label"].to_numpy()])
     layout = Layout(
         read.pieces,
-        census.is_interleaved,
+        census.reorderings,
         stretches.sort("group", maintain_order=True).select("piece", "start", "length"),
         np.bincount(stretches["group"].to_numpy()),
     )
-    groups = labels.filter(group_of_label.is_first_distinct()).select("segment", *by, "model_id", "split")
+    groups = labels["segment", *by, "model_id", "split", "cell"][firsts]
     if groups.height > limits.CANDIDATES.most:
         limits.CANDIDATES.enforce(groups.n_unique(CANDIDATE))
     limits.CANDIDATE_ROWS.enforce(int(layout.n_rows.max()))
     precisions = np.array([_precision(piece.binding) for piece in read.pieces])
     groups = groups.with_columns(
-        group=np.arange(groups.height),
-        cell=numbered(groups["segment", "split"]),
-        n_rows=layout.n_rows,
-        precision=layout.largest_over_pieces(precisions),
+        group=numbers, n_rows=layout.n_rows[numbers], precision=layout.largest_over_pieces(precisions)[numbers]
     )
     return groups, layout
 

@@ -1,19 +1,20 @@
 """Reads the labels of all pieces: each distinct set of labels, and the stretches of rows that have it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 
 from modelrank.core import limits
 from modelrank.core.labels import joined_ids
-from modelrank.core.positions import starts_of
+from modelrank.core.positions import Ints, starts_of
 from modelrank.core.roles import MODEL_ROLES, role_of
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
 from modelrank.read.binding import BoundPiece
-from modelrank.read.catalog.stretches import Labelled, labelled_pieces
+from modelrank.read.catalog.stretches import Labelled, Reordering, labelled_pieces
 from modelrank.read.ids.convert import as_fact, as_text
 from modelrank.read.ids.labels import label_texts
 
@@ -30,8 +31,8 @@ class Census:
     """As text, with a column for each field that some table has."""
     stretches: pl.DataFrame
     """`piece`, `start`, `length`, and the row of `labels` as `label`."""
-    is_interleaved: list[bool]
-    """For each piece, whether its rows must be reordered to make its stretches."""
+    reorderings: list[Reordering | None]
+    """For each piece."""
     label_texts: pl.DataFrame
 
 
@@ -64,12 +65,6 @@ def shared_out(pieces: Sequence[BoundPiece]) -> list[Sequence[BoundPiece]]:
     return list(shares)
 
 
-def numbered(frame: pl.DataFrame) -> pl.Series:
-    """0, 1, 2, ... for the distinct rows, in the order in which they first appear."""
-    first_row = pl.col("row").min().over(frame.columns)
-    return frame.with_row_index("row").select(first_row.rank("dense") - 1).to_series()
-
-
 def _refuse_scattered_rows(pieces: Sequence[BoundPiece], workers: Workers) -> None:
     """To count up to the limit on stretches takes minutes and gigabytes, so a sample of the pieces comes first."""
     n_rows = sum(piece.n_rows for piece in pieces)
@@ -87,47 +82,71 @@ def _count_stretches(task: _Task) -> int:
 
 
 def _census_of(task: _Task) -> Census:
+    labelled = []
+    for piece, found in zip(task.pieces, labelled_pieces(task.pieces, task.tuning), strict=True):
+        limits.CANDIDATES.enforce(len(found.lengths) // _N_SPLITS, piece.binding.table)
+        labelled.append(found)
     labels = []
     texts: list[pl.DataFrame] = []
-    stretches = []
-    is_interleaved = []
-    for number, labelled in enumerate(labelled_pieces(task.pieces, task.tuning)):
-        piece = task.pieces[number]
-        limits.CANDIDATES.enforce(len(labelled.lengths) // _N_SPLITS, piece.binding.table)
-        labels.append(_as_text(labelled, piece.binding.candidate))
-        texts += _texts_of(labels[-1], labelled, piece)
-        places = {"piece": number, "start": starts_of(labelled.lengths), "length": labelled.lengths}
-        stretches.append(pl.DataFrame(places).cast(pl.UInt32))
-        is_interleaved.append(labelled.is_interleaved)
+    for fields, alike in groupby(zip(task.pieces, labelled, strict=True), lambda pair: _stored_fields(*pair)):
+        labels.append(_as_text(list(alike)))
+        texts += _texts_of(labels[-1], fields)
     of_stretches = pl.concat(labels, how="diagonal", rechunk=True).drop("origin")
-    if of_stretches.height > _MOST_LABELS:  # refuse a label that varies by row before numbering it
-        limits.CANDIDATES.enforce(of_stretches.hash_rows().n_unique() // _N_SPLITS)
-    label = numbered(of_stretches)
+    distinct, label = _without_repeats(of_stretches)
     return Census(
-        _copied(of_stretches.filter(label.is_first_distinct())),
-        pl.concat(stretches).with_columns(label=label.cast(pl.UInt32)),
-        is_interleaved,
-        _copied(pl.concat(texts, how="vertical").unique()),
+        _copied(distinct),
+        _stretches([each.lengths for each in labelled]).with_columns(label=label).cast(pl.UInt32),
+        [each.reordering for each in labelled],
+        _copied(pl.concat(texts, how="vertical")),
     )
 
 
-def _as_text(labelled: Labelled, candidate: str | None) -> pl.DataFrame:
+def _stored_fields(piece: BoundPiece, labelled: Labelled) -> dict[str, tuple[pl.DataType, bool]]:
+    """The type of each label, and whether it is stored. Pieces that are alike in these are spelled at once."""
+    return {
+        field: (values.dtype, piece.binding.columns[field] in piece.loaded.stored_columns)
+        for field, values in labelled.labels.items()
+    }
+
+
+def _as_text(alike: list[tuple[BoundPiece, Labelled]]) -> pl.DataFrame:
     """A row for each stretch."""
-    columns: dict[str, object] = {"has_split": "split" in labelled.labels}
-    for field, values in labelled.labels.items():
+    first_piece, first = alike[0]
+    columns: dict[str, object] = {"has_split": "split" in first.labels}
+    for field in first.labels:
+        values = pl.concat([labelled.labels[field] for _, labelled in alike], rechunk=True)
         columns[field] = as_fact(values) if field in MODEL_ROLES else as_text(values)
-    if candidate is not None:
-        columns["model_id:0"] = candidate
+    if first_piece.binding.candidate is not None:
+        candidates = pl.Series([piece.binding.candidate for piece, _ in alike])
+        columns["model_id:0"] = candidates[np.repeat(np.arange(len(alike)), [len(each.lengths) for _, each in alike])]
     return pl.DataFrame(columns)
 
 
-def _texts_of(labels: pl.DataFrame, labelled: Labelled, piece: BoundPiece) -> Iterator[pl.DataFrame]:
+def _texts_of(labels: pl.DataFrame, fields: Mapping[str, tuple[pl.DataType, bool]]) -> Iterator[pl.DataFrame]:
     ids = joined_ids(labels.select(field for field in labels.columns if role_of(field) == "model_id"))
     yield label_texts("model_id", labels["origin"], ids, pl.String())
-    for field, values in labelled.labels.items():
+    for field, (dtype, is_stored) in fields.items():
         if role_of(field) == "by":
-            is_stored = piece.binding.columns[field] in piece.loaded.stored_columns
-            yield label_texts(field, labels["origin"], labels[field], values.dtype if is_stored else None)
+            yield label_texts(field, labels["origin"], labels[field], dtype if is_stored else None)
+
+
+def _stretches(lengths_by_piece: Sequence[Ints]) -> pl.DataFrame:
+    return pl.DataFrame(
+        {
+            "piece": np.repeat(np.arange(len(lengths_by_piece)), [len(each) for each in lengths_by_piece]),
+            "start": np.concatenate([starts_of(each) for each in lengths_by_piece]),
+            "length": np.concatenate(lengths_by_piece),
+        }
+    )
+
+
+def _without_repeats(labels: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+    """The distinct rows, and which of them each row is."""
+    if labels.height > _MOST_LABELS:  # refuse a label that varies by row before numbering it
+        limits.CANDIDATES.enforce(labels.hash_rows().n_unique() // _N_SPLITS)
+    first_rows = labels.with_row_index("row").select(pl.col("row").min().over(labels.columns)).to_series().to_numpy()
+    is_first = first_rows == np.arange(labels.height)
+    return labels.filter(is_first), pl.Series(np.cumsum(is_first)[first_rows] - 1)
 
 
 def _copied(text: pl.DataFrame) -> pl.DataFrame:
@@ -155,17 +174,15 @@ def _within_limits(censuses: Iterable[Census], stretches: limits.Limit) -> Itera
 def _as_one(censuses: Sequence[Census]) -> Census:
     """Each numbers its own pieces and labels from 0."""
     stretches = []
-    is_interleaved: list[bool] = []
+    reorderings: list[Reordering | None] = []
     n_labels = 0
     for census in censuses:
-        stretches.append(
-            census.stretches.with_columns(pl.col("piece") + len(is_interleaved), pl.col("label") + n_labels)
-        )
-        is_interleaved += census.is_interleaved
+        stretches.append(census.stretches.with_columns(pl.col("piece") + len(reorderings), pl.col("label") + n_labels))
+        reorderings += census.reorderings
         n_labels += census.labels.height
     return Census(
         pl.concat([census.labels for census in censuses], how="diagonal"),
         pl.concat(stretches),
-        is_interleaved,
+        reorderings,
         pl.concat([census.label_texts for census in censuses]),
     )

@@ -7,16 +7,17 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Ints, Stretches, starts_of
+from modelrank.core.positions import Ints, Rows, Stretches, starts_of, taken
 from modelrank.core.roles import VALUE_ROLES
 from modelrank.read.binding import BoundPiece
+from modelrank.read.catalog.stretches import Reordering
 
 
 @dataclass(frozen=True)
 class Layout:
     pieces: Sequence[BoundPiece]
-    is_interleaved: Sequence[bool]
-    """For each piece, whether its rows must be reordered to make its stretches."""
+    reorderings: Sequence[Reordering | None]
+    """For each piece, unless its stretches lie as they are stored."""
     stretches: pl.DataFrame
     """`piece`, `start` and `length` of all stretches, group after group."""
     n_stretches: Ints
@@ -39,12 +40,19 @@ class Layout:
 
     def stretches_of(self, groups: Ints) -> pl.DataFrame:
         """Group after group."""
-        return self.stretches[Stretches(self._first_stretch[groups], self.n_stretches[groups]).rows]
+        return self.stretches[self._rows_of(groups)]
+
+    def pieces_of(self, groups: Ints) -> Ints:
+        """The piece of each of those stretches."""
+        return taken(self.stretches["piece"].to_numpy(), self._rows_of(groups))
 
     def largest_over_pieces(self, of_pieces: np.ndarray) -> np.ndarray:
         """For each group, the largest value among the pieces that hold its rows."""
         of_stretches = of_pieces[self.stretches["piece"].to_numpy()]
         return np.maximum.reduceat(of_stretches, self._first_stretch)
+
+    def _rows_of(self, groups: Ints) -> Rows:
+        return Stretches(self._first_stretch[groups], self.n_stretches[groups]).rows
 
     @cached_property
     def _first_stretch(self) -> Ints:

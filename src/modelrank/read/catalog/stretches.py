@@ -1,17 +1,48 @@
 """Finds, in one piece, the stretches of rows that have the same labels."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from modelrank.core.positions import Ints
+from modelrank.core.positions import Ints, Mask, starts_of, starts_of_equals
 from modelrank.core.tuning import Tuning
 from modelrank.read.binding import BoundPiece
 from modelrank.read.formats.table import Column, Handles
 
 _FEW_STRETCHES = 16  # each row group of a piece has its own dictionary, and so starts a stretch
+
+
+@dataclass(frozen=True, slots=True)
+class Reordering:
+    """The order of rows that makes the stretches of an *interleaved* piece consecutive.
+
+    Candidates that take turns give a regular order, which is kept: the rows 0, 2, 4, 1, 3, 5 are the steps 0, 2, -3
+    and 2, taken 1, 2, 1 and 2 times. Any other order would fill the memory, so it is found again from the labels.
+    """
+
+    steps: NDArray[np.int32] | None = None
+    counts: NDArray[np.int32] | None = None
+
+    @classmethod
+    def of(cls, order: Ints, tuning: Tuning) -> Self:
+        steps = np.ediff1d(order, to_begin=order[:1])
+        firsts = starts_of_equals(steps)
+        if not tuning.shortcuts or len(firsts) * tuning.rows_per_kept_step > len(order):
+            return cls()
+        return cls(steps[firsts].astype(np.int32), np.diff(firsts, append=len(order)).astype(np.int32))
+
+    def rows(self, piece: BoundPiece, handles: Handles) -> Ints:
+        if self.steps is None or self.counts is None:
+            _, varying = _changes(piece.read(piece.binding.labels, handles), piece.n_rows)
+            order, _ = _grouped(varying)
+            return order
+        order = np.repeat(self.steps.astype(np.int64), self.counts)
+        return np.cumsum(order, out=order)
 
 
 @dataclass(frozen=True)
@@ -21,8 +52,7 @@ class Labelled:
     labels: dict[str, pl.Series]
     """Each stretch's labels, in their stored types."""
     lengths: Ints
-    is_interleaved: bool = False
-    """Whether the stretches are consecutive only in the `order_by_label`."""
+    reordering: Reordering | None = None
 
 
 def labelled_pieces(pieces: Iterable[BoundPiece], tuning: Tuning) -> Iterator[Labelled]:
@@ -47,30 +77,51 @@ def _has_same_labels(piece: BoundPiece, other: BoundPiece, form: list[object], h
 
 def find_stretches(piece: BoundPiece, handles: Handles, tuning: Tuning) -> Labelled:
     columns = piece.read(piece.binding.labels, handles)
-    is_first = np.zeros(piece.n_rows, dtype=bool)
-    is_first[0] = True
-    for column in columns.values():
-        is_first[1:] |= column.changes()
+    is_first, varying = _changes(columns, piece.n_rows)
     n_starts = np.count_nonzero(is_first)
     if n_starts > max(1, piece.n_rows // tuning.short_stretch):
-        rows = _rows_by_label(columns)
-        if len(rows) < n_starts:
-            firsts = _as_ints(rows.list.first())
-            return Labelled(_labels_at(columns, firsts), _as_ints(rows.list.len()), is_interleaved=True)
+        order, lengths = _grouped(varying)
+        if len(lengths) < n_starts:
+            return Labelled(_labels_at(columns, order[starts_of(lengths)]), lengths, Reordering.of(order, tuning))
     starts = np.flatnonzero(is_first)
     return Labelled(_labels_at(columns, starts), np.diff(starts, append=piece.n_rows))
 
 
-def order_by_label(piece: BoundPiece, handles: Handles) -> Ints:
-    """The order of rows that makes the stretches of an interleaved piece consecutive."""
-    rows = _rows_by_label(piece.read(piece.binding.labels, handles))
-    return _as_ints(rows.explode(empty_as_null=False))
+def _changes(columns: dict[str, Column], n_rows: int) -> tuple[Mask, list[Column]]:
+    """The rows that start a stretch as they are stored, and the columns that have more than one value."""
+    is_first = np.zeros(n_rows, dtype=bool)
+    is_first[0] = True
+    varying = []
+    for column in columns.values():
+        if (changes := column.changes()).any():
+            is_first[1:] |= changes
+            varying.append(column)
+    return is_first, varying
 
 
-def _rows_by_label(columns: dict[str, Column]) -> pl.Series:
-    """For each distinct set of labels, the list of its rows."""
-    frame = pl.DataFrame({field: each.values if each.codes is None else each.codes for field, each in columns.items()})
-    return frame.with_row_index("row").group_by(list(columns), maintain_order=True).agg("row")["row"]
+def _grouped(columns: list[Column]) -> tuple[Ints, Ints]:
+    """The rows of each distinct set of labels in turn, and how many each has."""
+    if (codes := _as_one_short_code(columns)) is not None:
+        counts = np.bincount(codes)
+        return np.argsort(codes, kind="stable"), counts[counts > 0]
+    frame = pl.DataFrame(
+        {str(at): each.values if each.codes is None else each.codes for at, each in enumerate(columns)}
+    )
+    rows = frame.with_row_index("row").group_by(frame.columns, maintain_order=True).agg("row")["row"]
+    return _as_ints(rows.explode(empty_as_null=False)), _as_ints(rows.list.len())
+
+
+def _as_one_short_code(columns: list[Column]) -> NDArray[np.uint16] | None:
+    """If there are few enough. NumPy sorts such numbers without comparing them, which beats any hash table."""
+    if math.prod(len(column.values) for column in columns) > np.iinfo(np.uint16).max:
+        return None
+    combined = None
+    for column in columns:
+        if column.codes is None:
+            return None
+        codes = column.codes.astype(np.uint16)
+        combined = codes if combined is None else combined * np.uint16(len(column.values)) + codes
+    return combined
 
 
 def _labels_at(columns: dict[str, Column], rows: Ints) -> dict[str, pl.Series]:

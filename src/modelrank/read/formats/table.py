@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.core.positions import Rows
+from modelrank.core.positions import Rows, taken
 from modelrank.core.roles import VALUE_ROLES, folded
 from modelrank.read.columns.headers import Headers
 
@@ -28,7 +28,7 @@ class Column:
         # Indexing calls Rust directly. Most Series methods, gather among them, run a query, which is slow per batch.
         if self.codes is None:
             return self.values[rows]
-        return self.values[self.codes[rows].astype(np.uint32)]
+        return self.values[taken(self.codes, rows).astype(np.uint32)]
 
     def changes(self) -> NDArray[np.bool_]:
         """For each row but the first, whether it is stored otherwise than the one before."""
@@ -36,6 +36,8 @@ class Column:
         if self.codes is None and (values.has_nulls() or not values.dtype.is_integer() or values.dtype == pl.Int128):
             return values[1:].ne_missing(values[:-1]).to_numpy()
         numbers = values.to_numpy() if self.codes is None else self.codes
+        if not numbers.strides[0]:  # one value, which is broadcast
+            return np.zeros(len(numbers) - 1, dtype=bool)
         return np.asarray(numbers[1:] != numbers[:-1])
 
     def starts(self) -> NDArray[np.intp]:

@@ -29,8 +29,10 @@ _VALUE = pl.col("value")
 
 def label_texts(field: str, tables: pl.Series, texts: pl.Series, stored_as: pl.DataType | None) -> pl.DataFrame:
     """What `label_spellings` needs: each distinct text of each table. A folder's name is `stored_as` None."""
-    frame = pl.DataFrame({"field": field, "table": tables, "text": texts, "kind": _kind_of(stored_as)})
-    return frame.drop_nulls().unique()
+    distinct = pl.DataFrame({"number": tables.rle_id(), "text": texts, "table": tables}).unique(["number", "text"])
+    return distinct.drop_nulls().select(
+        field=pl.lit(field), table="table", text="text", kind=pl.lit(_kind_of(stored_as))
+    )
 
 
 def label_spellings(texts: pl.DataFrame, candidates: pl.DataFrame, by: Mapping[str, str]) -> Spellings:

@@ -10,6 +10,7 @@ from modelrank.read.ids.dates import MOMENT, date_styles, moments
 
 _PERIOD = r"^(19|20)\d\d($|[-/Q]|(0[1-9]|1[0-2])(\d\d)?$)"
 _SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?-[A-Za-z]{{3}}-)({year})($| )"
+_MILLISECONDS_A_DAY = 86_400_000
 _WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
 
 
@@ -53,7 +54,9 @@ def are_times(ids: pl.Series) -> pl.Series:
 
 def as_times(ids: pl.Series, owners: pl.Series) -> pl.Series:
     """Milliseconds since 1970, and null for an id that is no time. A period is its start. A bare year is a number."""
-    if ids.dtype not in (pl.Date, pl.Datetime):
+    if ids.dtype == pl.Date:  # dt.epoch would go through a slow cast to Datetime
+        return ids.to_physical().cast(pl.Float64) * _MILLISECONDS_A_DAY
+    if ids.dtype != pl.Datetime:
         text = _dates_as_iso(as_text(ids), owners)
         distinct = text.unique()
         ids = text.replace_strict(distinct, distinct.to_frame("text").select(_start(pl.col("text"))).to_series())

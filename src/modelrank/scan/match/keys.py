@@ -7,7 +7,6 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modelrank.core.positions import Ints, Mask, Rows, Stretches, as_array, per_row, starts_of, taken
-from modelrank.read.formats.table import Column
 from modelrank.read.ids.order import numbers_first
 from modelrank.scan.match.index import KeyIndex, Keys, NumberIndex, spread, tags_of
 from modelrank.scan.plan.batches import HELD_BATCH_ROWS, Batch, held_batches
@@ -27,12 +26,12 @@ class HeldKeys:
             return self._index.find(keys, starts, stops)
         return self._by_number.find(keys[0].to_numpy())
 
-    def are_at(self, batch: Batch, starts: Ints) -> bool:
-        """Whether the keys of each of the batch's stretches are exactly those from its start on."""
-        if self.usable is not None and not taken(self.usable, Stretches(starts, batch.lengths)).all():
+    def are_at(self, batch: Batch, positions: Stretches) -> bool:
+        """Whether the keys of the batch's stretches are exactly those at these positions."""
+        if self.usable is not None and not taken(self.usable, positions).all():
             return False
-        held = self._columns if len(starts) == 1 else self._joined()
-        return all(_are_equal(batch, column, starts) for column in held)
+        held = self._columns if len(positions.starts) == 1 else self._joined()
+        return all(_are_equal(batch, column, positions) for column in held)
 
     def at(self, positions: Rows) -> list[pl.Series]:
         held = self._columns if isinstance(positions, slice) else self._joined()
@@ -71,11 +70,10 @@ class HeldKeys:
         """Rising keys prove it, and so do distinct hashes. Both are quicker than building the index."""
         if any(column.has_nulls() for column in self._columns):
             return False
-        first = self._columns[0]
-        if len(self._sizes) == 1 and first.dtype == pl.Int64 and _rises(first):
+        if any(_rises(column, self._sizes) for column in self._columns):
             return True
         starts = starts_of(self._sizes)
-        hashes = np.empty(len(first), dtype=np.uint64)
+        hashes = np.empty(self._sizes.sum(), dtype=np.uint64)
         for stretches, owners in held_batches(starts, self._sizes):
             tags = tags_of(self.at(stretches.rows))
             hashes[stretches.rows] = spread(tags, per_row(starts[owners], stretches.lengths))
@@ -83,45 +81,50 @@ class HeldKeys:
         return not (hashes[1:] == hashes[:-1]).any()
 
 
-def _rises(keys: pl.Series) -> bool:
+def _rises(keys: pl.Series, sizes: Ints) -> bool:
+    """Within each reference."""
+    if not _is_whole_number(keys):
+        return False
+    starts = starts_of(sizes)
     for first_row in range(0, len(keys), HELD_BATCH_ROWS):
-        with_the_next = keys[first_row : first_row + HELD_BATCH_ROWS + 1].to_numpy()
-        if not (with_the_next[1:] > with_the_next[:-1]).all():
+        with_the_next = keys[first_row : first_row + HELD_BATCH_ROWS + 1].to_physical().to_numpy()
+        falls = first_row + 1 + np.flatnonzero(with_the_next[1:] <= with_the_next[:-1])
+        if len(falls) >= len(starts) or not np.isin(falls, starts).all():
             return False
     return True
 
 
-def _are_equal(batch: Batch, held: pl.Series, starts: Ints) -> bool:
-    """Whether one id column of the batch is `held`, from each stretch's start on."""
-    is_new = ~_repeats_the_stretch_before(batch, batch.stored[held.name], starts)
-    if is_new.all():
+def _is_whole_number(keys: pl.Series) -> bool:
+    """As times are too, underneath."""
+    return (keys.dtype in (pl.Int64, pl.Int32) or keys.dtype.is_temporal()) and not keys.has_nulls()
+
+
+def _are_equal(batch: Batch, held: pl.Series, positions: Stretches) -> bool:
+    """Whether one id column of the batch is `held` at these positions."""
+    stored = batch.stored[held.name]
+    if stored.codes is None:
         keys = batch.column(held.name)
-    else:
-        rows = Stretches(starts_of(batch.lengths)[is_new], batch.lengths[is_new])
-        keys = batch.binding.canonical(held.name, batch.stored[held.name].at(_stored_rows(batch, as_array(rows))))
-    expected = held[Stretches(starts[is_new], batch.lengths[is_new]).rows]
+        if held.n_chunks() == 1 and _is_whole_number(keys) and _is_whole_number(held):
+            return np.array_equal(keys.to_physical().to_numpy(), taken(held.to_physical().to_numpy(), positions))
+        return bool((keys == held[positions.rows]).all(ignore_nulls=False))
+    is_new = ~_repeats_the_stretch_before(batch, stored.codes, positions.starts)
+    rows = Stretches(starts_of(batch.lengths)[is_new], batch.lengths[is_new])
+    keys = batch.binding.canonical(held.name, stored.at(_stored_rows(batch, as_array(rows))))
+    expected = held[Stretches(positions.starts[is_new], batch.lengths[is_new]).rows]
     return bool((keys == expected).all(ignore_nulls=False))
 
 
-def _repeats_the_stretch_before(batch: Batch, ids: Column, starts: Ints) -> Mask:
-    """Many candidates repeat the same few rows. A stretch that is stored as the one before needs no look at its ids."""
+def _repeats_the_stretch_before(batch: Batch, codes: NDArray[np.integer], starts: Ints) -> Mask:
+    """Many candidates repeat the same few rows. A stretch coded as the one before needs no look at its text."""
     lengths = batch.lengths
-    is_same_place = np.append(False, (starts[1:] == starts[:-1]) & (lengths[1:] == lengths[:-1]))
-    numbers = _as_numbers(ids) if is_same_place.any() else None
-    if numbers is None:
-        return np.zeros(len(lengths), dtype=bool)
-    own = taken(numbers, batch.rows)
+    is_same_place: Mask = np.append(False, (starts[1:] == starts[:-1]) & (lengths[1:] == lengths[:-1]))
+    if not is_same_place.any():
+        return is_same_place
+    own = taken(codes, batch.rows)
     firsts = starts_of(lengths)
     before = taken(own, Stretches(np.where(is_same_place, firsts - lengths, firsts), lengths))
     is_same: Mask = is_same_place & np.logical_and.reduceat(own == before, firsts)
     return is_same
-
-
-def _as_numbers(ids: Column) -> NDArray[np.integer] | None:
-    """Dictionary codes or plain integers, which compare without being decoded."""
-    if ids.codes is None and ids.values.dtype in (pl.Int64, pl.Int32) and not ids.values.has_nulls():
-        return ids.values.to_numpy()
-    return ids.codes
 
 
 def _stored_rows(batch: Batch, rows: Ints) -> Ints:

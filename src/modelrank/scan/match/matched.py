@@ -62,8 +62,9 @@ def _find(batch: Batch, task: Task, references: References, is_copy: bool) -> tu
     starts = references.starts[own_references]
     sizes = references.sizes[own_references]
     may_be_in_order = task.tuning.shortcuts and (batch.offsets + batch.lengths <= sizes).all()
-    if may_be_in_order and (is_copy or references.keys.are_at(batch, starts + batch.offsets)):
-        return Stretches(starts + batch.offsets, batch.lengths), None
+    in_order = Stretches(starts + batch.offsets, batch.lengths)
+    if may_be_in_order and (is_copy or references.keys.are_at(batch, in_order)):
+        return in_order, None
     positions = references.keys.find(batch.keys, per_row(starts, batch.lengths), per_row(starts + sizes, batch.lengths))
     is_matched = positions != NOT_FOUND
     if is_matched.all():

@@ -146,7 +146,7 @@ def _placement(wanted: PieceToRead, references: Ints) -> bytes:
 
 
 def _is_read_as_stored(wanted: PieceToRead) -> bool:
-    return not wanted.is_interleaved and wanted.lengths.sum() == wanted.piece.n_rows
+    return wanted.reordering is None and wanted.lengths.sum() == wanted.piece.n_rows
 
 
 def _is_called_total(ids: pl.DataFrame) -> Mask | None:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 
 import polars as pl
 
+from modelrank.core.ordering import beside
 from modelrank.core.roles import SHARED_VALUES
 
 # Groups that differ in their last digits alone share a camp. Past this many classes of those, the best so far wins.
@@ -22,29 +23,31 @@ _AGREES = pl.col("agrees")
 _IS_PROPOSER = pl.col("group") == pl.col("reference")
 _BEST_FIRST = (-pl.col("votes"), -pl.col("n_rows"), pl.col("model_id"))
 _STANDING = {"votes": pl.len().cast(pl.Int64), "n_rows": pl.first("n_rows"), "model_id": pl.min("model_id")}
-
-
-def _of_proposer(value: pl.Expr) -> pl.Expr:
-    return value.filter(_IS_PROPOSER).first().over("reference")
-
-
 # A blunter voter may agree with another proposer too, so only these are sure to belong to no other class.
-_IS_FIRM = _AGREES & (_MARKEDLY * _of_proposer(_BLUR) >= _BLUR)
+_IS_FIRM = _AGREES & (_MARKEDLY * pl.col("proposer_blur") >= _BLUR)
 
 
 def likely_references(groups: pl.DataFrame) -> pl.DataFrame:
-    """A guess from the census alone. It nearly always stands, and then the rows are read just once."""
+    """A guess from the census alone, of groups in the order of their models. It nearly always stands."""
     n_alike = pl.len().over("cell", "n_rows").cast(pl.Int64)
-    ordered = groups.sort(-n_alike, -pl.col("n_rows"), "precision", "model_id")
-    return ordered.unique("cell", keep="first").select("cell", reference="group")
+    hopefuls = groups.select("cell", "group", "n_rows", n_alike=n_alike, sharpness=-pl.col("precision"))
+    for merit in ("n_alike", "n_rows", "sharpness"):
+        if hopefuls[merit].min() != hopefuls[merit].max():
+            hopefuls = hopefuls.filter(pl.col(merit) == pl.col(merit).max().over("cell"))
+    return hopefuls.unique("cell", keep="first").select("cell", reference="group")
 
 
-def guess_stands() -> pl.Expr:
-    """On groups compared with the guess: whether it proposes a class that no other can equal."""
-    has_sharper = (_AGREES & (_MARKEDLY * _BLUR < _of_proposer(_BLUR))).any().over("reference")
-    return (
-        _of_proposer(_AGREES) & ~has_sharper & (_IS_FIRM.sum().over("reference") > (~_AGREES).sum().over("reference"))
-    )
+def guess_stands(tallies: pl.DataFrame) -> pl.Series:
+    """For each group that was compared with the guess: whether that proposes a class that no other can equal."""
+    compared = _beside_proposers(tallies.select("group", "reference", "agrees", "blur"))
+    has_sharper = (_AGREES & (_MARKEDLY * _BLUR < pl.col("proposer_blur"))).any().over("reference")
+    lead = (_IS_FIRM.cast(pl.Int64) - ~_AGREES).sum().over("reference")
+    return compared.select(pl.col("proposer_agrees") & ~has_sharper & (lead > 0)).to_series()
+
+
+def _beside_proposers(compared: pl.DataFrame) -> pl.DataFrame:
+    proposers = compared.filter(_IS_PROPOSER).select("reference", proposer_agrees=_AGREES, proposer_blur=_BLUR)
+    return beside(compared, proposers, ["reference"])
 
 
 def elect(voters: pl.DataFrame, agreement: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
@@ -63,7 +66,7 @@ def elect(voters: pl.DataFrame, agreement: Callable[[pl.DataFrame], pl.DataFrame
         proposers = _next_proposers(pool).join(hopeful, on="camp")
         pairs = pool.join(proposers, on="camp")
         answers = agreement(pairs)
-        compared = pairs.join(answers, on="group").filter(_of_proposer(_AGREES))
+        compared = _beside_proposers(pairs.join(answers, on="group")).filter("proposer_agrees")
         found = compared.filter(_AGREES).group_by("cell", "reference").agg(**_STANDING)
         classes = pl.concat([classes, found.sort("reference").select(classes.columns)])
         untried = pool.join(proposers, on="camp", how="anti")

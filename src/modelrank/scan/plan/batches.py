@@ -18,11 +18,11 @@ from modelrank.core.positions import (
     places_within,
     starts_of,
     starts_of_equals,
+    taken,
 )
 from modelrank.core.roles import FIT_ROLES
 from modelrank.core.tuning import Tuning
 from modelrank.read.binding import Binding
-from modelrank.read.catalog.stretches import order_by_label
 from modelrank.read.formats.table import Column, Handles
 from modelrank.scan.plan.tasks import PieceToRead
 from modelrank.stats.arithmetic import FIFTEEN_DIGITS
@@ -119,7 +119,7 @@ def read_batches(wanted: PieceToRead, fields: Sequence[str], handles: Handles, t
     """Batches are cut at fixed rows of the piece, so the order of a group's additions is the same in any task."""
     piece = wanted.piece
     columns = piece.read(fields, handles)
-    order = order_by_label(piece, handles) if wanted.is_interleaved else None
+    order = None if wanted.reordering is None else wanted.reordering.rows(piece, handles)
     for first_row in range(0, piece.n_rows, tuning.batch_rows):
         starts = np.maximum(wanted.starts, first_row)
         stops = np.minimum(wanted.starts + wanted.lengths, first_row + tuning.batch_rows)
@@ -128,11 +128,11 @@ def read_batches(wanted: PieceToRead, fields: Sequence[str], handles: Handles, t
             continue
         lengths = (stops - starts)[inside]
         n_cut_off = (starts - wanted.starts)[inside]
-        rows = Stretches(starts[inside], lengths).rows
+        rows = Stretches(starts[inside], lengths)
         yield Batch(
             binding=piece.binding,
             stored=columns,
-            rows=rows if order is None else order[rows],
+            rows=rows.rows if order is None else taken(order, rows),
             members=wanted.members[inside],
             offsets=wanted.offsets[inside] + n_cut_off,
             lengths=lengths,

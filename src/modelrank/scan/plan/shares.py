@@ -5,6 +5,7 @@ The groups are put in an order, and a *cut* is the place in that order at which 
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -15,6 +16,7 @@ from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 
 _REFERENCE_ROW_BYTES = 40
+_ROWS_PER_WASTED_ROW = 8
 
 
 def shares(
@@ -32,7 +34,7 @@ def shares(
         return plan
     # Cell by cell, a task needs few references. But where each file holds all segments, it would read every file.
     as_stored = np.arange(len(groups))
-    all_references = int(layout.n_rows[np.unique(references)].sum())
+    all_references = int(layout.n_rows[_distinct(references)].sum())
     other_plan = np.split(as_stored, planner.cuts(as_stored, all_references))
     return min(plan, other_plan, key=planner.cost)
 
@@ -45,7 +47,7 @@ class _Planner:
     workers: Workers
     bytes_per_row: int
 
-    @property
+    @cached_property
     def largest_reference(self) -> int:
         return int(self.layout.n_rows[self.references].max())
 
@@ -64,12 +66,12 @@ class _Planner:
         decoded = 0
         for share in plan:
             decoded += self._rows_decoded(self.groups[share])
-            decoded += self._rows_decoded(np.unique(self.references[share]))
+            decoded += self._rows_decoded(_distinct(self.references[share]))
         longest = max(int(self.layout.n_rows[self.groups[share]].sum()) for share in plan)
         return decoded + longest
 
     def _rows_decoded(self, groups: Ints) -> int:
-        pieces = self.layout.stretches_of(groups)["piece"].unique().to_numpy()
+        pieces = _distinct(self.layout.pieces_of(groups))
         return int(self.layout.piece_rows[pieces].sum())
 
     def _bytes_held(self, order: Ints) -> Ints:
@@ -84,26 +86,39 @@ class _Planner:
         """As many tasks for each worker, of about `task_rows` rows, cut where few pieces are needed on both sides."""
         rows_before = _totals_before(self.layout.n_rows[groups])
         n_rows = int(rows_before[-1])
-        n_workers = self.workers.count(self.largest_reference)
-        n_rounds = math.ceil(n_rows / (task_rows * n_workers))
-        n_tasks = min(n_rounds * n_workers, n_rows // self.workers.tuning.smallest_task)
-        if n_tasks < 2:
-            return np.array([], dtype=np.int64)
+        read_twice = self._rows_read_twice(groups)
+        n_tasks = self._n_tasks(n_rows, task_rows, int(np.median(read_twice)))
         size = n_rows / n_tasks
-        cheap_cuts = np.flatnonzero(self._rows_read_twice(groups) <= size / 4)
-        next_cheap = np.searchsorted(rows_before[cheap_cuts], size * np.arange(1, n_tasks))
-        return cheap_cuts.take(next_cheap, mode="clip")
+        cuts = []
+        for target in size * np.arange(1, n_tasks):
+            first, last = np.searchsorted(rows_before, [target - size / 2, target + size / 2])
+            near = slice(first, last + 1)
+            waste = read_twice[near] + np.abs(rows_before[near] - target)
+            cuts.append(first + waste.argmin())
+        return np.array(cuts, dtype=np.int64)
+
+    def _n_tasks(self, n_rows: int, task_rows: int, usual_waste: int) -> int:
+        """A cut wastes the rows that are then read twice. All cuts together may waste as many as there are."""
+        n_workers = self.workers.count(self.largest_reference)
+        n_rounds = math.ceil(n_rows / (max(task_rows, _ROWS_PER_WASTED_ROW * usual_waste) * n_workers))
+        affordable = 1 + n_rows // max(1, usual_waste)
+        return max(1, min(n_rounds * n_workers, n_rows // self.workers.tuning.smallest_task, affordable))
 
     def _rows_read_twice(self, groups: Ints) -> Ints:
         """For each possible cut, the rows of the pieces that have groups on both sides of it."""
         place = np.repeat(np.arange(len(groups), dtype=np.int32), self.layout.n_stretches[groups])
-        stretches = self.layout.stretches_of(groups).select("piece", place=pl.Series(place))
+        stretches = pl.DataFrame({"piece": self.layout.pieces_of(groups), "place": place})
         pieces = stretches.group_by("piece").agg(first=pl.min("place"), last=pl.max("place"))
         rows = self.layout.piece_rows[pieces["piece"].to_numpy()]
         steps = np.zeros(len(groups) + 1, dtype=np.int64)
         np.add.at(steps, pieces["first"].to_numpy() + 1, rows)
         np.subtract.at(steps, pieces["last"].to_numpy() + 1, rows)
         return np.cumsum(steps)
+
+
+def _distinct(numbers: Ints) -> Ints:
+    """Sorted. They are small, so counting them is quicker than sorting."""
+    return np.flatnonzero(np.bincount(numbers))
 
 
 def _totals_before(values: Ints) -> Ints:

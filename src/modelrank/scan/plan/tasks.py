@@ -10,11 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from modelrank.core.ordering import in_order_of
 from modelrank.core.positions import Ints, starts_of, starts_of_equals
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
 from modelrank.read.binding import BoundPiece
 from modelrank.read.catalog.layout import Layout
+from modelrank.read.catalog.stretches import Reordering
 from modelrank.scan.plan.shares import shares
 from modelrank.stats.families import read_loss
 from modelrank.stats.losses import Loss
@@ -32,7 +34,7 @@ class PieceToRead:
     """A piece, and those of its stretches that a task needs."""
 
     piece: BoundPiece
-    is_interleaved: bool
+    reordering: Reordering | None
     starts: Ints
     lengths: Ints
     members: Ints
@@ -79,7 +81,9 @@ class Pass:
     def over(self, groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
         """`groups` has each `group`, the group that is its `reference`, its `loss`, and its traits."""
         tasks = []
-        for (loss,), alike in groups.sort("group").group_by("loss", maintain_order=True):
+        needed = groups.select("group", "reference", "loss", *(name for name in _TRAITS if name in groups.columns))
+        for loss in needed["loss"].unique().sort():
+            alike = in_order_of(needed.filter(loss=loss), ["group"])
             pairs = alike["group"].to_numpy(), alike["reference"].to_numpy()
             for share in shares(layout, *pairs, workers, self.bytes_per_row, self.keeps_cells_whole):
                 tasks.append(_task(layout, alike, share, read_loss(loss), workers.tuning))
@@ -114,7 +118,7 @@ def _to_read(layout: Layout, groups: Ints) -> GroupsToRead:
         to_read.append(
             PieceToRead(
                 layout.pieces[number],
-                layout.is_interleaved[number],
+                layout.reorderings[number],
                 starts[in_piece],
                 lengths[in_piece],
                 members[in_piece],

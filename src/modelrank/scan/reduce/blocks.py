@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from modelrank.core.positions import Floats, Ints, Mask, per_row, starts_of, taken
 from modelrank.core.ragged import evenly_shared, packed
@@ -17,6 +18,7 @@ from modelrank.stats.losses import SQUARED
 from modelrank.stats.sums import unseen_loss
 
 _UNSEEN_LOSS = "unseen_loss"
+_FEWEST_NEIGHBOURS = 6  # on average
 
 
 class BlockSums:
@@ -63,13 +65,19 @@ class _PartSums:
         self._sums = np.zeros(self._n_parts.sum())
 
     def add(self, losses: Floats, matched: Matched) -> None:
-        """Row after row, so that the order of the additions is that in which the rows are stored."""
+        """In the order in which the rows are stored."""
         if self._part_of_position is None:
             return
+        batch = matched.batch
         parts = taken(self._part_of_position, matched.positions)
         if matched.is_matched is not None:
             parts = np.where(matched.is_matched, parts, 0)  # or a stray row could land in another member's sums
-        np.add.at(self._sums, per_row(self._starts[matched.batch.members], matched.batch.lengths) + parts, losses)
+        n_terms = batch.lengths
+        if (firsts := _rows_that_start_a_term(parts, batch.lengths)) is not None:
+            n_terms = np.diff(np.searchsorted(firsts, starts_of(batch.lengths)), append=len(firsts))
+            losses = np.add.reduceat(losses, firsts)
+            parts = parts[firsts]
+        np.add.at(self._sums, per_row(self._starts[batch.members], n_terms) + parts, losses)
 
     def joined(self, counts: Ints) -> Floats:
         """Each member's parts, joined into so many sums. Parts [1, 2, 3] give [3, 3] for a count of 2, and [] for 0."""
@@ -78,3 +86,20 @@ class _PartSums:
         at_least_one = counts.clip(1)
         sums = np.add.reduceat(self._sums, starts_of(evenly_shared(self._n_parts, at_least_one)))
         return sums[np.repeat(counts > 0, at_least_one)]
+
+
+def _rows_that_start_a_term(parts: NDArray[np.uint8], lengths: Ints) -> Ints | None:
+    """Neighbouring rows of one part are summed first, if their stretch has many such. None if no stretch has.
+
+    Each stretch decides for itself, so that its sums do not depend on the rest of the batch.
+    """
+    starts = starts_of(lengths)
+    is_first = np.empty(len(parts), dtype=bool)
+    np.not_equal(parts[1:], parts[:-1], out=is_first[1:])
+    is_first[starts] = True
+    firsts = np.flatnonzero(is_first)
+    n_firsts = np.diff(np.searchsorted(firsts, starts), append=len(firsts))
+    is_scattered = n_firsts * _FEWEST_NEIGHBOURS > lengths
+    if is_scattered.all():
+        return None
+    return np.flatnonzero(is_first | np.repeat(is_scattered, lengths)) if is_scattered.any() else firsts

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.core.positions import Ints, Mask, Scalar
+from modelrank.core.positions import Ints, Mask, Scalar, counts_in, starts_of
 from modelrank.read.ids.order import sort_keys
 from modelrank.scan.match.reference import References
 
@@ -58,9 +58,18 @@ def id_ranks(ids: pl.Series, references: References) -> IdRanks:
     if has_weight is not None:
         rows = rows.filter(has_weight)
     ranks = _ranks_of_repeated_text(rows) if ids.dtype == pl.String and not is_distinct else _ranks(rows)
-    owner_of_rank = np.zeros(int(ranks.max()) + 1 if len(ranks) else 0, dtype=np.uint32)
-    owner_of_rank[ranks] = rows["owner"].to_numpy()
-    return IdRanks(np.bincount(owner_of_rank, minlength=len(sizes)), ranks, has_weight)
+    n_rows = sizes if has_weight is None else counts_in(has_weight, sizes)
+    return IdRanks(_n_distinct(ranks, n_rows), ranks, has_weight)
+
+
+def _n_distinct(ranks: NDArray[np.uint32], n_rows: Ints) -> Ints:
+    """Each reference's ranks start where those of the one before end."""
+    n_distinct = np.zeros(len(n_rows), dtype=np.int64)
+    has_rows = n_rows > 0
+    if has_rows.any():
+        last_ranks = np.maximum.reduceat(ranks, starts_of(n_rows[has_rows]))
+        n_distinct[has_rows] = np.diff(last_ranks.astype(np.int64), prepend=-1)
+    return n_distinct
 
 
 def _ranks_of_repeated_text(rows: pl.DataFrame) -> NDArray[np.uint32]:

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from modelrank.core.row_rules import EXAMPLES
+from modelrank.core.row_rules import EXAMPLES, FAULTS
 from modelrank.read.formats.table import Handles
 from modelrank.scan.match.coverage import Coverage, Gaps
 from modelrank.scan.match.matched import matched_batches
@@ -16,7 +16,9 @@ from modelrank.scan.reduce.row_columns import row_query, with_equal_sums
 from modelrank.scan.reduce.totals import Totals
 from modelrank.scan.reduce.worst_rows import WorstRows
 from modelrank.stats.losses import SQUARED
-from modelrank.stats.sums import OF_CANDIDATE
+from modelrank.stats.sums import OF_CANDIDATE, SUMS
+
+_MOSTLY_0 = dict.fromkeys(FAULTS, pl.Int64()) | dict.fromkeys(SUMS, pl.Float64())
 
 
 def tally(task: Task) -> pl.DataFrame:
@@ -45,7 +47,17 @@ def tally(task: Task) -> pl.DataFrame:
         sums |= gamma_shapes(task, references, sums["sum_own_loss"] / sums["n"])
     peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss_sum])}
     found = {"group": task.members.groups, "is_complete": coverage.is_complete(), "blocks": blocks.sums()}
-    return pl.DataFrame({**found, **sums, **peaks, **faults.counts})
+    numbers: dict[str, np.ndarray] = {**sums, **faults.counts}
+    unusual = {name: values for name, values in numbers.items() if name not in _MOSTLY_0 or values.any()}
+    return pl.DataFrame({**found, **peaks, **unusual})
+
+
+def with_zeros(tallies: pl.DataFrame) -> pl.DataFrame:
+    """Most counts and sums are 0 for all members. A task leaves those out, and as constants they take no memory."""
+    return tallies.with_columns(
+        pl.col(name).fill_null(0) if name in tallies.columns else pl.lit(0, dtype).alias(name)
+        for name, dtype in _MOSTLY_0.items()
+    )
 
 
 def explain(task: Task) -> pl.DataFrame:

@@ -1,0 +1,38 @@
+"""Puts tables of many rows and columns in order, and beside each other, with as few copies as may be."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from modelrank.core.positions import Ints
+
+
+def text_ranks(texts: pl.Series) -> Ints:
+    """Each text's place among the distinct ones, with null first. b, a, b give 2, 1, 2, since 0 is kept for null."""
+    in_order = texts.drop_nulls().unique().sort()
+    ranks: Ints = texts.cast(pl.Enum(in_order)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
+    return ranks
+
+
+def in_order_of(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """Nulls come last, and rows with equal keys keep their order."""
+    return rows_at(table, table.select(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True)).to_series())
+
+
+def rows_at(table: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
+    """`order` has each row once. Polars would copy every column, even an empty one, and even if no row moves."""
+    if order.is_sorted():
+        return table
+    filled = [column.name for column in table if column.null_count() < table.height]
+    return table.with_columns(table[filled][order])
+
+
+def beside(table: pl.DataFrame, other: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+    """A left join on the unique `keys` of `other`. Tables that are row for row already, as most are, need none."""
+    if other.is_empty():
+        return table.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in other.drop(keys).schema.items())
+    if other.width == len(keys):
+        return table
+    if table.select(keys).equals(other.select(keys)):
+        return table.hstack(other.drop(keys))
+    return table.join(other, on=keys, how="left", maintain_order="left")
