@@ -8,7 +8,7 @@ import polars as pl
 from duckdb.sqltypes import DuckDBPyType
 
 from modelrank.core.errors import ConfigError
-from modelrank.store.connection import identifier
+from modelrank.store.connection import SCHEMA, identifier
 from modelrank.store.views import connected, view_names
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}
@@ -18,12 +18,12 @@ _MOMENT_FORMATS = {
     **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms"), "%Y-%m-%d %H:%M:%S%.f"),
     "timestamp with time zone": "%Y-%m-%d %H:%M:%S%.f%#z",
 }
-_MAY_READ_HISTORY = re.compile("history|show|duckdb_|information_schema", re.IGNORECASE)
+_MAY_READ_ANY_VIEW = re.compile(f"show|duckdb_|sqlite_|pg_|information_schema|pragma|query|export|{SCHEMA}")
 
 
 def answer(output_dir: str, query: str) -> pl.DataFrame | None:
     """None for a statement that returns nothing."""
-    with connected(output_dir, reads_history=bool(_MAY_READ_HISTORY.search(query))) as connection:
+    with connected(output_dir, _views_in(query.lower())) as connection:
         try:
             relation: duckdb.DuckDBPyRelation | None = connection.sql(query)
             return None if relation is None else _as_frame(relation)
@@ -31,6 +31,11 @@ def answer(output_dir: str, query: str) -> pl.DataFrame | None:
             raise ConfigError(f"{error}\nThe views are {', '.join(view_names())}.") from None
         except (duckdb.Error, OSError) as error:
             raise ConfigError(str(error)) from None
+
+
+def _views_in(query: str) -> list[str]:
+    """Loading a view takes time, so only those are loaded that the query names."""
+    return [name for name in view_names() if name in query or _MAY_READ_ANY_VIEW.search(query)]
 
 
 def _as_frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:

@@ -8,8 +8,8 @@ from modelrank.core.limits import FILES, STRETCHES, Limit
 @dataclass(frozen=True)
 class Tuning:
     piece_rows: int = 480_000
-    """Enough to hide the cost of the Python calls around a piece. Four usual row groups make one batch."""
-    batch_rows: int = 1 << 19
+    """Enough to hide the cost of the Python calls around a piece."""
+    batch_rows: int = 1 << 18
     short_stretch: int = 64
     """Candidates whose stretches are shorter than this on average count as interleaved."""
     rows_per_kept_step: int = 12

@@ -1,11 +1,12 @@
 """Runs tasks on threads, or on the caller's executor. Results come back in the order of the tasks."""
 
+import os
 import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
-from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Generic, TypeVar
 
 import polars as pl
@@ -50,22 +51,28 @@ class Workers:
     def map(
         self, step: str, work: Callable[[Share], Answer], tasks: Sequence[Share], reference_rows: int = 1
     ) -> Iterator[Answer]:
-        with nullcontext(self.executor) if self.executor else ThreadPoolExecutor(self.count(reference_rows)) as pool:
-            pending: deque[Future[Answer]] = deque(pool.submit(_Fresh(work), task) for task in tasks)
-            try:
-                while pending:
-                    if self.progress:
-                        self.progress(step, len(tasks) - len(pending), len(tasks))
-                    while wait([pending[0]], timeout=1).not_done:
-                        if self.while_waiting:
-                            self.while_waiting()
-                    yield pending.popleft().result()
-            finally:
-                for future in pending:
-                    future.cancel()
+        pool = _threads(self.count(reference_rows), os.getpid()) if self.executor is None else self.executor
+        pending: deque[Future[Answer]] = deque(pool.submit(_Fresh(work), task) for task in tasks)
+        try:
+            while pending:
+                if self.progress:
+                    self.progress(step, len(tasks) - len(pending), len(tasks))
+                while wait([pending[0]], timeout=1).not_done:
+                    if self.while_waiting:
+                        self.while_waiting()
+                yield pending.popleft().result()
+        finally:
+            running = [future for future in pending if not future.cancel()]
+            if self.executor is None:
+                wait(running)
 
 
 def on_threads(work: Callable[[Share], Answer], shares: Iterable[Share]) -> list[Answer]:
     """For work on what is in this process's memory, which no executor should be sent."""
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), _MOST_THREADS)) as threads:
-        return list(threads.map(work, shares))
+    return list(_threads(Workers().count(), os.getpid()).map(work, shares))
+
+
+@cache
+def _threads(count: int, process: int) -> ThreadPoolExecutor:
+    """They are kept, since new threads would leave the memory of the old ones unused. A forked process has none."""
+    return ThreadPoolExecutor(count, "modelrank")

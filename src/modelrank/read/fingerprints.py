@@ -1,5 +1,6 @@
 """Fingerprints of what was read, for the audit trail. They tell contents apart, and are no defence against forgery."""
 
+import io
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,7 +15,7 @@ from modelrank.read.formats.arrow import lengths_and_bytes
 from modelrank.read.formats.table import ALL_ROWS, Column, Handles, Piece
 from modelrank.read.ids.convert import as_text, key_type
 from modelrank.read.lakes.snapshot import Snapshot
-from modelrank.read.locate.storage import open_file, reading
+from modelrank.read.locate.storage import reading
 
 _CHUNK_BYTES = 1 << 18  # small enough to stay in the processor's cache
 _MOST_THREADS = 4  # each holds a column of a piece
@@ -29,7 +30,7 @@ def of_files(files: Sequence[File]) -> list[str]:
             found.append(f"etag:{file.version}")
             continue
         digest = xxhash.xxh3_128()
-        with reading(file.path), open_file(file) as stream:
+        with reading(file.path), io.FileIO(file.path) as stream:
             while size := stream.readinto(buffer):
                 digest.update(buffer[:size])
         found.append(f"xxh128:{digest.hexdigest()}")

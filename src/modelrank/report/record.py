@@ -24,6 +24,7 @@ _OF_THE_REPORT = (
     "is_clearly_ahead_of_selected",
     "is_negligibly_worse",
 )
+_VIEWS = ("overall", "changes", "runs", "complexity_path", "term_importance")
 _PARTS = ("table", "changes", "violations", "paths", "terms", "bins", "lift", "double_lift", "slices")
 # Each change is under the label that its segment has last. The view's own `by` columns could have any name.
 _CHANGES = """
@@ -81,7 +82,7 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
     # Other columns could have the names of those that the report adds. A later version may rank by one of its own.
     known = dict.fromkeys([*SELECTION_COLUMNS, *selection["ranked_by"].unique()])
     details = run.read("details").select(*DETAILS, *_OF_THE_REPORT)
-    with connect_to(runs, with_history=False) as connection:
+    with connect_to(runs, _VIEWS) as connection:
         record = Record(
             run=run,
             n_runs=len(runs),

@@ -7,6 +7,7 @@ from modelrank.score.ranking import placed
 from modelrank.stats.arithmetic import SEGMENT
 from modelrank.stats.families import IS_GAUSSIAN
 from modelrank.stats.figures import CRITERIA, Criterion
+from modelrank.stats.flags import names_that_hold
 
 _IS_SQUARED = pl.col("loss") == "squared"
 _IS_LEAST_SQUARES = pl.col("is_least_squares")
@@ -24,11 +25,11 @@ def details(workings: pl.DataFrame) -> DataFrame[Details]:
     named = set(found["size_criterion"].unique())
     criteria = [each for each in CRITERIA.values() if found[each.name].count() or each.name in named]
     places = {each.name: pl.lit(placed(found, each)["place"]) for each in criteria}
-    wins = (pl.when(places[each.name] == 1, _is_a_verdict(each)).then(pl.lit(each.name)) for each in criteria)
+    wins = {each.name: (places[each.name] == 1) & _is_a_verdict(each) for each in criteria}
     in_squares = _IS_SQUARED & pl.col("squares_add_up").is_not_null() & ~pl.col("has_exposure")
     return Details.of(
         found.with_columns(
-            best_on=pl.concat_list(wins).list.drop_nulls(),
+            best_on=names_that_hold(found, wins),
             size_order=pl.coalesce(pl.when(size_criterion=name).then(places[name]) for name in named),
             size_score=pl.coalesce(pl.when(size_criterion=name).then(name) for name in named),
             is_about_zero=in_squares & ~pl.col("has_intercept"),

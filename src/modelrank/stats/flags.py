@@ -1,5 +1,6 @@
 """Each flag, defined once: when a candidate gets it, and what the terminal and the report say that it means."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -107,10 +108,14 @@ FLAGS = {
 
 
 def flag_lists(candidates: pl.DataFrame) -> pl.Series:
-    """The names of each candidate's flags, sorted. Lists are slow to make, so each distinct one is made once."""
-    names = sorted(FLAGS)
-    bits = (pl.when(FLAGS[name].holds).then(pl.lit(1 << place, pl.Int64)) for place, name in enumerate(names))
+    """The names of each candidate's flags, sorted."""
+    return names_that_hold(candidates, {name: FLAGS[name].holds for name in sorted(FLAGS)}).alias("flags")
+
+
+def names_that_hold(candidates: pl.DataFrame, conditions: Mapping[str, pl.Expr]) -> pl.Series:
+    """A list for each row. Lists are slow to make, so each distinct one is made once."""
+    bits = (pl.when(holds).then(pl.lit(1 << place, pl.Int64)) for place, holds in enumerate(conditions.values()))
     marks = candidates.lazy().select(pl.sum_horizontal(bits)).collect(engine="in-memory").to_series()
     distinct = marks.unique().sort()
-    lists = [[name for place, name in enumerate(names) if mark & (1 << place)] for mark in distinct]
-    return pl.Series("flags", lists, pl.List(pl.String)).gather(distinct.search_sorted(marks))
+    lists = [[name for place, name in enumerate(conditions) if mark & (1 << place)] for mark in distinct]
+    return pl.Series(lists, dtype=pl.List(pl.String)).gather(distinct.search_sorted(marks))

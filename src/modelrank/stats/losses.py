@@ -113,11 +113,9 @@ def _squared_log(row: Row) -> pl.Expr:
     return _log_quotient(row) * _log_quotient(row)
 
 
-def _on_the_log_link(pearson: Callable[[Row], pl.Expr]) -> Callable[[Row, pl.Expr], pl.Expr]:
-    def score(row: Row, null: pl.Expr) -> pl.Expr:
-        return pl.when(row.error != 0).then(pearson(row) * row.fitted / row.error * (row.fitted / null).log())
-
-    return score
+def _on_the_log_link(pull: Callable[[Row], pl.Expr]) -> Callable[[Row, pl.Expr], pl.Expr]:
+    """`pull` is the error times the mean, over the variance function."""
+    return lambda row, null: pl.when(row.error != 0).then(pull(row) * (row.fitted / null).log()).otherwise(0.0)
 
 
 def _on_logarithms(row: Row, null: pl.Expr) -> pl.Expr:
@@ -144,7 +142,7 @@ def _deviance(
         allows_y=lambda row: holds(row.y, row.parameter),
         allows_fitted=lambda row: holds(row.fitted, row.parameter),
         parameter=parameter,
-        score=_on_the_log_link(pearson),
+        score=_on_the_log_link(lambda row: pearson(row) * row.fitted / row.error),
     )
 
 
@@ -168,8 +166,11 @@ LOSSES = {
         _over(lambda row: row.fitted**3),
         lambda value, _: value > 0,
     ),
-    "poisson": _deviance(
-        "Poisson", lambda row: _poisson(*row[:3]), _over(lambda row: row.fitted), lambda value, _: value >= 0
+    "poisson": replace(
+        _deviance(
+            "Poisson", lambda row: _poisson(*row[:3]), _over(lambda row: row.fitted), lambda value, _: value >= 0
+        ),
+        score=_on_the_log_link(lambda row: row.error),
     ),
     "negative_binomial": _deviance(
         "negative binomial",

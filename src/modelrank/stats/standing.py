@@ -11,7 +11,8 @@ _IS_RANKED = pl.col("rank").is_not_null()
 def overall(table: pl.DataFrame, gaps: pl.Series) -> pl.DataFrame:
     """The least loss first. `gaps` has each row's extra loss on unseen rows, as a share of its segment's best."""
     loss = pl.coalesce("holdout_deviance", "loo_deviance")
-    rows = table.select("segment", "model_id", "rank", "selected", "aic", "bic", "skill", gap=gaps, loss=loss)
+    segment = pl.col("segment").rle_id()
+    rows = table.select("model_id", "rank", "selected", "aic", "bic", "skill", gap=gaps, loss=loss, segment=segment)
     rows = rows.with_columns(
         log_ratio=pl.when(_IS_RANKED).then(_GAP.log1p()),
         log_of_skill=pl.when(_IS_RANKED).then((-pl.col("skill")).log1p()),
@@ -42,7 +43,7 @@ def overall(table: pl.DataFrame, gaps: pl.Series) -> pl.DataFrame:
 
 
 def _n_segments(which: str, rows: pl.DataFrame) -> int:
-    return rows.filter(which)["segment"].n_unique()
+    return rows["segment"].filter(rows[which]).n_unique()
 
 
 def _share_of_one(which: str, rows: pl.DataFrame) -> float:

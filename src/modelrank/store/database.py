@@ -96,7 +96,7 @@ def is_ours(output: Path) -> bool | None:
 
 
 def holds_our_views(path: Path) -> bool | None:
-    tables = "from duckdb_tables() where database_name = 'found' and schema_name = ? and table_name = 'all_runs'"
+    tables = "from duckdb_tables() where database_name = 'found' and schema_name = ? and table_name like '%all_runs'"
     try:
         with new_connection() as connection:
             connection.execute(f"attach {quoted(str(path))} as found (read_only)")

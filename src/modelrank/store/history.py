@@ -17,7 +17,6 @@ from pydantic import ValidationError
 from modelrank.core.errors import InputError
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
-from modelrank.core.result import DIAGNOSTICS
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
@@ -83,11 +82,15 @@ class StoredRun:
         return frame
 
     def secure(self, table: str) -> None:
-        """Reads it now, before the run can be replaced. Few callers need the diagnostics, which are slow to decode."""
-        if table not in DIAGNOSTICS or self.file_of(table) not in self.facts.files:
+        """Reads it now, before the run can be replaced. A checksum shows it whole, so that decoding it can wait."""
+        if self.file_of(table) not in self.facts.files:
             self.held(table)
         elif table not in self._contents:
             self._contents[table] = self.content(table)
+
+    def winners(self) -> pl.DataFrame:
+        """Every run has them, so they are not kept."""
+        return self.read("winners", keep=False)
 
     def damage(self, table: str, cause: object) -> DamageError:
         return DamageError(f"{self.place}/{self.name_of(table)} is damaged ({cause}).")
@@ -95,7 +98,8 @@ class StoredRun:
     def _as_stored(self, table: str) -> pl.DataFrame:
         content = self._contents.get(table) or self.content(table)
         try:
-            return _decoded(content)
+            # Polars is the quicker, but damaged bytes can make it panic.
+            return pl.read_parquet(content) if self.file_of(table) in self.facts.files else _decoded(content)
         except _UNREADABLE as error:
             raise self.damage(table, error) from None
 
@@ -108,7 +112,7 @@ class StoredRun:
         return f"{self.facts.run_id} of {self.facts.published_at.isoformat()}"
 
     def choices(self) -> dict[str, str]:
-        return dict(self.read("winners")["segment", "model_id"].drop_nulls().iter_rows())
+        return dict(self.winners()["segment", "model_id"].drop_nulls().iter_rows())
 
     def audit(self) -> Audit:
         return Audit.model_validate_json(self.place.read(f"{RUNS}/{self.folder}/{MANIFEST}"))
@@ -229,7 +233,7 @@ def _opened(
     run = known if known and known.facts == facts else StoredRun(place, folder, facts)
     try:
         _check_sizes(run, sizes)
-        run.held("winners")
+        run.secure("winners")
         if with_selection:
             run.verify("selection", sizes[SELECTION])
     except DamageError as error:

@@ -65,17 +65,16 @@ def _last_choices(runs: Sequence[StoredRun]) -> dict[str, str]:
 
     One whose label is now spelled in another way stands there once, with its last choice under any label.
     """
-    winners: list[pl.DataFrame] = []
+    last = pl.DataFrame(schema={"segment": pl.String, "model_id": pl.String})
     for run in runs:
-        if run.facts.respelled and winners:
-            winners = [_last_of(winners).with_columns(pl.col("segment").replace(run.facts.respelled))]
-        winners.append(run.read("winners").select("segment", "model_id"))
-    choices = dict(_last_of(winners).iter_rows())
+        if run.facts.respelled:
+            last = last.with_columns(pl.col("segment").replace(run.facts.respelled))
+        own = run.winners().select(last.columns).drop_nulls()
+        if not own["segment"].equals(last["segment"]):
+            own = pl.concat([last, own]).unique("segment", keep="last", maintain_order=True)
+        last = own
+    choices = dict(last.iter_rows())
     # A run records only how it respells the one just before it.
     latest = runs[-1].choices().keys()
     outdated = respellings(choices.keys() - latest, latest)
     return {segment: model for segment, model in choices.items() if segment not in outdated}
-
-
-def _last_of(winners: Sequence[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(winners).drop_nulls().unique("segment", keep="last", maintain_order=True)

@@ -20,9 +20,11 @@ class _Column:
     dtype: pl.DataType
 
 
-def segment_columns(runs: Sequence[StoredRun], winners: pl.DataFrame) -> pl.DataFrame:
-    """A row for each `segment_number` of the winners. A column has the name and type of the last run that has it."""
-    last_seen = winners.select("segment_number", "run_id", "segment").unique("segment_number", keep="last")
+def segment_columns(runs: Sequence[StoredRun], last_seen: pl.DataFrame) -> pl.DataFrame:
+    """`last_seen` has each `segment_number`, with the `run_id` and the `segment` under which it was last ranked.
+
+    A column has the name and type of the last run that has it.
+    """
     runs_by: dict[tuple[str, ...], list[StoredRun]] = defaultdict(list)
     for run in reversed(runs):
         runs_by[tuple(run.by)].append(run)
@@ -58,7 +60,7 @@ def _keys(by: Sequence[str]) -> list[str]:
 
 def _columns_of(run: StoredRun) -> list[_Column]:
     try:
-        stored = list(run.read("selection", keep=False).schema.items())
+        stored = list(run.held("selection", keep=False).schema.items())
     except DamageError:
         return [_Column(free_name(name, run.by, list(SELECTION_COLUMNS)), pl.String()) for name in run.by]
     return [_Column(name, dtype) for name, dtype in stored[1 : 1 + len(run.by)]]

@@ -216,7 +216,7 @@ def _described(source: Source) -> dict[str, object]:
 
 def as_parquet(table: pl.DataFrame, notes: Mapping[str, str]) -> bytes:
     content = io.BytesIO()
-    table.write_parquet(content, metadata={MARK: str(FORMAT_VERSION), **notes})
+    table.write_parquet(content, compression_level=1, metadata={MARK: str(FORMAT_VERSION), **notes})
     return content.getvalue()
 
 

@@ -1,7 +1,7 @@
 """Follows each segment from run to run, and says how the previous run's choice stands in it."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from urllib.parse import unquote
 
@@ -16,29 +16,27 @@ from modelrank.store.stored import Previous, choices_in, winners_table
 log = logging.getLogger(__name__)
 
 
-def all_winners(runs: Sequence[StoredRun]) -> pl.DataFrame:
-    """The winners of every run, oldest first. A segment keeps its `segment_number` however it is labelled."""
+def winners_in_turn(runs: Sequence[StoredRun]) -> Iterator[pl.DataFrame]:
+    """Those of each run, oldest first. A segment keeps its `segment_number` however it is labelled."""
     numbering = _Numbering()
-    numbered = []
     for before, run in zip([None, *runs], runs, strict=False):
         table, respelled = _following(before, run)
         numbers = numbering.of_next_run(run.by, table["segment"], respelled)
-        numbered.append(table.select(list(WINNERS_COLUMNS)).with_columns(segment_number=numbers))
-    return pl.concat(numbered)
+        yield table.select(list(WINNERS_COLUMNS)).with_columns(segment_number=numbers)
 
 
 def previous_for(table: pl.DataFrame, before: StoredRun | None) -> Previous:
     """What the run before chose, by the labels of a later table."""
     if before is None:
         return Previous({}, {})
-    respelled = respellings(before.read("winners")["segment"].to_list(), table["segment"].unique().to_list())
+    respelled = respellings(before.winners()["segment"].to_list(), table["segment"].unique().to_list())
     choices = {respelled.get(label, label): model for label, model in before.choices().items()}
     return Previous(choices, respelled)
 
 
 def log_changes(selection: pl.DataFrame, previous: Previous) -> None:
     chosen = choices_in(selection)
-    segments = set(selection["segment"])
+    segments = set(selection["segment"].unique())
     lost = [segment for segment in previous.choices if segment not in chosen]
     _warn_of([segment for segment in lost if segment not in segments], "gone since the run before")
     _warn_of([segment for segment in lost if segment in segments], "without a winner, unlike the run before")
@@ -60,13 +58,13 @@ def _warn_of(segments: Sequence[str], what: str) -> None:
 
 def _following(before: StoredRun | None, run: StoredRun) -> tuple[pl.DataFrame, Mapping[str, str]]:
     """A run's winners, and the labels that it respelled. Both are stored, unless another run has since come between."""
-    stored = run.read("winners")
+    stored = run.winners()
     if before is None:
         return stored, {}
     follows = run.facts.follows == before.identity
     if follows and run.facts.respelled is not None:
         return stored, run.facts.respelled
-    if follows and stored["segment"].equals(before.read("winners")["segment"]):
+    if follows and stored["segment"].equals(before.winners()["segment"]):
         return stored, {}
     previous = previous_for(stored, before)
     if follows and not previous.respelled:
@@ -75,7 +73,7 @@ def _following(before: StoredRun | None, run: StoredRun) -> tuple[pl.DataFrame, 
 
 
 def _worked_out_again(run: StoredRun, previous: Previous) -> pl.DataFrame:
-    unexplained = run.read("winners").with_columns(
+    unexplained = run.winners().with_columns(
         previous_model_id=previous.model_id(),
         previous_may_stay=True,
         previous_margin=pl.lit(None, pl.Float64),

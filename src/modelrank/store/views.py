@@ -1,8 +1,9 @@
-"""Loads an output folder's runs into DuckDB, and defines the views of sql/ on them."""
+"""Defines the views of sql/ on an output folder's runs."""
 
 import json
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,16 @@ import duckdb
 import polars as pl
 
 from modelrank.core.published import STORED_COLUMNS
+from modelrank.core.result import DIAGNOSTICS
 from modelrank.stats.standing import overall
 from modelrank.store.connection import SCHEMA, new_connection, quoted
 from modelrank.store.history import StoredRun, published_runs
+from modelrank.store.loading import load, load_winners
 from modelrank.store.request import output_place
 from modelrank.store.segment_columns import beside, segment_columns
 from modelrank.store.selections import every_selection
 from modelrank.store.stored import RunFacts
-from modelrank.store.succession import all_winners
+from modelrank.store.succession import winners_in_turn
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the views inside the package, and a checkout at its top level.
@@ -42,17 +45,17 @@ _WITH_SEGMENT_COLUMNS = {
 
 def connect(output_dir: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
     """An in-memory DuckDB connection with all views of an output folder. It never blocks a job."""
-    return connected(output_dir, reads_history=True)
+    return connected(output_dir, view_names())
 
 
-def connected(output_dir: str | os.PathLike[str], reads_history: bool) -> duckdb.DuckDBPyConnection:
-    return connect_to(published_runs(output_place(output_dir), with_selections=reads_history), reads_history)
+def connected(output_dir: str | os.PathLike[str], views: Collection[str]) -> duckdb.DuckDBPyConnection:
+    return connect_to(published_runs(output_place(output_dir), with_selections=_READS_EVERY_RUN in views), views)
 
 
-def connect_to(runs: Sequence[StoredRun], with_history: bool) -> duckdb.DuckDBPyConnection:
+def connect_to(runs: Sequence[StoredRun], views: Collection[str]) -> duckdb.DuckDBPyConnection:
     connection = new_connection()
     connection.execute("set timezone = 'UTC'")
-    _create_views(connection, runs, with_history)
+    _create_views(connection, runs, views)
     return connection
 
 
@@ -60,46 +63,45 @@ def build_database(runs: Sequence[StoredRun], path: Path) -> None:
     with new_connection() as connection:
         connection.execute(f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}')")
         connection.execute("use built; begin")
-        _create_views(connection, runs, with_history=False)
+        _create_views(connection, runs, [name for name in view_names() if name != _READS_EVERY_RUN])
         # Closing would checkpoint too, but would not report a full disk.
         connection.execute("commit; checkpoint built")
 
 
-def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], with_history: bool) -> None:
-    """The data goes into real tables, since a view on a file breaks, or reads another file, after a move."""
+def view_names() -> list[str]:
+    return sorted(path.stem for path in _SQL.glob("*.sql"))
+
+
+def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], views: Collection[str]) -> None:
+    """Only what these views read is loaded."""
+    queries = {name: (_SQL / f"{name}.sql").read_text(encoding="utf-8") for name in views}
+    read = set(re.findall(rf"{SCHEMA}\.(\w+)", " ".join(queries.values())))
+    if "all_selections" in read:
+        read.add("latest_selection")
     connection.execute(f"create schema {SCHEMA}")
-    latest = {table: runs[-1].read(table) for table in ("selection", "violations", "details")}
-    for table, frame in latest.items():
-        lists = [name for name, dtype in STORED_COLUMNS[table].items() if dtype == pl.List(pl.String)]
-        _store_with_lists(connection, f"latest_{table}", frame, lists)
-    for table in ("lift", "double_lift", "slices"):
-        _store(connection, f"latest_{table}", runs[-1].read(table).select(list(STORED_COLUMNS[table])))
-    _store(connection, "latest_overall", overall(latest["selection"], latest["details"]["gap"]))
-    _store(connection, "all_runs", _runs_table(runs))
-    winners = all_winners(runs)
-    _store(connection, "all_winners", winners)
-    segments = segment_columns(runs, winners)
-    for view, taken in _WITH_SEGMENT_COLUMNS.items():
-        _store(connection, f"segments_for_{view}", beside(segments, taken))
-    if with_history:
+    for table in ("selection", "violations", "details", "lift", "double_lift", "slices"):
+        if f"latest_{table}" in read:
+            load(connection, f"latest_{table}", *_latest(runs[-1], table))
+    if "latest_overall" in read:
+        load(connection, "latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")["gap"]))
+    load(connection, "all_runs", _runs_table(runs))
+    if "all_winners" in read:
+        segments = segment_columns(runs, load_winners(connection, winners_in_turn(runs)))
+        for view, taken in _WITH_SEGMENT_COLUMNS.items():
+            load(connection, f"segments_for_{view}", beside(segments, taken))
+    if "all_selections" in read:
         kind = "view" if runs[-1].place.is_local else "table"
         connection.execute(f"create {kind} {SCHEMA}.all_selections as {every_selection(runs)}")
-    for path in sorted(_SQL.glob("*.sql")):
-        if with_history or path.stem != _READS_EVERY_RUN:
-            connection.execute(f"create view {path.stem} as\n{path.read_text(encoding='utf-8')}")
+    for name, query in queries.items():
+        connection.execute(f"create view {name} as\n{query}")
 
 
-def _store(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame) -> None:
-    connection.register("frame", frame.to_arrow())
-    connection.execute(f"create table {SCHEMA}.{name} as from frame")
-    connection.unregister("frame")
-
-
-def _store_with_lists(connection: duckdb.DuckDBPyConnection, name: str, frame: pl.DataFrame, lists: list[str]) -> None:
-    """DuckDB 1.0 cannot read a stored column whose lists are all empty, so they are stored as text behind a view."""
-    _store(connection, f"stored_{name}", frame.with_columns(pl.col(lists).list.join("\x1f")))
-    split = ", ".join(rf"regexp_extract_all({column}, '[^\x1f]+') as {column}" for column in lists)
-    connection.execute(f"create view {SCHEMA}.{name} as select * replace ({split}) from {SCHEMA}.stored_{name}")
+def _latest(run: StoredRun, table: str) -> tuple[pl.DataFrame, list[str]]:
+    """The table as the views show it, and its lists of text."""
+    frame = run.read(table)
+    types = STORED_COLUMNS[table]
+    lists = [name for name, dtype in types.items() if dtype == pl.List(pl.String)]
+    return frame.select(list(types)) if table in DIAGNOSTICS else frame, lists
 
 
 def _runs_table(runs: Sequence[StoredRun]) -> pl.DataFrame:
@@ -122,7 +124,3 @@ def _settings_key(run: StoredRun) -> str:
     # Which columns of a wide table compete is a matter of candidates, and not of settings.
     roles = {role: names for role, names in settings["columns"].items() if role != "candidates"}
     return json.dumps(settings | {"columns": roles}, sort_keys=True)
-
-
-def view_names() -> list[str]:
-    return sorted(path.stem for path in _SQL.glob("*.sql"))

@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 import polars as pl
 import pyarrow as pa
 
+from modelrank.read.formats.ahead import read_ahead
 from modelrank.read.formats.arrow import pandas_indexes
 
 Batch: TypeAlias = pl.DataFrame | pa.Table | pa.RecordBatch
 Receiver = Callable[[Batch], None]
-_DUCKDB_BATCH_ROWS = 1 << 16
+_DUCKDB_BATCH_ROWS = 1 << 18
 
 
 class Frame(ABC):
@@ -121,7 +122,8 @@ class _DuckDB(Frame):
         rows = self._relation.project(", ".join([*columns, "true"]))
         end_mark = self._relation.limit(0).aggregate(", ".join([*(f"first({each})" for each in columns), "false"]))
         has_ended = False
-        for batch in pa.RecordBatchReader.from_stream(rows.union(end_mark).to_arrow_reader(_DUCKDB_BATCH_ROWS)):
+        batches = pa.RecordBatchReader.from_stream(rows.union(end_mark).to_arrow_reader(_DUCKDB_BATCH_ROWS))
+        for batch in read_ahead(iter(batches)):
             is_row = batch.column(len(names))
             values = batch.remove_column(len(names))
             if is_row.false_count:

@@ -1,7 +1,7 @@
 """Turns one column into bytes and back, in the way that costs least for its values."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -20,14 +20,25 @@ def packed(values: pl.Series) -> tuple[memoryview, Unpacker]:
     values = values.alias("values")
     if values.dtype in _BARE_TYPES and not values.has_nulls():
         numbers = values.to_numpy()
+        bits = numbers.view(f"u{numbers.itemsize}")
+        if bits[0] == bits[-1] and (bits == bits[0]).all():
+            return memoryview(numbers[:1].tobytes()), partial(_from_one_number, numbers.dtype.str, len(numbers))
         return numbers.view(np.uint8).data, partial(_from_numbers, numbers.dtype.str)
-    values = values.rechunk()
     if values.dtype == pl.String:
-        starts = Column(values).starts()
+        starts = np.concatenate(list(_starts_in_chunks(values)))
         if len(starts) * _FEWEST_REPEATS <= len(values):
             repeats = pl.DataFrame({"values": values[starts], "count": np.diff(starts, append=len(values))})
             return _compressed(repeats), _from_repeats
-    return _compressed(values.to_frame()), _from_values
+    return _compressed(values.rechunk().to_frame()), _from_values
+
+
+def _starts_in_chunks(values: pl.Series) -> Iterator[np.ndarray]:
+    """Chunk by chunk, since joining them would take longer than comparing them."""
+    first_row = 0
+    for chunk in values.get_chunks():
+        if len(chunk):
+            yield first_row + Column(chunk).starts()
+        first_row += len(chunk)
 
 
 def _compressed(frame: pl.DataFrame) -> memoryview:
@@ -38,6 +49,10 @@ def _compressed(frame: pl.DataFrame) -> memoryview:
 
 def _from_numbers(dtype: str, content: bytes) -> Column:
     return Column(pl.Series("values", np.frombuffer(content, dtype)))
+
+
+def _from_one_number(dtype: str, count: int, content: bytes) -> Column:
+    return Column(pl.Series("values", np.repeat(np.frombuffer(content, dtype), count)))
 
 
 def _from_repeats(content: bytes) -> Column:

@@ -9,6 +9,7 @@ from modelrank.core.positions import Floats, Ints, Mask, starts_of_equals
 from modelrank.scan.leaders.side_by_side import Rows
 
 N_BANDS = 10
+_ALL_BUT_THE_SIGN = (1 << 63) - 1
 _UNIT_BITS = 58  # so that N_BANDS times twice a cell's units fits into 63 bits
 
 
@@ -39,7 +40,7 @@ class Order:
         order = sorted_within(values, self.rows)
         ends_a_tie = self._ends_a_tie(values[order])
         # The running sum overflows from cell to cell, which leaves its differences right.
-        running = np.cumsum(self.units[order])
+        running = np.cumsum(self.units if self.rows.weigh_alike else self.units[order])
         ends = running[self.rows.starts + self.rows.sizes - 1]
         up_to_tie_end = running[ends_a_tie]
         del running
@@ -54,12 +55,11 @@ class Order:
         """Values that differ by noise alone are a tie. A long chain of near values is not, since its ends differ."""
         ends = np.append(~self._are_near(ordered[:-1], ordered[1:]), True)
         ends[self.rows.starts[1:] - 1] = True
-        differs = np.append(ordered[:-1] != ordered[1:], True)
-        if (differs & ~ends).any():
-            lengths = np.diff(np.flatnonzero(ends), prepend=-1)
-            lasts = np.cumsum(lengths) - 1
-            is_chain = ~self._are_near(ordered[lasts - lengths + 1], ordered[lasts])
-            ends |= differs & np.repeat(is_chain, lengths)
+        near = np.flatnonzero((ordered[:-1] != ordered[1:]) & ~ends[:-1])
+        if len(near):
+            lasts = np.append(-1, np.flatnonzero(ends))
+            tie = np.searchsorted(lasts, near)
+            ends[near] = ~self._are_near(ordered[lasts[tie - 1] + 1], ordered[lasts[tie]])
         return ends
 
     def _are_near(self, lower: Floats, higher: Floats) -> Mask:
@@ -77,6 +77,9 @@ def bands_of(balances: Ints, totals: Ints) -> Ints:
 
 def sorted_within(values: np.ndarray, rows: Rows) -> Ints:
     """Values [5, 1, 9, 3, 2] in cells of 2 and 3 rows give [1, 0, 4, 3, 2]. Cells of one size are sorted at once."""
+    if len(rows.sizes) == 1 and values.dtype == np.float64:
+        rough = _roughly_sorted(values)
+        return rough[np.argsort(values[rough], kind="stable")]  # which is quick on what is nearly in order
     if (rows.sizes == rows.sizes[0]).all():
         as_matrix = np.argsort(values.reshape(len(rows.sizes), -1))
         as_matrix += rows.starts[:, None]
@@ -88,3 +91,14 @@ def sorted_within(values: np.ndarray, rows: Rows) -> Ints:
         positions = starts + np.arange(rows.sizes[cells[0]])
         order[positions] = starts + np.argsort(values[positions])
     return order
+
+
+def _roughly_sorted(values: Floats) -> Ints:
+    """The rows in order of their leading digits. Sorting is far quicker than argsort, so each row replaces the rest."""
+    row_bits = (1 << len(values).bit_length()) - 1
+    keys = values.view(np.int64) & ~row_bits
+    keys |= np.arange(len(values))
+    keys ^= (keys >> 63) & (_ALL_BUT_THE_SIGN & ~row_bits)  # the bits of negative floats count the other way
+    keys.sort()
+    keys &= row_bits
+    return keys

@@ -36,6 +36,10 @@ class Rows:
         """w times the exposure."""
         return self.weighted(np.broadcast_to(1.0, len(self.y)) if self.exposure is None else self.exposure)
 
+    @property
+    def weigh_alike(self) -> bool:
+        return self.sample_weight is None and self.exposure is None
+
     def weighted(self, values: Floats) -> Floats:
         return values if self.sample_weight is None else values * self.sample_weight
 

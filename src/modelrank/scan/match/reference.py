@@ -1,7 +1,7 @@
 """The rows that a task's members are compared with, held in memory one reference after another."""
 
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -9,7 +9,6 @@ import polars as pl
 from modelrank.core.limits import LARGEST_VALUE, LEAST_VALUES
 from modelrank.core.positions import Floats, Ints, Mask, Positions, Rows, Stretches, as_array, starts_of, taken
 from modelrank.core.roles import SHARED_VALUES, TOTAL_WORDS
-from modelrank.read.binding import BoundPiece
 from modelrank.read.formats.table import ALL_ROWS, Handles
 from modelrank.scan.match.keys import HeldKeys
 from modelrank.scan.plan.batches import Measured, held_batches, read_batches
@@ -40,14 +39,6 @@ class HeldValues:
         return plain if self._slack is None else np.maximum(plain, self._slack[rows])
 
 
-@dataclass(frozen=True)
-class _Original:
-    """A piece of the references, of which a member's piece may be a copy."""
-
-    piece: BoundPiece
-    stored_form: list[object]
-
-
 class References:
     """A *position* is a row's place in these arrays."""
 
@@ -59,7 +50,8 @@ class References:
         self.held = {role: HeldValues(int(self.sizes.sum())) for role in SHARED_VALUES if role in task.roles}
         id_fields = list(task.references.pieces[0].piece.binding.key_types)
         self.shared_fields = [*id_fields, *self.held]
-        self._originals: dict[bytes, _Original] = {}
+        self._originals: dict[int, list[PieceToRead]] = defaultdict(list)
+        self._stored_forms: dict[bytes, list[object]] = {}
         ids = self._load(id_fields)
         self.keys = HeldKeys([column for column in ids if column.name != "cluster"], self.sizes, task.tuning.shortcuts)
         self.clusters = ids["cluster"].rechunk() if "cluster" in ids.columns else None
@@ -96,14 +88,15 @@ class References:
 
         A copy of faulty rows does not count, since it must be decoded for its faults to be found.
         """
-        original = self._originals.get(_placement(wanted, self._task.reference_of[wanted.members]))
-        if original is None or not self.is_sound:
+        if not self.is_sound:
             return False
-        if wanted.piece.has_same_columns(original.piece, self.shared_fields):
-            return True
-        return _is_read_as_stored(wanted) and wanted.piece.is_stored_as(
-            original.stored_form, self.shared_fields, self._handles
-        )
+        references = self._task.reference_of[wanted.members]
+        for original in self._originals.get(id(wanted.piece.loaded), ()):
+            has_same_columns = wanted.piece.has_same_columns(original.piece, self.shared_fields)
+            if has_same_columns and _lies_within(wanted, references, original):
+                return True
+        form = self._stored_forms.get(_placement(wanted, references)) if _is_read_as_stored(wanted) else None
+        return form is not None and wanted.piece.is_stored_as(form, self.shared_fields, self._handles)
 
     def _load(self, id_fields: list[str]) -> pl.DataFrame:
         """Fills the held values, and gives the ids."""
@@ -126,10 +119,12 @@ class References:
         return _in_order_of_position(frames, places)
 
     def _keep_as_original(self, wanted: PieceToRead) -> None:
+        """A member's piece may read the very same cells, as in a wide table, or have the same bytes."""
         piece = wanted.piece
-        compares_bytes = _is_read_as_stored(wanted) and self._task.tuning.compares_bytes(piece.n_rows)
-        form = list(piece.stored_form(self.shared_fields, self._handles)) if compares_bytes else []
-        self._originals[_placement(wanted, wanted.members)] = _Original(piece, form)
+        self._originals[id(piece.loaded)].append(wanted)
+        if _is_read_as_stored(wanted) and self._task.tuning.compares_bytes(piece.n_rows):
+            form = list(piece.stored_form(self.shared_fields, self._handles))
+            self._stored_forms[_placement(wanted, wanted.members)] = form
 
     def _has_no_fault(self) -> bool:
         if self.keys.usable is not None or (self.clusters is not None and self.clusters.has_nulls()):
@@ -143,6 +138,14 @@ class References:
 def _placement(wanted: PieceToRead, references: Ints) -> bytes:
     """Equal for two pieces whose stretches would take the same positions."""
     return np.concatenate([wanted.starts, wanted.lengths, references, wanted.offsets]).tobytes()
+
+
+def _lies_within(wanted: PieceToRead, references: Ints, original: PieceToRead) -> bool:
+    """Whether each stretch is also one of its reference's, and would take the same positions."""
+    same = np.searchsorted(original.starts, wanted.starts).clip(max=len(original.starts) - 1)
+    own = (wanted.starts, wanted.lengths, references, wanted.offsets)
+    theirs = (original.starts, original.lengths, original.members, original.offsets)
+    return all(np.array_equal(values, others[same]) for values, others in zip(own, theirs, strict=True))
 
 
 def _is_read_as_stored(wanted: PieceToRead) -> bool:

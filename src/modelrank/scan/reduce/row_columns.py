@@ -119,7 +119,7 @@ def _loss_columns(
     }
     if loss != SQUARED:
         columns["y_is_allowed"] &= loss.kind.allows_y(row)
-        columns["loss"] = pl.when(loss.kind.allows_fitted(row)).then(loss.kind.of_row(row)).fill_null(np.nan)
+        columns["loss"] = pl.when(loss.kind.allows_fitted(row)).then(loss.kind.of_row(row)).otherwise(np.nan)
     if loss != SQUARED and loss.kind.pearson:
         columns["pearson"] = loss.kind.pearson(row)
     if has_own_loss:
@@ -129,7 +129,7 @@ def _loss_columns(
         kurtosis = _by_family(families, lambda kind: kind.kurtosis(row.fitted) if kind.kurtosis else pl.lit(None))
         if "sample_weight" in given:
             kurtosis /= pl.col("sample_weight")
-        columns["kurtosis"] = pl.when(row.error != 0).then(kurtosis)  # a certain row does not vary
+        columns["kurtosis"] = pl.when(row.error != 0).then(kurtosis).otherwise(0.0)  # a certain row does not vary
     return columns
 
 
