@@ -19,6 +19,8 @@ import modelrank
 
 N_SETS = 500
 SIZES = (20, 100, 500)
+N_HONEST_RUNS = 10
+RARITY = 25
 GROUP_SIZE = 5
 ON_TEST_ROWS = {"out_of_sample": True, "rank_by": "holdout_rmse"}
 Shape = tuple[int, int]
@@ -197,6 +199,19 @@ def log_scale(rng: Generator, shape: Shape) -> Sample:
     return forecasts(rng.poisson(rate), np.log(rate), rate)
 
 
+def large_log_scale(rng: Generator, shape: Shape) -> Sample:
+    rate = 10 ** each_set(rng, 1, 3) * rng.lognormal(0, 0.3, shape)
+    return forecasts(rng.poisson(rate), np.log(rate), rate)
+
+
+def after_a_jump(rng: Generator, shape: Shape) -> Sample:
+    """Weekly sales of 1 to 1,000, whose level has risen up to thirtyfold since the forecaster last saw it."""
+    season = np.exp(each_set(rng, 0, 0.8) * np.sin(np.arange(shape[1]) * 2 * np.pi / 7))
+    rate = 10 ** each_set(rng, 0, 3) * season
+    has_jumped = rng.random((N_SETS, 1)) < 0.02
+    return forecasts(rng.poisson(rate), rate / np.where(has_jumped, 30 ** each_set(rng, 0, 1), 1), rate)
+
+
 def classifier(predict: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Draw:
     """`predict` gets the true log odds, and noise."""
 
@@ -303,11 +318,13 @@ CASES: dict[str, dict[str, Draw]] = {
     "wrong_scale": {
         "honest: a naive forecast of counts": poor_counts,
         "honest: amounts, noisy and biased up to five times": biased_amounts,
+        "honest: sales, of which one in fifty has jumped": after_a_jump,
         "honest: far too bold probabilities": classifier(lambda odds, noise: expit(4 * odds + 4 * noise)),
         "honest: a classifier that guesses": classifier(lambda _, noise: expit(noise)),
         "honest: counts, biased up to three times": claims(lambda rng, rate, t: rate * t * each_set(rng, 0.33, 3)),
         "honest: counts that ignore the exposure": claims(lambda _, rate, t: rate * mean(t)),
-        "wrong: counts on the log scale": log_scale,
+        "wrong: counts near 5 on the log scale": log_scale,
+        "wrong: counts of 10 to 1,000 on the log scale": large_log_scale,
         "wrong: probabilities on the logit scale": classifier(lambda odds, _: odds),
         "wrong: the other class's probability": classifier(lambda odds, _: expit(-odds)),
         "wrong: rates for counts": claims(lambda _, rate, t: rate),
@@ -364,8 +381,34 @@ def n_blamed(rule: str, sample: Sample) -> int:
     return selection.violations.filter(IS_JUDGED, rule=rule)["segment"].n_unique()
 
 
-def main() -> None:
-    logging.disable(logging.WARNING)
+def n_blamed_as_one_model(rule: str, sample: Sample, is_honest: bool) -> int:
+    """The data sets are segments of the same two models. A wrong export gets many more in which all is well."""
+    table = table_of(sample).with_columns(pl.col("model_id").str.split(" ").list.first())
+    if not is_honest:
+        sound = table.filter(model_id="rival", data_set=0).drop("data_set", "model_id")
+        others = pl.DataFrame({"data_set": np.arange(N_SETS, RARITY * N_SETS)})
+        sound = sound.join(others, how="cross").join(table.select("model_id").unique(), how="cross")
+        table = pl.concat([table, sound], how="diagonal")
+    selection = modelrank.rank(table, by="data_set", on_violation="exclude", **sample.settings)
+    return selection.violations.filter(IS_JUDGED, rule=rule)["segment"].n_unique()
+
+
+def among_many_segments() -> None:
+    print(f"| rule | candidate, as one model of many segments | {' | '.join(f'{n} rows' for n in SIZES)} |")
+    print("| --- | --- | --- | --- | --- |")
+    for rule in ("likelihood_differs", "wrong_scale"):
+        for title, draw in CASES[rule].items():
+            is_honest = title.startswith("honest")
+            seeds = range(N_HONEST_RUNS if is_honest else 1)
+            cells = []
+            for n in SIZES:
+                samples = (draw(np.random.default_rng([n, seed]), (N_SETS, n)) for seed in seeds)
+                n_found = sum(n_blamed_as_one_model(rule, sample, is_honest) for sample in samples)
+                cells.append(f"{n_found} of {N_SETS * len(seeds):,}")
+            print(f"| {rule} | {title} | {' | '.join(cells)} |", flush=True)
+
+
+def each_on_its_own() -> None:
     print(f"| rule | candidate | {' | '.join(f'{n} rows' for n in SIZES)} |")
     print("| --- | --- | --- | --- | --- |")
     for rule, cases in CASES.items():
@@ -375,4 +418,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    logging.disable(logging.WARNING)
+    each_on_its_own()
+    print()
+    among_many_segments()

@@ -12,8 +12,10 @@ import polars as pl
 import pytest
 
 import modelrank
+from modelrank.cli.query import answer as sql_answer
+from modelrank.store.views import view_names
 from processes import cli
-from support import MODELRANK, candidates, fit, installed_cli, without
+from support import MODELRANK, candidates, fit, installed_cli, query, without
 
 CLEAN = candidates()
 BROKEN = without(CLEAN, "m1", 3)
@@ -247,6 +249,15 @@ def values_as_json(output):
 @pytest.mark.parametrize("sql", VALUES)
 def test_sql_prints_values_as_json(values_as_json, sql):
     assert values_as_json[sql] == VALUES[sql]
+
+
+@pytest.mark.parametrize("view", view_names())
+def test_a_view_that_is_loaded_alone_is_as_among_all(output, view):
+    assert sql_answer(output, f"from {view.upper()}").height == len(query(output, f"from {view}"))
+
+
+def test_sql_lists_every_view(output):
+    assert set(sql_answer(output, "SHOW TABLES")["name"]) == set(view_names())
 
 
 def test_sql_keeps_columns_of_one_name_apart(output):

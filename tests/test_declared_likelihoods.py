@@ -253,17 +253,17 @@ def test_a_misspelt_column_of_a_summary_is_no_absent_one():
         )
 
 
-def many_series(n_differenced):
+def many_series(n_differenced, differenced="drift"):
     """Thirty series, in some of which the rival is differenced. Each has a scale, and so a likelihood, of its own."""
     tables = []
     for number in range(30):
-        fits = fits_of("deaths", "ar once" if number < n_differenced else "ar line")
+        fits = fits_of("deaths", f"ar {differenced}" if number < n_differenced else "ar line")
         scale = 1 + number / 1000
         tables.append(
             fits.with_columns(
                 pl.col("y", "fitted") * scale,
                 pl.col("log_lik") - pl.len().over("model_id") * np.log(scale),
-                pl.col("model_id").replace(["once", "line"], "rival"),
+                pl.col("model_id").replace([differenced, "line"], "rival"),
                 series=number,
             )
         )
@@ -273,6 +273,10 @@ def many_series(n_differenced):
 def test_a_sign_in_one_of_many_series_is_flagged_and_stops_nothing():
     winners = modelrank.rank(many_series(1), by="series").winners
     assert winners.filter(pl.col("flags").list.contains("likelihood_unconfirmed"))["series"].to_list() == [0]
+
+
+def test_a_sign_to_the_last_digits_is_refused_in_one_of_many_series():
+    assert blamed(many_series(1, "once"), by="series") == {("rival", "likelihood_differs")}
 
 
 def test_a_sign_in_several_is_refused():

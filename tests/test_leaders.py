@@ -50,6 +50,11 @@ def test_the_leaders_and_the_rival(options, leaders, rival):
     assert (with_gini(result), set(result.double_lift["rival_id"])) == (leaders, {rival})
 
 
+def test_an_incumbent_that_is_spelled_in_another_way_is_the_rival():
+    result = modelrank.rank(forecasts("1234"), out_of_sample=True, diagnose=True, incumbents=held("4.0"))
+    assert set(result.double_lift["rival_id"]) == {"4"}
+
+
 def test_an_excluded_incumbent_is_no_leader():
     frame = forecasts().head(-1)
     result = modelrank.rank(frame, out_of_sample=True, diagnose=True, on_violation="exclude", incumbents=held("e"))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import polars as pl
+import pytest
 from scipy.special import expit
 
 import modelrank
@@ -54,3 +55,35 @@ def test_no_honest_forecast_of_thousands_is_blamed():
 def test_a_forecaster_that_gives_logarithms_is():
     table = walks(300).with_columns(pl.col("y", "sound") + 30).with_columns(other=pl.col("sound").log())
     assert {model for _, model, _ in blamed(table)} == {"other"}
+
+
+def with_one_odd_series(odd, level, spread=0.5):
+    """Of 40 series, only the first has the `odd` forecast."""
+    rng = np.random.default_rng(1)
+    number, day = np.indices((40, 250)).reshape(2, -1)
+    mean = level * rng.lognormal(0, spread, len(day))
+    other = np.where(number == 0, odd(mean), 1.05 * mean)
+    return pl.DataFrame({"series": number, "row_id": day, "y": rng.poisson(mean), "sound": mean, "other": other})
+
+
+@pytest.mark.parametrize(("level", "spread"), [(0.6, 0.9), (30, 0.5), (400, 0.02)])
+def test_one_series_of_logarithms_among_many_is_blamed(level, spread):
+    assert [case[:2] for case in blamed(with_one_odd_series(np.log, level, spread))] == [("series=0", "other")]
+
+
+def test_one_small_forecast_that_is_merely_too_low_is_not():
+    assert blamed(with_one_odd_series(lambda mean: mean / 3.2, level=1.5, spread=0.6)) == []
+
+
+@pytest.mark.parametrize(("factor", "expected"), [(lambda years: 1, ["series=0"]), (lambda years: 2 * years, [])])
+def test_one_segment_of_rates_among_many_is_blamed_and_one_of_high_totals_is_not(factor, expected):
+    rng = np.random.default_rng(0)
+    number, policy = np.indices((40, 300)).reshape(2, -1)
+    years = rng.uniform(0.05, 1, len(policy))
+    rate = rng.lognormal(0, 0.5, len(policy))
+    other = rate * np.where(number == 0, factor(years), 1.05 * years)
+    table = pl.DataFrame({"series": number, "row_id": policy, "y": rng.poisson(rate * years), "years": years})
+    columns = {"candidates": ["sound", "other"], "exposure": "years"}
+    table = table.with_columns(sound=rate * years, other=other)
+    selection = modelrank.rank(table, by="series", columns=columns, out_of_sample=True, on_violation="exclude")
+    assert selection.violations["segment"].to_list() == expected

@@ -19,6 +19,8 @@ ROWS = pl.DataFrame(
     {
         **{str(dtype): NUMBERS.cast(dtype) for dtype in (pl.Float64, pl.Float32, pl.Int64, pl.Int32, pl.Int128)},
         "special": [0.0, -0.0, np.nan, np.inf, 5e-324] * 60,
+        "one number": 7,
+        "zeros": [0.0, -0.0, 0.0] * 100,
         "gaps": [1.5, None, np.nan] * 100,
         "repeats": [text for text in ("a", None, "", "é" * 20, "a", None) for _ in range(50)],
         "no text": pl.Series([None] * N_ROWS, dtype=pl.String),
@@ -42,6 +44,10 @@ def rows_of(pieces):
 @pytest.mark.parametrize("piece_rows", [130, 299])
 def test_rows_come_back_as_they_were(spool_bytes, piece_rows):
     assert_frame_equal(rows_of(spooled(spool_bytes=spool_bytes, piece_rows=piece_rows)), ROWS, check_exact=True)
+
+
+def test_a_zero_keeps_its_sign():
+    assert np.array_equal(1 / rows_of(spooled(piece_rows=150))["zeros"], 1 / ROWS["zeros"])
 
 
 def test_rows_on_the_disk_travel_with_their_piece():

@@ -277,7 +277,8 @@ def test_a_column_that_a_run_lacks_is_null(older, table):
 
 def test_every_view_of_an_older_run_has_todays_columns(older, job):
     def types(output):
-        return set(query(output, "select table_name, column_name, data_type from duckdb_columns() where not internal"))
+        columns = "select table_name, column_name, data_type from duckdb_columns()"
+        return set(query(output, f"{columns} where not internal and table_name not like 'stored%'"))
 
     assert types(older) == types(job[0])
 

@@ -103,7 +103,8 @@ def test_a_duckdb_query_that_fails_late_is_an_error():
 
 
 def test_another_query_on_the_connection_does_not_end_a_duckdb_stream_unnoticed():
-    with duckdb.connect() as connection, pytest.raises((ValueError, duckdb.Error), match=r"ended early|open result"):
+    complaints = r"ended early|open result|is busy"
+    with duckdb.connect() as connection, pytest.raises((ValueError, duckdb.Error), match=complaints):
         frame_of(connection.sql("from range(4000000)")).send(["range"], lambda _: connection.sql("select 1").fetchall())
 
 

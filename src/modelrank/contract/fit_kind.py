@@ -6,7 +6,6 @@ from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.row_rules import ON_THE_SCALE_OF_Y
 from modelrank.core.tables import PerCandidate, optional
-from modelrank.stats.flukes import is_no_fluke
 from modelrank.stats.rounding import is_no_least_squares
 from modelrank.stats.scales import are_rates, undone_by
 
@@ -66,7 +65,7 @@ def fit_violations(tallies: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
     signs = in_doubt.select(
         *CANDIDATE,
         undone_by=undone_by(),
-        are_rates=is_no_fluke(are_rates().fill_null(False)),
+        are_rates=are_rates(),
         is_no_least_squares=is_no_least_squares().fill_null(False) & ~pl.col("ranks_test_rows"),
         has_fractional_leverage=(pl.col("sum_h") - pl.col("sum_h").round()).abs() > 0.01,
     )

@@ -163,6 +163,7 @@ class Comparison(StepTable):
 
 class Choice(StepTable):
     selected: pl.Boolean
+    is_incumbent: pl.Boolean
     reason: pl.String = optional()
     pin: pl.String = optional()
     dead_end: pl.Int64 = optional()

@@ -8,7 +8,6 @@ import polars as pl
 
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.result import Result
-from modelrank.read.incumbents import incumbents_of
 from modelrank.stats.arithmetic import SEGMENT
 
 AnyResult = TypeVar("AnyResult", bound=Result)
@@ -19,15 +18,13 @@ def leaders_of(result: Result) -> pl.DataFrame:
 
     The choice comes first, then the incumbent, the baseline and the best-ranked other. So its rival has place 1.
     """
-    by_label = incumbents_of(result.workings["segment"].unique().to_list(), result.incumbents)
-    incumbent = pl.col("segment").replace_strict(by_label, default=None, return_dtype=pl.String)
     has_test_rows = pl.col("n_holdout").fill_null(0) > 0
     is_chosen = pl.col("selected")
     uses_test_rows = (is_chosen & has_test_rows).any().over(SEGMENT)
     precedence = (
         pl.when(is_chosen)
         .then(0)
-        .when(pl.col("model_id") == incumbent)
+        .when("is_incumbent")
         .then(1)
         .when(pl.col("model_id") == pl.lit(result.settings.baseline, pl.String))
         .then(2)

@@ -11,7 +11,16 @@ import polars as pl
 from modelrank.stats.arithmetic import SEGMENT, ratio
 from modelrank.stats.families import IS_GAUSSIAN, family_is
 from modelrank.stats.flukes import is_no_fluke
-from modelrank.stats.shortcuts import CLOSE, FAR, GAP, ROUNDING, all_are_differenced_alike, all_take_it
+from modelrank.stats.shortcuts import (
+    CLOSE,
+    EXACT,
+    FAR,
+    GAP,
+    ROUNDING,
+    all_are_differenced_alike,
+    all_take_it,
+    is_unmistakable,
+)
 
 _N = pl.col("n")
 _DECLARED = pl.col("declared_log_lik")
@@ -37,6 +46,8 @@ class Doubt:
     remedy: str
     is_about_the_value: bool = True
     """If so, the segment's likelihoods give no verdict in any ranking."""
+    is_unmistakable: pl.Expr | bool = True
+    """Where it holds: whether one segment is proof. Otherwise an honest fit may show it by chance."""
 
 
 def _is_above_the_saturated() -> pl.Expr:
@@ -50,12 +61,16 @@ def _takes(shortcut: str) -> pl.Expr:
 
 
 def _is_negated() -> pl.Expr:
-    """A mixed fit's is only near the mirror of its rows'. Not even a correlation of 0.999 gains 4 for each row."""
+    """A mixed fit's is only near the mirror of its rows'."""
     off_the_mirror = (_DECLARED + _OWN).abs()
     is_mirrored = (off_the_mirror <= ROUNDING) & (GAP.abs() > FAR)
     is_near = (off_the_mirror < GAP / 4) & (GAP > _N + FAR)
-    is_out_of_reach = pl.col("family").is_not_null() & ~_IS_DISCRETE & (GAP > 4 * _N + 10)
-    return is_mirrored | (_CAN_BE_CHECKED & (is_near | is_out_of_reach))
+    return is_mirrored | (_CAN_BE_CHECKED & (is_near | _is_out_of_reach()))
+
+
+def _is_out_of_reach() -> pl.Expr:
+    """Not even a correlation of 0.999 gains 4 for each row."""
+    return pl.col("family").is_not_null() & ~_IS_DISCRETE & (GAP > 4 * _N + 10)
 
 
 def _is_half_a_deviance() -> pl.Expr:
@@ -119,41 +134,49 @@ DOUBTS = {
         _is_above_the_saturated(),
         "declares a log_lik that is higher than any fit of counts can have",
         "Give the log-likelihood itself: not its negative, and with its constant, which glmer leaves out for nAGQ > 1.",
+        is_unmistakable=_DECLARED > _SATURATED.fill_null(0) / 2,  # a hurdle model with few zeros may be a little above
     ),
     "half_a_deviance": Doubt(
         _is_half_a_deviance(),
         "declares a log_lik that lacks the constant of its counts, as the likelihood of its rows shows",
         "glmer leaves it out for nAGQ > 1. Refit with nAGQ = 1, or rank on test rows.",
+        is_unmistakable=False,
     ),
     "negated": Doubt(
         _is_negated(),
         "declares a log_lik that looks negated, or is out of reach of its rows",
         "Give the log-likelihood of y itself: not its negative, a deviance, an AIC, or that of a transformed y.",
+        is_unmistakable=((_DECLARED + _OWN).abs() <= EXACT) | _is_out_of_reach(),
     ),
     "no_constant": Doubt(
         _takes("no_constant") & ~all_take_it("no_constant"),
         "declares a log_lik that lacks its constant, as that of forecast::ets does, beside fits that have it",
         "Add n/2 * (log(n / (2 * pi)) - 1) to it, or rank on test rows.",
+        is_unmistakable=is_unmistakable("no_constant"),
     ),
     "of_logarithms": Doubt(
         _takes("of_logarithms") & ~all_take_it("of_logarithms"),
         "declares the log_lik of log(y), beside likelihoods of y",
         "Subtract sum(log(y)) from it, and declare the family lognormal.",
+        is_unmistakable=is_unmistakable("of_logarithms"),
     ),
     "starts_at_0": Doubt(
         _takes("starts_at_0"),
         "declares a log_lik that leaves out its first rows: its first fitted value is about 0, as after differencing",
         f"Those fitted values are no forecasts. {_FEWER_ROWS}",
+        is_unmistakable=is_unmistakable("starts_at_0"),
     ),
     "differenced": Doubt(
         _takes("differenced") & ~all_are_differenced_alike(),
         "declares a log_lik that leaves out its first rows, unlike others: it knows its first y, as after differencing",
         _FEWER_ROWS,
+        is_unmistakable=is_unmistakable("differenced"),
     ),
     "contradicted": Doubt(
         _contradicts_the_rows(),
         "declares a log_lik that its rows contradict: one is far ahead of the null model, and the other far behind",
         "Check that it has its constant and covers every row, and that fitted is this model's. Or rank on test rows.",
+        is_unmistakable=False,
     ),
     "repeated_rows": Doubt(
         _counts_weights_unlike_the_rest(),
@@ -163,7 +186,6 @@ DOUBTS = {
 }
 
 
-_NEVER_BY_CHANCE = ["no_count", "no_value", "several_segments", "no_family", "above_saturated", "repeated_rows"]
 _SIGN = pl.col("likelihood_sign")
 
 
@@ -175,7 +197,8 @@ def first_sign() -> pl.Expr:
 
 def lasting_doubt() -> pl.Expr:
     """The first sign, unless chance explains it."""
-    return pl.when(_SIGN.is_in(_NEVER_BY_CHANCE) | is_no_fluke(_SIGN.is_not_null())).then(_SIGN)
+    is_proof = pl.any_horizontal((_SIGN == name) & doubt.is_unmistakable for name, doubt in DOUBTS.items())
+    return pl.when(is_no_fluke(_SIGN.is_not_null(), is_proof)).then(_SIGN)
 
 
 def is_doubtful_value() -> pl.Expr:

@@ -5,6 +5,6 @@ import polars as pl
 _LEAST_SHARE = 0.05
 
 
-def is_no_fluke(has_sign: pl.Expr, least_share: float = _LEAST_SHARE) -> pl.Expr:
-    """A faulty export leaves its sign in many of a model's segments. By default, one of up to 20 is enough."""
-    return has_sign & (has_sign.mean().over("model_id") >= least_share)
+def is_no_fluke(has_sign: pl.Expr, is_unmistakable: pl.Expr, least_share: float = _LEAST_SHARE) -> pl.Expr:
+    """A sign counts if chance could never make it so plain, or if it shows in many of its model's segments."""
+    return has_sign & (is_unmistakable.fill_null(False) | (has_sign.mean().over("model_id") >= least_share))

@@ -8,6 +8,7 @@ from modelrank.stats.losses import Loss
 from modelrank.stats.sums import Sum
 
 _BY_CHANCE = 1e-6
+_NEVER_BY_CHANCE = 1e-9
 _OTHER_CLASS_BY_CHANCE = 1e-3  # a classifier is seldom worse than a guess
 _SURE_GAIN = 7  # in log-likelihood
 _FEWEST_ROWS = 10
@@ -15,6 +16,10 @@ _SOME_ROWS = 30
 _MANY_ROWS = 100
 _LONG_SERIES = 500
 _SHARE_OF_SEGMENTS = 0.2
+_SMALL_MEAN = 10
+_LARGE_MEAN = 90
+_RIGHT_TOTAL = 0.15  # as a share of the actual one
+_SURE_ERRORS = 5
 
 _FITTED = pl.col("fitted")
 _N = pl.col("n")
@@ -55,15 +60,39 @@ def undone_losses(loss: Loss) -> dict[str, pl.Expr]:
 
 def may_be_on_a_link_scale(tallies: pl.DataFrame) -> pl.Series:
     """The groups that are worse than the mean, in a cell where some candidate is plainly so and might be repaired."""
+    marked = tallies.with_columns(is_worse=_IS_WORSE, might_be_repaired=_IS_WORSE & _bias_allows_a_repair())
+    if not marked["might_be_repaired"].any() and not marked["has_link_scale_peer"].any():
+        return tallies["group"].clear()
     # Among thousands of short series, an honest forecast looks repaired in a few. A wrong export does in most.
-    might_be_repaired = _IS_WORSE & _bias_allows_a_repair()
-    in_a_long_series = might_be_repaired & (_N >= _LONG_SERIES)
-    might_be_culprit = in_a_long_series | is_no_fluke(might_be_repaired, _SHARE_OF_SEGMENTS)
-    marked = tallies.lazy().with_columns(might_be_culprit=might_be_culprit)
+    is_unmistakable = (_N >= _LONG_SERIES) | _follows_y_from_afar() | _is_the_log_of_a_large_mean()
+    might_be_culprit = is_no_fluke(pl.col("might_be_repaired"), is_unmistakable, _SHARE_OF_SEGMENTS)
+    marked = marked.with_columns(might_be_culprit=might_be_culprit)
     in_doubt = marked.filter(pl.col("has_link_scale_peer") | pl.col("might_be_culprit").any().over("reference"))
     is_plainly_worse = pl.col("is_sound") & (_chance_of(_RSS, _TSS) < 0.01)
     in_bad_company = pl.col("has_link_scale_peer") | is_plainly_worse.any().over("reference")
-    return in_doubt.filter(_IS_WORSE, in_bad_company).select("group").collect().to_series()
+    return in_doubt.filter("is_worse", in_bad_company)["group"]
+
+
+def _follows_y_from_afar() -> pl.Expr:
+    """A poor forecast is not closely correlated with y while its total is wild, or while it mistakes the classes."""
+    bias = ratio(pl.col("sum_e"), pl.col("sum_w"))
+    covariance = (_TSS + pl.col("sum_centred_fit2") - _RSS) / 2
+    explained = ratio(covariance * covariance, pl.col("sum_centred_fit2") - pl.col("sum_w") * bias * bias)
+    # This bounds the p-value of the correlation from above, and is far quicker to work out.
+    chance = (1 - ratio(explained, _TSS)).clip(0) ** ((_N - 2) / 2)
+    is_binary = (pl.col("n_fractional") == 0) & (pl.col("floor") <= 1)
+    # Near a small mean the exponential is almost a line, so it also repairs a forecast that is merely too low.
+    actual = ratio(pl.col("sum_y"), pl.col("sum_w"))
+    may_be_too_low = (covariance > 0) & (bias < actual) & (actual < _SMALL_MEAN)
+    return (chance < _NEVER_BY_CHANCE) & ((_IS_WILD & ~may_be_too_low) | is_binary)
+
+
+def _is_the_log_of_a_large_mean() -> pl.Expr:
+    """Such a forecast is twenty times too low, and by just the factor that a logarithm would give."""
+    actual = ratio(pl.col("sum_y"), pl.col("sum_w"))
+    bias = ratio(pl.col("sum_e"), pl.col("sum_w"))
+    variance = ratio(pl.col("sum_centred_fit2"), pl.col("sum_w")) - bias * bias
+    return (actual > _LARGE_MEAN) & ((actual - bias - actual.log()).abs() <= _RIGHT_TOTAL + variance)
 
 
 def _bias_allows_a_repair() -> pl.Expr:
@@ -103,7 +132,11 @@ def are_rates() -> pl.Expr:
     if_totals = ratio(pl.col("sum_exposure2"), pl.col("sum_exposure"))
     ignores_exposure = ratio(as_rates, as_given) <= (if_rates + if_totals) / 2 * (1 + FLOAT_NOISE)
     is_far_better = poisson_gain > _SURE_GAIN * dispersion * ratio(weight, _N)
-    return (pl.col("negated_ceiling") <= 0) & (as_given > 0) & ignores_exposure & has_better_total & is_far_better
+    has_sign = (pl.col("negated_ceiling") <= 0) & (as_given > 0) & ignores_exposure & has_better_total & is_far_better
+    # Where exposures are few or alike, rates cannot be told from totals that are merely too high.
+    exposures_differ = _N * (ratio(if_totals, if_rates) - 1) > _SURE_ERRORS**2
+    is_put_right = (as_given - actual).abs() > (as_rates - actual).abs() + _SURE_ERRORS * noise
+    return is_no_fluke(has_sign.fill_null(False), exposures_differ & is_put_right)
 
 
 def _chance_of(larger: pl.Expr, smaller: pl.Expr) -> pl.Expr:
@@ -119,7 +152,7 @@ def _is_undone_by(inverse: str) -> pl.Expr:
     undone = _rss_when_undone(inverse)
     total = pl.col("sum_y")
     noise = 2 * (_TSS * pl.col("sum_w") / _N).sqrt()
-    is_total_right = (pl.col(f"sum_{inverse}") - total).abs() < 0.15 * total + noise
+    is_total_right = (pl.col(f"sum_{inverse}") - total).abs() < _RIGHT_TOTAL * total + noise
     puts_it_right = _IS_WILD & is_total_right & (undone < _TSS) & (_N >= _SOME_ROWS)
     # The logistic also tames probabilities that are merely too bold, and the reciprocal a forecast that is upside down.
     signs = {"logistic": pl.col("n_no_probability") > 0.1 * _N, "reciprocal": _IS_WILD}

@@ -14,12 +14,15 @@ _N = pl.col("n")
 _DECLARED = pl.col("declared_log_lik")
 _OWN = pl.col("rows_log_lik")
 _FIRST_ERROR = pl.col("first_error")
+_IS_LOGNORMAL = pl.col("family_name") == "lognormal"
 
 GAP = _DECLARED - _OWN
 ROUNDING = 0.06 + 3e-4 * _N
 """What printing a likelihood, and exporting its rows, can move it by."""
 CLOSE = ROUNDING / 5
 """Within ROUNDING, a mixed fit would now and then match a shortcut by chance."""
+EXACT = 1e-10 * _DECLARED.abs()
+"""Chance brings no likelihood so close to another."""
 FAR = 5 + 0.02 * _N
 
 # R's arima gives a row that differencing uses up a variance of a million, or of 3 or 5 million if it does so twice.
@@ -39,13 +42,24 @@ def may_take_a_shortcut() -> pl.Expr:
 def shortcut() -> pl.Expr:
     """The name of the one that a candidate takes, or null."""
     signs = {
-        "no_constant": _lacks_the_constant(),
+        "no_constant": _lacks_the_constant(CLOSE),
         "of_logarithms": _is_of_logarithms(),
         "starts_at_0": _starts_at_0(),
         "differenced": _is_differenced(),
     }
     named = (pl.when(holds).then(pl.lit(name)) for name, holds in signs.items())
     return pl.when(~pl.col("is_summary")).then(pl.coalesce(named))
+
+
+def is_unmistakable(name: str) -> pl.Expr:
+    """Of a candidate that takes this shortcut: whether it shows to more digits than chance could give."""
+    signs = {
+        "no_constant": _lacks_the_constant(EXACT),
+        "of_logarithms": _is_that_of_logarithms(EXACT),
+        "starts_at_0": _FIRST_ERROR == pl.col("first_y"),
+        "differenced": _knows_the_first_row(1e-5 * _FIRST_ERROR.abs()),
+    }
+    return signs[name]
 
 
 def all_take_it(name: str) -> pl.Expr:
@@ -65,23 +79,27 @@ def _over_rivals(value: pl.Expr) -> pl.Expr:
     return value.filter(~pl.col("excluded"))
 
 
-def _is_declared(value: pl.Expr) -> pl.Expr:
-    return (_DECLARED - value).abs() <= CLOSE
+def _is_declared(value: pl.Expr, slack: pl.Expr) -> pl.Expr:
+    return (_DECLARED - value).abs() <= slack
 
 
-def _lacks_the_constant() -> pl.Expr:
+def _lacks_the_constant(slack: pl.Expr) -> pl.Expr:
     """forecast::ets reports one of these two, for additive or for multiplicative errors."""
     additive = -_N / 2 * pl.col("sum_e2").log()
     multiplicative = -_N / 2 * pl.col("sum_relative_e2").log() - pl.col("sum_log_fitted")
-    return IS_GAUSSIAN & (_is_declared(additive) | _is_declared(multiplicative))
+    return IS_GAUSSIAN & (_is_declared(additive, slack) | _is_declared(multiplicative, slack))
 
 
 def _is_of_logarithms() -> pl.Expr:
     """A lognormal likelihood is that of log(y), less the sum of log(y). A mixed fit's is only near its rows' own."""
     sum_log_y = pl.col("sum_constant")
     is_near = (sum_log_y > 2 * FAR) & GAP.is_between(sum_log_y / 2, 2 * sum_log_y)
-    as_lognormal = (pl.col("family_name") == "lognormal") & (_is_declared(_OWN + sum_log_y) | is_near)
-    return as_lognormal | _is_declared(normal_log_lik(pl.col("sum_log_e2")))
+    return _is_that_of_logarithms(CLOSE) | (_IS_LOGNORMAL & is_near)
+
+
+def _is_that_of_logarithms(slack: pl.Expr) -> pl.Expr:
+    as_lognormal = _IS_LOGNORMAL & _is_declared(_OWN + pl.col("sum_constant"), slack)
+    return as_lognormal | _is_declared(normal_log_lik(pl.col("sum_log_e2")), slack)
 
 
 def _starts_at_0() -> pl.Expr:
@@ -93,7 +111,8 @@ def _starts_at_0() -> pl.Expr:
 
 def _is_differenced() -> pl.Expr:
     """No forecast knows the first row. Leaving rows out raises a likelihood that is below 0."""
-    knows_the_first_row = pl.any_horizontal(
-        (_FIRST_ERROR - share * pl.col("first_y")).abs() <= _DRIFT for share in _SHARES_OF_Y
-    )
-    return knows_the_first_row & ((GAP > -FAR) | (_OWN > 0))
+    return _knows_the_first_row(_DRIFT) & ((GAP > -FAR) | (_OWN > 0))
+
+
+def _knows_the_first_row(slack: pl.Expr) -> pl.Expr:
+    return pl.any_horizontal((_FIRST_ERROR - share * pl.col("first_y")).abs() <= slack for share in _SHARES_OF_Y)

@@ -1,0 +1,129 @@
+"""Each quick way of doing something is held to the plain way."""
+
+import multiprocessing
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import modelrank
+from modelrank.core.ordering import beside, in_order_of, text_ranks
+from modelrank.core.settings import Settings
+from modelrank.core.tuning import Tuning
+from modelrank.core.workers import Workers, on_threads
+from modelrank.read.catalog.catalog import catalogue
+from modelrank.read.inputs import Input
+from modelrank.scan.leaders.order import sorted_within
+from modelrank.scan.leaders.side_by_side import Rows
+from modelrank.scan.plan.shares import shares
+from modelrank.steps import rank_residuals
+from modelrank.store import loading
+from support import candidates, query
+
+TEXTS = st.lists(st.none() | st.text("abé", max_size=2), min_size=1, max_size=20)
+MODELS = ["a", "b", "c", "d"]
+SMALL = Tuning(piece_rows=90, batch_rows=70, short_stretch=4, rows_per_kept_step=1, smallest_task=40, usual_task=120)
+WIDE = {"candidates": MODELS, "row_id": ["ds", "cutoff"]}
+
+
+def backtest(seed, n_series=6):
+    """Three windows of eight days. Each series has other leaders."""
+    rng = np.random.default_rng(seed)
+    series, window, day = np.indices((n_series, 3, 8)).reshape(3, -1)
+    cutoff = np.datetime64("2026-01-01") + 8 * window
+    y = rng.normal(size=len(day))
+    fitted = {name: y + rng.uniform(0.1, 2, n_series)[series] * rng.normal(size=len(y)) for name in MODELS}
+    return pl.DataFrame({"series": series.astype(str), "ds": cutoff + day + 1, "cutoff": cutoff, "y": y, **fitted})
+
+
+@given(TEXTS)
+def test_text_ranks_are_dense_ranks(texts):
+    texts = pl.Series(texts, dtype=pl.String)
+    assert text_ranks(texts).tolist() == texts.rank("dense").fill_null(0).to_list()
+
+
+@given(TEXTS)
+def test_a_table_is_put_in_order_as_by_a_stable_sort(texts):
+    table = pl.DataFrame({"key": pl.Series(texts, dtype=pl.String), "empty": None}).with_row_index()
+    assert_frame_equal(in_order_of(table, ["key"]), table.sort("key", nulls_last=True, maintain_order=True))
+
+
+@given(TEXTS, TEXTS, st.booleans())
+def test_a_table_is_set_beside_another_as_by_a_join(texts, other_texts, is_row_for_row):
+    other = pl.DataFrame({"key": pl.Series(other_texts, dtype=pl.String)}).drop_nulls().unique().with_row_index()
+    table = other.select("key") if is_row_for_row else pl.DataFrame({"key": pl.Series(texts, dtype=pl.String)})
+    assert_frame_equal(beside(table, other, ["key"]), table.join(other, on="key", how="left", maintain_order="left"))
+
+
+@given(st.lists(st.floats(allow_nan=False) | st.sampled_from([1.0, np.nextafter(1, 2), -0.0]), min_size=1))
+def test_one_cell_is_sorted_to_the_last_bit(values):
+    values = np.array(values)
+    order = sorted_within(values, Rows(np.array([len(values)]), values, None, None))
+    assert (sorted(order), values[order].tolist()) == (list(range(len(values))), sorted(values))
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 2**32), st.booleans(), st.sampled_from([["series", "ds"], ["ds", "series"]]))
+def test_shortcuts_and_workers_change_no_bit_of_a_backtest_or_its_diagnostics(seed, is_wide, order):
+    table = backtest(seed)
+    if not is_wide:
+        table = table.unpivot(
+            MODELS, index=["series", "ds", "cutoff", "y"], variable_name="model_id", value_name="fitted"
+        )
+    asked = Settings(by="series", columns=WIDE if is_wide else {"row_id": WIDE["row_id"]}, out_of_sample=True)
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
+        table.sort(order, maintain_order=True).write_parquet(Path(folder, "rows.parquet"), row_group_size=50)
+        usual, general = (
+            rank_residuals(folder, None, asked, workers, diagnoses=True)[0]
+            for workers in (Workers(tuning=SMALL), Workers(threads, tuning=replace(SMALL, shortcuts=False)))
+        )
+    for name in ("table", "lift", "double_lift"):
+        assert_frame_equal(getattr(usual, name), getattr(general, name), check_exact=True)
+
+
+def test_blocks_are_the_same_whether_their_rows_are_neighbours_or_scattered():
+    table = backtest(0)
+    is_scattered = pl.col("series").is_in(["1", "4"])
+    scattered = table.sort("series", pl.when(is_scattered).then(pl.col("ds") - pl.col("cutoff")), "ds")
+    found = [modelrank.rank(each, by="series", columns=WIDE, out_of_sample=True).table for each in (table, scattered)]
+    assert found[0]["p_worse"].null_count() == 0
+    assert_frame_equal(*found, rel_tol=1e-9)
+
+
+@pytest.mark.parametrize("order", [["series", "ds"], ["ds", "series"]])
+def test_tasks_are_even_though_every_cut_shares_a_piece(order):
+    tuning = replace(SMALL, piece_rows=700)
+    workers = Workers(ThreadPoolExecutor(1), tuning=tuning)
+    asked = Settings(by="series", columns=WIDE, out_of_sample=True)
+    catalog = catalogue(Input("table", backtest(0, 200).sort(order), tuning), None, asked, workers)
+    groups = catalog.groups.with_columns(reference=pl.min("group").over("cell")).sort("group")
+    plan = shares(catalog.layout, groups["group"].to_numpy(), groups["reference"].to_numpy(), workers, 1, False)
+    sizes = [len(share) for share in plan]
+    assert len(sizes) > 1
+    assert max(sizes) < 1.5 * min(sizes)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_process_gets_threads_of_its_own():
+    on_threads(abs, range(9))
+    child = multiprocessing.get_context("fork").Process(target=on_threads, args=(abs, range(9)), daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
+def test_history_is_the_same_when_it_is_loaded_run_by_run(tmp_path, monkeypatch):
+    for night, areas in enumerate(["ab", "bc", "abc"]):
+        frame = pl.concat(candidates(seed=night).with_columns(area=pl.lit(area)) for area in areas)
+        modelrank.rank(frame, by="area", pin=f"m{night}").publish(tmp_path)
+    at_once = [query(tmp_path, f"from {view}") for view in ("winner_history", "changes")]
+    monkeypatch.setattr(loading, "_ROWS_AT_ONCE", 1)
+    assert [query(tmp_path, f"from {view}") for view in ("winner_history", "changes")] == at_once
+    assert len(at_once[0]) == 7
