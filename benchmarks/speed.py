@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import subprocess
 import sys
 import tempfile
@@ -17,6 +18,7 @@ from workloads import M5_SERIES, WORKLOADS, Backtest, Workload
 HERE = Path(__file__).parent
 MODELRANK = [sys.executable, "-m", "modelrank"]
 N_NIGHTS = 90
+PROFILED = ("wide", "long", "csv", "columns", "tiny", "shuffled", "segments", "poisson", "leverage", "files")
 # Linux counts a parent's memory in its child's peak, so a small process starts each command.
 LAUNCHER = """
 import json, os, subprocess, sys, time
@@ -95,9 +97,11 @@ def day(data: Path) -> None:
         print_row("`run --dry-run`", dry, "")
         first = of_process(*MODELRANK, "run", config)
         print_row("`run`, with diagnostics", first, times(first, dry))
-        selection = modelrank.rank(workload.written(data), **workload.rows.settings)
-        for _ in range(N_NIGHTS - 1):
-            selection.publish(out)
+        # The two policies take turns, so that many choices change every night.
+        source = workload.written(data)
+        selections = [modelrank.rank(source, **workload.rows.settings, choose=policy) for policy in ("best", "pooled")]
+        for night in range(1, N_NIGHTS):
+            selections[night % 2].publish(out)
         later = of_process(*MODELRANK, "run", config)
         print_row(f"`run`, after {N_NIGHTS} nights", later, times(later, dry))
         print_row("`sql` on `winners`, then", of_process(*MODELRANK, "sql", out, "select count(*) from winners"), "")
@@ -113,6 +117,15 @@ def growth(data: Path) -> None:
             print_row(f"{n_series:,}", of_process(*MODELRANK, "run", config, "--dry-run"))
 
 
+def profile(data: Path) -> None:
+    one_thread = os.environ | {"POLARS_MAX_THREADS": "1"}
+    for place, name in enumerate(PROFILED):
+        shares = json.loads(subprocess.check_output([sys.executable, HERE / "stages.py", name, data], env=one_thread))
+        if not place:
+            print_header("workload", *shares)
+        print_row(WORKLOADS[name].title, *(f"{share:.0%}" for share in shares.values()))
+
+
 def start(data: Path) -> None:
     cars = HERE.parent / "data" / "mtcars" / "residuals.parquet"
     libraries = "import pandera.polars, pyarrow.parquet, rich.table, scipy.special, typer"
@@ -122,7 +135,7 @@ def start(data: Path) -> None:
     print_row(ours, bare, times(ours, bare))
 
 
-SECTIONS = {"start": start, "day": day, "growth": growth}
+SECTIONS = {"profile": profile, "start": start, "day": day, "growth": growth}
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)

@@ -256,8 +256,11 @@ def test_a_view_that_is_loaded_alone_is_as_among_all(output, view):
     assert sql_answer(output, f"from {view.upper()}").height == len(query(output, f"from {view}"))
 
 
-def test_sql_lists_every_view(output):
-    assert set(sql_answer(output, "SHOW TABLES")["name"]) == set(view_names())
+@pytest.mark.parametrize(
+    "sql", ["SHOW TABLES", "describe", "attach ':memory:' as c; copy from database memory to c; use c; show tables"]
+)
+def test_sql_on_the_whole_database_sees_every_view(output, sql):
+    assert set(sql_answer(output, sql)["name"]) >= set(view_names())
 
 
 def test_sql_keeps_columns_of_one_name_apart(output):

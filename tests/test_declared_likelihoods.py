@@ -279,5 +279,11 @@ def test_a_sign_to_the_last_digits_is_refused_in_one_of_many_series():
     assert blamed(many_series(1, "once"), by="series") == {("rival", "likelihood_differs")}
 
 
+def test_a_first_error_that_is_rounded_to_0_in_one_of_many_series_stops_nothing():
+    is_first = (pl.col("series") == 0) & (pl.col("model_id") == "ar") & (pl.col("row_id") == pl.min("row_id"))
+    frame = many_series(0).with_columns(fitted=pl.when(is_first).then("y").otherwise("fitted"))
+    assert modelrank.rank(frame, by="series").winners.height == 30
+
+
 def test_a_sign_in_several_is_refused():
     assert blamed(many_series(3), by="series") == {("rival", "likelihood_differs")}

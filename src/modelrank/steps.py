@@ -30,7 +30,7 @@ from modelrank.score.deciding_rows import warn_of_deciding_rows
 from modelrank.score.leaders import leaders_of, still_fitting, with_diagnostics
 from modelrank.score.nested import nested_tests
 from modelrank.selection import Selection
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.policies import POLICIES
 
 
@@ -88,7 +88,8 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     settings = findings.settings
     choice = choose(findings.assessment, incumbents, settings)
     chosen = findings.assessment.candidates.hstack(choice).with_columns(gini=pl.lit(None, pl.Float64))
-    workings = in_order_of(chosen.hstack(nested_tests(chosen)), [SEGMENT, "rank", "n_parameters"])
+    # Those that are alike in these stay in the order of their ids.
+    workings = in_order_of(chosen.hstack(nested_tests(chosen)), [SEGMENT_INDEX, "rank", "n_parameters"])
     table = SelectionTable.of(workings)
     violations = Violations.of(
         pl.concat([findings.violations, segment_violations(workings, POLICIES[settings.choose])])

@@ -18,7 +18,7 @@ _MOMENT_FORMATS = {
     **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms"), "%Y-%m-%d %H:%M:%S%.f"),
     "timestamp with time zone": "%Y-%m-%d %H:%M:%S%.f%#z",
 }
-_MAY_READ_ANY_VIEW = re.compile(f"show|duckdb_|sqlite_|pg_|information_schema|pragma|query|export|{SCHEMA}")
+_MAY_READ_ANY_VIEW = re.compile(f"show|describe|database|duckdb_|sqlite_|pg_|schema|pragma|query|{SCHEMA}")
 
 
 def answer(output_dir: str, query: str) -> pl.DataFrame | None:
@@ -34,8 +34,9 @@ def answer(output_dir: str, query: str) -> pl.DataFrame | None:
 
 
 def _views_in(query: str) -> list[str]:
-    """Loading a view takes time, so only those are loaded that the query names."""
-    return [name for name in view_names() if name in query or _MAY_READ_ANY_VIEW.search(query)]
+    """Loading a view takes time, so a plain query gets only those that it names."""
+    named = [name for name in view_names() if name in query]
+    return named if named and not _MAY_READ_ANY_VIEW.search(query) else view_names()
 
 
 def _as_frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:

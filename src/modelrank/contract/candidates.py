@@ -86,9 +86,7 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def candidate_violations(
-    summed: pl.DataFrame, groups: pl.DataFrame, models: pl.DataFrame | None, found: pl.DataFrame
-) -> pl.DataFrame:
+def candidate_violations(summed: pl.DataFrame, models: pl.DataFrame | None, found: pl.DataFrame) -> pl.DataFrame:
     """What follows from a fault that is `found` already is not reported as one more."""
     is_listed = pl.lit(True) if models is None else is_among(models)
     is_explained = ~is_listed | is_among(found)
@@ -98,7 +96,6 @@ def candidate_violations(
     return _CANDIDATES.violations(
         summed.with_columns(
             is_listed=is_listed,
-            has_rows=is_among(groups),
             lacks_count=has_no_count & ~is_explained & in_sample,
             leverage_sum=pl.when(~is_explained & _DECLARED_K.is_null() & ~pl.col("is_cut_up")).then(LEVERAGE_SUM),
             n_training_rows_lacking=pl.when(has_test_rows_only & in_sample).then(pl.col("n").max().over("segment")),

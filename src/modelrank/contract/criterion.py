@@ -7,7 +7,7 @@ from modelrank.contract.yardstick import segment_losses
 from modelrank.core.settings import Settings
 from modelrank.core.tables import StepTable, optional
 from modelrank.core.validation import collected
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.figures import with_figures
 
 _ADMITTED = ~pl.col("excluded")
@@ -98,4 +98,4 @@ def _criterion(settings: Settings) -> pl.Expr:
         .when(families.n_unique() == 1, families.count() > 0)
         .then(pl.lit("cp"))
     )
-    return pl.when("ranks_test_rows").then(on_test_rows).otherwise(in_sample.over(SEGMENT))
+    return pl.when("ranks_test_rows").then(on_test_rows).otherwise(in_sample.over(SEGMENT_INDEX))

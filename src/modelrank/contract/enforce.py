@@ -18,7 +18,7 @@ from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.ordering import in_order_of
 from modelrank.core.settings import Settings
 from modelrank.read.catalog.catalog import Catalog
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.sums import SUMS
 
 _DECLARES_SIZE = pl.coalesce("n_predictors", "declared_n_parameters").is_not_null()
@@ -29,7 +29,7 @@ class Declarations:
     """What is settled before any value is read."""
 
     facts: pl.DataFrame
-    """A row of Declared for each candidate, with the `loss` on which it is scored."""
+    """A row of Declared for each candidate, with whether it `has_rows`, and the `loss` on which it is scored."""
     violations: pl.DataFrame
 
 
@@ -41,7 +41,8 @@ class Verdict:
 
 
 def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
-    facts, misdeclared = settle_facts(catalog.stated, settings.family)
+    declared, misdeclared = settle_facts(catalog.stated, settings.family)
+    facts = declared.with_columns(has_rows=is_among(catalog.groups))
     unnamed = None if catalog.models is None else catalog.models.filter(pl.col("model_id").is_null())
     violations = pl.concat([label_violations(catalog.groups, unnamed, settings.out_of_sample), misdeclared])
     if catalog.groups.drop_nulls().is_empty():
@@ -51,7 +52,7 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     expected = facts.with_columns(
         has_test_rows=is_among(catalog.groups.filter(split="test")), has_size=_DECLARES_SIZE | may_have_leverage
     )
-    has_say = ~is_among(violations) & is_among(catalog.groups)
+    has_say = ~is_among(violations) & pl.col("has_rows")
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
     return Declarations(in_order_of(facts.with_columns(expected["loss"]), CANDIDATE), violations)
 
@@ -63,18 +64,18 @@ def enforce(
     summed = with_sums(declarations.facts, tallies).with_columns(
         has_test_rows=pl.col("test_n").is_not_null(), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
-    summed = with_judged_rows(summed, ~is_among(found) & is_among(catalog.groups), settings)
+    summed = with_judged_rows(summed, ~is_among(found) & pl.col("has_rows"), settings)
     by_test_rows = summed["segment"].filter(summed["ranks_test_rows"]).unique()
     tallies = tallies.with_columns(ranks_test_rows=pl.col("segment").is_in(by_test_rows.implode()))
     found = pl.concat([found, spread_violations(tallies, settings)])
-    found = pl.concat([found, candidate_violations(summed, catalog.groups, catalog.models, found)])
+    found = pl.concat([found, candidate_violations(summed, catalog.models, found)])
     found = pl.concat([found, fit_violations(tallies, found)])
     return verdict_on(summed, found.unique(maintain_order=True), settings)
 
 
 def verdict_on(summed: pl.DataFrame, found: pl.DataFrame, settings: Settings) -> Verdict:
     """Which likelihoods must hold depends on the criterion, and the criterion on who is left."""
-    summed = in_order_of(summed, CANDIDATE).with_columns(pl.col("segment").rle_id().alias(SEGMENT))
+    summed = in_order_of(summed, CANDIDATE).with_columns(pl.col("segment").rle_id().alias(SEGMENT_INDEX))
     candidates = with_criterion(_excluding(is_among(found), summed), settings)
     if settings.in_sample and (doubted := likelihood_violations(candidates)).height:
         found = pl.concat([found, doubted])

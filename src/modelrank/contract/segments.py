@@ -4,7 +4,7 @@ import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.tables import StepTable, optional
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.policies import Policy
 
 _PIN = pl.col("pin")
@@ -61,7 +61,7 @@ _SEGMENTS = Rulebook(
 def segment_violations(workings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
     is_admitted = ~pl.col("excluded")
     flags = pl.col("flags").filter(is_admitted).explode(empty_as_null=False).drop_nulls()
-    segments = workings.group_by(SEGMENT).agg(
+    segments = workings.group_by(SEGMENT_INDEX).agg(
         pl.first("segment", "ranked_by", "pin", "dead_end"),
         flags=flags.unique().sort().str.join(", "),
         n_admitted=is_admitted.sum(),

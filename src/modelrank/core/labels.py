@@ -29,16 +29,16 @@ class UserColumns:
 
     def added_to(self, table: pl.DataFrame) -> pl.DataFrame:
         """The `by` columns follow `segment`, and the own columns come last."""
-        by_values = _beside(table, self.segments, ["segment"])
+        by_values = _values_for(table, self.segments, ["segment"])
         by_names = [free_name(name, self.by, self.reserved) for name in self.by]
-        own_values = _beside(table, self.own, CANDIDATE)
+        own_values = _values_for(table, self.own, CANDIDATE)
         own_names = free_own_names([each.name.removeprefix(OWN) for each in own_values], [*self.reserved, *by_names])
         by_columns = map(pl.Series.alias, by_values, by_names)
         own_columns = map(pl.Series.alias, own_values, own_names)
         return pl.DataFrame([table["segment"], *by_columns, *table.drop("segment"), *own_columns])
 
 
-def _beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> list[pl.Series]:
+def _values_for(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> list[pl.Series]:
     return beside(table.select(keys), other, keys).get_columns()[len(keys) :]
 
 

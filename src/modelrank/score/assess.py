@@ -16,7 +16,7 @@ from modelrank.score.contenders import compare
 from modelrank.score.paired_test import PairedTest
 from modelrank.score.pooling import pooling
 from modelrank.score.ranking import rank_on
-from modelrank.stats.arithmetic import SEGMENT, ratio
+from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio
 from modelrank.stats.figures import FINAL_FIGURES, with_figures
 from modelrank.stats.flags import flag_lists
 from modelrank.stats.policies import POLICIES
@@ -56,7 +56,7 @@ def _skill(candidates: pl.DataFrame, baseline: str | None) -> pl.Expr:
     if not candidates.filter(model_id=baseline)["unseen_loss"].count():
         log.warning("The baseline %r is excluded or has no loss on unseen rows, so there is no skill.", baseline)
     loss = pl.col("unseen_loss")
-    of_baseline = pl.when(model_id=baseline).then(loss).max().over(SEGMENT)
+    of_baseline = pl.when(model_id=baseline).then(loss).max().over(SEGMENT_INDEX)
     return pl.when(loss == of_baseline).then(0.0).when(of_baseline > 0).then(1 - ratio(loss, of_baseline))
 
 

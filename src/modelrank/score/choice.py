@@ -17,7 +17,7 @@ from modelrank.read.ids.segments import segments_named
 from modelrank.read.incumbents import incumbents_of
 from modelrank.score.assess import Assessment
 from modelrank.score.contenders import against_marked
-from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX
 from modelrank.stats.families import IS_GAUSSIAN
 from modelrank.stats.policies import PINNED, POLICIES, Pick
 
@@ -50,23 +50,23 @@ def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Sett
 
 def _is_within_one_error(frame: pl.DataFrame, assessment: Assessment) -> pl.Series:
     """Of the best predictor, by the standard error of their paired difference. Null without a test."""
-    rows = frame.select(SEGMENT, "contender", loss=pl.Series(assessment.test.loss, nan_to_null=True))
+    rows = frame.select(SEGMENT_INDEX, "contender", loss=pl.Series(assessment.test.loss, nan_to_null=True))
     rows = rows.with_columns(loss=pl.when(pl.col("contender").is_not_null()).then("loss"))
     loss = pl.col("loss")
-    is_best_predictor = rows.select((loss.rank("ordinal") == 1).over(SEGMENT)).to_series()
+    is_best_predictor = rows.select((loss.rank("ordinal") == 1).over(SEGMENT_INDEX)).to_series()
     error = against_marked(is_best_predictor, frame, assessment.test)["standard_error"].fill_null(0)
-    most = loss.min().over(SEGMENT) * (1 + FLOAT_NOISE) + error
+    most = loss.min().over(SEGMENT_INDEX) * (1 + FLOAT_NOISE) + error
     return rows.select((loss <= most) & pl.col("contender")).to_series()
 
 
 def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
-    labels = candidates["segment"].filter(candidates[SEGMENT].is_first_distinct()).to_list()
+    labels = candidates["segment"].filter(candidates[SEGMENT_INDEX].is_first_distinct()).to_list()
     incumbent = _by_segment(_of_these_segments(incumbents, labels, settings))
-    has_test_rows = pl.col("n_holdout").is_not_null().any().over(SEGMENT)
+    has_test_rows = pl.col("n_holdout").is_not_null().any().over(SEGMENT_INDEX)
     is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & ~has_test_rows
     return candidates.with_columns(
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
-        is_incumbent=_is_named(candidates.select(SEGMENT, "model_id", name=incumbent)),
+        is_incumbent=_is_named(candidates.select(SEGMENT_INDEX, "model_id", name=incumbent)),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
         pin=_pins(settings.pin, labels),
     )
@@ -75,7 +75,7 @@ def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str],
 def _is_named(candidates: pl.DataFrame) -> pl.Series:
     """Whether `name` is the candidate's id, or in a segment without that id the one other spelling of it: 1.0 for 1."""
     is_same = pl.col("model_id").eq_missing(pl.col("name"))
-    is_lost = pl.col("name").is_not_null() & ~is_same.any().over(SEGMENT)
+    is_lost = pl.col("name").is_not_null() & ~is_same.any().over(SEGMENT_INDEX)
     lost = candidates.filter(is_lost)
     if lost.is_empty():
         return candidates.select(is_same).to_series()
@@ -84,7 +84,7 @@ def _is_named(candidates: pl.DataFrame) -> pl.Series:
     model = pl.col("model_id").replace(ids, values)
     name = pl.col("name").replace(ids, values)
     is_respelled = is_lost & model.eq_missing(name)
-    return candidates.select(is_same | (is_respelled & (is_respelled.sum().over(SEGMENT) == 1))).to_series()
+    return candidates.select(is_same | (is_respelled & (is_respelled.sum().over(SEGMENT_INDEX) == 1))).to_series()
 
 
 def _of_these_segments(incumbents: Mapping[str, str], labels: list[str], settings: Settings) -> dict[str, str]:
@@ -99,12 +99,12 @@ def _of_these_segments(incumbents: Mapping[str, str], labels: list[str], setting
 def _picked(frame: pl.DataFrame, picks: Sequence[Pick]) -> pl.DataFrame:
     """`selected` and `reason`, for each row. The first pick that finds a candidate in a segment decides there."""
     reasons = pl.Series("reason", dtype=pl.String).clear(frame.height)
-    is_open = np.ones(frame[SEGMENT][-1] + 1, dtype=bool)
+    is_open = np.ones(frame[SEGMENT_INDEX][-1] + 1, dtype=bool)
     for pick in picks:
         firsts = _first_allowed(frame, pick)
-        firsts = firsts.filter(is_open[firsts[SEGMENT]])
+        firsts = firsts.filter(is_open[firsts[SEGMENT_INDEX]])
         reasons = reasons.scatter(firsts["row"], pick.reason)
-        is_open[firsts[SEGMENT]] = False
+        is_open[firsts[SEGMENT_INDEX]] = False
         if not is_open.any():
             break
     return pl.DataFrame({"reason": reasons, "selected": reasons.is_not_null()})
@@ -113,9 +113,9 @@ def _picked(frame: pl.DataFrame, picks: Sequence[Pick]) -> pl.DataFrame:
 def _first_allowed(frame: pl.DataFrame, pick: Pick) -> pl.DataFrame:
     """In each segment that has one. The order is worked out before any row is dropped, since it may depend on all."""
     keys = {f"key {place}": key for place, key in enumerate(pick.order)}
-    keyed = frame.lazy().with_row_index("row").select(SEGMENT, "row", "rank", is_allowed=pick.among, **keys)
+    keyed = frame.lazy().with_row_index("row").select(SEGMENT_INDEX, "row", "rank", is_allowed=pick.among, **keys)
     in_order = keyed.filter("is_allowed").sort(*keys, "rank", nulls_last=True)
-    return in_order.unique(SEGMENT, keep="first").collect(engine="in-memory")
+    return in_order.unique(SEGMENT_INDEX, keep="first").collect(engine="in-memory")
 
 
 def _pins(pin: str | Mapping[str, str] | None, labels: list[str]) -> pl.Expr:

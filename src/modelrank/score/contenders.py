@@ -6,7 +6,7 @@ import polars as pl
 from modelrank.core.positions import Floats, Ints
 from modelrank.core.tables import Comparison, DataFrame, Ranks, Scores
 from modelrank.score.paired_test import PairedTest
-from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT, ratio
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio
 
 _LEVEL = 0.05
 _LEAST_EVIDENCE = 8
@@ -14,7 +14,7 @@ _LOSS = pl.col("unseen_loss")
 _TESTED_LOSS = pl.col("tested_loss")
 _P_WORSE = pl.col("p_worse")
 _ON_TEST_ROWS = pl.col("on_test_rows")
-_HAS_TEST_ROWS = pl.col("holdout_deviance").is_not_null().any().over(SEGMENT)
+_HAS_TEST_ROWS = pl.col("holdout_deviance").is_not_null().any().over(SEGMENT_INDEX)
 _N = pl.when(_ON_TEST_ROWS).then("n_holdout").otherwise("n")
 
 
@@ -27,18 +27,18 @@ def _is_clearly_worse(adjusted_p: pl.Expr, loss: pl.Expr, other_loss: pl.Expr) -
 def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest) -> DataFrame[Comparison]:
     # Verdicts among the rest would mislead where a row of leverage 1 keeps the top candidate from the test.
     top_is_lost = (
-        (pl.col("rank").eq_missing(1) & pl.col("has_unit_leverage") & _TESTED_LOSS.is_null()).any().over(SEGMENT)
+        (pl.col("rank").eq_missing(1) & pl.col("has_unit_leverage") & _TESTED_LOSS.is_null()).any().over(SEGMENT_INDEX)
     )
     n_admitted = pl.col("n_admitted")
-    is_alone = (_TESTED_LOSS.count().over(SEGMENT) == 1) & (n_admitted > 1)
+    is_alone = (_TESTED_LOSS.count().over(SEGMENT_INDEX) == 1) & (n_admitted > 1)
     frame = scores.with_columns(
         ranks["rank"],
         tested_loss=_column(test.loss),
         on_test_rows=_HAS_TEST_ROWS,
-        n_admitted=(~pl.col("excluded")).sum().over(SEGMENT),
+        n_admitted=(~pl.col("excluded")).sum().over(SEGMENT_INDEX),
     )
     frame = frame.select(
-        SEGMENT,
+        SEGMENT_INDEX,
         "rank",
         is_one_of_several=~pl.col("excluded") & (n_admitted > 1),
         tested_loss=pl.when((_ON_TEST_ROWS | ~top_is_lost) & ~is_alone).then(_TESTED_LOSS),
@@ -49,7 +49,7 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
         n=_N,
     )
     if_tested = pl.when(_TESTED_LOSS.is_not_null())
-    frame = frame.with_columns(best=_LOSS.min().over(SEGMENT), best_tested=_TESTED_LOSS.min().over(SEGMENT))
+    frame = frame.with_columns(best=_LOSS.min().over(SEGMENT_INDEX), best_tested=_TESTED_LOSS.min().over(SEGMENT_INDEX))
     best = pl.col("best")
     best_tested = pl.col("best_tested")
     is_best = _TESTED_LOSS <= best_tested * (1 + FLOAT_NOISE)
@@ -59,7 +59,7 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
         margin=if_tested.then(_column(test.margin(_LEVEL))),
     )
     contender = ~_is_clearly_worse(_P_WORSE, _TESTED_LOSS, best_tested)
-    lacks_a_test = pl.col("has_unseen_rows").any().over(SEGMENT) & _P_WORSE.is_null()
+    lacks_a_test = pl.col("has_unseen_rows").any().over(SEGMENT_INDEX) & _P_WORSE.is_null()
     return Comparison.of(
         frame.with_columns(
             contender=contender,

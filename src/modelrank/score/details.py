@@ -4,7 +4,7 @@ import polars as pl
 
 from modelrank.core.tables import DataFrame, Details
 from modelrank.score.ranking import placed
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.families import IS_GAUSSIAN
 from modelrank.stats.figures import CRITERIA, Criterion
 from modelrank.stats.flags import names_that_hold
@@ -15,8 +15,8 @@ _IS_LEAST_SQUARES = pl.col("is_least_squares")
 
 def details(workings: pl.DataFrame) -> DataFrame[Details]:
     """Row for row with the table. Ties are settled here as in a ranking."""
-    is_least_squares = (_IS_SQUARED & IS_GAUSSIAN & pl.col("declared_log_lik").is_null()).all().over(SEGMENT)
-    has_adj_r2 = is_least_squares & (pl.col("adj_r2").count().over(SEGMENT) > 0)
+    is_least_squares = (_IS_SQUARED & IS_GAUSSIAN & pl.col("declared_log_lik").is_null()).all().over(SEGMENT_INDEX)
+    has_adj_r2 = is_least_squares & (pl.col("adj_r2").count().over(SEGMENT_INDEX) > 0)
     is_by_adj_r2 = has_adj_r2 & ~pl.col("ranks_test_rows")
     found = workings.with_columns(
         is_least_squares=is_least_squares,

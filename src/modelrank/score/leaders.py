@@ -8,7 +8,7 @@ import polars as pl
 
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.result import Result
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 
 AnyResult = TypeVar("AnyResult", bound=Result)
 
@@ -20,7 +20,7 @@ def leaders_of(result: Result) -> pl.DataFrame:
     """
     has_test_rows = pl.col("n_holdout").fill_null(0) > 0
     is_chosen = pl.col("selected")
-    uses_test_rows = (is_chosen & has_test_rows).any().over(SEGMENT)
+    uses_test_rows = (is_chosen & has_test_rows).any().over(SEGMENT_INDEX)
     precedence = (
         pl.when(is_chosen)
         .then(0)
@@ -28,22 +28,24 @@ def leaders_of(result: Result) -> pl.DataFrame:
         .then(1)
         .when(pl.col("model_id") == pl.lit(result.settings.baseline, pl.String))
         .then(2)
-        .when(pl.col("rank") == pl.when(~is_chosen).then("rank").min().over(SEGMENT))
+        .when(pl.col("rank") == pl.when(~is_chosen).then("rank").min().over(SEGMENT_INDEX))
         .then(3)
     )
     return (
         result.workings.lazy()
-        .filter(~pl.col("excluded"), is_chosen.any().over(SEGMENT))
+        .filter(~pl.col("excluded"), is_chosen.any().over(SEGMENT_INDEX))
         .filter(has_test_rows | ~uses_test_rows)
         .select(
             *CANDIDATE,
-            SEGMENT,
+            SEGMENT_INDEX,
             precedence=precedence,
             split=pl.when(uses_test_rows).then(pl.lit("test")).fill_null("train"),
         )
         .drop_nulls("precedence")
-        .sort(SEGMENT, "precedence")
-        .with_columns(place=pl.int_range(pl.len()).over(SEGMENT), first_id=pl.first("model_id").over(SEGMENT))
+        .sort(SEGMENT_INDEX, "precedence")
+        .with_columns(
+            place=pl.int_range(pl.len()).over(SEGMENT_INDEX), first_id=pl.first("model_id").over(SEGMENT_INDEX)
+        )
         .collect(engine="in-memory")
     )
 

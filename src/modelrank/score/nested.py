@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.core.tables import DataFrame, NestedTests
-from modelrank.stats.arithmetic import SEGMENT, ratio, special
+from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio, special
 from modelrank.stats.families import IS_GAUSSIAN, family_is
 from modelrank.stats.likelihoods import IS_ROBUST
 
@@ -38,7 +38,7 @@ def nested_tests(candidates: pl.DataFrame) -> DataFrame[NestedTests]:
         law=pl.when(estimates_theta | pl.col("family").is_null()).then("family_name").otherwise("family"),
         holds_the_mean=pl.when(n_predictors=0).then(pl.col("d2").abs() < 1e-6).otherwise(has_null_test),
     )
-    selected = fits.filter("selected").select(SEGMENT, pl.col(_COMPARED).name.prefix("selected_"))
+    selected = fits.filter("selected").select(SEGMENT_INDEX, pl.col(_COMPARED).name.prefix("selected_"))
     is_smaller = pl.col("edf") < pl.col("selected_edf")
     sides = [
         pl.when(is_own).then(name).otherwise(f"selected_{name}").alias(f"{side}_{name}")
@@ -66,7 +66,7 @@ def nested_tests(candidates: pl.DataFrame) -> DataFrame[NestedTests]:
         gain >= -_FLOAT_NOISE * _small("own_deviance"),
     )
     tests = (
-        fits.join(selected, on=SEGMENT, how="left", maintain_order="left")
+        fits.join(selected, on=SEGMENT_INDEX, how="left", maintain_order="left")
         .with_columns(sides)
         .with_columns(gain=pl.when(is_testable).then(gain.clip(0)))
         .with_columns(nested_f=pl.when(by_f).then(ratio(pl.col("gain") * df, extra * _large("own_pearson"))))

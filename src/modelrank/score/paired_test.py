@@ -13,7 +13,7 @@ from modelrank.core.workers import on_threads
 from modelrank.score.blocks import Blocks
 from modelrank.score.pairs import MOST_RIVALS, Pairs, paired_tests
 from modelrank.score.rivals import allowance
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 
 _PAIRS_AT_ONCE = 1 << 17
 _SUMS_AT_ONCE = 1 << 18
@@ -53,7 +53,7 @@ class PairedTest:
     """
 
     def __init__(self, scores: DataFrame[Scores], blocks: pl.Series) -> None:
-        self.segment = scores[SEGMENT].to_numpy().astype(np.int64)
+        self.segment = scores[SEGMENT_INDEX].to_numpy().astype(np.int64)
         is_perfect = scores.select((pl.col("holdout_deviance") == 0).fill_null(pl.col("is_perfect"))).to_series()
         self._blocks = Blocks(blocks, self.segment, is_perfect.fill_null(False).to_numpy())
         self.loss = self._blocks.loss

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints
-from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT, ratio, segment_sum
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum
 
 _FEWEST_SEGMENTS = 10
 _LARGEST_RATIO = 100
@@ -17,7 +17,7 @@ _LEAST_ERROR = 1e-3
 def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
     """Row for row: `pooled_score`, of which less is better, and `blend_weight`. Both are null without unseen rows."""
     rows = candidates.select(
-        SEGMENT,
+        SEGMENT_INDEX,
         "model_id",
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
         n=pl.coalesce("n_holdout", "n").cast(pl.Float64),
@@ -30,7 +30,7 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
     halved = _telling(rows, "earlier", "later")
     n = rows["n"].to_numpy()
     scores = _own_scores(rows)
-    if across_segments and halved[SEGMENT].n_unique() >= _FEWEST_SEGMENTS:
+    if across_segments and halved[SEGMENT_INDEX].n_unique() >= _FEWEST_SEGMENTS:
         trust = _trust(halved, n)
         whole = _telling(rows, "whole")
         of_models = _model_effects(whole, _centred_logs(whole, "whole"), rows["model"].n_unique())
@@ -45,13 +45,13 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
 def _telling(rows: pl.DataFrame, *losses: str) -> pl.DataFrame:
     """The candidates that have these losses, in the segments where they differ. A series of zeros tells nothing."""
     known = rows.filter(pl.col(name).is_finite() for name in losses)
-    return known.filter((pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE)).over(SEGMENT) for name in losses)
+    return known.filter((pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE)).over(SEGMENT_INDEX) for name in losses)
 
 
 def _own_scores(rows: pl.DataFrame) -> Floats:
     """The log of each loss over its segment's least. A loss of 0 counts as a hundredth of the next one."""
     loss = pl.col("whole")
-    least = pl.when(loss > 0).then(loss).min().over(SEGMENT)
+    least = pl.when(loss > 0).then(loss).min().over(SEGMENT_INDEX)
     relative = pl.when(loss <= 0).then(1 / _LARGEST_RATIO).when(loss.is_finite()).then(ratio(loss, least))
     scores: Floats = np.log(rows.select(relative).to_series().to_numpy())
     return scores
@@ -61,9 +61,9 @@ def _centred_logs(rows: pl.DataFrame, loss: str) -> Floats:
     """One extreme loss must not decide for all segments, so each is kept within a factor of its segment's median."""
     value = pl.col(loss)
     median = value.median()
-    typical = pl.when(median > 0).then(median).otherwise(value.max()).over(SEGMENT)
+    typical = pl.when(median > 0).then(median).otherwise(value.max()).over(SEGMENT_INDEX)
     relative = ratio(value, typical).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
-    return _centred(np.log(rows.select(relative).to_series().to_numpy()), rows[SEGMENT].to_numpy())
+    return _centred(np.log(rows.select(relative).to_series().to_numpy()), rows[SEGMENT_INDEX].to_numpy())
 
 
 def _model_effects(rows: pl.DataFrame, logs: Floats, n_models: int = 0) -> Floats:
@@ -72,7 +72,7 @@ def _model_effects(rows: pl.DataFrame, logs: Floats, n_models: int = 0) -> Float
     Where every segment has every model, the first round finds it: each model's mean. Elsewhere a mean would flatter
     the models that happen to meet weak rivals.
     """
-    segments = rows[SEGMENT].to_numpy()
+    segments = rows[SEGMENT_INDEX].to_numpy()
     models = rows["model"].to_numpy()
     effects = _means(logs, models, n_models)
     for _ in range(_MOST_ROUNDS):
@@ -87,7 +87,7 @@ def _peculiar(rows: pl.DataFrame, loss: str) -> Floats:
     """What sets each segment apart: the part of its logs that the models' effects leave."""
     logs = _centred_logs(rows, loss)
     effects = _model_effects(rows, logs)[rows["model"].to_numpy()]
-    return logs - _centred(effects, rows[SEGMENT].to_numpy())
+    return logs - _centred(effects, rows[SEGMENT_INDEX].to_numpy())
 
 
 def _trust(halved: pl.DataFrame, n: Floats) -> Floats:
@@ -116,7 +116,7 @@ def _standard_errors(halved: pl.DataFrame, n: Floats) -> Floats:
 
 def _odds() -> pl.Expr:
     score = pl.when("may_be_chosen").then("pooled_score")
-    return (-2 * ratio(score - score.min().over(SEGMENT), pl.col("standard_error"))).exp()
+    return (-2 * ratio(score - score.min().over(SEGMENT_INDEX), pl.col("standard_error"))).exp()
 
 
 def _blend_weight() -> pl.Expr:

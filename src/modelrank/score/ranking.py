@@ -4,7 +4,7 @@ import polars as pl
 
 from modelrank.core.tables import DataFrame, Ranks, Scores
 from modelrank.core.validation import collected
-from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX
 from modelrank.stats.figures import CRITERIA, Criterion
 
 _LAST_BITS = 4e-16
@@ -47,13 +47,13 @@ def _scored_on(criterion: Criterion) -> dict[str, pl.Expr]:
 
 
 def _placed(scores: pl.DataFrame, scored: dict[str, pl.Expr]) -> pl.DataFrame:
-    rows = scores.lazy().select(SEGMENT, "model_id", size="n_parameters", row=_ROW, **scored)
-    in_order = rows.sort(SEGMENT, _IS_IMPERFECT, _PENALTY, nulls_last=True)
+    rows = scores.lazy().select(SEGMENT_INDEX, "model_id", size="n_parameters", row=_ROW, **scored)
+    in_order = rows.sort(SEGMENT_INDEX, _IS_IMPERFECT, _PENALTY, nulls_last=True)
     # A candidate is tied with the one before if noise explains the gap. All of a tie get the score of its first.
     is_near = _PENALTY.is_finite() & (_PENALTY - _PENALTY.shift() <= pl.col("noise"))
-    is_same_kind = _is_as_before(pl.col(SEGMENT)) & _is_as_before(_IS_IMPERFECT)
+    is_same_kind = _is_as_before(pl.col(SEGMENT_INDEX)) & _is_as_before(_IS_IMPERFECT)
     tie = _first_row(is_same_kind & (is_near.fill_null(False) | _is_as_before(_PENALTY)))
-    with_ties = in_order.with_columns(tie=tie, top=_first_row(_is_as_before(pl.col(SEGMENT))))
+    with_ties = in_order.with_columns(tie=tie, top=_first_row(_is_as_before(pl.col(SEGMENT_INDEX))))
     with_ties = with_ties.with_columns(penalty=_PENALTY.gather("tie"))
     best = _PENALTY.gather("top")
     shares_its_tie = _is_as_before(pl.col("tie")) | pl.col("tie").eq_missing(pl.col("tie").shift(-1))

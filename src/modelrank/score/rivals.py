@@ -1,6 +1,7 @@
 """How far a p-value must be raised because its rival was picked among many. Arrays are as in pairs.py."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modelrank.core.positions import Floats, Ints
 from modelrank.score.pairs import Pairs
@@ -18,8 +19,9 @@ def allowance(pairs: Pairs, least_p: Floats, loss: Floats) -> Floats:
     n_rivals = pairs.t.shape[2]
     further = np.zeros(loss.shape)
     n_further = np.zeros(loss.shape)
+    by_rival = np.ascontiguousarray(np.moveaxis(pairs.error, 2, 0))
     for rival in range(1, n_rivals):
-        unlike = _unlikeness(pairs, rival)
+        unlike = _unlikeness(by_rival, pairs.df[..., rival], rival)
         counts = ~np.isnan(unlike)
         further += np.where(counts, special.erf(z * np.sqrt(unlike / (4 - 2 * unlike))), 0)
         n_further += counts
@@ -29,19 +31,21 @@ def allowance(pairs: Pairs, least_p: Floats, loss: Floats) -> Floats:
     return factor
 
 
-def _unlikeness(pairs: Pairs, rival: int) -> Floats:
-    """1 - the largest correlation of the difference to this rival with that to a better one. NaN if there is none."""
-    to_this = pairs.error[..., rival]
-    unlike = np.full(to_this.shape, np.nan)
-    for better in range(rival):
-        to_better = pairs.error[..., better]
-        between = pairs.error[:, rival, better, None]
-        product = 2 * to_this * to_better
-        # The law of cosines.
-        unlike = np.fmin(unlike, (between**2 - (to_this - to_better) ** 2) / np.where(product > 0, product, np.nan))
+def _unlikeness(errors: Floats, df: NDArray[np.uint8], rival: int) -> Floats:
+    """1 - the largest correlation of the difference to this rival with that to a better one. NaN if there is none.
+
+    `errors` go by rival, segment and candidate.
+    """
+    to_this = errors[rival]
+    to_better = errors[:rival]
+    between = to_better[:, :, rival, None]
+    product = 2 * to_this * to_better
+    product[product == 0] = np.nan
+    # The law of cosines.
+    unlike: Floats = np.fmin.reduce((between**2 - (to_this - to_better) ** 2) / product)
     unlike = unlike.clip(0, _MOST_UNLIKE)
     # The largest of several correlations on few blocks is too large, so it is lowered by its standard error.
-    chance = unlike * (2 - unlike) / np.sqrt(pairs.df[..., rival], dtype=np.float64)
+    chance = unlike * (2 - unlike) / np.sqrt(df, dtype=np.float64)
     unlike += chance
     return unlike.clip(0, _MOST_UNLIKE)
 

@@ -8,7 +8,7 @@ import polars as pl
 FIFTEEN_DIGITS = 1e-14
 FLOAT_NOISE = 1e-12
 """Sums of the same rows in another order agree to this."""
-SEGMENT = "segment_index"
+SEGMENT_INDEX = "segment_index"
 """Numbers the segments of the candidates from 0, in order. Polars works on it much faster than on their labels."""
 
 
@@ -43,13 +43,13 @@ def elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl.
 
 
 def segment_sum(values: pl.Expr) -> pl.Expr:
-    """On each row, the sum over its SEGMENT, added in the order of the rows. A null counts as 0."""
+    """On each row, the sum over its segment, added in the order of the rows. A null counts as 0."""
 
     def summed(columns: Sequence[pl.Series]) -> pl.Series:
         segments, terms = (column.to_numpy() for column in columns)
         return pl.Series(np.bincount(segments, terms)[segments])
 
-    return pl.map_batches([pl.col(SEGMENT), values.fill_null(0.0)], summed, pl.Float64)
+    return pl.map_batches([pl.col(SEGMENT_INDEX), values.fill_null(0.0)], summed, pl.Float64)
 
 
 def ordered_sum(values: pl.Expr) -> pl.Expr:

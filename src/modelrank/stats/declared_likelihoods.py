@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from modelrank.stats.arithmetic import SEGMENT, ratio
+from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio
 from modelrank.stats.families import IS_GAUSSIAN, family_is
 from modelrank.stats.flukes import is_no_fluke
 from modelrank.stats.shortcuts import (
@@ -95,7 +95,7 @@ def _contradicts_the_rows() -> pl.Expr:
 def _counts_weights_unlike_the_rest() -> pl.Expr:
     counts_weights = (_MAY_COUNT_WEIGHTS & ~_IS_DISCRETE & (GAP.abs() > FAR)).fill_null(False)
     takes_them_as_precision = ~pl.col("excluded") & ~counts_weights & (_DECLARED.is_null() | ~_MAY_COUNT_WEIGHTS)
-    return counts_weights & takes_them_as_precision.any().over(SEGMENT)
+    return counts_weights & takes_them_as_precision.any().over(SEGMENT_INDEX)
 
 
 def _is_of_several_segments() -> pl.Expr:
@@ -134,7 +134,6 @@ DOUBTS = {
         _is_above_the_saturated(),
         "declares a log_lik that is higher than any fit of counts can have",
         "Give the log-likelihood itself: not its negative, and with its constant, which glmer leaves out for nAGQ > 1.",
-        is_unmistakable=_DECLARED > _SATURATED.fill_null(0) / 2,  # a hurdle model with few zeros may be a little above
     ),
     "half_a_deviance": Doubt(
         _is_half_a_deviance(),

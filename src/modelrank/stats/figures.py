@@ -12,7 +12,7 @@ from typing import Literal
 import polars as pl
 
 from modelrank.stats import declared_likelihoods, likelihoods, shortcuts
-from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT, ratio, segment_sum, special
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum, special
 from modelrank.stats.families import IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
 from modelrank.stats.sums import total_squares, varies
@@ -138,7 +138,7 @@ def _whole(value: pl.Expr) -> pl.Expr:
 def _of_the_largest(value: pl.Expr) -> pl.Expr:
     """The value of the segment's largest candidate that has one."""
     size = pl.when(value.is_not_null()).then(_K)
-    return pl.when(size == size.max().over(SEGMENT)).then(value).min().over(SEGMENT)
+    return pl.when(size == size.max().over(SEGMENT_INDEX)).then(value).min().over(SEGMENT_INDEX)
 
 
 def _explained_squares() -> pl.Expr:

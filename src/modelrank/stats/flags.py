@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from modelrank.stats.arithmetic import SEGMENT
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.figures import CRITERIA
 
 _LACKS = pl.col("lacks")
@@ -20,7 +20,9 @@ _NO_DEVIANCE = (
 )
 _BY_LIKELIHOOD = pl.col("ranked_by").is_in([name for name, each in CRITERIA.items() if each.needs == "likelihood"])
 # Of rank 1 over the best rival, had that one's likelihood been that of its rows too.
-_LEAD = (pl.col("delta") + 2 * pl.col("unconfirmed_gain").fill_null(0)).filter(pl.col("rank") > 1).min().over(SEGMENT)
+_LEAD = (
+    (pl.col("delta") + 2 * pl.col("unconfirmed_gain").fill_null(0)).filter(pl.col("rank") > 1).min().over(SEGMENT_INDEX)
+)
 _ADJUSTED = 1 - (1 - pl.col("d2")) * (pl.col("n") - 1) / pl.when(~_NO_DF).then(pl.col("n") - pl.col("edf"))
 _IN_THE_FIT = pl.coalesce(_ADJUSTED, "d2").clip(0)
 _LOST = _IN_THE_FIT - pl.col("holdout_d2")

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from modelrank.stats.arithmetic import SEGMENT, ratio, special
+from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio, special
 from modelrank.stats.declared_likelihoods import is_doubtful_value
 from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is
 from modelrank.stats.shortcuts import ROUNDING
@@ -46,20 +46,22 @@ def is_unlike_the_declared() -> pl.Expr:
     is_weighted_poisson = (pl.col("family_name") == "poisson") & (pl.col("n_weighted") > 0)
     # A summary has no weights, but they show where a least-squares fit gives both its rss and its likelihood.
     shows_weights = pl.col("is_summary") & IS_GAUSSIAN & pl.col("has_plain_count") & _DECLARES_ANOTHER
-    is_in_doubt = (is_weighted_poisson & (declared.count().over(SEGMENT) > 0)) | shows_weights.any().over(SEGMENT)
+    is_in_doubt = (is_weighted_poisson & (declared.count().over(SEGMENT_INDEX) > 0)) | shows_weights.any().over(
+        SEGMENT_INDEX
+    )
     return (_IS_ADMITTED & declared.is_null() & is_in_doubt).fill_null(False)
 
 
 def all_compare() -> pl.Expr:
-    has_one_kind = pl.when(_IS_ADMITTED).then("is_discrete").drop_nulls().n_unique().over(SEGMENT) < 2
-    return has_one_kind & ~(pl.col("is_unlike_the_declared") | is_doubtful_value()).any().over(SEGMENT)
+    has_one_kind = pl.when(_IS_ADMITTED).then("is_discrete").drop_nulls().n_unique().over(SEGMENT_INDEX) < 2
+    return has_one_kind & ~(pl.col("is_unlike_the_declared") | is_doubtful_value()).any().over(SEGMENT_INDEX)
 
 
 def akaike_odds() -> pl.Expr:
     value = pl.when(ranked_by="aicc").then("aicc").otherwise("aic")
-    lowest = value.min().over(SEGMENT)
+    lowest = value.min().over(SEGMENT_INDEX)
     # Perfect fits all have a likelihood of infinity, so only their numbers of parameters tell them apart.
-    extra = _K - pl.when(value == lowest).then(_K).min().over(SEGMENT)
+    extra = _K - pl.when(value == lowest).then(_K).min().over(SEGMENT_INDEX)
     among_perfect = pl.when(value == lowest).then((-extra).exp()).when(value.is_not_null()).then(0.0)
     odds = pl.when(lowest.is_infinite()).then(among_perfect).otherwise((0.5 * (lowest - value)).exp())
     return pl.when("likelihoods_compare").then(odds)
@@ -94,7 +96,7 @@ def against_the_null_model() -> pl.Expr:
 def _holds_the_null_model(gain: pl.Expr) -> pl.Expr:
     """A declared form says so. Otherwise the rows must show it: an offset leaves a score that is not 0."""
     form = pl.col("model_form")
-    is_the_exposure = pl.col("has_exposure") & (form.n_unique().over(SEGMENT) == 1)
+    is_the_exposure = pl.col("has_exposure") & (form.n_unique().over(SEGMENT_INDEX) == 1)
     as_declared = ~form.str.contains("(?i)offset") | is_the_exposure
     as_shown = pl.col("sum_null_score").abs() <= _SCORE_NOISE * (gain * pl.col("dispersion")).sqrt()
     return pl.when(form.is_null()).then(as_shown).otherwise(as_declared)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,13 +45,13 @@ class Policy:
 
 _MAY = pl.col("may_be_chosen")
 _CONTENDER = pl.col("contender")
-_IS_TOP = pl.col("rank") == pl.when(_MAY).then("rank").min().over(SEGMENT)
+_IS_TOP = pl.col("rank") == pl.when(_MAY).then("rank").min().over(SEGMENT_INDEX)
 _TOP = Pick("best", "{top} ranks higher, but fails a requirement", _IS_TOP)
 _HAS_TEST_ROWS = pl.col("n_holdout").is_not_null()
-_RIVAL_HAS_TEST_ROWS = (_MAY & _HAS_TEST_ROWS).any().over(SEGMENT)
+_RIVAL_HAS_TEST_ROWS = (_MAY & _HAS_TEST_ROWS).any().over(SEGMENT_INDEX)
 # A mixed fit has no leverage to give, so leave-one-out errors cannot speak against its likelihood.
 _OWES_A_TEST = _RIVAL_HAS_TEST_ROWS | pl.col("declared_log_lik").is_null()
-_HAS_ELIGIBLE_CONTENDER = (_MAY & _CONTENDER).any().over(SEGMENT)
+_HAS_ELIGIBLE_CONTENDER = (_MAY & _CONTENDER).any().over(SEGMENT_INDEX)
 _RIVAL_IS_PROVEN = _HAS_ELIGIBLE_CONTENDER | (_RIVAL_HAS_TEST_ROWS & ~_HAS_TEST_ROWS)
 _HOLDS_UP = _CONTENDER.fill_null(~(_OWES_A_TEST & _RIVAL_IS_PROVEN))
 _TESTED = Pick("best_contender", "{top} ranks higher, but unseen rows rule it out or cannot test it", _MAY & _CONTENDER)
@@ -62,12 +62,12 @@ _BEST = [
     replace(_TESTED, among=_MAY & _HAS_TEST_ROWS & _CONTENDER.is_null()),
     _TOP,
 ]
-_IS_COMPARED = _CONTENDER.is_not_null().any().over(SEGMENT)
+_IS_COMPARED = _CONTENDER.is_not_null().any().over(SEGMENT_INDEX)
 _NOTHING_IS_COMPARED = _CONTENDER.is_null().all()
-_TOP_IS_COMPARED = (_IS_TOP & _CONTENDER.is_not_null()).any().over(SEGMENT)
+_TOP_IS_COMPARED = (_IS_TOP & _CONTENDER.is_not_null()).any().over(SEGMENT_INDEX)
 _POOLED_SCORE = pl.when(_MAY).then("pooled_score")
 # Scores that differ only by rounding are tied, and the rank decides between them.
-_IS_POOLED_BEST = _POOLED_SCORE - _POOLED_SCORE.min().over(SEGMENT) <= FLOAT_NOISE
+_IS_POOLED_BEST = _POOLED_SCORE - _POOLED_SCORE.min().over(SEGMENT_INDEX) <= FLOAT_NOISE
 
 
 def _best_where(holds: pl.Expr) -> list[Pick]:

@@ -7,7 +7,7 @@ import math
 
 import polars as pl
 
-from modelrank.stats.arithmetic import SEGMENT, ratio
+from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio
 from modelrank.stats.families import IS_GAUSSIAN, normal_log_lik
 
 _N = pl.col("n")
@@ -57,13 +57,14 @@ def is_unmistakable(name: str) -> pl.Expr:
         "no_constant": _lacks_the_constant(EXACT),
         "of_logarithms": _is_that_of_logarithms(EXACT),
         "starts_at_0": _FIRST_ERROR == pl.col("first_y"),
-        "differenced": _knows_the_first_row(1e-5 * _FIRST_ERROR.abs()),
+        # An export that is rounded has errors of 0 by chance.
+        "differenced": _knows_the_first_row(1e-5 * _FIRST_ERROR.abs()) & (_FIRST_ERROR != 0),
     }
     return signs[name]
 
 
 def all_take_it(name: str) -> pl.Expr:
-    return _over_rivals(pl.col("shortcut").eq_missing(name)).all().over(SEGMENT)
+    return _over_rivals(pl.col("shortcut").eq_missing(name)).all().over(SEGMENT_INDEX)
 
 
 def all_are_differenced_alike() -> pl.Expr:
@@ -72,7 +73,7 @@ def all_are_differenced_alike() -> pl.Expr:
     start_alike = first_errors.max() - first_errors.min() <= 2 * _over_rivals(_DRIFT).max()
     is_by_seasons = (pl.col("second_error") - _SHARE_OF_ONE_DIFFERENCE * pl.col("second_y")).abs() <= _DRIFT
     go_on_alike = _over_rivals(is_by_seasons).n_unique() == 1
-    return all_take_it("differenced") & (start_alike & go_on_alike).over(SEGMENT)
+    return all_take_it("differenced") & (start_alike & go_on_alike).over(SEGMENT_INDEX)
 
 
 def _over_rivals(value: pl.Expr) -> pl.Expr:

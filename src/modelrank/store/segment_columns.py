@@ -45,7 +45,7 @@ def segment_columns(runs: Sequence[StoredRun], last_seen: pl.DataFrame) -> pl.Da
     return pl.DataFrame(found)
 
 
-def beside(segments: pl.DataFrame, taken: Sequence[str]) -> pl.DataFrame:
+def with_free_names(segments: pl.DataFrame, taken: Sequence[str]) -> pl.DataFrame:
     """The same table, with names that can stand beside those that are taken."""
     renamed = segments.clone()
     renamed.columns = [free_name(name, segments.columns, taken) for name in segments.columns]

@@ -17,7 +17,7 @@ from modelrank.store.connection import SCHEMA, new_connection, quoted
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.loading import load, load_winners
 from modelrank.store.request import output_place
-from modelrank.store.segment_columns import beside, segment_columns
+from modelrank.store.segment_columns import segment_columns, with_free_names
 from modelrank.store.selections import every_selection
 from modelrank.store.stored import RunFacts
 from modelrank.store.succession import winners_in_turn
@@ -88,7 +88,7 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     if "all_winners" in read:
         segments = segment_columns(runs, load_winners(connection, winners_in_turn(runs)))
         for view, taken in _WITH_SEGMENT_COLUMNS.items():
-            load(connection, f"segments_for_{view}", beside(segments, taken))
+            load(connection, f"segments_for_{view}", with_free_names(segments, taken))
     if "all_selections" in read:
         kind = "view" if runs[-1].place.is_local else "table"
         connection.execute(f"create {kind} {SCHEMA}.all_selections as {every_selection(runs)}")
@@ -101,7 +101,9 @@ def _latest(run: StoredRun, table: str) -> tuple[pl.DataFrame, list[str]]:
     frame = run.read(table)
     types = STORED_COLUMNS[table]
     lists = [name for name, dtype in types.items() if dtype == pl.List(pl.String)]
-    return frame.select(list(types)) if table in DIAGNOSTICS else frame, lists
+    if table in DIAGNOSTICS:
+        frame = frame.select(list(types))
+    return frame, lists
 
 
 def _runs_table(runs: Sequence[StoredRun]) -> pl.DataFrame:

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from modelrank.core import limits
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, UserColumns, model_ids, segment_fields, segment_label, typed_segments
 from modelrank.core.ordering import in_order_of, text_ranks
-from modelrank.core.positions import starts_of_equals
+from modelrank.core.positions import Ints, starts_of_equals
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.roles import MODEL_ROLES, role_of
 from modelrank.core.settings import Settings
@@ -107,12 +108,8 @@ def _numbers_of(labels: pl.DataFrame) -> pl.DataFrame:
 def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: list[str]) -> tuple[pl.DataFrame, Layout]:
     """`labels` are in order of their `group_rank`, and have their row of the census as `label`."""
     firsts = starts_of_equals(labels["group_rank"].to_numpy())
-    rows_of_census = labels["label"].to_numpy()
-    is_first_of_a_group = np.zeros(labels.height, dtype=bool)
-    is_first_of_a_group[rows_of_census[firsts]] = True
-    numbers = np.cumsum(is_first_of_a_group)[rows_of_census[firsts]] - 1
-    group_of_label = np.empty(labels.height, dtype=np.uint32)
-    group_of_label[rows_of_census] = np.repeat(numbers, np.diff(firsts, append=labels.height))
+    group_of_label = _numbered_as_stored(labels["label"].to_numpy(), firsts)
+    numbers = group_of_label[labels["label"].to_numpy()[firsts]].astype(np.int64)
     stretches = census.stretches.with_columns(group=group_of_label[census.stretches["label"].to_numpy()])
     layout = Layout(
         read.pieces,
@@ -129,6 +126,16 @@ def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: lis
         group=numbers, n_rows=layout.n_rows[numbers], precision=layout.largest_over_pieces(precisions)[numbers]
     )
     return groups, layout
+
+
+def _numbered_as_stored(labels: NDArray[np.uint32], firsts: Ints) -> NDArray[np.uint32]:
+    """The group of each label. The labels [1, 3, 0, 2] in groups that start at [0, 2, 3] give [0, 1, 2, 1]."""
+    is_first_of_a_group = np.zeros(len(labels), dtype=bool)
+    is_first_of_a_group[labels[firsts]] = True
+    numbers = np.cumsum(is_first_of_a_group)[labels[firsts]] - 1
+    group_of_label = np.empty(len(labels), dtype=np.uint32)
+    group_of_label[labels] = np.repeat(numbers, np.diff(firsts, append=len(labels)))
+    return group_of_label
 
 
 def _precision(binding: Binding) -> float:

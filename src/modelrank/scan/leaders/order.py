@@ -94,7 +94,7 @@ def sorted_within(values: np.ndarray, rows: Rows) -> Ints:
 
 
 def _roughly_sorted(values: Floats) -> Ints:
-    """The rows in order of their leading digits. Sorting is far quicker than argsort, so each row replaces the rest."""
+    """The rows in order of their values' leading bits. The last bits carry the row, since sort beats argsort."""
     row_bits = (1 << len(values).bit_length()) - 1
     keys = values.view(np.int64) & ~row_bits
     keys |= np.arange(len(values))

@@ -48,8 +48,8 @@ def tally(task: Task) -> pl.DataFrame:
     peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss_sum])}
     found = {"group": task.members.groups, "is_complete": coverage.is_complete(), "blocks": blocks.sums()}
     numbers: dict[str, np.ndarray] = {**sums, **faults.counts}
-    unusual = {name: values for name, values in numbers.items() if name not in _MOSTLY_0 or values.any()}
-    return pl.DataFrame({**found, **peaks, **unusual})
+    kept = {name: values for name, values in numbers.items() if name not in _MOSTLY_0 or values.any()}
+    return pl.DataFrame({**found, **peaks, **kept})
 
 
 def with_zeros(tallies: pl.DataFrame) -> pl.DataFrame:
