@@ -19,6 +19,7 @@ from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers, on_threads
 from modelrank.read.catalog.catalog import catalogue
+from modelrank.read.formats.text import _as_plain_integers
 from modelrank.read.inputs import Input
 from modelrank.scan.leaders.order import sorted_within
 from modelrank.scan.leaders.side_by_side import Rows
@@ -67,6 +68,14 @@ def test_one_cell_is_sorted_to_the_last_bit(values):
     values = np.array(values)
     order = sorted_within(values, Rows(np.array([len(values)]), values, None, None))
     assert (sorted(order), values[order].tolist()) == (list(range(len(values))), sorted(values))
+
+
+@settings(max_examples=300)
+@given(st.lists(st.none() | st.integers(-(2**63), 2**63).map(str) | st.text("0019-+ .e", max_size=3), max_size=4))
+def test_integers_are_plain_if_they_give_back_their_text(texts):
+    cells = pl.Series(texts, dtype=pl.String)
+    is_plain = cells.cast(pl.Int64, strict=False).cast(pl.String).equals(cells)
+    assert (_as_plain_integers(cells) is not None) == is_plain
 
 
 @settings(max_examples=8)

@@ -146,7 +146,7 @@ _SETTLED = Rulebook(
 
 
 def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Declared], pl.DataFrame]:
-    """From rows of text: one row of facts for each candidate, and the violations. `family` is for those with none."""
+    """From rows of text: each candidate's facts, in order, and the violations. `family` is for those with none."""
     rows = rows.drop_nulls("model_id")
     roles = [role for role in MODEL_ROLES if role in rows.columns]
     parsed = _parsed(rows.select(*CANDIDATE, *roles))

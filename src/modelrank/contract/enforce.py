@@ -54,7 +54,7 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     )
     has_say = ~is_among(violations) & pl.col("has_rows")
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
-    return Declarations(in_order_of(facts.with_columns(expected["loss"]), CANDIDATE), violations)
+    return Declarations(facts.with_columns(expected["loss"]), violations)
 
 
 def enforce(

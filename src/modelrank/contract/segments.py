@@ -3,6 +3,7 @@
 import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
+from modelrank.core.ordering import beside
 from modelrank.core.tables import StepTable, optional
 from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.policies import Policy
@@ -60,10 +61,11 @@ _SEGMENTS = Rulebook(
 
 def segment_violations(workings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
     is_admitted = ~pl.col("excluded")
-    flags = pl.col("flags").filter(is_admitted).explode(empty_as_null=False).drop_nulls()
+    flags = pl.col("flags").explode(empty_as_null=False).drop_nulls().unique().sort().str.join(", ")
+    unranked = workings.select(SEGMENT_INDEX, "flags", "rank", "excluded").filter(is_admitted, pl.col("rank").is_null())
+    flags_of_unranked = unranked.group_by(SEGMENT_INDEX).agg(flags=flags)
     segments = workings.group_by(SEGMENT_INDEX).agg(
         pl.first("segment", "ranked_by", "pin", "dead_end"),
-        flags=flags.unique().sort().str.join(", "),
         n_admitted=is_admitted.sum(),
         n_ranked=pl.col("rank").count(),
         n_eligible=(pl.col("is_eligible") & pl.col("rank").is_not_null()).sum(),
@@ -72,8 +74,9 @@ def segment_violations(workings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
     problems = {number: each.problem for number, each in enumerate(policy.if_nothing)}
     remedies = {number: each.remedy for number, each in enumerate(policy.if_nothing)}
     return _SEGMENTS.violations(
-        segments.with_columns(
+        beside(segments, flags_of_unranked, [SEGMENT_INDEX]).with_columns(
             model_id=None,
+            flags=pl.col("flags").fill_null(""),
             policy_problem=pl.col("dead_end").replace_strict(problems, default=pl.lit("the policy finds no candidate")),
             policy_remedy=pl.col("dead_end").replace_strict(remedies, default=pl.lit("Choose best.")),
         )

@@ -47,7 +47,7 @@ _N_STRANGE_ROWS = pl.sum_horizontal("extra", "other_cluster").sum()
 @dataclass(frozen=True)
 class Evidence:
     tallies: pl.DataFrame
-    """A row for each fully labelled group: its reference, its sums, and its counts of faulty rows."""
+    """By candidate, a row for each fully labelled group: its reference, its sums, and its counts of faulty rows."""
     examples: pl.DataFrame
     """For each `group` that has faulty rows, the ids of the first few."""
     layout: Layout
@@ -66,7 +66,7 @@ def gather(catalog: Catalog, declared: pl.DataFrame, in_sample: bool, workers: W
     counts = beside(tallies.select("group"), examples.select("group", "missing", "repeated"), ["group"])
     tallies = tallies.with_columns(counts.drop("group").fill_null(0))
     tallies = _with_second_look(tallies, in_sample, layout, workers)
-    return Evidence(in_order_of(tallies, [*CANDIDATE, "split"]), examples.select("group", *DESCRIPTIONS), layout)
+    return Evidence(tallies, examples.select("group", *DESCRIPTIONS), layout)
 
 
 def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
@@ -151,7 +151,8 @@ def _against_elected_references(
     if changed.is_empty():
         return tallies
     again = _tallied(groups.join(changed, on="cell"), layout, workers)
-    return pl.concat([tallies.join(changed, on="cell", how="anti"), again], how="diagonal")
+    both = pl.concat([tallies.join(changed, on="cell", how="anti"), again], how="diagonal")
+    return in_order_of(both, [*CANDIDATE, "split"])
 
 
 def _explained(offenders: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:

@@ -108,7 +108,7 @@ class PairedTest:
     def _against_the_best(self, rows: Ints) -> _Alike:
         n_segments, n_candidates = rows.shape
         pairs = self._tested(rows, np.tile(np.arange(min(n_candidates, MOST_RIVALS)), (n_segments, 1)))
-        surest = np.nan_to_num(pairs.normal_score(), nan=-np.inf).argmax(axis=2)
+        surest = np.fmax(pairs.normal_score(), -np.inf).argmax(axis=2)
         alike = _Alike(rows, pairs, pairs.at((..., 0)).tail())
         with_surest = pairs.at((*np.indices(rows.shape), surest))
         least_p, _ = with_surest.p_values(alike.tail(with_surest, surest))

@@ -82,6 +82,8 @@ def paired_tests(sums: Floats, rivals: Ints) -> Pairs:
     extra = sums - sums[:, :1]
     noise = _NO_DIFFERENCE * sums.sum(axis=2)
     n_halvings = _n_halvings(extra[:, 1:MOST_RIVALS], noise[:, 1:MOST_RIVALS])
+    if not n_halvings.any():
+        return _t_tests(extra, np.ones(sums.shape[2]), rivals, noise)
     found = Pairs.untested(*sums.shape[:2], rivals.shape[1])
     for step in np.unique(n_halvings):
         is_due = n_halvings == step
@@ -184,7 +186,8 @@ def _are_unanimous(blocks: Floats, rivals: Ints) -> Mask:
 
 
 def _of_rivals(values: Floats, rivals: Ints) -> Floats:
-    return values[np.arange(len(values))[:, None], rivals]
+    are_the_best = (rivals == np.arange(rivals.shape[1])).all()
+    return values[:, : rivals.shape[1]] if are_the_best else values[np.arange(len(values))[:, None], rivals]
 
 
 @cache

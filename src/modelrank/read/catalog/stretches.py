@@ -102,8 +102,8 @@ def _changes(columns: dict[str, Column], n_rows: int) -> tuple[Mask, list[Column
 def _grouped(columns: list[Column]) -> tuple[Ints, Ints]:
     """The rows of each distinct set of labels in turn, and how many each has."""
     if (codes := _as_one_short_code(columns)) is not None:
-        counts = np.bincount(codes)
-        return np.argsort(codes, kind="stable"), counts[counts > 0]
+        order = np.argsort(codes, kind="stable")
+        return order, np.diff(starts_of_equals(codes.take(order)), append=len(order))
     frame = pl.DataFrame(
         {str(at): each.values if each.codes is None else each.codes for at, each in enumerate(columns)}
     )

@@ -4,10 +4,12 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
 import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.files import File
+from modelrank.core.positions import Ints
 from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS, folded
 from modelrank.read.formats.ahead import read_ahead
 from modelrank.read.formats.delimited import Delimited
@@ -134,7 +136,19 @@ def _cleaned(text: pl.DataFrame, roles: Mapping[str, str]) -> pl.DataFrame:
 def _as_plain_integers(cells: pl.Series) -> pl.Series | None:
     """None unless each is written just as its integer is: 7, but not 007, +7 or 7.0."""
     integers = cells.cast(pl.Int64, strict=False)
-    return integers if integers.cast(pl.String).equals(cells) else None
+    if integers.null_count() > cells.null_count():
+        return None
+    # Any other spelling is longer.
+    return integers if cells.str.len_bytes().sum() == _length_as_text(integers.drop_nulls().to_numpy()) else None
+
+
+def _length_as_text(integers: Ints) -> int:
+    """Of all together. [7, -12, 100] gives 7."""
+    length = len(integers) + np.count_nonzero(integers < 0)
+    sizes = np.abs(integers).view(np.uint64)
+    for n_digits in range(1, len(str(sizes.max(initial=0)))):
+        length += np.count_nonzero(sizes >= np.uint64(10**n_digits))
+    return int(length)
 
 
 class _Review:
