@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Iterator
 import duckdb
 import polars as pl
 
-from modelrank.core.ordering import text_ranks
 from modelrank.store.connection import SCHEMA, identifier
 
-_ROWS_AT_ONCE = 500_000
+_ROWS_AT_ONCE = 1_000_000
 _ALL_WINNERS = f"""
     create view {SCHEMA}.all_winners as
     select run.run_id, label.segment, winner.* exclude (run_number, label_number)
@@ -45,24 +44,33 @@ def load_winners(connection: duckdb.DuckDBPyConnection, of_each_run: Iterable[pl
 
     A few runs are loaded at a time, and runs and labels by number, so that a long history stays light.
     """
+    labels: dict[str, int] = {}
     last_seen: list[pl.DataFrame] = []
-    n_labels = 0
-    for part, winners in enumerate(_a_few_runs_at_a_time(of_each_run)):
-        winners = winners.with_columns(label_number=n_labels + text_ranks(winners["segment"]))
-        labels = winners.select("label_number", "segment").unique("label_number", maintain_order=True)
-        _append(connection, "stored_labels", labels, is_first=not part)
-        _append(connection, "stored_winners", winners.drop("run_id", "segment", "previous_model_id"), is_first=not part)
-        n_labels += labels.height
-        seen = winners.select("segment_number", "run_id", "segment")
+    for part, winners in enumerate(_a_few_at_a_time(_by_number(of_each_run, labels))):
+        _append(connection, "stored_winners", winners.drop("run_id"), is_first=not part)
+        seen = winners.select("segment_number", "run_id", "label_number")
         last_seen = [pl.concat([*last_seen, seen]).unique("segment_number", keep="last")]
+    segments = pl.Series("segment", list(labels), pl.String)
+    _append(connection, "stored_labels", segments.to_frame().with_row_index("label_number"), is_first=True)
     connection.execute(_ALL_WINNERS)
-    return last_seen[0]
+    return last_seen[0].with_columns(segments[last_seen[0]["label_number"]])
 
 
-def _a_few_runs_at_a_time(of_each_run: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _by_number(of_each_run: Iterable[pl.DataFrame], labels: dict[str, int]) -> Iterator[pl.DataFrame]:
+    """Gives each new label the next number in `labels`. Most runs have just the labels of the run before."""
+    segments = pl.Series(dtype=pl.String)
+    numbers = pl.Series(dtype=pl.UInt32)
+    for run_number, winners in enumerate(of_each_run, start=1):
+        if not winners["segment"].equals(segments):
+            segments = winners["segment"]
+            numbers = pl.Series([labels.setdefault(label, len(labels)) for label in segments], dtype=pl.UInt32)
+        yield winners.drop("segment", "previous_model_id").with_columns(run_number=run_number, label_number=numbers)
+
+
+def _a_few_at_a_time(of_each_run: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     waiting = []
-    for number, winners in enumerate(of_each_run, start=1):
-        waiting.append(winners.with_columns(run_number=number))
+    for winners in of_each_run:
+        waiting.append(winners)
         if len(waiting) * winners.height >= _ROWS_AT_ONCE:
             yield pl.concat(waiting)
             waiting = []
