@@ -16,6 +16,7 @@ from scipy import stats
 from scipy.special import expit, gammaln
 
 import modelrank
+from printing import print_header, print_row
 
 N_SETS = 500
 SIZES = (20, 100, 500)
@@ -394,8 +395,7 @@ def n_blamed_as_one_model(rule: str, sample: Sample, is_honest: bool) -> int:
 
 
 def among_many_segments() -> None:
-    print(f"| rule | candidate, as one model of many segments | {' | '.join(f'{n} rows' for n in SIZES)} |")
-    print("| --- | --- | --- | --- | --- |")
+    print_header("rule", "candidate, as one model of many segments", *(f"{n} rows" for n in SIZES))
     for rule in ("likelihood_differs", "wrong_scale"):
         for title, draw in CASES[rule].items():
             is_honest = title.startswith("honest")
@@ -405,20 +405,18 @@ def among_many_segments() -> None:
                 samples = (draw(np.random.default_rng([n, seed]), (N_SETS, n)) for seed in seeds)
                 n_found = sum(n_blamed_as_one_model(rule, sample, is_honest) for sample in samples)
                 cells.append(f"{n_found} of {N_SETS * len(seeds):,}")
-            print(f"| {rule} | {title} | {' | '.join(cells)} |", flush=True)
+            print_row(rule, title, *cells)
 
 
 def each_on_its_own() -> None:
-    print(f"| rule | candidate | {' | '.join(f'{n} rows' for n in SIZES)} |")
-    print("| --- | --- | --- | --- | --- |")
+    print_header("rule", "candidate", *(f"{n} rows" for n in SIZES))
     for rule, cases in CASES.items():
         for title, draw in cases.items():
             shares = (n_blamed(rule, draw(np.random.default_rng(n), (N_SETS, n))) / N_SETS for n in SIZES)
-            print(f"| {rule} | {title} | {' | '.join(f'{share:.1%}' for share in shares)} |", flush=True)
+            print_row(rule, title, *(f"{share:.1%}" for share in shares))
 
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     each_on_its_own()
-    print()
     among_many_segments()

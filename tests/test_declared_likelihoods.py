@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from glm_cases import CASES, FITTED, table_of
 from pytest import approx
+from scipy.stats import poisson
 from statsmodels.tsa.arima.model import ARIMA
 
 import modelrank
@@ -283,6 +284,16 @@ def test_a_first_error_that_is_rounded_to_0_in_one_of_many_series_stops_nothing(
     is_first = (pl.col("series") == 0) & (pl.col("model_id") == "ar") & (pl.col("row_id") == pl.min("row_id"))
     frame = many_series(0).with_columns(fitted=pl.when(is_first).then("y").otherwise("fitted"))
     assert modelrank.rank(frame, by="series").winners.height == 30
+
+
+def test_a_likelihood_just_above_the_saturated_one_is_refused_in_one_of_many_series():
+    series, row_id = np.indices((30, 200)).reshape(2, -1)
+    y = np.random.default_rng(0).poisson(0.6, len(series))
+    terms = {"own": poisson.logpmf(y, 0.6), "saturated": poisson.logpmf(y, y)}
+    frame = pl.DataFrame({"series": series, "row_id": row_id, "y": y, "fitted": 0.6, **terms})
+    log_lik = pl.when(series=0).then(0.9 * pl.col("saturated")).otherwise("own").sum().over("series")
+    frame = frame.with_columns(model_id=pl.lit("mixed"), family=pl.lit("poisson"), n_parameters=2, log_lik=log_lik)
+    assert blamed(frame, by="series") == {("mixed", "likelihood_differs")}
 
 
 def test_a_sign_in_several_is_refused():

@@ -14,7 +14,7 @@ _LOSS = pl.col("unseen_loss")
 _TESTED_LOSS = pl.col("tested_loss")
 _P_WORSE = pl.col("p_worse")
 _ON_TEST_ROWS = pl.col("on_test_rows")
-_HAS_TEST_ROWS = pl.col("holdout_deviance").is_not_null().any().over(SEGMENT_INDEX)
+_SEGMENT_HAS_TEST_ROWS = pl.col("holdout_deviance").is_not_null().any().over(SEGMENT_INDEX)
 _N = pl.when(_ON_TEST_ROWS).then("n_holdout").otherwise("n")
 
 
@@ -34,7 +34,7 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
     frame = scores.with_columns(
         ranks["rank"],
         tested_loss=_column(test.loss),
-        on_test_rows=_HAS_TEST_ROWS,
+        on_test_rows=_SEGMENT_HAS_TEST_ROWS,
         n_admitted=(~pl.col("excluded")).sum().over(SEGMENT_INDEX),
     )
     frame = frame.select(
@@ -82,7 +82,7 @@ def against_marked(is_marked: pl.Series, candidates: pl.DataFrame, test: PairedT
     """
     marked_rows = _marked_rows(is_marked, test.segment)
     duels = test.against(marked_rows)
-    frame = candidates.with_columns(on_test_rows=_HAS_TEST_ROWS).select(
+    frame = candidates.with_columns(on_test_rows=_SEGMENT_HAS_TEST_ROWS).select(
         "p_worse",
         n=_N,
         tested_loss=_column(test.loss),

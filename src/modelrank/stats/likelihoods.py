@@ -46,9 +46,8 @@ def is_unlike_the_declared() -> pl.Expr:
     is_weighted_poisson = (pl.col("family_name") == "poisson") & (pl.col("n_weighted") > 0)
     # A summary has no weights, but they show where a least-squares fit gives both its rss and its likelihood.
     shows_weights = pl.col("is_summary") & IS_GAUSSIAN & pl.col("has_plain_count") & _DECLARES_ANOTHER
-    is_in_doubt = (is_weighted_poisson & (declared.count().over(SEGMENT_INDEX) > 0)) | shows_weights.any().over(
-        SEGMENT_INDEX
-    )
+    some_declare = declared.count().over(SEGMENT_INDEX) > 0
+    is_in_doubt = (is_weighted_poisson & some_declare) | shows_weights.any().over(SEGMENT_INDEX)
     return (_IS_ADMITTED & declared.is_null() & is_in_doubt).fill_null(False)
 
 

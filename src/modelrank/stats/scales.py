@@ -25,6 +25,8 @@ _FITTED = pl.col("fitted")
 _N = pl.col("n")
 _RSS = pl.col("sum_e2")
 _TSS = pl.col("sum_centred_y2")
+_MEAN = ratio(pl.col("sum_y"), pl.col("sum_w"))
+_BIAS = ratio(pl.col("sum_e"), pl.col("sum_w"))
 _REPAIRED_RSS = _TSS + 0.1 * (_RSS - _TSS)
 _IS_WORSE = pl.all_horizontal(
     "is_sound",
@@ -75,39 +77,34 @@ def may_be_on_a_link_scale(tallies: pl.DataFrame) -> pl.Series:
 
 def _follows_y_from_afar() -> pl.Expr:
     """A poor forecast is not closely correlated with y while its total is wild, or while it mistakes the classes."""
-    bias = ratio(pl.col("sum_e"), pl.col("sum_w"))
     covariance = (_TSS + pl.col("sum_centred_fit2") - _RSS) / 2
-    explained = ratio(covariance * covariance, pl.col("sum_centred_fit2") - pl.col("sum_w") * bias * bias)
+    explained = ratio(covariance * covariance, pl.col("sum_centred_fit2") - pl.col("sum_w") * _BIAS * _BIAS)
     # This bounds the p-value of the correlation from above, and is far quicker to work out.
     chance = (1 - ratio(explained, _TSS)).clip(0) ** ((_N - 2) / 2)
     is_binary = (pl.col("n_fractional") == 0) & (pl.col("floor") <= 1)
     # Near a small mean the exponential is almost a line, so it also repairs a forecast that is merely too low.
-    actual = ratio(pl.col("sum_y"), pl.col("sum_w"))
-    may_be_too_low = (covariance > 0) & (bias < actual) & (actual < _SMALL_MEAN)
+    may_be_too_low = (covariance > 0) & (_BIAS < _MEAN) & (_MEAN < _SMALL_MEAN)
     return (chance < _NEVER_BY_CHANCE) & ((_IS_WILD & ~may_be_too_low) | is_binary)
 
 
 def _is_the_log_of_a_large_mean() -> pl.Expr:
     """Such a forecast is twenty times too low, and by just the factor that a logarithm would give."""
-    actual = ratio(pl.col("sum_y"), pl.col("sum_w"))
-    bias = ratio(pl.col("sum_e"), pl.col("sum_w"))
-    variance = ratio(pl.col("sum_centred_fit2"), pl.col("sum_w")) - bias * bias
-    return (actual > _LARGE_MEAN) & ((actual - bias - actual.log()).abs() <= _RIGHT_TOTAL + variance)
+    variance = ratio(pl.col("sum_centred_fit2"), pl.col("sum_w")) - _BIAS * _BIAS
+    return (_MEAN > _LARGE_MEAN) & ((_MEAN - _BIAS - _MEAN.log()).abs() <= _RIGHT_TOTAL + variance)
 
 
 def _bias_allows_a_repair() -> pl.Expr:
     """Undoing a link must come close to the mean. The sums mostly rule that out, which spares a second look."""
     weight = pl.col("sum_w")
-    actual = ratio(pl.col("sum_y"), weight)
-    predicted = actual - ratio(pl.col("sum_e"), weight)
+    predicted = _MEAN - _BIAS
     spread = ratio(pl.col("sum_centred_fit2"), weight).sqrt()
     is_share = pl.col("floor") <= 1
     # A convex function averages at least its value at the average. The logistic's slope is at most a quarter.
     least_bias = pl.min_horizontal(
-        predicted.exp() - actual,
-        pl.when(_IS_WILD, predicted > 0).then(1 / predicted - actual),
-        pl.when(is_share).then((1 / (1 + (-predicted).exp()) - actual).abs() - spread / 4),
-        pl.when(is_share).then((1 - predicted - actual).abs()),
+        predicted.exp() - _MEAN,
+        pl.when(_IS_WILD, predicted > 0).then(1 / predicted - _MEAN),
+        pl.when(is_share).then((1 / (1 + (-predicted).exp()) - _MEAN).abs() - spread / 4),
+        pl.when(is_share).then((1 - predicted - _MEAN).abs()),
     )
     return weight * least_bias.clip(0) ** 2 <= _REPAIRED_RSS
 
