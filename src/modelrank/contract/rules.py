@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import pandera.polars as pa
 import polars as pl
 
 from modelrank.core.tables import StepTable, Violations
-from modelrank.core.validation import failure_cases, row_schema
+from modelrank.core.validation import failure_cases, pa, row_schema
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, Self, cast
 
-import pandera.polars as pa
 import polars as pl
-from pandera.typing.polars import DataFrame
 
 from modelrank.core.published import DETAILS_COLUMNS, SELECTION_COLUMNS
-from modelrank.core.validation import collected, named_check, on_each_row, validate
+from modelrank.core.validation import DataFrame, collected, named_check, on_each_row, pa, validate
 from modelrank.stats.figures import FIGURES
 from modelrank.stats.sums import FINAL_SUMS, OF_SHORTCUTS, SUMS
 

@@ -1,14 +1,28 @@
-"""How Pandera is run: with named checks on every row, whatever its environment variables say."""
+"""How Pandera is run: with named checks on every row, whatever its environment variables say.
 
+Other modules take Pandera from here, so that loading it leaves the environment as it was.
+"""
+
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from threading import Lock
 
-import pandera.polars as pa
 import polars as pl
-from pandera.config import CONFIG, ValidationDepth, config_context, set_config
-from pandera.errors import SchemaErrorReason, SchemaErrors
+
+# Loading Pandera sets these for the whole process. The first makes PyArrow shift the user's own timestamps.
+_UNSET = {"PYARROW_IGNORE_TIMEZONE", "SPARK_LOCAL_IP"}.difference(os.environ)
+try:
+    import pandera.polars as pa
+    from pandera.config import CONFIG, ValidationDepth, config_context, set_config
+    from pandera.errors import SchemaErrorReason, SchemaErrors
+    from pandera.typing.polars import DataFrame
+finally:
+    for _name in _UNSET:
+        os.environ.pop(_name, None)
+
+__all__ = ["DataFrame", "pa"]
 
 _ROW = "row number"
 _BACKEND = Lock()
