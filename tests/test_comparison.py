@@ -46,16 +46,16 @@ def block_test(frame, column, worse, better):
 
 
 @pytest.mark.parametrize("cluster", [None, "batch"])
-@pytest.mark.parametrize("on_test_rows", [False, True])
-def test_p_values_are_paired_t_tests_on_blocks(on_test_rows, cluster):
-    frame = pl.concat([TRAIN, TEST] if on_test_rows else [TRAIN]).sample(fraction=1, shuffle=True, seed=0)
+@pytest.mark.parametrize("on_holdout", [False, True])
+def test_p_values_are_paired_t_tests_on_blocks(on_holdout, cluster):
+    frame = pl.concat([TRAIN, TEST] if on_holdout else [TRAIN]).sample(fraction=1, shuffle=True, seed=0)
     frame = frame.with_columns(
         sample_weight=pl.when(pl.col("row_id") >= 8).then("sample_weight").otherwise(0),
         leverage=pl.col("leverage") * 0.99,
         family=pl.lit("gaussian"),
     )
-    error = (pl.col("y") - pl.col("fitted")) / (1 if on_test_rows else 1 - pl.col("leverage"))
-    compared = frame.filter(pl.col("sample_weight") > 0, split="Test" if on_test_rows else "train")
+    error = (pl.col("y") - pl.col("fitted")) / (1 if on_holdout else 1 - pl.col("leverage"))
+    compared = frame.filter(pl.col("sample_weight") > 0, split="Test" if on_holdout else "train")
     compared = compared.with_columns(loss=pl.col("sample_weight") * error**2)
     columns = ["row_id", cluster] if cluster else ["row_id"]
     selection = modelrank.rank(frame, columns={"cluster": cluster})
@@ -197,7 +197,7 @@ def partial():
     return modelrank.rank(PARTIAL, rank_by="holdout_r2")
 
 
-def test_a_model_without_counts_or_training_rows_competes_on_test_rows(partial):
+def test_a_model_without_counts_or_training_rows_competes_on_holdout(partial):
     assert ranking(partial) == ["m3", "m2", "m0"]
 
 

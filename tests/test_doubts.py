@@ -31,7 +31,7 @@ def claims():
 
 
 @pytest.mark.parametrize(("model", "is_due"), [("memorising", True), ("honest", False)])
-def test_a_small_share_that_is_lost_on_test_rows_is_overfit(claims, model, is_due):
+def test_a_small_share_that_is_lost_on_holdout_is_overfit(claims, model, is_due):
     frame = rows_of(model, claims["y"], claims[model], 15_000)
     assert ("overfit" in flags_of(frame, loss="poisson", rank_by="holdout_deviance")) == is_due
 
@@ -58,11 +58,11 @@ def drifting():
 
 
 @pytest.mark.parametrize("settings", [{"rank_by": "adj_r2"}, {"loss": "absolute", "rank_by": "holdout_deviance"}])
-def test_failing_on_test_rows_is_worse_than_the_mean(drifting, settings):
+def test_failing_on_holdout_is_worse_than_the_mean(drifting, settings):
     assert "worse_than_mean" in flags_of(drifting.filter(model_id="close"), **settings)
 
 
-def test_the_complexity_path_of_a_hold_out_run_peaks_on_test_rows(drifting, tmp_path):
+def test_the_complexity_path_of_a_hold_out_run_peaks_on_holdout(drifting, tmp_path):
     modelrank.rank(drifting, rank_by="holdout_rmse").publish(tmp_path)
     assert query(tmp_path, "select model_id, criterion from complexity_path where is_peak") == [
         ("steady", "holdout_rmse")

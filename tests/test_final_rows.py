@@ -18,7 +18,7 @@ SHARED = pl.DataFrame(
 IS_FINAL = np.arange(300) >= 200
 FITTED = {"lucky": np.where(IS_FINAL, 3 * MEAN, MEAN), "steady": np.where(IS_FINAL, MEAN, 1.5 * MEAN), "flat": 2.0}
 FITS = pl.concat(SHARED.with_columns(model_id=pl.lit(name), fitted=values) for name, values in FITTED.items())
-FINAL = ["n_final", "final_deviance", "final_d2"]
+FINAL = ["n_final", "final_deviance", "final_d2", "final_actual_to_expected"]
 
 
 @pytest.fixture(scope="module")
@@ -35,7 +35,7 @@ def test_they_change_no_other_column(selection):
 def test_their_figures_match_scikit_learn(selection, model):
     y, fitted = FITS.filter(model_id=model, split="test")["y", "fitted"]
     expected = [100, 100 * metrics.mean_poisson_deviance(y, fitted), metrics.d2_tweedie_score(y, fitted, power=1)]
-    assert [rows(selection)[model][name] for name in FINAL] == approx(expected)
+    assert [rows(selection)[model][name] for name in FINAL[:3]] == approx(expected)
 
 
 def test_they_stay_final_where_every_row_is_unseen():

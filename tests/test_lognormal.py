@@ -82,14 +82,14 @@ def test_the_absolute_error_of_test_rows_judges_the_median(law, by_aic, given):
 
 
 @pytest.fixture(scope="module")
-def on_test_rows_alone(law):
+def on_holdout_alone(law):
     return judged(law.filter(split="test"), out_of_sample=True)
 
 
 @pytest.mark.parametrize("given", ["median", "mean"])
-def test_test_rows_alone_tell_medians_from_means(law, on_test_rows_alone, given):
+def test_test_rows_alone_tell_medians_from_means(law, on_holdout_alone, given):
     expected = ratio_of_totals(law.filter(split="test"))
-    assert on_test_rows_alone[given]["actual_to_expected"] == approx(expected, rel=0.06)
+    assert on_holdout_alone[given]["actual_to_expected"] == approx(expected, rel=0.06)
 
 
 def test_a_lognormal_fit_is_not_passed_over_for_being_a_median():

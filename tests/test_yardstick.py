@@ -83,12 +83,12 @@ def test_workers_change_no_bit_of_lognormal_and_weighted_gamma_fits(seed):
     assert_frame_equal(found.table, together(seed, None), check_exact=True)
 
 
-def test_on_test_rows_a_candidate_without_a_family_has_no_say():
+def test_on_holdout_a_candidate_without_a_family_has_no_say():
     frame = FORECASTS.with_columns(family=pl.when(model_id="sharp").then(pl.lit("gamma")))
     assert modelrank.rank(frame, out_of_sample=True).winners["loss"].item() == "gamma"
 
 
-def test_on_test_rows_families_that_share_no_loss_ask_for_one():
+def test_on_holdout_families_that_share_no_loss_ask_for_one():
     frame = FORECASTS.with_columns(family=pl.col("model_id").replace({"sharp": "gamma", "vague": "gaussian"}))
     assert "Name the loss" in violations(frame, out_of_sample=True)["message"].item()
 
@@ -108,7 +108,7 @@ def test_without_a_likelihood_bic_ranks_nothing(fractional_counts):
 
 def test_a_mix_without_a_likelihood_asks_for_test_rows():
     mixed = table_of("epil").with_columns(family=pl.when(model_id="base").then(pl.lit("gaussian")).otherwise("family"))
-    with pytest.raises(modelrank.ContractError, match=r"(?s)tweedie has no likelihood.*test rows"):
+    with pytest.raises(modelrank.ContractError, match=r"(?s)tweedie has no likelihood.*hold-out rows"):
         modelrank.rank(mixed)
 
 

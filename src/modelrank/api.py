@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from typing import Literal
 
 from modelrank.core.errors import ConfigError
-from modelrank.core.settings import settings_from
+from modelrank.core.settings import Settings, settings_from
 from modelrank.core.workers import Workers
 from modelrank.read.incumbents import read_incumbents
 from modelrank.selection import Selection
@@ -23,7 +23,8 @@ def rank(
     out_of_sample: bool = False,
     family: str | None = None,
     loss: str | None = None,
-    choose: str = "best",
+    choose: str | None = None,
+    incumbent: str | None = None,
     size_by: str | None = None,
     baseline: str | None = None,
     require: str | Sequence[str] = (),
@@ -42,10 +43,10 @@ def rank(
         raise ConfigError("executor must be a concurrent.futures.Executor. For Dask: client.get_executor().")
     settings = settings_from(
         by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample,
-        family=family, loss=loss, choose=choose, size_by=size_by, baseline=baseline,
+        family=family, loss=loss, choose=choose, incumbent=incumbent, size_by=size_by, baseline=baseline,
         require=require, pin=pin, diagnose=diagnose, slices=slices,
     )  # fmt: skip
-    held = incumbents_from(incumbents)
+    held = incumbents_from(incumbents, settings)
     diagnoses = settings.diagnoses(by_default=False)
     selection, _ = rank_residuals(
         residuals, models, settings, Workers(executor), held, with_fingerprints=True, diagnoses=diagnoses
@@ -68,10 +69,17 @@ def rank_summaries(
     return rank_summary_table(summaries, settings)
 
 
-def incumbents_from(source: object) -> Mapping[str, str]:
+def incumbents_from(source: object, settings: Settings) -> Mapping[str, str]:
     """The earlier choices in an output folder, or in a table."""
     if source is None:
         return {}
+    if settings.incumbent is not None:
+        raise ConfigError("incumbent and incumbents both say what is in production. Give one of them.")
+    if not (settings.needs_incumbents or settings.diagnoses(by_default=False)):
+        raise ConfigError(
+            f"incumbents has no effect under choose = {settings.choose}. To keep them until another model is clearly "
+            "better, set choose to incumbent."
+        )
     from modelrank.store.incumbents import latest_choices
 
     choices = latest_choices(source)

@@ -34,7 +34,7 @@ class Selection(Result):
     @property
     def overall(self) -> pl.DataFrame:
         """How each model does over all segments, the least loss first."""
-        return overall(self.table, self.workings["gap"])
+        return overall(self.table, self.workings)
 
     @property
     def lift(self) -> pl.DataFrame:

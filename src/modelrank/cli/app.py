@@ -73,7 +73,10 @@ def rank(
     loss: Annotated[
         str | None, Option(metavar="L", help=f"One of {', '.join(LOSSES)}; for example 'quantile(0.9)'.")
     ] = None,
-    choose: Annotated[str, Option(metavar="|".join(POLICIES), help="The policy that selects.")] = "best",
+    choose: Annotated[str | None, Option(metavar="|".join(POLICIES), help="The policy. Default: best.")] = None,
+    incumbent: Annotated[
+        str | None, Option(metavar="MODEL", help="The model in production. It stays until another is clearly better.")
+    ] = None,
     size_by: Annotated[str | None, Option(metavar="COL", help="What simplest makes least. Default: edf.")] = None,
     baseline: Annotated[str | None, Option(metavar="MODEL", help="The candidate that skill is measured from.")] = None,
     require: Annotated[list[str] | None, Option(metavar="SQL", help="A condition that the choice must meet.")] = None,
@@ -113,6 +116,7 @@ def rank(
             family=family,
             loss=loss,
             choose=choose,
+            incumbent=incumbent,
             size_by=size_by,
             baseline=baseline,
             require=require,
@@ -130,7 +134,7 @@ def rank(
                 selection = rank_summary_table(residuals, settings)
             else:
                 workers = Workers(progress=progress)
-                held = incumbents_from(incumbents)
+                held = incumbents_from(incumbents, settings)
                 selection, _ = rank_residuals(residuals, models, settings, workers, held, diagnoses=diagnoses)
         save(selection.violations)
         _show(selection, output_format)

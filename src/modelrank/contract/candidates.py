@@ -40,7 +40,7 @@ _CANDIDATES = Rulebook(
         Breach(
             "missing_rows",
             pl.col("n_training_rows_lacking").is_not_null(),
-            "has test rows, but none of the training rows that the criterion needs",
+            "has hold-out rows, but none of the training rows that the criterion needs",
             "Add its training rows, or rank by holdout_deviance.",
             pl.col("n_training_rows_lacking"),
         ),
@@ -71,14 +71,16 @@ _CANDIDATES = Rulebook(
 def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate."""
     training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, *OF_SHORTCUTS, "blocks", "peak_row")
-    held_out = tallies.filter(split="test").select(*CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("test_"))
+    held_out = tallies.filter(split="holdout").select(
+        *CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("holdout_")
+    )
     final = tallies.filter(split="final").select(*CANDIDATE, pl.col(FINAL_SUMS).name.prefix("final_"))
     summed = declared
     for sums in (training, held_out, final):
         summed = beside(summed, sums, CANDIDATE)
     return with_size(
         summed.with_columns(
-            blocks=pl.coalesce("test_blocks", pl.when(pl.col("n_leverage") > 0).then("blocks")),
+            blocks=pl.coalesce("holdout_blocks", pl.when(pl.col("n_leverage") > 0).then("blocks")),
             has_exposure=bool((tallies["sum_exposure"] > 0).any()),
             is_summary=False,
             has_scale=True,
@@ -90,14 +92,14 @@ def candidate_violations(summed: pl.DataFrame, models: pl.DataFrame | None, foun
     """What follows from a fault that is `found` already is not reported as one more."""
     is_listed = pl.lit(True) if models is None else is_among(models)
     is_explained = ~is_listed | is_among(found)
-    has_test_rows_only = pl.col("test_n").is_not_null() & pl.col("n").is_null()
-    in_sample = ~pl.col("ranks_test_rows")
+    has_holdout_only = pl.col("holdout_n").is_not_null() & pl.col("n").is_null()
+    in_sample = ~pl.col("ranks_holdout")
     has_no_count = pl.col("n").is_not_null() & pl.coalesce("edf", _DECLARED_K).is_null()
     return _CANDIDATES.violations(
         summed.with_columns(
             is_listed=is_listed,
             lacks_count=has_no_count & ~is_explained & in_sample,
             leverage_sum=pl.when(~is_explained & _DECLARED_K.is_null() & ~pl.col("is_cut_up")).then(LEVERAGE_SUM),
-            n_training_rows_lacking=pl.when(has_test_rows_only & in_sample).then(pl.col("n").max().over("segment")),
+            n_training_rows_lacking=pl.when(has_holdout_only & in_sample).then(pl.col("n").max().over("segment")),
         )
     )

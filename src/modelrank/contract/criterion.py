@@ -18,7 +18,7 @@ _WITHOUT_LIKELIHOOD = pl.col("without_likelihood").list
 class _Mix(StepTable):
     segment: pl.String
     model_id: pl.String = optional()
-    ranks_test_rows: pl.Boolean
+    ranks_holdout: pl.Boolean
     families: pl.List = optional(pl.String)
     without_likelihood: pl.List = optional(pl.String)
 
@@ -28,19 +28,19 @@ _MIXES = Rulebook(
     [
         Breach(
             "nothing_to_rank",
-            ~pl.col("ranks_test_rows"),
+            ~pl.col("ranks_holdout"),
             pl.format(
                 "the candidates mix families, and {} {} no likelihood here",
                 _WITHOUT_LIKELIHOOD.join(" and "),
                 pl.when(_WITHOUT_LIKELIHOOD.len() > 1).then(pl.lit("have")).otherwise(pl.lit("has")),
             ),
-            "Training rows cannot compare them. Give test rows, and use out_of_sample or rank_by holdout_deviance.",
+            "Training rows cannot compare them. Give hold-out rows, and use out_of_sample or rank_by holdout_deviance.",
         ),
         Breach(
             "nothing_to_rank",
-            pl.col("ranks_test_rows"),
+            pl.col("ranks_holdout"),
             pl.format("the candidates mix the families {}, which share no loss", _FAMILIES.join(" and ")),
-            "Name the loss on which the test rows are to judge them, such as loss = poisson, gamma or squared.",
+            "Name the loss on which the hold-out rows are to judge them, such as loss = poisson, gamma or squared.",
         ),
     ],
 )
@@ -65,7 +65,7 @@ def criterion_violations(candidates: pl.DataFrame, settings: Settings) -> pl.Dat
         candidates.filter("lacks_criterion", _ADMITTED)
         .group_by("segment")
         .agg(
-            pl.first("ranks_test_rows"),
+            pl.first("ranks_holdout"),
             families=family.drop_nulls().unique().sort(),
             without_likelihood=pl.when(lacks_likelihood).then("family_name").drop_nulls().unique().sort(),
         )
@@ -75,15 +75,15 @@ def criterion_violations(candidates: pl.DataFrame, settings: Settings) -> pl.Dat
 
 def _needs_a_loss(settings: Settings) -> pl.Expr:
     """A criterion that names its own loss, such as holdout_rmse, does not."""
-    return pl.col("lacks_loss") & pl.col("ranks_test_rows") & (settings.rank_by in (None, "holdout_deviance"))
+    return pl.col("lacks_loss") & pl.col("ranks_holdout") & (settings.rank_by in (None, "holdout_deviance"))
 
 
 def _criterion(settings: Settings) -> pl.Expr:
     if settings.rank_by:
         return pl.lit(settings.rank_by)
-    on_test_rows = pl.when(loss="squared").then(pl.lit("holdout_r2")).otherwise(pl.lit("holdout_deviance"))
+    on_holdout = pl.when(loss="squared").then(pl.lit("holdout_r2")).otherwise(pl.lit("holdout_deviance"))
     if settings.out_of_sample:
-        return on_test_rows
+        return on_holdout
     declares_likelihood = pl.col("declared_log_lik").is_not_null() | pl.col("lacks_log_lik")
     is_least_squares = (pl.col("family_name") == "gaussian") & ~declares_likelihood
     # A saturated fit has no likelihood in any case, and is left unranked.
@@ -98,4 +98,4 @@ def _criterion(settings: Settings) -> pl.Expr:
         .when(families.n_unique() == 1, families.count() > 0)
         .then(pl.lit("cp"))
     )
-    return pl.when("ranks_test_rows").then(on_test_rows).otherwise(in_sample.over(SEGMENT_INDEX))
+    return pl.when("ranks_holdout").then(on_holdout).otherwise(in_sample.over(SEGMENT_INDEX))

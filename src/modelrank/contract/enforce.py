@@ -50,7 +50,7 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     # Only the rows show who has leverage. Where this guess changes a loss, `with_due_losses` puts it right.
     may_have_leverage = pl.col("family").is_not_null() & ("leverage" in catalog.layout.roles)
     expected = facts.with_columns(
-        has_test_rows=is_among(catalog.groups.filter(split="test")), has_size=_DECLARES_SIZE | may_have_leverage
+        has_holdout=is_among(catalog.groups.filter(split="holdout")), has_size=_DECLARES_SIZE | may_have_leverage
     )
     has_say = ~is_among(violations) & pl.col("has_rows")
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
@@ -62,11 +62,11 @@ def enforce(
 ) -> Verdict:
     found = pl.concat([declarations.violations, row_violations(tallies, examples)])
     summed = with_sums(declarations.facts, tallies).with_columns(
-        has_test_rows=pl.col("test_n").is_not_null(), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
+        has_holdout=pl.col("holdout_n").is_not_null(), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
     summed = with_judged_rows(summed, ~is_among(found) & pl.col("has_rows"), settings)
-    by_test_rows = summed["segment"].filter(summed["ranks_test_rows"]).unique()
-    tallies = tallies.with_columns(ranks_test_rows=pl.col("segment").is_in(by_test_rows.implode()))
+    by_holdout = summed["segment"].filter(summed["ranks_holdout"]).unique()
+    tallies = tallies.with_columns(ranks_holdout=pl.col("segment").is_in(by_holdout.implode()))
     found = pl.concat([found, spread_violations(tallies, settings)])
     found = pl.concat([found, candidate_violations(summed, catalog.models, found)])
     found = pl.concat([found, fit_violations(tallies, found)])
@@ -83,7 +83,8 @@ def verdict_on(summed: pl.DataFrame, found: pl.DataFrame, settings: Settings) ->
     if (unrankable := criterion_violations(candidates, settings)).height:
         found = pl.concat([found, unrankable])
         candidates = _excluding(pl.col("excluded") | pl.col("lacks_criterion"), candidates)
-    return Verdict(candidates, found)
+    compares_holdout = pl.col("holdout_n").is_not_null().any().over(SEGMENT_INDEX)
+    return Verdict(candidates.with_columns(compares_holdout=compares_holdout), found)
 
 
 def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Settings) -> Declarations | None:
@@ -94,7 +95,7 @@ def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Sett
     if due["loss"].equals(verdict.candidates["loss"]):
         return None
     # Those whose exclusion changed the loss stay out. All else is judged again, since faults can depend on the loss.
-    has_no_say = pl.col("family").is_null() & pl.col("ranks_test_rows")
+    has_no_say = pl.col("family").is_null() & pl.col("ranks_holdout")
     lasting = verdict.violations.filter(pl.col("rule") != "constant_response").drop_nulls("model_id")
     lasting = lasting.join(verdict.candidates.filter(has_no_say), on=CANDIDATE, how="anti")
     lasting = pl.concat([declarations.violations, lasting]).unique(maintain_order=True)
@@ -106,5 +107,5 @@ def _excluding(is_excluded: pl.Expr, summed: pl.DataFrame) -> pl.DataFrame:
     marked = summed.with_columns(excluded=is_excluded)
     if not marked["excluded"].any():
         return marked
-    sums = pl.col(*SUMS, "^(test|final)_.*$", "blocks", "declared_log_lik")
+    sums = pl.col(*SUMS, "^(holdout|final)_.*$", "blocks", "declared_log_lik")
     return marked.with_columns(pl.when(~pl.col("excluded")).then(sums).name.keep())

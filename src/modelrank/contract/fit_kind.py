@@ -66,7 +66,7 @@ def fit_violations(tallies: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
         *CANDIDATE,
         undone_by=undone_by(),
         are_rates=are_rates(),
-        is_no_least_squares=is_no_least_squares().fill_null(False) & ~pl.col("ranks_test_rows"),
+        is_no_least_squares=is_no_least_squares().fill_null(False) & ~pl.col("ranks_holdout"),
         has_fractional_leverage=(pl.col("sum_h") - pl.col("sum_h").round()).abs() > 0.01,
     )
     in_either_split = signs.group_by(CANDIDATE).max()

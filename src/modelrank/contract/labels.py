@@ -35,7 +35,7 @@ _LABELS = Rulebook(
         ),
         _invalid(
             pl.col("split").is_null() & pl.col("out_of_sample"),
-            "split says train on {}, but out_of_sample takes every row for a test row",
+            "split says train on {}, but out_of_sample takes every row for a hold-out row",
             "Rank by holdout_deviance without out_of_sample, or remove the training rows.",
         ),
     ],

@@ -32,7 +32,7 @@ _LIKELIHOODS = Rulebook(
             pl.when("is_discrete")
             .then(pl.format("is {}, a family of counts, among continuous ones", "family_name"))
             .otherwise(pl.format("is {}, a continuous family, among families of counts", "family_name")),
-            "A probability cannot be compared with a density. Give test rows and rank by holdout_deviance, "
+            "A probability cannot be compared with a density. Give hold-out rows and rank by holdout_deviance, "
             "or leverage and rank by loo_deviance.",
         ),
         Breach(

@@ -10,7 +10,7 @@ from modelrank.core.row_rules import FAULTS, ROW_NAMES, ROW_RULES, RowRule
 from modelrank.core.tables import PerCandidate, columns
 from modelrank.core.text import as_seen, counted
 
-ROW_NOUN = pl.col("split").replace_strict({"train": "row", "test": "test row", "final": "final test row"})
+ROW_NOUN = pl.col("split").replace_strict({"train": "row", "holdout": "hold-out row", "final": "final test row"})
 HAS_SHARED_ROWS = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
 
 _PEERS_NAMED = 3

@@ -34,8 +34,8 @@ _SEGMENTS = Rulebook(
             "nothing_to_rank",
             (pl.col("n_ranked") == 0) & (pl.col("n_admitted") > 0),
             pl.format("no candidate has a value for {} ({})", "ranked_by", "flags"),
-            "Supply what the criterion needs, or rank by another. Only holdout criteria rank test rows, and they need "
-            "rows that the models never saw, marked test in a split column.",
+            "Supply what the criterion needs, or rank by another. Only holdout criteria rank hold-out rows, and they "
+            "need rows that the models never saw, marked test in a split column.",
         ),
         Breach(
             "nothing_to_select",

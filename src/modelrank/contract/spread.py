@@ -44,8 +44,8 @@ _SPREAD = Rulebook(
 def spread_violations(tallies: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     by_holdout_r2 = pl.lit(settings.rank_by == "holdout_r2")
     if settings.rank_by is None:
-        by_holdout_r2 = pl.col("ranks_test_rows") & (pl.col("loss") == "squared")
-    is_judged_in_sample = (pl.col("split") == "train") & ~pl.col("ranks_test_rows")
+        by_holdout_r2 = pl.col("ranks_holdout") & (pl.col("loss") == "squared")
+    is_judged_in_sample = (pl.col("split") == "train") & ~pl.col("ranks_holdout")
     judged = tallies.filter(
         is_judged_in_sample | by_holdout_r2, pl.col("split") != "final", HAS_SHARED_ROWS, pl.col("n") > 0
     )

@@ -21,7 +21,7 @@ from modelrank.stats.declared_likelihoods import DOUBTS
 from modelrank.stats.families import family_is, family_name
 from modelrank.stats.figures import CRITERIA
 
-_SUM_TYPES: Types = {**SUM_COLUMNS, "blocks": pl.List(pl.Float64), "peak_row": pl.String, "test_peak_row": pl.String}
+_SUM_TYPES: Types = {**SUM_COLUMNS, "blocks": pl.List(pl.Float64), "peak_row": pl.String, "holdout_peak_row": pl.String}
 _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 
 _N = pl.col("n")
@@ -140,9 +140,9 @@ def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFr
     rows = rows.with_columns(family_name=family_name(pl.col("family")))
     rows = rows.with_columns(is_discrete=family_is(lambda kind: kind.is_discrete))
     found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
-    candidates = rows.unique(CANDIDATE).with_columns(ranks_test_rows=not settings.in_sample)
+    candidates = rows.unique(CANDIDATE).with_columns(ranks_holdout=not settings.in_sample)
     candidates = with_loss(candidates, pl.lit(True), settings)
-    summed = candidates.select(*declared.columns, "ranks_test_rows", "loss", **_implied_sums())
+    summed = candidates.select(*declared.columns, "ranks_holdout", "loss", **_implied_sums())
     if found.is_empty():
         _refuse_r2_alone(summed, settings)
     unknown = {name: pl.lit(None, dtype) for name, dtype in _SUM_TYPES.items() if name not in summed.columns}

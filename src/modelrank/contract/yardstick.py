@@ -9,11 +9,11 @@ _HAS_SAY = pl.col("has_say")
 
 
 def with_judged_rows(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.DataFrame:
-    """Adds `ranks_test_rows`. Training rows cannot judge a candidate without a size, so test rows then do."""
+    """Adds `ranks_holdout`. Training rows cannot judge a candidate without a size, so hold-out rows then do."""
     if settings.rank_by or settings.out_of_sample:
-        return candidates.with_columns(ranks_test_rows=not settings.in_sample)
-    needs_test_rows = pl.col("has_test_rows").filter(_HAS_SAY).all() & (~pl.col("has_size")).filter(_HAS_SAY).any()
-    return _with_say(candidates, has_say).with_columns(ranks_test_rows=needs_test_rows.over("segment")).drop("has_say")
+        return candidates.with_columns(ranks_holdout=not settings.in_sample)
+    needs_holdout = pl.col("has_holdout").filter(_HAS_SAY).all() & (~pl.col("has_size")).filter(_HAS_SAY).any()
+    return _with_say(candidates, has_say).with_columns(ranks_holdout=needs_holdout.over("segment")).drop("has_say")
 
 
 def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.Series:
@@ -22,8 +22,8 @@ def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Setting
     if named or not candidates["family"].count():
         return pl.repeat(named or "squared", candidates.height, eager=True)
     families = {text: read_family(text) for text in {"gaussian", *candidates["family"].drop_nulls().unique()}}
-    # In the training rows, no family means least squares. A prediction of test rows may come from anything.
-    family = pl.when(~pl.col("ranks_test_rows")).then(pl.col("family").fill_null("gaussian")).otherwise("family")
+    # In the training rows, no family means least squares. A prediction of hold-out rows may come from anything.
+    family = pl.when(~pl.col("ranks_holdout")).then(pl.col("family").fill_null("gaussian")).otherwise("family")
     voting = _with_say(candidates, has_say).select("segment", family=pl.when(_HAS_SAY).then(family))
     own = pl.col("family").replace_strict({text: str(each.loss) for text, each in families.items()}, default=None)
     of_a_mix = pl.col("family").replace_strict(

@@ -30,6 +30,7 @@ class Settings(BaseModel):
     family: str | None = None
     loss: str | None = None
     choose: str = "best"
+    incumbent: str | None = None
     size_by: str | None = None
     baseline: str | None = None
     require: tuple[str, ...] = ()
@@ -46,10 +47,17 @@ class Settings(BaseModel):
 
     @property
     def needs_incumbents(self) -> bool:
-        return "is_incumbent" in POLICIES[self.choose].reads
+        """Whether the policy reads earlier choices. It needs none where the incumbent is named."""
+        return "is_incumbent" in POLICIES[self.choose].reads and self.incumbent is None
 
     def diagnoses(self, *, by_default: bool) -> bool:
         return bool(self.slices) or (by_default if self.diagnose is None else self.diagnose)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_default_policy(cls, given: dict[str, object]) -> dict[str, object]:
+        default = "best" if given.get("incumbent") is None else "incumbent"
+        return given | {"choose": default} if given.get("choose") is None else given
 
     @field_validator("rank_by", "on_violation", "choose", mode="before")
     @classmethod

@@ -99,7 +99,8 @@ class Standing(Declared):
     segment_index: pl.UInt32
     loss: pl.String
     ranked_by: pl.String
-    ranks_test_rows: pl.Boolean
+    ranks_holdout: pl.Boolean
+    compares_holdout: pl.Boolean
     edf: pl.Float64 = optional()
     spread_parameters: pl.Float64
     excluded: pl.Boolean
@@ -111,7 +112,7 @@ class Standing(Declared):
 
 
 SUM_COLUMNS = dict.fromkeys(
-    (*SUMS, *OF_SHORTCUTS, *(f"test_{name}" for name in SUMS), *(f"final_{name}" for name in FINAL_SUMS)), pl.Float64
+    (*SUMS, *OF_SHORTCUTS, *(f"holdout_{name}" for name in SUMS), *(f"final_{name}" for name in FINAL_SUMS)), pl.Float64
 )
 _Sums: Any = columns(SUM_COLUMNS)
 
@@ -122,7 +123,7 @@ class Candidates(Standing, _Sums):  # type: ignore[misc]
     blocks: pl.List = optional(pl.Binary)
     """Packed sums of the loss on unseen rows: first those of their two halves, then the blocks of each id column."""
     peak_row: pl.String = optional()
-    test_peak_row: pl.String = optional()
+    holdout_peak_row: pl.String = optional()
     """The id of a row that holds over half of the loss."""
     has_scale: pl.Boolean
     """False where the sums are known only up to a factor."""

@@ -77,13 +77,14 @@ def _incumbents(settings: Settings, request: PublishRequest, diagnoses: bool) ->
     if settings.needs_incumbents:
         return job_incumbents(request)
     with suppress(InputError):  # publishing will say what is wrong with the output folder
-        return job_incumbents(request) if diagnoses else {}
+        return job_incumbents(request) if diagnoses and settings.incumbent is None else {}
     return {}
 
 
 def _published(selection: Selection, findings: Findings, request: PublishRequest) -> tuple[Selection, bool]:
     """The selection as it is stored, and whether the run is new. A job that is overtaken has other incumbents."""
-    follows_history = selection.settings.needs_incumbents or bool(selection.diagnostics)
+    settings = selection.settings
+    follows_history = settings.incumbent is None and (settings.needs_incumbents or bool(selection.diagnostics))
     while True:
         try:
             return selection, publish(selection, request, follows_history=follows_history)

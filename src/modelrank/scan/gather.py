@@ -96,11 +96,11 @@ def _with_traits(groups: pl.DataFrame, declared: pl.DataFrame) -> pl.DataFrame:
             }
         )
     facts = beside(facts, pl.DataFrame(kinds), ["family", "loss"]).drop("family")
-    is_test = pl.col("split") != "train"
+    is_holdout = pl.col("split") != "train"
     return beside(groups, facts, CANDIDATE).with_columns(
-        is_test=is_test,
-        has_test_rows=(pl.col("split") == "test").any().over("segment"),
-        needs_null_score=pl.col("is_glm_on_its_loss") & ~pl.col("has_form") & ~is_test,
+        is_holdout=is_holdout,
+        has_holdout=(pl.col("split") == "holdout").any().over("segment"),
+        needs_null_score=pl.col("is_glm_on_its_loss") & ~pl.col("has_form") & ~is_holdout,
     )
 
 

@@ -38,6 +38,9 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     test = PairedTest(scores, candidates["blocks"])
     compared = scores.hstack([*ranks, *compare(scores, ranks, test)])
     compared = compared.with_columns(skill=_skill(compared, settings.baseline))
+    compared = compared.with_columns(
+        pl.lit(None, pl.Float64).alias(name) for name in ("skill_low", "skill_high", "final_skill")
+    )
     found = _with_flags(compared, ~scores["excluded"])
     if settings.require:
         is_met = meets(settings.require, _as_users_see_it(found, user_columns))

@@ -62,8 +62,7 @@ def _is_within_one_error(frame: pl.DataFrame, assessment: Assessment) -> pl.Seri
 def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
     labels = candidates["segment"].filter(candidates[SEGMENT_INDEX].is_first_distinct()).to_list()
     incumbent = _by_segment(_of_these_segments(incumbents, labels, settings))
-    has_test_rows = pl.col("n_holdout").is_not_null().any().over(SEGMENT_INDEX)
-    is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & ~has_test_rows
+    is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & ~pl.col("compares_holdout")
     return candidates.with_columns(
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
         is_incumbent=_is_named(candidates.select(SEGMENT_INDEX, "model_id", name=incumbent)),

@@ -13,9 +13,8 @@ _LEAST_EVIDENCE = 8
 _LOSS = pl.col("unseen_loss")
 _TESTED_LOSS = pl.col("tested_loss")
 _P_WORSE = pl.col("p_worse")
-_ON_TEST_ROWS = pl.col("on_test_rows")
-_SEGMENT_HAS_TEST_ROWS = pl.col("holdout_deviance").is_not_null().any().over(SEGMENT_INDEX)
-_N = pl.when(_ON_TEST_ROWS).then("n_holdout").otherwise("n")
+_ON_HOLDOUT = pl.col("compares_holdout")
+_N = pl.when(_ON_HOLDOUT).then("n_holdout").otherwise("n")
 
 
 def _is_clearly_worse(adjusted_p: pl.Expr, loss: pl.Expr, other_loss: pl.Expr) -> pl.Expr:
@@ -34,16 +33,15 @@ def compare(scores: DataFrame[Scores], ranks: DataFrame[Ranks], test: PairedTest
     frame = scores.with_columns(
         ranks["rank"],
         tested_loss=_column(test.loss),
-        on_test_rows=_SEGMENT_HAS_TEST_ROWS,
         n_admitted=(~pl.col("excluded")).sum().over(SEGMENT_INDEX),
     )
     frame = frame.select(
         SEGMENT_INDEX,
         "rank",
         is_one_of_several=~pl.col("excluded") & (n_admitted > 1),
-        tested_loss=pl.when((_ON_TEST_ROWS | ~top_is_lost) & ~is_alone).then(_TESTED_LOSS),
-        unseen_loss=pl.when(_ON_TEST_ROWS).then("holdout_deviance").otherwise("loo_deviance"),
-        has_unseen_rows=pl.when(_ON_TEST_ROWS)
+        tested_loss=pl.when((_ON_HOLDOUT | ~top_is_lost) & ~is_alone).then(_TESTED_LOSS),
+        unseen_loss=pl.when(_ON_HOLDOUT).then("holdout_deviance").otherwise("loo_deviance"),
+        has_unseen_rows=pl.when(_ON_HOLDOUT)
         .then(pl.col("n_holdout").is_not_null())
         .otherwise(pl.col("has_leverage") & pl.col("loss_dispersion").is_not_null()),
         n=_N,
@@ -82,7 +80,7 @@ def against_marked(is_marked: pl.Series, candidates: pl.DataFrame, test: PairedT
     """
     marked_rows = _marked_rows(is_marked, test.segment)
     duels = test.against(marked_rows)
-    frame = candidates.with_columns(on_test_rows=_SEGMENT_HAS_TEST_ROWS).select(
+    frame = candidates.select(
         "p_worse",
         n=_N,
         tested_loss=_column(test.loss),

@@ -16,14 +16,14 @@ def warn_of_deciding_rows(workings: pl.DataFrame) -> None:
     """The choice's loss on that row is known if it is its worst row too. Otherwise its mean loss stands in."""
     if not workings["one_row_dominates"].any():
         return
-    rests_on_its_rows = pl.col("ranks_test_rows") | pl.col("unconfirmed_gain").is_null()
+    rests_on_its_rows = pl.col("ranks_holdout") | pl.col("unconfirmed_gain").is_null()
     rows = workings.select(
         "segment",
         "model_id",
         "worst_row",
         "judged_loss",
         "worst_loss",
-        n_judged=pl.when("ranks_test_rows").then("n_holdout").otherwise("n"),
+        n_judged=pl.when("ranks_holdout").then("n_holdout").otherwise("n"),
         is_chosen_for_its_rows=pl.col("selected") & (pl.col("rank") == 1) & rests_on_its_rows,
         is_dominated=pl.col("one_row_dominates") & pl.col("is_eligible"),
     )

@@ -17,7 +17,7 @@ def details(workings: pl.DataFrame) -> DataFrame[Details]:
     """Row for row with the table. Ties are settled here as in a ranking."""
     is_least_squares = (_IS_SQUARED & IS_GAUSSIAN & pl.col("declared_log_lik").is_null()).all().over(SEGMENT_INDEX)
     has_adj_r2 = is_least_squares & (pl.col("adj_r2").count().over(SEGMENT_INDEX) > 0)
-    is_by_adj_r2 = has_adj_r2 & ~pl.col("ranks_test_rows")
+    is_by_adj_r2 = has_adj_r2 & ~pl.col("ranks_holdout")
     found = workings.with_columns(
         is_least_squares=is_least_squares,
         size_criterion=pl.when(is_by_adj_r2).then(pl.lit("adj_r2")).otherwise("ranked_by"),

@@ -18,9 +18,9 @@ def leaders_of(result: Result) -> pl.DataFrame:
 
     The choice comes first, then the incumbent, the baseline and the best-ranked other. So its rival has place 1.
     """
-    has_test_rows = pl.col("n_holdout").fill_null(0) > 0
+    has_holdout = pl.col("n_holdout").fill_null(0) > 0
     is_chosen = pl.col("selected")
-    uses_test_rows = (is_chosen & has_test_rows).any().over(SEGMENT_INDEX)
+    uses_holdout = (is_chosen & has_holdout).any().over(SEGMENT_INDEX)
     precedence = (
         pl.when(is_chosen)
         .then(0)
@@ -34,12 +34,12 @@ def leaders_of(result: Result) -> pl.DataFrame:
     return (
         result.workings.lazy()
         .filter(~pl.col("excluded"), is_chosen.any().over(SEGMENT_INDEX))
-        .filter(has_test_rows | ~uses_test_rows)
+        .filter(has_holdout | ~uses_holdout)
         .select(
             *CANDIDATE,
             SEGMENT_INDEX,
             precedence=precedence,
-            split=pl.when(uses_test_rows).then(pl.lit("test")).fill_null("train"),
+            split=pl.when(uses_holdout).then(pl.lit("holdout")).fill_null("train"),
         )
         .drop_nulls("precedence")
         .sort(SEGMENT_INDEX, "precedence")

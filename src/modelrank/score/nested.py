@@ -11,7 +11,7 @@ _COMPARED = (
     *("terms", "edf", "has_intercept", "own_deviance", "own_pearson", "log_lik"),
     *("is_plain", "law", "model_form", "holds_the_mean"),
 )
-_FLOAT_NOISE = 1e-9
+_SOLVER_NOISE = 1e-9
 
 
 def _small(name: str) -> pl.Expr:
@@ -63,7 +63,7 @@ def nested_tests(candidates: pl.DataFrame) -> DataFrame[NestedTests]:
         ~has_offset_alone.fill_null(False),
         (extra > 0) & ((df > 0) | ~by_f) & (_small("own_deviance") > 0),
         # A larger model that fits worse cannot contain the smaller, whatever its terms say.
-        gain >= -_FLOAT_NOISE * _small("own_deviance"),
+        gain >= -_SOLVER_NOISE * _small("own_deviance"),
     )
     tests = (
         fits.join(selected, on=SEGMENT_INDEX, how="left", maintain_order="left")

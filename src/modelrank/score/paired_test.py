@@ -47,7 +47,7 @@ class Duels:
 
 
 class PairedTest:
-    """Rows that are compared are test rows where a segment has any, and otherwise rows left out in turn.
+    """Rows that are compared are hold-out rows where a segment has any, and otherwise rows left out in turn.
 
     Arrays have an item for each candidate, which is NaN where there is no test.
     """

@@ -4,6 +4,7 @@ import math
 
 import polars as pl
 
+from modelrank.stats.arithmetic import FLOAT_NOISE
 from modelrank.stats.families import read_loss
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.losses import Loss
@@ -12,7 +13,6 @@ DETAILS = ("gap", "train_weight", "holdout_weight", "final_weight")
 """What `as_shown` and the wording read beside the selection table."""
 
 NOTHING = "-"
-_FLOAT_NOISE = 1e-12
 # The criteria that are sums, with the weight of their rows. Runs that were stored without it count each row as 1.
 SUMS = {
     "loo_deviance": pl.coalesce("train_weight", "n"),
@@ -51,7 +51,7 @@ def as_shown(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(
         score=pl.coalesce(scores),
         is_loss=pl.col("ranked_by").is_in(LOSS_CRITERIA),
-        on_test_rows=pl.col("n_holdout").count().over("segment") > 0,
+        on_holdout=pl.col("n_holdout").count().over("segment") > 0,
         final_loss=pl.col("final_deviance") / pl.col("final_weight"),
     ).with_columns(behind=pl.when(is_in_percent).then(pl.col("score") / top - 1).otherwise("delta"))
 
@@ -125,7 +125,7 @@ def figure(value: float | None, is_loss: bool = False) -> str:
     if value is None:
         return NOTHING
     size = abs(value)
-    if size == 0 or (size <= _FLOAT_NOISE and not is_loss):
+    if size == 0 or (size <= FLOAT_NOISE and not is_loss):
         return "0.0000"
     if size < 0.01 or size >= 1e9:
         return f"{value:#.4g}"
@@ -139,7 +139,7 @@ def percent(share: float | None) -> str:
     size = abs(share)
     if not math.isfinite(size):
         return str(share)
-    if size <= _FLOAT_NOISE:
+    if size <= FLOAT_NOISE:
         return "0%"
     if size < 0.01 or size >= 1e4:
         return f"{100 * share:#.2g}%"
@@ -149,7 +149,7 @@ def percent(share: float | None) -> str:
 
 
 def signed_percent(share: float | None) -> str:
-    return f"+{percent(share)}" if share is not None and share > _FLOAT_NOISE else percent(share)
+    return f"+{percent(share)}" if share is not None and share > FLOAT_NOISE else percent(share)
 
 
 def margin(value: float | None, is_loss: bool) -> str:

@@ -50,7 +50,7 @@ def verdict_of(result: Result) -> Iterator[Passage]:
     else:
         yield from _winners(table, winners)
         yield from _legend(winners.head(_SEGMENTS_SHOWN))
-        yield from _standing(overall(result.table, result.workings["gap"]), loss_titles(table))
+        yield from _standing(overall(result.table, result.workings), loss_titles(table))
         yield from _final_tests(winners)
 
 

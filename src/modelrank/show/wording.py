@@ -26,8 +26,8 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
     """
     rank = pl.col("rank")
     is_other = ~pl.col("selected") & rank.is_not_null()
-    on_test_rows = pl.coalesce("holdout_deviance", "holdout_rmse")
-    unseen = pl.when("on_test_rows").then(on_test_rows).otherwise("loo_deviance")
+    on_holdout = pl.coalesce("holdout_deviance", "holdout_rmse")
+    unseen = pl.when("on_holdout").then(on_holdout).otherwise("loo_deviance")
     is_best = pl.col("contender") & (pl.col("p_worse") == 1).fill_null(False)
     of_segments = table.group_by("segment").agg(
         top=pl.col("model_id").filter(rank == 1).first(),
@@ -72,7 +72,7 @@ def _lead(winner: Row) -> str:
 
 
 def unseen_loss_title(row: Row) -> str:
-    return f"{'hold-out' if row['on_test_rows'] else 'leave-one-out'} {loss_title(row['loss'])}"
+    return f"{'hold-out' if row['on_holdout'] else 'leave-one-out'} {loss_title(row['loss'])}"
 
 
 def on_prediction(winner: Row, name: Callable[[str], str] = str) -> str | None:

@@ -35,7 +35,7 @@ _MAY_COUNT_WEIGHTS = _IS_WEIGHTED & ~pl.col("family_name").is_in(["gaussian", "l
 _CAN_BE_CHECKED = _HAS_ROWS & ~_MAY_COUNT_WEIGHTS & _OWN.is_finite() & pl.col("shortcut").is_null()
 _FEWER_ROWS = (
     "Drop the rows that differencing uses up from every candidate, switch log_lik and n_parameters off, and give "
-    "n_predictors with the family gaussian. Or rank on test rows."
+    "n_predictors with the family gaussian. Or rank on hold-out rows."
 )
 
 
@@ -138,7 +138,7 @@ DOUBTS = {
     "half_a_deviance": Doubt(
         _is_half_a_deviance(),
         "declares a log_lik that lacks the constant of its counts, as the likelihood of its rows shows",
-        "glmer leaves it out for nAGQ > 1. Refit with nAGQ = 1, or rank on test rows.",
+        "glmer leaves it out for nAGQ > 1. Refit with nAGQ = 1, or rank on hold-out rows.",
         is_unmistakable=False,
     ),
     "negated": Doubt(
@@ -150,7 +150,7 @@ DOUBTS = {
     "no_constant": Doubt(
         _takes("no_constant") & ~all_take_it("no_constant"),
         "declares a log_lik that lacks its constant, as that of forecast::ets does, beside fits that have it",
-        "Add n/2 * (log(n / (2 * pi)) - 1) to it, or rank on test rows.",
+        "Add n/2 * (log(n / (2 * pi)) - 1) to it, or rank on hold-out rows.",
         is_unmistakable=is_unmistakable("no_constant"),
     ),
     "of_logarithms": Doubt(
@@ -174,7 +174,7 @@ DOUBTS = {
     "contradicted": Doubt(
         _contradicts_the_rows(),
         "declares a log_lik that its rows contradict: one is far ahead of the null model, and the other far behind",
-        "Check that it has its constant and covers every row, and that fitted is this model's. Or rank on test rows.",
+        "Check that it has its constant and covers every row, and that fitted is this model's.",
         is_unmistakable=False,
     ),
     "repeated_rows": Doubt(

@@ -11,7 +11,7 @@ from typing import Literal
 
 import polars as pl
 
-from modelrank.stats import declared_likelihoods, likelihoods, shortcuts
+from modelrank.stats import bias, declared_likelihoods, likelihoods, shortcuts
 from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum, special
 from modelrank.stats.families import IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
@@ -19,6 +19,7 @@ from modelrank.stats.sums import total_squares, varies
 
 _PERFECT = 1e-28
 _LAST_BITS = 4e-15
+_SINGLE_PRECISION = 2.0**-23
 _SQUARES_ADD_UP = 1e-3
 _FEWEST_ROWS_TO_DOMINATE = 20
 
@@ -38,11 +39,11 @@ _ODDS = pl.col("akaike_odds")
 _DF = _N - _K
 _SPARE_ROWS = _N - _N_PARAMETERS - 1
 _IS_PERFECT = pl.col("is_perfect")
-_RANKS_TEST_ROWS = pl.col("ranks_test_rows")
+_RANKS_HOLDOUT = pl.col("ranks_holdout")
 _IS_SQUARED = pl.col("loss") == "squared"
 _IS_DEVIANCE = pl.col("loss_is_deviance")
 
-Need = Literal["training rows", "leverage", "likelihood", "deviance", "test rows"]
+Need = Literal["training rows", "leverage", "likelihood", "deviance", "hold-out rows"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,7 @@ class Criterion(Figure):
 
     @property
     def in_sample(self) -> bool:
-        return self.needs != "test rows"
+        return self.needs != "hold-out rows"
 
 
 def _working(name: str, value: pl.Expr, dtype: type[pl.DataType] = pl.Float64, *, is_scale_free: bool = True) -> Figure:
@@ -164,17 +165,23 @@ def _actual_to_expected(prefix: str) -> pl.Expr:
     return ratio(pl.col(f"{prefix}sum_y"), pl.col(f"{prefix}sum_y") - pl.col(f"{prefix}sum_e"))
 
 
+def _rounding_loss(prefix: str, loss: str) -> pl.Expr:
+    """As much of a loss as Float32 rounding of y explains. A deviance grows with the square of a small error."""
+    share = ratio(_SINGLE_PRECISION**2 * pl.col(f"{prefix}sum_y2"), pl.col(f"{prefix}sum_e2")).clip(0, 2)
+    return pl.col(f"{prefix}{loss}") * pl.when(_IS_DEVIANCE).then(share).otherwise(share.sqrt()).fill_null(0)
+
+
 def _on_the_judged_rows(name: str) -> pl.Expr:
-    return pl.when(_RANKS_TEST_ROWS).then(f"test_{name}").otherwise(name)
+    return pl.when(_RANKS_HOLDOUT).then(f"holdout_{name}").otherwise(name)
 
 
 def _one_row_dominates() -> pl.Expr:
-    is_perfect = pl.when(_RANKS_TEST_ROWS).then(_IS_PERFECT_ON_TEST).otherwise(_IS_PERFECT)
+    is_perfect = pl.when(_RANKS_HOLDOUT).then(_IS_PERFECT_ON_HOLDOUT).otherwise(_IS_PERFECT)
     return pl.col("worst_row").is_not_null() & (_on_the_judged_rows("n") >= _FEWEST_ROWS_TO_DOMINATE) & ~is_perfect
 
 
 _CAN_LEAVE_OUT = (pl.col("n_leverage") > 0) & (pl.col("n_unit_leverage") == 0) & (_DF > 0).fill_null(True)
-_IS_PERFECT_ON_TEST = pl.col("test_sum_e2") <= _PERFECT * pl.col("test_sum_y2")
+_IS_PERFECT_ON_HOLDOUT = pl.col("holdout_sum_e2") <= _PERFECT * pl.col("holdout_sum_y2")
 
 _DEFINED = [
     Figure("n", _N, pl.Int64, is_scale_free=True),
@@ -242,20 +249,20 @@ _DEFINED = [
         sensitivity=pl.col("cp") + _N,
         error="scaled_deviance",
     ),
-    Figure("n_holdout", pl.col("test_n"), pl.Int64),
-    _working("holdout_sse", _zero_if(_IS_PERFECT_ON_TEST, pl.col("test_sum_e2"))),
+    Figure("n_holdout", pl.col("holdout_n"), pl.Int64),
+    _working("holdout_sse", _zero_if(_IS_PERFECT_ON_HOLDOUT, pl.col("holdout_sum_e2"))),
     _total_loss(
         "holdout_rmse",
         "hold-out RMSE",
-        ratio(pl.col("holdout_sse"), pl.col("test_sum_w")).sqrt(),
-        "test rows",
+        ratio(pl.col("holdout_sse"), pl.col("holdout_sum_w")).sqrt(),
+        "hold-out rows",
         judges_squares=True,
     ),
     _r_squared(
         "holdout_r2",
         "hold-out R²",
-        pl.when(varies("test_")).then(ratio(pl.col("holdout_sse"), total_squares("test_"))),
-        "test rows",
+        pl.when(varies("holdout_")).then(ratio(pl.col("holdout_sse"), total_squares("holdout_"))),
+        "hold-out rows",
         "holdout_sse",
     ),
     Figure("edf", _K, is_scale_free=True),
@@ -270,35 +277,42 @@ _DEFINED = [
         "leverage",
     ),
     _total_loss(
-        "holdout_deviance", "hold-out {loss}", _zero_if(_IS_PERFECT_ON_TEST, pl.col("test_sum_loss")), "test rows"
+        "holdout_deviance",
+        "hold-out {loss}",
+        _zero_if(_IS_PERFECT_ON_HOLDOUT, pl.col("holdout_sum_loss")),
+        "hold-out rows",
     ),
-    Figure("holdout_d2", _explained_on("test_", pl.col("holdout_deviance"))),
+    Figure("holdout_d2", _explained_on("holdout_", pl.col("holdout_deviance"))),
     _total_loss(
         "holdout_mae",
         "hold-out MAE",
-        _zero_if(_IS_PERFECT_ON_TEST, ratio(pl.col("test_sum_abs_e"), pl.col("test_sum_w"))),
-        "test rows",
+        _zero_if(_IS_PERFECT_ON_HOLDOUT, ratio(pl.col("holdout_sum_abs_e"), pl.col("holdout_sum_w"))),
+        "hold-out rows",
     ),
     Figure("n_final", pl.col("final_n"), pl.Int64),
     Figure("final_deviance", pl.col("final_sum_loss")),
     Figure("final_d2", _explained_on("final_", pl.col("final_deviance"))),
+    Figure("final_actual_to_expected", _actual_to_expected("final_")),
     Figure("dispersion", pl.when(_DF > 0, ~IS_NAMED_ONLY).then(ratio(pl.col("own_pearson"), _DF))),
     _working(
         "loss_dispersion", pl.when(_DF > 0, _IS_DEVIANCE).then(ratio(_zero_if(_IS_PERFECT, pl.col("sum_pearson")), _DF))
     ),
     Figure(
         "actual_to_expected",
-        pl.when(_RANKS_TEST_ROWS).then(_actual_to_expected("test_")).otherwise(_actual_to_expected("")),
+        pl.when(_RANKS_HOLDOUT).then(_actual_to_expected("holdout_")).otherwise(_actual_to_expected("")),
     ),
     _working("null_pvalue", likelihoods.against_the_null_model()),
     _working("pearson_to_deviance", pl.when(_DEVIANCE > 0).then(ratio(pl.col("sum_pearson"), _DEVIANCE))),
+    _working("rounding_loss", pl.coalesce(_rounding_loss("holdout_", "sum_loss"), _rounding_loss("", "sum_loo_loss"))),
+    _working("total_miss", bias.total_miss("holdout_")),
+    _working("final_total_miss", bias.total_miss("final_")),
     _working("train_weight", pl.col("sum_w")),
-    _working("holdout_weight", pl.col("test_sum_w")),
+    _working("holdout_weight", pl.col("holdout_sum_w")),
     _working("final_weight", pl.col("final_sum_w")),
     _working("has_leverage", pl.col("n_leverage") > 0, pl.Boolean),
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
     _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean),
-    _working("is_worse_than_mean", pl.when(_RANKS_TEST_ROWS).then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
+    _working("is_worse_than_mean", pl.when(_RANKS_HOLDOUT).then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
     _working("judged_loss", _on_the_judged_rows("sum_loss")),
     _working("worst_loss", _on_the_judged_rows("peak_loss")),
     _working("worst_row", _on_the_judged_rows("peak_row"), pl.String),
@@ -306,7 +320,7 @@ _DEFINED = [
     _working("likelihoods_compare", likelihoods.all_compare(), pl.Boolean),
 ]
 FIGURES = {figure.name: figure for figure in _DEFINED}
-FINAL_FIGURES = ("n_final", "final_deviance", "final_d2")
+FINAL_FIGURES = ("n_final", "final_deviance", "final_d2", "final_actual_to_expected")
 CRITERIA = {figure.name: figure for figure in _DEFINED if isinstance(figure, Criterion)}
 
 

@@ -57,7 +57,7 @@ FLAGS = {
     ),
     "no_count": Flag(_NO_COUNT, "its number of coefficients is unknown, which the criterion needs"),
     "no_deviance": Flag(_NO_DEVIANCE, "the criterion needs a deviance, which this loss or table does not give"),
-    "no_holdout": Flag(_LACKS == "test rows", "it has no test rows, which the criterion needs"),
+    "no_holdout": Flag(_LACKS == "hold-out rows", "it has no hold-out rows, which the criterion needs"),
     "no_leverage": Flag(_NO_LEVERAGE, "it has no leverage, which the criterion needs"),
     "no_likelihood": Flag(_NO_LIKELIHOOD, "its family has no likelihood on these rows, and it declares none"),
     "no_residual_df": Flag(
@@ -65,7 +65,8 @@ FLAGS = {
         "it has too many parameters for its number of rows",
     ),
     "no_training_rows": Flag(
-        (_LACKS != "test rows") & pl.col("n").is_null(), "it has only test rows, which the criterion does not judge"
+        (_LACKS != "hold-out rows") & pl.col("n").is_null(),
+        "it has only hold-out rows, which the criterion does not judge",
     ),
     "not_compared": Flag(
         pl.col("is_untested"),

@@ -47,19 +47,19 @@ _MAY = pl.col("may_be_chosen")
 _CONTENDER = pl.col("contender")
 _IS_TOP = pl.col("rank") == pl.when(_MAY).then("rank").min().over(SEGMENT_INDEX)
 _TOP = Pick("best", "{top} ranks higher, but fails a requirement", _IS_TOP)
-_HAS_TEST_ROWS = pl.col("n_holdout").is_not_null()
-_RIVAL_HAS_TEST_ROWS = (_MAY & _HAS_TEST_ROWS).any().over(SEGMENT_INDEX)
+_HAS_HOLDOUT = pl.col("n_holdout").is_not_null()
+_RIVAL_HAS_HOLDOUT = (_MAY & _HAS_HOLDOUT).any().over(SEGMENT_INDEX)
 # A mixed fit has no leverage to give, so leave-one-out errors cannot speak against its likelihood.
-_OWES_A_TEST = _RIVAL_HAS_TEST_ROWS | pl.col("declared_log_lik").is_null()
+_OWES_A_TEST = _RIVAL_HAS_HOLDOUT | pl.col("declared_log_lik").is_null()
 _HAS_ELIGIBLE_CONTENDER = (_MAY & _CONTENDER).any().over(SEGMENT_INDEX)
-_RIVAL_IS_PROVEN = _HAS_ELIGIBLE_CONTENDER | (_RIVAL_HAS_TEST_ROWS & ~_HAS_TEST_ROWS)
+_RIVAL_IS_PROVEN = _HAS_ELIGIBLE_CONTENDER | (_RIVAL_HAS_HOLDOUT & ~_HAS_HOLDOUT)
 _HOLDS_UP = _CONTENDER.fill_null(~(_OWES_A_TEST & _RIVAL_IS_PROVEN))
 _TESTED = Pick("best_contender", "{top} ranks higher, but unseen rows rule it out or cannot test it", _MAY & _CONTENDER)
 # The top stands where the user named the criterion, or where its only fault is on a loss that is not its own.
 _BEST = [
     replace(_TOP, among=_IS_TOP & (pl.col("top_stands") | _HOLDS_UP)),
     _TESTED,
-    replace(_TESTED, among=_MAY & _HAS_TEST_ROWS & _CONTENDER.is_null()),
+    replace(_TESTED, among=_MAY & _HAS_HOLDOUT & _CONTENDER.is_null()),
     _TOP,
 ]
 _IS_COMPARED = _CONTENDER.is_not_null().any().over(SEGMENT_INDEX)
@@ -78,8 +78,8 @@ def _needs_a_comparison(policy: str) -> DeadEnd:
     return DeadEnd(
         pl.lit(True),
         f"choose = {policy} needs a comparison on unseen rows, and none is possible",
-        "Give all candidates test rows or leverage, with 8 distinct ids or two forecast windows that do not overlap. "
-        "Or choose best.",
+        "Give all candidates hold-out rows or leverage, with 8 distinct ids or two forecast windows that do not "
+        "overlap. Or choose best.",
     )
 
 
@@ -131,7 +131,7 @@ POLICIES = {
             DeadEnd(
                 pl.lit(True),
                 "choose = pooled needs losses on unseen rows, and there are none",
-                "Give the candidates test rows or leverage, or choose best.",
+                "Give the candidates hold-out rows or leverage, or choose best.",
             )
         ],
     ),

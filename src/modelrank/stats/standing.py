@@ -8,11 +8,13 @@ _GAP = pl.col("gap")
 _IS_RANKED = pl.col("rank").is_not_null()
 
 
-def overall(table: pl.DataFrame, gaps: pl.Series) -> pl.DataFrame:
-    """The least loss first. `gaps` has each row's extra loss on unseen rows, as a share of its segment's best."""
+def overall(table: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
+    """The least loss first. `details` is row for row with the table."""
     loss = pl.coalesce("holdout_deviance", "loo_deviance")
     segment = pl.col("segment").rle_id()
-    rows = table.select("model_id", "rank", "selected", "aic", "bic", "skill", gap=gaps, loss=loss, segment=segment)
+    rows = table.select(
+        "model_id", "rank", "selected", "aic", "bic", "skill", gap=details["gap"], loss=loss, segment=segment
+    )
     rows = rows.with_columns(
         log_ratio=pl.when(_IS_RANKED).then(_GAP.log1p()),
         log_of_skill=pl.when(_IS_RANKED).then((-pl.col("skill")).log1p()),

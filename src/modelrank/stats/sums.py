@@ -101,8 +101,12 @@ OF_SHORTCUTS = {
 """Summed in the second look, for the training rows of the candidates that `may_take_a_shortcut`."""
 _KEPT_OF_CANDIDATE = [name for name in OF_CANDIDATE if name != "rebuilt_from"]
 SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *OF_SHAPES, *_KEPT_OF_CANDIDATE, "peak_loss")
-"""Figures read those of test rows with the prefix `test_`."""
-FINAL_SUMS = ("n", "sum_w", "sum_loss", "floor", "negated_ceiling", *ABOUT_THE_MEAN, *OF_NULL_MODEL)
+"""Figures read those of hold-out rows with the prefix `holdout_`."""
+FINAL_SUMS = (
+    *("n", "sum_w", "sum_y", "sum_e", "sum_e2", "sum_loss", "sum_pearson", "floor", "negated_ceiling"),
+    *ABOUT_THE_MEAN,
+    *OF_NULL_MODEL,
+)
 """Those that are kept of the final test, with the prefix `final_`."""
 
 

@@ -32,6 +32,7 @@ _CHOOSING: dict[str, object] = {
     "columns": {},
     "family": None,
     "choose": "best",
+    "incumbent": None,
     "require": [],
     "size_by": None,
 }
@@ -83,7 +84,7 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
         if f"latest_{table}" in read:
             load(connection, f"latest_{table}", *_latest(runs[-1], table))
     if "latest_overall" in read:
-        load(connection, "latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")["gap"]))
+        load(connection, "latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")))
     load(connection, "all_runs", _runs_table(runs))
     if "all_winners" in read:
         segments = segment_columns(runs, load_winners(connection, winners_in_turn(runs)))

@@ -85,15 +85,15 @@ def _model_ids(labels: pl.DataFrame) -> pl.Series:
 
 
 def _splits(labels: pl.DataFrame, settings: Settings) -> pl.Expr:
-    """`train`, `test` for the hold-out rows, `final` for test rows beside validation rows, or null for any other."""
+    """`train`, `holdout`, `final` for test rows beside validation rows, or null for any other."""
     typed = pl.col("split") if "split" in labels.columns else pl.lit(None, pl.String)
     word = typed.str.strip_chars().str.to_lowercase()
     split = word.replace_strict(_SPLITS, default=None, return_dtype=pl.String)
     if {"test", "validation"} <= set(labels.select(split.unique()).to_series()):
         split = split.replace("test", "final")
-    split = split.replace("validation", "test")
+    split = split.replace(["validation", "test"], "holdout")
     if settings.out_of_sample:
-        return pl.when(split.ne_missing("train")).then(split.fill_null("test"))
+        return pl.when(split.ne_missing("train")).then(split.fill_null("holdout"))
     return pl.when("has_split").then(split).otherwise(pl.lit("train"))
 
 
@@ -147,6 +147,6 @@ def _precision(binding: Binding) -> float:
 def _refuse_unclear_cluster(read: ResidualPieces, groups: pl.DataFrame, layout: Layout) -> None:
     if read.unclear_cluster is None:
         return
-    with_unseen_rows = groups if "leverage" in layout.roles else groups.filter(split="test")
+    with_unseen_rows = groups if "leverage" in layout.roles else groups.filter(split="holdout")
     if with_unseen_rows["cell"].is_duplicated().any():
         raise ConfigError(read.unclear_cluster)

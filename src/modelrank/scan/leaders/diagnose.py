@@ -18,9 +18,9 @@ from modelrank.scan.leaders.order import Order
 from modelrank.scan.leaders.side_by_side import side_by_side
 from modelrank.scan.leaders.slices import slices
 from modelrank.scan.plan.tasks import Pass, Task
+from modelrank.stats.arithmetic import FLOAT_NOISE
 
 _BYTES_PER_ROW = 100
-_FLOAT_NOISE = 1e-12
 
 
 def diagnose(
@@ -64,9 +64,9 @@ class _Work:
 def _noise(layout: Layout) -> float:
     """One rate times several exposures is rounded in several ways when it is stored."""
     if "exposure" not in layout.roles:
-        return _FLOAT_NOISE
+        return FLOAT_NOISE
     bindings = (piece.binding for piece in layout.pieces)
-    return max(_FLOAT_NOISE, *(2 * (each.fit_precision + each.precision("exposure")) for each in bindings))
+    return max(FLOAT_NOISE, *(2 * (each.fit_precision + each.precision("exposure")) for each in bindings))
 
 
 def _named(table: pl.DataFrame, names: pl.DataFrame) -> pl.DataFrame:

@@ -22,7 +22,7 @@ from modelrank.stats.families import read_loss
 from modelrank.stats.losses import Loss
 
 _TRAITS = (
-    *("is_test", "has_test_rows"),
+    *("is_holdout", "has_holdout"),
     *("family_number", "parameter", "has_own_loss", "needs_null_score"),
     *("is_lognormal", "to_median", "given_variance", "log_variance"),
     "place",

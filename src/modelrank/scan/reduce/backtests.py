@@ -39,23 +39,23 @@ class Backtests:
         self.width[found] = width[found]
 
 
-def find_backtests(columns: Sequence[IdColumn], references: References, is_test: Mask) -> Backtests:
-    size = len(is_test)
+def find_backtests(columns: Sequence[IdColumn], references: References, is_holdout: Mask) -> Backtests:
+    size = len(is_holdout)
     found = Backtests(np.full(size, _NO_COLUMN), np.full(size, _NO_COLUMN), np.zeros(size, dtype=np.int64))
     pairs = [pair for pair in permutations(range(len(columns)), 2) if not columns[pair[1]].is_cluster]
     # Of several pairs of times, such as with the start of training, that with the most values is meant.
     most_values = np.zeros(size, dtype=np.int64)
-    for origin, date in pairs if is_test.any() else []:
+    for origin, date in pairs if is_holdout.any() else []:
         n_values = columns[origin].n_values + columns[date].n_values
         width = _width_by_times(columns[origin], columns[date])
-        is_finer = is_test & (width > 0) & (n_values > most_values)
+        is_finer = is_holdout & (width > 0) & (n_values > most_values)
         found.adopt(origin, date, width, is_finer)
         most_values[is_finer] = n_values[is_finer]
     for origin, date in pairs:
-        if (is_open := is_test & (found.width == 0)).any():
+        if (is_open := is_holdout & (found.width == 0)).any():
             found.adopt(origin, date, _width_by_numbers(columns[origin], columns[date]), is_open)
     for origin, horizon in pairs:
-        is_open = is_test & (found.width == 0)
+        is_open = is_holdout & (found.width == 0)
         if is_open.any() and is_horizon(columns[horizon]):
             found.adopt(origin, horizon, _width_by_horizons(columns[origin], columns[horizon], references), is_open)
     return found

@@ -25,7 +25,7 @@ class BlockSums:
     def __init__(self, task: Task, references: References) -> None:
         has_leverage = "leverage" in task.roles and task.loss.kind.pearson is not None
         self._loss = unseen_loss(task.loss == SQUARED, has_leverage)
-        self._has_unseen_rows: Mask = task.traits["is_test"] | (has_leverage & ~task.traits["has_test_rows"])
+        self._has_unseen_rows: Mask = task.traits["is_holdout"] | (has_leverage & ~task.traits["has_holdout"])
         cuts = cuts_of(task, references, self._has_unseen_rows) if self._has_unseen_rows.any() else []
         self._columns = [_PartSums(cut, task.reference_of) for cut in cuts]
 

@@ -40,16 +40,16 @@ def cuts_of(task: Task, references: References, has_unseen_rows: Mask) -> list[C
     headers = task.references.pieces[0].piece.binding.columns
     columns = [IdColumn(ids, headers[ids.name], references) for ids in references.ids]
     numbers = np.arange(len(references.sizes))
-    is_test = np.isin(numbers, task.reference_of[task.traits["is_test"]])
+    is_holdout = np.isin(numbers, task.reference_of[task.traits["is_holdout"]])
     is_wanted = np.isin(numbers, task.reference_of[has_unseen_rows])
-    backtests = find_backtests(columns, references, is_test)
+    backtests = find_backtests(columns, references, is_holdout)
     can_be_tested = is_wanted & _can_be_tested(columns, backtests)
     halving_column = _halving_column(columns, backtests)
     cuts = []
     for place, column in enumerate(columns):
         n_blocks = np.zeros_like(column.n_values)
         if can_be_tested.any():
-            n_blocks = np.where(can_be_tested, _n_blocks(column, place, backtests, is_test), 0)
+            n_blocks = np.where(can_be_tested, _n_blocks(column, place, backtests, is_holdout), 0)
         gives_halves = is_wanted & (halving_column == place) & (column.n_values >= 2)
         n_parts = np.select([n_blocks > 0, gives_halves], [np.minimum(column.n_values, MOST_BLOCKS), 2], 1)
         parts = _part_of_rows(column, n_parts) if (n_parts > 1).any() else None
@@ -68,10 +68,10 @@ def _can_be_tested(columns: Sequence[IdColumn], backtests: Backtests) -> Mask:
     return np.where(is_backtest, has_origins, (n_values >= _FEWEST_IDS).any(axis=0))
 
 
-def _n_blocks(column: IdColumn, place: int, backtests: Backtests, is_test: Mask) -> Ints:
+def _n_blocks(column: IdColumn, place: int, backtests: Backtests, is_holdout: Mask) -> Ints:
     has_a_say = column.n_values >= (_FEWEST_BLOCKS if column.is_cluster else _FEWEST_IDS)
-    # Shocks are shared by date, so on test rows even a few dates have a say beside another column.
-    is_short = is_test & ~has_a_say & (column.n_values >= _FEWEST_TIMES)
+    # Shocks are shared by date, so on hold-out rows even a few dates have a say beside another column.
+    is_short = is_holdout & ~has_a_say & (column.n_values >= _FEWEST_TIMES)
     if is_short.any():
         has_a_say |= is_short & column.reads_as_times
     # Blocks of origins already keep the rows of a date together.

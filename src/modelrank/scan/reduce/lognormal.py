@@ -31,29 +31,29 @@ def log_errors(task: Task) -> pl.DataFrame:
 
 
 def lognormal_traits(groups: pl.DataFrame) -> pl.DataFrame:
-    """From groups with their `log_errors`, for each candidate: its training rows tell, or else its test rows.
+    """From groups with their `log_errors`, for each candidate: its training rows tell, or else its hold-out rows.
 
     The median is the given value times `to_median`, over exp(`given_variance` / 2w).
     The mean is the given value times exp(`log_variance` / 2w).
     """
     n = pl.col("n_logs")
     weight = pl.col("weight_of_logs")
-    is_test = pl.col("is_test")
+    is_holdout = pl.col("is_holdout")
     bias = ratio(pl.col("sum_log_error"), weight)
     variance = ratio(pl.col("sum_log_error2") - bias * pl.col("sum_log_error"), n).clip(0)
     # Medians have log errors that average 0. Means were raised by σ²/2 on all rows alike, or by σ²/2w on each.
     if_alike = -2 * bias
     if_by_weight = -2 * ratio(pl.col("sum_log_error"), n)
-    # A fit makes that average exact on its training rows. On test rows it varies by chance.
-    chance = pl.when(is_test).then(3 * ratio(variance, weight).sqrt()).otherwise(1e-9)
+    # A fit makes that average exact on its training rows. On hold-out rows it varies by chance.
+    chance = pl.when(is_holdout).then(3 * ratio(variance, weight).sqrt()).otherwise(1e-9)
     are_raised_alike = _is_near(if_alike, variance, 2 * chance)
     are_raised_by_weight = _is_near(if_by_weight, variance, 2 * chance * ratio(weight, n))
     are_means = (bias < -chance) & (are_raised_alike | are_raised_by_weight)
     misses_if_alike = (if_alike - variance).abs()
     misses_if_by_weight = (if_by_weight - _variance_without(if_by_weight)).abs()
     is_by_weight = misses_if_by_weight < misses_if_alike
-    telling = groups.sort("is_test", pl.col("split") == "final").unique(CANDIDATE, keep="first")
-    raised_by = pl.when(is_test).then(variance).when(is_by_weight).then(if_by_weight).otherwise(if_alike)
+    telling = groups.sort("is_holdout", pl.col("split") == "final").unique(CANDIDATE, keep="first")
+    raised_by = pl.when(is_holdout).then(variance).when(is_by_weight).then(if_by_weight).otherwise(if_alike)
     return telling.filter(variance.is_finite()).select(
         *CANDIDATE,
         to_median=pl.when(are_means, ~is_by_weight).then((-raised_by / 2).exp()).otherwise(1.0),

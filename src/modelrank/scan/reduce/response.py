@@ -52,7 +52,7 @@ def gamma_shapes(task: Task, references: References, dispersions: Floats) -> dic
     """For each weighted gamma fit, the part of its likelihood that the rows' shapes decide: weight over dispersion."""
     terms = np.zeros(len(task.members))
     is_gamma = task.traits["family_number"] == list(FAMILIES).index("gamma")
-    members = np.flatnonzero(is_gamma & ~task.traits["is_test"])
+    members = np.flatnonzero(is_gamma & ~task.traits["is_holdout"])
     if "sample_weight" in task.roles and len(members):
         terms[members] = _summed(
             OF_SHAPES,

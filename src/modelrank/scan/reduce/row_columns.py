@@ -46,13 +46,13 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
         columns["size_of_y"] = _of_members(response["size_of_y"], batch)
         columns["precision"] = batch.binding.fit_precision
     if "leverage" in rows.columns:
-        needs_leverage = _of_members(~task.traits["is_test"], batch)
+        needs_leverage = _of_members(~task.traits["is_holdout"], batch)
         if "sample_weight" in rows.columns:
             needs_leverage &= pl.col("sample_weight") > 0
         columns["needs_leverage"] = needs_leverage
         columns["most_leverage"] = 1 - max(_UNIT_LEVERAGE, 2 * batch.binding.precision("leverage"))
     rows = rows.with_columns(**columns).with_columns(**medians_and_means(rows.columns, batch, task))
-    if task.traits["is_test"][batch.members].any():
+    if task.traits["is_holdout"][batch.members].any():
         rows = rows.with_columns(absolute_error=pl.col("median_error" if "median" in rows.columns else "error").abs())
     if task.traits["needs_null_score"][batch.members].any():
         rows = _with_null_score(rows, task.loss, batch.column_of(response["null_rate"]))
