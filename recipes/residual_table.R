@@ -8,6 +8,7 @@
 residual_table <- local({
   most_gain <- 0.05 # of log-likelihood, which a fit may leave and still count as converged
   families_of_counts <- "poisson|binom|pois$"
+  log_units <- c(1, log(10), log(2)) # what turns log, log10 and log2 into natural logarithms
 
   refuse <- function(...) stop(..., call. = FALSE)
 
@@ -200,6 +201,36 @@ residual_table <- local({
     )
   }
 
+  # A gaussian fit of the logarithm of another fit's response is a lognormal fit of that response.
+  unlogged <- function(table, responses) {
+    if (table$family[1] != "gaussian") return(table)
+    for (response in responses) {
+      plain <- response$y[match(table$row_id, response$row_id)]
+      for (unit in log_units) {
+        if (is_logarithm(unit * table$y, plain)) return(as_lognormal(table, plain, unit))
+      }
+    }
+    table
+  }
+
+  # On all rows that both have. Whether they have the same rows is for modelrank to say.
+  is_logarithm <- function(logged, plain) {
+    is_shared <- !is.na(plain)
+    if (sum(is_shared) < 2 || any(plain[is_shared] <= 0)) return(FALSE)
+    all(abs(log(plain) - logged) <= 1e-12 * pmax(abs(logged), 1), na.rm = TRUE)
+  }
+
+  # The likelihood becomes that of y, by the Jacobian of the logarithm.
+  as_lognormal <- function(table, plain, unit) {
+    logged <- unit * table$y
+    table$log_lik <- table$log_lik - sum(logged + log(unit))
+    table$y <- ifelse(is.na(plain), exp(logged), plain)
+    table$fitted <- exp(unit * table$fitted)
+    table$offset <- unit * table$offset
+    table$family <- "lognormal"
+    table
+  }
+
   # An offset that all fits share under a log link is the exposure. Any other is part of one fit's form.
   with_offsets <- function(table) {
     has_offset <- tapply(table$offset != 0, table$model_id, any)
@@ -230,6 +261,8 @@ residual_table <- local({
     tables <- lapply(ids, function(id) {
       tryCatch(table_of(fits[[id]], id), error = function(error) refuse("'", id, "' ", conditionMessage(error)))
     })
+    responses <- unique(lapply(tables, function(table) as.list(table[c("row_id", "y")])))
+    tables <- lapply(tables, unlogged, responses)
     with_offsets(do.call(rbind, c(tables, make.row.names = FALSE)))
   }
 })

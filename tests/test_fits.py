@@ -294,6 +294,21 @@ def test_a_fit_of_the_logarithm_is_lognormal_beside_a_fit_of_y(kind):
     assert (found["family"], found["log_lik"]) == ("lognormal", approx(logged.llf - np.log(DATA.cost).sum()))
 
 
+@pytest.mark.parametrize("logarithm", ["log", "log10", "log2"])
+@pytest.mark.parametrize("kind", ["weighted", "mixed"])
+def test_the_base_of_a_logarithm_does_not_matter(kind, logarithm):
+    def fit(response):
+        if kind == "mixed":
+            return smf.mixedlm(f"{response} ~ x", DATA, groups="group").fit(reml=False)
+        return smf.wls(f"{response} ~ x", DATA, weights=DATA.w).fit()
+
+    natural = fit("np.log(cost)")
+    plain = smf.wls("cost ~ x", DATA, weights=1.0 if kind == "mixed" else DATA.w).fit()
+    table = modelrank.residual_table({"logged": fit(f"np.{logarithm}(cost)"), "plain": plain})
+    assert table.filter(model_id="logged")["fitted"].to_numpy() == approx(np.exp(natural.fittedvalues), rel=1e-4)
+    assert rows(modelrank.rank(table))["logged"]["log_lik"] == approx(natural.llf - np.log(DATA.cost).sum())
+
+
 def test_a_fit_of_the_logarithm_alone_is_least_squares():
     logged = LOGGED["least squares"]()
     assert figures(logged)["adj_r2"] == approx(logged.rsquared_adj)

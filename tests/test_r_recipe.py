@@ -50,6 +50,27 @@ def test_only_fits_with_the_same_offset_are_nested():
     assert (found["alike"]["nested_pvalue"], found["small"]["nested_pvalue"]) == (approx(by_r), None)
 
 
+def test_a_fit_of_a_logarithm_gives_the_median_of_y():
+    table = table_of("logged").sort("row_id")
+    plain = table.filter(model_id="plain")["y"]
+    for name in ("log", "log10", "log2"):
+        logged = table.filter(model_id=name, family="lognormal")
+        assert logged["y"].equals(plain)
+        assert logged["fitted"].log().mean() == approx(plain.log().mean())
+
+
+def test_fits_of_a_logarithm_alone_stay_least_squares():
+    assert set(table_of("logged_alone")["family"]) == {"gaussian"}
+
+
+def test_another_transformation_or_other_rows_are_still_refused():
+    selection = modelrank.rank(RECIPES / "unlike_logs.csv.gz", on_violation="exclude")
+    assert dict(selection.violations["model_id", "rule"].rows()) == {
+        "log1p": "response_differs",
+        "gaps": "missing_rows",
+    }
+
+
 def test_rows_keep_their_names_when_others_are_excluded():
     kept = table_of("excluded").filter(model_id="tmb")["row_id"]
     assert set(range(1, 49)) - set(kept) == {2, 9}
@@ -100,7 +121,7 @@ def comparable(table):
     return table.with_columns(pl.col("family").str.replace(r"\(.*", ""))
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [*CASES, "unlike_logs"])
 def test_r_still_writes_the_tables(written_now, case):
     assert_frame_equal(comparable(table_of(case, written_now)), comparable(table_of(case)), rel_tol=1e-3, abs_tol=1e-4)
 

@@ -1,29 +1,36 @@
 """Finds the gaussian fits of the logarithm of another fit's response, which are lognormal fits of that response."""
 
+import math
+
 import polars as pl
 
 _ROW = ("split", "row_id")
 _N_PROBES = 32
 _SLACK = 1e-12
+_UNITS = (1.0, math.log(10), math.log(2))
+"""What turns log, log10 and log2 into natural logarithms."""
 
 
 def unlogged(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     found = list(frames)
     for position, sources in _likely_sources(frames).items():
-        for source in sources:
-            lognormal = _as_fit_of(frames[position], frames[source])
+        for source, unit in sources:
+            lognormal = _as_fit_of(frames[position], frames[source], unit)
             if lognormal is not None:
                 found[position] = lognormal
                 break
     return found
 
 
-def _likely_sources(frames: list[pl.DataFrame]) -> dict[int, list[int]]:
+def _likely_sources(frames: list[pl.DataFrame]) -> dict[int, list[tuple[int, float]]]:
     """For a gaussian fit, the fits whose log y matches most of a few of its rows. One join saves trying each pair."""
     probes = [
-        frame.gather_every(max(frame.height // _N_PROBES, 1)).select(*_ROW, key="y", fit=position)
+        frame.gather_every(max(frame.height // _N_PROBES, 1)).select(
+            *_ROW, key=pl.col("y") * unit, fit=position, unit=unit
+        )
         for position, frame in enumerate(frames)
         if frame["family"][0] == "gaussian"
+        for unit in _UNITS
     ]
     if not probes:
         return {}
@@ -34,9 +41,9 @@ def _likely_sources(frames: list[pl.DataFrame]) -> dict[int, list[int]]:
     if not logarithms:
         return {}
     matches = pl.concat(probes).join(pl.concat(logarithms), on=[*_ROW, pl.col("key").cast(pl.Float32)])
-    counts = matches.group_by("fit", "source").len()
+    counts = matches.group_by("fit", "source", "unit").len()
     best = counts.filter(pl.col("len") == pl.col("len").max().over("fit"))
-    return dict(best.group_by("fit").agg(pl.col("source").sort()).iter_rows())
+    return best.select("fit", "source", "unit").sort("source", "unit").rows_by_key("fit")
 
 
 def _positive_responses(frames: list[pl.DataFrame]) -> list[int]:
@@ -49,14 +56,15 @@ def _positive_responses(frames: list[pl.DataFrame]) -> list[int]:
     return list(positions.values())
 
 
-def _as_fit_of(frame: pl.DataFrame, source: pl.DataFrame) -> pl.DataFrame | None:
+def _as_fit_of(frame: pl.DataFrame, source: pl.DataFrame, unit: float) -> pl.DataFrame | None:
     """None, unless the frame's y is the logarithm of the source's on all rows that they share."""
+    frame = frame.with_columns(pl.col("y", "fitted") * unit)
     both = frame.join(source.select(*_ROW, plain="y"), on=_ROW, how="left", maintain_order="left")
     plain = both["plain"]
     if plain.count() < 2 or not plain.log().is_close(frame["y"], rel_tol=_SLACK, abs_tol=_SLACK).all():
         return None
     if "log_lik" in frame.columns:
-        jacobian = pl.col("y").filter(split="train").sum()
+        jacobian = (pl.col("y") + math.log(unit)).filter(split="train").sum()
         frame = frame.with_columns(pl.col("log_lik") - jacobian)
     return frame.with_columns(
         y=plain.fill_null(frame["y"].exp()),
