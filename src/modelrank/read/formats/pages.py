@@ -1,6 +1,7 @@
 """Counts the values that the pages of a Parquet column chunk claim to hold.
 
-No checksum covers a page's header, and PyArrow passes over one that claims too many.
+No checksum covers a page's header, and PyArrow passes over one that claims too many. It then reads the padding of
+bit-packed values as rows, which shifts all that follow.
 """
 
 from typing import Any

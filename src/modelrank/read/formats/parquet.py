@@ -169,9 +169,11 @@ class ParquetPiece(Piece):
             parquet = self._opened(handles).parquet
             table = parquet.read_row_groups(self.row_groups, columns=list(columns), use_threads=False)
         _refuse_other_count(self.file, self.n_rows, table)
+        if not self.file.is_remote:  # where it would fetch every byte twice
+            self._verify_page_headers(columns, handles)
         return table
 
-    def verify_page_headers(self, columns: Collection[str], handles: Handles) -> None:
+    def _verify_page_headers(self, columns: Collection[str], handles: Handles) -> None:
         """It reads the columns' bytes once more."""
         with reading(self.file.path, _ADVICE):
             opened = self._opened(handles)

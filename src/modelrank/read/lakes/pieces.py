@@ -51,8 +51,6 @@ class LiveRows:
         if not names:
             return pa.table({})
         table = self.stored.read_arrow(names, handles)
-        if not self.stored.file.is_remote:  # where it would fetch every byte twice
-            self.stored.verify_page_headers(names, handles)
         if self.live_bits is None:
             return table
         is_live = np.unpackbits(np.frombuffer(self.live_bits, np.uint8), count=table.num_rows)
