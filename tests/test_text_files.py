@@ -7,6 +7,8 @@ from functools import cache
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pyarrow import orc
 
 import modelrank
@@ -162,6 +164,66 @@ def test_a_model_may_be_called_total(tmp_path):
 def test_a_quote_that_a_later_row_closes_swallows_nothing(tmp_path):
     with pytest.raises(modelrank.InputError, match="line 2: a quote is never closed"):
         summaries(tmp_path, 'model_id,n,n_predictors,r2,note\na,30,1,0.5,"open\nb,30,1,0.6,"x"\nc,30,1,0.4,\n')
+
+
+SPARK_LABELS = ['12" pipe', '12"', '"a"', '","', "a,b", "C:\\new", "C:\\a,b\\", 'a\\"b', 'two\n"lines"', 'a""b']
+
+
+def models_in(source, **options):
+    return sorted(modelrank.rank(source, out_of_sample=True, **options).table["model_id"])
+
+
+def test_what_spark_wrote():
+    assert models_in(FIXTURES / "spark" / "labels.csv") == sorted(SPARK_LABELS)
+
+
+def as_spark_writes(label):
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", label) + '"' if re.search('[",\n]', label) else label
+
+
+def as_the_standard_has_it(label):
+    return '"' + label.replace('"', '""') + '"'
+
+
+@pytest.mark.parametrize("quoted", [as_spark_writes, as_the_standard_has_it])
+@given(labels=st.sets(st.text('a"\\,\n', max_size=5), min_size=1, max_size=3))
+def test_labels_come_back_under_either_way_of_quoting(tmp_path_factory, quoted, labels):
+    labels = ['12" pipe', *(f"m{number}{label}".strip() for number, label in enumerate(labels))]
+    path = tmp_path_factory.mktemp("quoting") / "r.csv"
+    rows = [f"{quoted(label)},{row},{row},0.5\n" for label in labels for row in range(2)]
+    path.write_text("".join(["model_id,row_id,y,fitted\n", *rows]))
+    assert models_in(path) == sorted(labels)
+
+
+@pytest.mark.parametrize("first", ["plain", '"two\nlines"'])
+@pytest.mark.parametrize("last", ['12" pipe', '12"', '12", long'])
+def test_an_escaped_quote_far_down(tmp_path, monkeypatch, first, last):
+    monkeypatch.setattr("modelrank.read.formats.delimited._BATCH_BYTES", 512)
+    rows = [f"{label},{row},{row},0.5\n" for label in (first, as_spark_writes(last)) for row in range(100)]
+    (tmp_path / "r.csv").write_text("".join(["model_id,row_id,y,fitted\n", *rows]))
+    assert models_in(tmp_path) == sorted([first.strip('"'), last])
+
+
+def test_an_escaped_quote_in_the_header_alone(tmp_path):
+    (tmp_path / "r.csv").write_text('"12\\" pipe",row_id,y,b\n1.5,1,1,2.5\n1.5,2,3,2.5\n')
+    assert models_in(tmp_path, columns={"candidates": "*"}) == ['12" pipe', "b"]
+
+
+def test_a_ragged_row_among_escaped_quotes_is_named(tmp_path):
+    with pytest.raises(modelrank.InputError, match=r"stands for a quote.*line 3: 3 fields"):
+        summaries(tmp_path, 'model_id,n,n_predictors,r2\n"12\\" pipe",30,1,0.5\nb,30,1\n')
+
+
+@pytest.mark.parametrize("gap", ["", "NA"])
+@pytest.mark.parametrize("prediction", ["2", "2.5"])
+def test_an_empty_column_of_a_wide_table_is_a_model_without_predictions(tmp_path, gap, prediction):
+    (tmp_path / "r.csv").write_text(f"row_id,y,a,failed\n1,1,{prediction},{gap}\n2,3,2,{gap}\n")
+    assert blamed(tmp_path, out_of_sample=True, columns={"candidates": "*"}) == {("failed", "invalid_value")}
+
+
+def test_an_empty_column_without_a_header_is_no_model(tmp_path):
+    (tmp_path / "r.csv").write_text("row_id,y,,a,b,\n1,1,,2.5,1.5,\n2,3,,2,1,\n")
+    assert models_in(tmp_path, columns={"candidates": "*"}) == ["a", "b"]
 
 
 def test_a_quoted_value_may_span_lines(tmp_path):

@@ -16,24 +16,38 @@ from modelrank.core.files import File
 from modelrank.core.roles import folded
 from modelrank.read.formats.ahead import read_ahead
 from modelrank.read.formats.arrow import lengths_and_bytes
+from modelrank.read.formats.escapes import ESCAPED_QUOTE, with_doubled_quotes
 from modelrank.read.locate.file_kinds import compression_of
 from modelrank.read.locate.storage import open_file, reading
 
 _LINES_ABOVE_HEADER = 50
 _SEPARATORS = ",;\t|"
 _BATCH_BYTES = 1 << 22
+_BATCH_ROWS = 50_000
 _LAST_ASCII = 127
+
+
+class EscapedQuotesError(Exception):
+    """The file has turned out to escape its quotes with a backslash. Its batches have to be asked for again."""
 
 
 class Delimited:
     def __init__(self, file: File, id_headers: Collection[str]) -> None:
         self._file = file
+        self._id_headers = id_headers
+        self._has_escapes = False
+        self._is_quoting_settled = False
         limits.TEXT_BYTES.enforce(file.size, file.path)
+        if any(ESCAPED_QUOTE in line for line in self._read_head()):
+            self._settle_quoting()
+
+    def _read_head(self) -> Collection[str]:
+        """Finds the layout, and gives the lines that showed it."""
         head = enumerate(islice(self._lines(), _LINES_ABOVE_HEADER + 3), start=1)
         lines = {number: line for number, line in head if line.strip()}
         if not lines:
-            raise InputError(f"{file.path} is empty.")
-        self._header_line, self.separator = _header_line_and_separator(lines, id_headers)
+            raise InputError(f"{self._file.path} is empty.")
+        self._header_line, self.separator = _header_line_and_separator(lines, self._id_headers)
         header, *rows = (line for number, line in lines.items() if number >= self._header_line)
         self._is_spaced = header.count(self.separator) == header.count(f"{self.separator} ") > 0
         cells = _split(header, self.separator)
@@ -41,6 +55,43 @@ class Delimited:
         if self._has_row_names:
             cells.insert(0, "")
         self.headers = [cell.strip() or f"column{position}" for position, cell in enumerate(cells, start=1)]
+        filled = {place for row in rows for place, cell in enumerate(_split(row, self.separator)) if cell.strip()}
+        # A separator at the end of each line makes a column with neither a header nor values.
+        self.used_headers = [name for place, name in enumerate(self.headers) if cells[place].strip() or place in filled]
+        return lines.values()
+
+    def _settle_quoting(self) -> None:
+        r"""A file with \" is standard if it is well-formed as such, as when a quoted path ends in a backslash."""
+        self._is_quoting_settled = True
+        if not any(ESCAPED_QUOTE in line for line in self._lines()):
+            return
+        as_standard = self._first_fault()
+        if as_standard is None:
+            return
+        self._has_escapes = True
+        self._read_head()
+        as_escaped = self._first_fault()
+        if as_escaped == as_standard:
+            raise InputError(as_standard)
+        if as_escaped is not None:
+            raise InputError(f"{as_standard} If {ESCAPED_QUOTE} stands for a quote, the fault is this: {as_escaped}")
+
+    def _first_fault(self) -> str | None:
+        try:
+            header = islice(self._lines(), self._header_line - 1, None)
+            next(csv.reader(header, delimiter=self.separator, strict=True))
+            self._refuse_malformed_rows()
+        except csv.Error as error:
+            return f"{self._file.path}, line {self._header_line}: a quote is never closed ({error})."
+        except InputError as error:
+            return str(error)
+        return None
+
+    def _restart_if_escaped(self) -> None:
+        if not self._is_quoting_settled:
+            self._settle_quoting()
+            if self._has_escapes:
+                raise EscapedQuotesError
 
     def batches(self, shortcuts: bool) -> Iterator[pl.DataFrame]:
         """The rows that hold anything. Columns are named by their position.
@@ -48,9 +99,11 @@ class Delimited:
         With `shortcuts`, the cells are not searched for what their bytes rule out.
         """
         is_compressed = compression_of(self._file.name) is not None
-        is_verified = False
+        is_verified = self._has_escapes
         n_bytes = 0
-        for batch in self._decoded():
+        for batch in self._decoded_slowly() if self._has_escapes else self._decoded():
+            if any(map(_has_backslash, batch.columns)):
+                self._restart_if_escaped()
             cells = pl.DataFrame(batch)
             if is_compressed:
                 n_bytes += int(cells.estimated_size()) + cells.height * cells.width
@@ -58,6 +111,7 @@ class Delimited:
             # PyArrow lets a quote that is never closed swallow the rows below it.
             needs_search = not is_verified and (not shortcuts or any(map(_may_hold_line_break, batch.columns)))
             if needs_search and cells.select(pl.any_horizontal(pl.all().str.contains("[\r\n]")).any()).item():
+                self._restart_if_escaped()
                 self._refuse_malformed_rows()
                 is_verified = True
             if self._is_spaced:
@@ -68,7 +122,15 @@ class Delimited:
                 yield cells.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))
 
     def place_of(self, row: int) -> str:
-        return f"{self._file.path}, line {next(islice(self._row_lines(), row, None))}"
+        line, _ = next(islice(self._rows(), row, None))
+        return f"{self._file.path}, line {line}"
+
+    def _decoded_slowly(self) -> Iterator[pa.RecordBatch]:
+        """PyArrow's own option for escapes would also drop the backslashes of cells without quotes."""
+        rows = (cells for _, cells in self._rows())
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            columns = enumerate(zip(*batch, strict=True))
+            yield pa.record_batch({str(position): pa.array(cells, pa.string()) for position, cells in columns})
 
     def _decoded(self) -> Iterator[pa.RecordBatch]:
         names = [str(position) for position in range(len(self.headers))]
@@ -88,22 +150,23 @@ class Delimited:
                 for number, batch in enumerate(read_ahead(batches)):
                     yield batch.slice(1) if reads_header and number == 0 else batch
             except pa.ArrowInvalid:
+                self._restart_if_escaped()
                 self._refuse_malformed_rows()
                 raise
 
     def _refuse_malformed_rows(self) -> None:
-        for _ in self._row_lines():
+        for _ in self._rows():
             pass
 
-    def _row_lines(self) -> Iterator[int]:
-        """The line on which each row starts, from a slow reader that says where and how a row is malformed."""
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Each row's first line and its cells, from a slow reader that says where and how a row is malformed."""
         rows = csv.reader(islice(self._lines(), self._header_line, None), delimiter=self.separator, strict=True)
         line = self._header_line + 1
         try:
             for cells in rows:
                 if any(map(str.strip, cells)):
                     self._refuse_ragged(cells, line)
-                    yield line
+                    yield line, cells
                 line = self._header_line + rows.line_num + 1
         except csv.Error as error:
             raise InputError(f"{self._file.path}, line {line}: a quote is never closed ({error}).") from None
@@ -117,9 +180,15 @@ class Delimited:
             )
 
     def _lines(self) -> Iterator[str]:
+        return with_doubled_quotes(self._stored_lines()) if self._has_escapes else self._stored_lines()
+
+    def _stored_lines(self) -> Iterator[str]:
+        n_characters = 0
         with reading(self._file.path), self._opened() as stream:
             text = io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape", newline="")
             for number, line in enumerate(iter(lambda: text.readline(_BATCH_BYTES), ""), start=1):
+                n_characters += len(line)
+                limits.TEXT_BYTES.enforce(n_characters, self._file.path)
                 try:
                     line.encode()
                 except UnicodeError:
@@ -135,6 +204,11 @@ class Delimited:
 def _may_hold_line_break(cells: pa.StringArray) -> bool:
     _, characters = lengths_and_bytes(cells)
     return bool(characters.min(initial=_LAST_ASCII) <= ord("\r"))
+
+
+def _has_backslash(cells: pa.StringArray) -> bool:
+    _, characters = lengths_and_bytes(cells)
+    return ord("\\") in characters
 
 
 def _is_surely_filled(cells: pa.StringArray) -> bool:

@@ -12,7 +12,7 @@ from modelrank.core.files import File
 from modelrank.core.positions import Ints
 from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, NUMBER_ROLES, TOTAL_WORDS, folded
 from modelrank.read.formats.ahead import read_ahead
-from modelrank.read.formats.delimited import Delimited
+from modelrank.read.formats.delimited import Delimited, EscapedQuotesError
 from modelrank.read.formats.numbers import (
     NO_VALUE,
     NotPlainError,
@@ -39,10 +39,15 @@ class TextTable(Table):
         self._spool = spool
         self._shortcuts = spool.tuning.shortcuts
         self._by = {folded(name).strip("()") for name in by}
-        self.headers = self._text.headers
+        self.headers = self._text.used_headers
 
     def load(self, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Piece]]:
-        roles = {str(self.headers.index(name)): role for name, role in columns.items()}
+        roles = {str(self._text.headers.index(name)): role for name, role in columns.items()}
+        with suppress(EscapedQuotesError):
+            return self._load_with_its_mark(roles)
+        return self._load_with_its_mark(roles)
+
+    def _load_with_its_mark(self, roles: Mapping[str, str]) -> tuple[dict[str, pl.DataType], Sequence[Piece]]:
         numbers = [field for field, role in roles.items() if role in NUMBER_ROLES]
         if self._text.separator != ";":  # where 1.500 is as likely a thousand and a half
             with suppress(NotPlainError):
@@ -91,11 +96,13 @@ class TextTable(Table):
         review = _Review(roles)
         writer = SpoolWriter(self._spool)
         integers = [field for field, role in roles.items() if role in ("row_id", "candidates")]
+        empty = [field for field, role in roles.items() if role == "candidates"]
         numeric_slices = [field for field, role in roles.items() if role == "slices"]
         for text, cells in read_ahead(self._parsed(roles, numbers, mark)):
             review.add(cells)
             whole = {field: found for field in integers if (found := _as_plain_integers(text[field])) is not None}
             integers = list(whole)
+            empty = [field for field in empty if not cells[field].count()]
             numeric_slices = [field for field in numeric_slices if are_plain_numbers(text[field], mark or ".")]
             kept = {field: cells[field] for field in roles}
             kept |= {field: whole[field] for field in whole if self._may_be_kept_whole(field, roles[field])}
@@ -105,6 +112,7 @@ class TextTable(Table):
         dtypes: dict[str, pl.DataType] = {self._header(field): pl.String() for field in roles}
         dtypes |= {self._header(field): pl.Float64() for field in (*numbers, *numeric_slices)}
         dtypes |= {self._header(field): pl.Int64() for field in integers}
+        dtypes |= {self._header(field): pl.Null() for field in empty}
         return dtypes, writer.finish()
 
     def _may_be_kept_whole(self, field: str, role: str) -> bool:
@@ -112,7 +120,7 @@ class TextTable(Table):
         return self._shortcuts and role == "row_id" and folded(self._header(field)).strip("()") not in self._by
 
     def _header(self, field: str) -> str:
-        return self.headers[int(field)]
+        return self._text.headers[int(field)]
 
     def _place_of(self, row: int, field: str) -> str:
         return f"{self._text.place_of(row)}: {self._header(field)}"
