@@ -13,8 +13,10 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from polars.testing import assert_frame_equal
+from pyiceberg.avro.file import AvroOutputFile
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.manifest import (
+    MANIFEST_ENTRY_SCHEMAS,
     DataFile,
     DataFileContent,
     FileFormat,
@@ -155,23 +157,58 @@ class _DeleteManifest(ManifestWriterV2):
         return {**super()._meta, "content": "deletes"}
 
 
+class _VectorManifest(_DeleteManifest):
+    """With the fields of format 3, for a table without partitions."""
+
+    def prepare_entry(self, entry):
+        return entry
+
+    def new_writer(self):
+        return AvroOutputFile(self._output_file, MANIFEST_ENTRY_SCHEMAS[3], "manifest_entry", metadata=self._meta)
+
+
+def add_vectors(table, content, places, dropped=()):
+    """Each place is a data file's path, and its vector's offset and size. The `dropped` ones are no longer live."""
+    path = f"{table.location()}/data/{uuid.uuid4()}-deletes"
+    put_file(path, content)
+    numbers = dict.fromkeys(("sequence_number", "file_sequence_number"), table.metadata.last_sequence_number)
+    entries = []
+    for place in [*places, *dropped]:
+        fields = dict(zip(("referenced_data_file", "content_offset", "content_size_in_bytes"), place, strict=True))
+        file = _delete_file(path, content, 1, "PUFFIN", "POSITION_DELETES", _table_format_version=3, **fields)
+        status = ManifestEntryStatus.DELETED if place in dropped else ManifestEntryStatus.ADDED
+        entries.append(ManifestEntry.from_args(status=status, data_file=file, **numbers))
+    _add_manifest(table, _VectorManifest, entries)
+
+
 def add_deletes(table, content, n_deletes, file_format="PARQUET", kind="POSITION_DELETES"):
     """Puts a delete file, without bounds on its paths, in the table's last commit. pyiceberg writes none."""
-    snapshot = table.current_snapshot()
-    name = uuid.uuid4()
-    path = f"{table.location()}/data/{name}-deletes"
+    path = f"{table.location()}/data/{uuid.uuid4()}-deletes"
     put_file(path, content)
-    file = DataFile.from_args(
+    file = _delete_file(path, content, n_deletes, file_format, kind)
+    _add_manifest(table, _DeleteManifest, [ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file)])
+    return path
+
+
+def _delete_file(path, content, n_deletes, file_format, kind, **fields):
+    return DataFile.from_args(
         content=DataFileContent[kind],
         file_path=path,
         file_format=FileFormat[file_format],
         partition=Record(),
         record_count=n_deletes,
         file_size_in_bytes=len(content),
+        **fields,
     )
+
+
+def _add_manifest(table, writer_class, entries):
+    snapshot = table.current_snapshot()
+    name = uuid.uuid4()
     output = table.io.new_output(f"{table.location()}/metadata/{name}.avro")
-    with _DeleteManifest(table.spec(), table.schema(), output, snapshot.snapshot_id, "null") as manifest:
-        manifest.add(ManifestEntry.from_args(status=ManifestEntryStatus.ADDED, data_file=file))
+    with writer_class(table.spec(), table.schema(), output, snapshot.snapshot_id, "null") as manifest:
+        for entry in entries:
+            manifest.add_entry(entry)
     manifests = [*snapshot.manifests(table.io), manifest.to_manifest_file()]
 
     listed = f"{table.location()}/metadata/list-{name}.avro"
@@ -180,4 +217,3 @@ def add_deletes(table, content, n_deletes, file_format="PARQUET", kind="POSITION
         writer.add_manifests(manifests)
     snapshots = [*table.metadata.snapshots[:-1], snapshot.model_copy(update={"manifest_list": listed})]
     table.metadata = table.metadata.model_copy(update={"snapshots": snapshots})
-    return path

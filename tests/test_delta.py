@@ -167,6 +167,21 @@ def test_a_column_that_older_files_lack_is_null_in_them(tmp_path):
     assert_rows(tmp_path, deltalake.DeltaTable(tmp_path).to_pyarrow_dataset().to_table())
 
 
+@pytest.mark.parametrize("spelling", [str.upper, lambda name: name.replace("area", "Area")])
+def test_a_file_may_spell_its_columns_in_another_case(tmp_path, spelling):
+    files = [
+        delta_file(tmp_path, "a.parquet", LIVE.head(50)),
+        delta_file(tmp_path, "b.parquet", LIVE.slice(50).rename(spelling)),
+    ]
+    assert_rows(delta_log(tmp_path, LIVE, files), LIVE)
+
+
+def test_two_other_spellings_of_a_column_are_refused(tmp_path):
+    file = delta_file(tmp_path, "a.parquet", LIVE.rename({"fitted": "Fitted"}).with_columns(FITTED=0.0))
+    with pytest.raises(modelrank.InputError, match="'Fitted', 'FITTED', which could each be"):
+        modelrank.rank(delta_log(tmp_path, LIVE, [file]))
+
+
 def test_a_file_with_narrower_types_and_plain_text(tmp_path):
     files = [
         delta_file(tmp_path, "old.parquet", LIVE.head(50).cast({"row_id": pl.Int32}), use_dictionary=False),

@@ -10,7 +10,17 @@ import pytest
 from pyiceberg.types import LongType, StringType
 
 import modelrank
-from lakes import add_deletes, assert_rows, iceberg_settings, iceberg_table, parquet_bytes, position_deletes, puffin
+from lakes import (
+    add_deletes,
+    add_vectors,
+    assert_rows,
+    deletion_vector,
+    iceberg_settings,
+    iceberg_table,
+    parquet_bytes,
+    position_deletes,
+    puffin,
+)
 from support import assert_same, candidates, contents, installed_cli, write_job
 
 LIVE = candidates()
@@ -107,6 +117,40 @@ def test_deletes_leave_the_rows_that_pyiceberg_reads(with_dead_rows, write, file
     table.append(OUTLIERS.to_arrow())
     add_deletes(table, write(dead), 44, file_format)
     assert_rows(table, table.scan().to_arrow())
+
+
+def bare_vectors(positions, start=b""):
+    """One after another, and the place of each."""
+    content = start
+    places = []
+    for path, deleted in positions:
+        vector = deletion_vector(deleted)
+        places.append((path, len(content), len(vector)))
+        content += vector
+    return content, places
+
+
+@pytest.mark.parametrize("start", [b"", b"\x01", b"PFA1"], ids=["bare", "as Delta stores them", "as Puffin starts"])
+def test_deletion_vectors_need_no_footer(with_dead_rows, start):
+    table, dead = with_dead_rows
+    add_vectors(table, *bare_vectors(dead.items(), start))
+    assert_same(modelrank.rank(table), EXPECTED)
+
+
+def test_only_the_vectors_that_are_live_count(with_dead_rows):
+    table, dead = with_dead_rows
+    content, places = bare_vectors([*dead.items(), *((path, range(50, 60)) for path in dead)])
+    add_vectors(table, content, places[:2], dropped=places[2:3])
+    assert_same(modelrank.rank(table), EXPECTED)
+
+
+@pytest.mark.parametrize("n_lost", [1, 40, 1000])
+def test_a_file_of_vectors_that_is_cut_short_is_refused(with_dead_rows, n_lost):
+    table, dead = with_dead_rows
+    content, places = bare_vectors(dead.items())
+    add_vectors(table, content[:-n_lost], places)
+    with pytest.raises(modelrank.InputError, match="length or checksum"):
+        modelrank.rank(table)
 
 
 def test_a_damaged_deletion_vector_is_refused(with_dead_rows):

@@ -81,9 +81,10 @@ def _columns(table: Any) -> dict[str, LakeColumn]:
         elif mapping == "id":
             column = LakeColumn(field.type, int(field.metadata[b"delta.columnMapping.id"]), [])
         elif mapping == "name":
-            column = LakeColumn(field.type, None, [field.metadata[b"delta.columnMapping.physicalName"].decode()])
+            physical_name = field.metadata[b"delta.columnMapping.physicalName"].decode()
+            column = LakeColumn(field.type, None, [physical_name], in_any_case=True)
         else:
-            column = LakeColumn(field.type, None, [field.name])
+            column = LakeColumn(field.type, None, [field.name], in_any_case=True)
         columns[field.name] = column
     return columns
 

@@ -1,6 +1,6 @@
 """The live files of an Iceberg table, from its manifests."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import Any
@@ -37,12 +37,13 @@ def snapshot_of(table: Any, name: str, has_our_credentials: bool = False) -> Sna
     current = table.current_snapshot()
     if current is None:
         raise InputError(f"There are no rows in {name}, an Iceberg table without a snapshot.")
-    entries = _entries(current, table.io)
+    manifests = current.manifests(table.io)
+    entries = _entries(manifests, table.io)
     for entry in entries:
         _refuse_other_features(entry.data_file, name)
     data = [entry for entry in entries if entry.data_file.content == DataFileContent.DATA]
     deletes = [entry for entry in entries if entry.data_file.content != DataFileContent.DATA]
-    masks = live_masks(data, deletes, table.io)
+    masks = live_masks(data, deletes, manifests, table.io)
 
     paths = [entry.data_file.file_path for entry in data]
     has_own_credentials = not all(_can_open(path, table.io, has_our_credentials) for path in paths)
@@ -59,10 +60,10 @@ def snapshot_of(table: Any, name: str, has_our_credentials: bool = False) -> Sna
     return Snapshot(name, str(current.snapshot_id), _columns(table), files, opener, has_own_credentials)
 
 
-def _entries(snapshot: Any, io: Any) -> list[Any]:
+def _entries(manifests: Sequence[Any], io: Any) -> list[Any]:
     """Of the live data files and delete files."""
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-        found = threads.map(lambda manifest: manifest.fetch_manifest_entry(io), snapshot.manifests(io))
+        found = threads.map(lambda manifest: manifest.fetch_manifest_entry(io), manifests)
         return list(chain.from_iterable(found))
 
 

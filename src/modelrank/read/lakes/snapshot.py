@@ -17,6 +17,8 @@ class LakeColumn:
     field_id: int | None
     stored_names: Sequence[str]
     """They count where the column or the file has no field id."""
+    in_any_case: bool = False
+    """Whether a file may spell such a name in another letter case."""
 
 
 @dataclass(frozen=True)

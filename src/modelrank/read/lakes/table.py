@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from modelrank.core.errors import InputError
+from modelrank.core.text import listed
 from modelrank.core.tuning import Tuning
 from modelrank.read.formats.arrow import polars_type
 from modelrank.read.formats.parquet import ParquetTable, PolarsOnlyError
@@ -53,7 +54,7 @@ class LakeTable(Table):
             parquet = ParquetTable(live.file, self._spool.tuning, self._snapshot.opener)
         except PolarsOnlyError:
             raise InputError(f"{live.file.path} has a column of a type that {self.name} cannot hold.") from None
-        all_names = _stored_names(self._snapshot.columns, parquet.schema)
+        all_names = _stored_names(self._snapshot.columns, parquet)
         if not all_names:
             raise InputError(f"{live.file.path} has none of the columns of {self.name}, by field id or by name.")
         names = {name: all_names[name] for name in columns if name in all_names}
@@ -70,7 +71,8 @@ class LakeTable(Table):
         return found
 
 
-def _stored_names(columns: Mapping[str, LakeColumn], schema: pa.Schema) -> dict[str, str]:
+def _stored_names(columns: Mapping[str, LakeColumn], parquet: ParquetTable) -> dict[str, str]:
+    schema = parquet.schema
     by_id = {int(field.metadata[_FIELD_ID]): field.name for field in schema if _FIELD_ID in (field.metadata or {})}
     in_file = set(schema.names)
     found = {}
@@ -79,9 +81,18 @@ def _stored_names(columns: Mapping[str, LakeColumn], schema: pa.Schema) -> dict[
             stored = next((each for each in column.stored_names if each in in_file), None)
         else:
             stored = by_id.get(column.field_id)
+        if stored is None and column.in_any_case:
+            stored = _in_another_case(column.stored_names[0], parquet)
         if stored is not None:
             found[name] = stored
     return found
+
+
+def _in_another_case(name: str, parquet: ParquetTable) -> str | None:
+    alike = [header for header in parquet.headers if header.lower() == name.lower()]
+    if len(alike) > 1:
+        raise InputError(f"{parquet.name} has {listed(alike)}, which could each be its table's column {name!r}.")
+    return next(iter(alike), None)
 
 
 def _is_live(live: LiveFile, n_stored: int) -> NDArray[np.bool_]:
