@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import modelrank
-from modelrank.core.settings import Settings
+from modelrank.core import limits
+from modelrank.core.settings import Settings, settings_from
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
 from modelrank.steps import rank_residuals
@@ -34,6 +35,37 @@ def test_the_limit_on_candidates_in_a_models_table():
 def test_the_limit_on_candidates_in_a_residual_table():
     with pytest.raises(modelrank.InputError, match="more than 2,000,000 candidates"):
         modelrank.rank(pl.select(model_id=pl.int_range(2_000_001), row_id=0, y=0.0, fitted=0.0))
+
+
+def wide(segments):
+    return pl.DataFrame(
+        {"store": segments, "y": np.arange(len(segments)), **{f"m{number}": 2.0 for number in range(100)}}
+    ).with_row_index("row_id")
+
+
+@pytest.mark.parametrize("n_tables", [1, 5])
+def test_the_segments_of_a_wide_table_are_counted_before_its_candidates_are_listed(n_tables):
+    tables = [wide(segments) for segments in np.array_split(np.arange(20_001), n_tables)]
+    settings = settings_from(by="store", columns={"candidates": "m*"}, out_of_sample=True)
+    steps = set()
+    with pytest.raises(modelrank.InputError, match="more than 2,000,000 candidates"):
+        rank_residuals(tables, None, settings, Workers(progress=lambda step, *_: steps.add(step)))
+    assert steps == {"Counting segments"}
+
+
+def test_a_long_table_is_refused_before_its_labels_are_spelled_out(monkeypatch):
+    monkeypatch.setattr(limits, "CANDIDATES", replace(limits.CANDIDATES, most=300))
+    monkeypatch.setattr("modelrank.read.catalog.census._as_text", lambda _: pytest.fail("spelled out"))
+    rows = wide(np.arange(4)).unpivot(index=["store", "row_id", "y"], variable_name="model_id", value_name="fitted")
+    with pytest.raises(modelrank.InputError, match="more than 300 candidates"):
+        modelrank.rank(rows, by="store", out_of_sample=True)
+
+
+def test_a_segment_that_recurs_in_a_wide_table_counts_once(monkeypatch):
+    monkeypatch.setattr(limits, "CANDIDATES", replace(limits.CANDIDATES, most=300))
+    settings = settings_from(by="store", columns={"candidates": "m*"}, out_of_sample=True)
+    selection, _ = rank_residuals(wide(np.arange(30) % 3), None, settings, Workers(tuning=Tuning(piece_rows=10)))
+    assert selection.table.height == 300
 
 
 def test_the_limit_on_the_rows_of_a_candidate():

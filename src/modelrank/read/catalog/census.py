@@ -1,5 +1,6 @@
 """Reads the labels of all pieces: each distinct set of labels, and the stretches of rows that have it."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -15,6 +16,7 @@ from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
 from modelrank.read.binding import BoundPiece
 from modelrank.read.catalog.stretches import Labelled, Reordering, labelled_pieces
+from modelrank.read.formats.table import Handles
 from modelrank.read.ids.convert import as_fact, as_text
 from modelrank.read.ids.labels import label_texts
 
@@ -43,6 +45,7 @@ class _Task:
 
 
 def take_census(pieces: Sequence[BoundPiece], workers: Workers) -> Census:
+    _refuse_many_wide_candidates(pieces, workers)
     _refuse_scattered_rows(pieces, workers)
     tasks = [_Task(share, workers.tuning) for share in shared_out(pieces)]
     answers = workers.map("Finding candidates", _census_of, tasks)
@@ -65,6 +68,33 @@ def shared_out(pieces: Sequence[BoundPiece]) -> list[Sequence[BoundPiece]]:
     return list(shares)
 
 
+def _refuse_many_wide_candidates(pieces: Sequence[BoundPiece], workers: Workers) -> None:
+    """The census repeats a wide table's labels for each of its columns, so its segments are counted first."""
+    wide = [piece for piece in pieces if piece.binding.candidate is not None and piece.binding.has("by:0")]
+    if sum(piece.n_rows for piece in wide) <= limits.CANDIDATES.most:
+        return
+    by_columns = defaultdict(list)
+    for _, group in groupby(wide, lambda piece: id(piece.loaded)):
+        columns = list(group)
+        by_columns[frozenset(piece.binding.candidate for piece in columns)].append(columns[0])
+    for candidates, stored in by_columns.items():
+        segments = pl.Series(dtype=pl.UInt64)
+        for found in workers.map("Counting segments", _segment_hashes, shared_out(stored)):
+            segments = segments.append(found).unique()
+            limits.CANDIDATES.enforce(len(segments) * len(candidates))
+
+
+def _segment_hashes(pieces: Sequence[BoundPiece]) -> pl.Series:
+    hashes = []
+    with Handles() as handles:
+        for piece in pieces:
+            columns = piece.read([field for field in piece.binding.labels if role_of(field) == "by"], handles)
+            starts = np.concatenate([column.starts() for column in columns.values()])
+            segments = pl.DataFrame({field: as_text(column.at(starts)) for field, column in columns.items()})
+            hashes.append(segments.hash_rows().unique())
+    return pl.concat(hashes).unique()
+
+
 def _refuse_scattered_rows(pieces: Sequence[BoundPiece], workers: Workers) -> None:
     """To count up to the limit on stretches takes minutes and gigabytes, so a sample of the pieces comes first."""
     n_rows = sum(piece.n_rows for piece in pieces)
@@ -83,9 +113,16 @@ def _count_stretches(task: _Task) -> int:
 
 def _census_of(task: _Task) -> Census:
     labelled = []
+    n_stretches = 0
+    n_before_counting = limits.CANDIDATES.most
     for piece, found in zip(task.pieces, labelled_pieces(task.pieces, task.tuning), strict=True):
         limits.CANDIDATES.enforce(len(found.lengths) // _N_SPLITS, piece.binding.table)
         labelled.append(found)
+        n_stretches += len(found.lengths)
+        if n_stretches > n_before_counting:
+            hashes = map(_candidate_hashes, task.pieces, labelled)
+            limits.CANDIDATES.enforce(pl.concat(hashes).n_unique())
+            n_before_counting *= 2
     labels = []
     texts: list[pl.DataFrame] = []
     for fields, alike in groupby(zip(task.pieces, labelled, strict=True), lambda pair: _stored_fields(*pair)):
@@ -99,6 +136,12 @@ def _census_of(task: _Task) -> Census:
         [each.reordering for each in labelled],
         _copied(pl.concat(texts, how="vertical")),
     )
+
+
+def _candidate_hashes(piece: BoundPiece, labelled: Labelled) -> pl.Series:
+    """They take far less memory than the labels do once they are spelled out together."""
+    ids = {field: as_text(values) for field, values in labelled.labels.items() if role_of(field) in ("by", "model_id")}
+    return pl.DataFrame({**ids, "column": piece.binding.candidate or ""}).hash_rows()
 
 
 def _stored_fields(piece: BoundPiece, labelled: Labelled) -> dict[str, tuple[pl.DataType, bool]]:
