@@ -36,6 +36,7 @@ class Proxy(ThreadingHTTPServer):
         self.upstream = upstream.removeprefix("http://")
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.spell_metadata_key = str.lower
+        self.ignored_header = None
         self._lock = threading.Lock()
         self.arm({})
 
@@ -73,7 +74,8 @@ class _Handler(BaseHTTPRequestHandler):
     do_PUT = do_GET
 
     def forward(self):
-        headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
+        dropped = ("expect", self.server.ignored_header)
+        headers = {name: value for name, value in self.headers.items() if name.lower() not in dropped}
         connection = http.client.HTTPConnection(self.server.upstream)
         connection.request(self.command, self.path, self.body, headers)
         with connection.getresponse() as response:

@@ -194,13 +194,13 @@ def test_a_stalled_replacement_does_not_damage_the_result_that_another_job_resto
 
 def test_a_run_is_new_though_a_rival_finished_it_while_the_answer_was_lost(proxy, bucket):
     output = output_with(bucket, [])
-    methods = [method for method, _ in requests_of_publishing(proxy, output)]
+    requests = [(method, path.rpartition("/")[2]) for method, path in requests_of_publishing(proxy, output)]
 
     def lost_and_overtaken(forward):
         forward()
         output.publish(OLD, "later")
 
-    proxy.arm({methods.index("PUT"): lost_and_overtaken})
+    proxy.arm({requests.index(("PUT", "journal")): lost_and_overtaken})
     assert output.publish(NEW, "r")
 
 
@@ -217,6 +217,17 @@ def test_a_store_that_refuses_every_write_is_an_error(proxy, bucket, monkeypatch
     monkeypatch.setattr(proxy, "fault_for", lambda method, _: conflict if method == "PUT" else None)
     with pytest.raises(modelrank.PublishError, match="refused 3 times"):
         NEW.publish(bucket)
+
+
+@pytest.mark.parametrize("header", ["If-Match", "If-None-Match"])
+@pytest.mark.parametrize("case", CASES)
+def test_a_store_that_ignores_a_condition_gets_no_run(proxy, bucket, monkeypatch, case, header):
+    output = output_with(bucket, CASES[case])
+    before = {name: stored.value for name, stored in output.objects().items()}
+    monkeypatch.setattr(proxy, "ignored_header", header.lower())
+    with pytest.raises(modelrank.PublishError, match=rf"ignores conditional writes \({header}\)"):
+        output.publish(NEW, "r")
+    assert {name: stored.value for name, stored in output.objects().items()} == before | {".modelrank/trial": b""}
 
 
 @pytest.fixture

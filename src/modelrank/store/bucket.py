@@ -32,6 +32,7 @@ from modelrank.store.stored import is_our_table
 log = logging.getLogger(__name__)
 
 _JOURNAL = f"{PRIVATE}/journal"
+_TRIAL = f"{PRIVATE}/trial"
 _STATE = "modelrank-state"
 _READ_OF_EVERY_RUN = (f"/{MANIFEST}", "/winners.parquet")
 
@@ -111,6 +112,7 @@ class Bucket:
             raise
 
     def commit(self, folder: str, files: Mapping[str, bytes]) -> None:
+        self._refuse_ignored_conditions()
         self._write_journal({f"{RUNS}/{folder}/{name}": content for name, content in files.items()})
 
     def refresh(self, state: str, latest: bytes, build_database: Callable[[Path], None]) -> None:
@@ -130,6 +132,18 @@ class Bucket:
     @cached_property
     def _downloads(self) -> TemporaryDirectory[str]:
         return TemporaryDirectory()
+
+    def _refuse_ignored_conditions(self) -> None:
+        """Some stores take a write whatever its condition. Jobs would then overwrite each other's commits."""
+        with suppress(ConflictError):
+            self._objects.put_over(None, _TRIAL, b"")
+        for header, untrue in (("If-None-Match", None), ("If-Match", Stored(f'"{"0" * 32}"', size=0))):
+            with suppress(ConflictError):
+                self._objects.put_over(untrue, _TRIAL, b"")
+                raise OSError(
+                    f"the store ignores conditional writes ({header}), so jobs could lose each other's runs. "
+                    "No run was stored. Upgrade the store, or publish to another store or a local folder"
+                )
 
     def _prefetch(self, name: str) -> None:
         if (name, self._listed[name].etag) not in self._fetched:
