@@ -12,10 +12,12 @@ from modelrank.core.errors import ConfigError
 
 S3 = "s3://"
 ICEBERG = "iceberg://"
-# A drive has one letter, and a scheme has more. A Path has already turned s3://bucket into s3:/bucket.
-_SCHEME = re.compile(r"([a-z][a-z\d+]+)://|(s3[an]?|file):/(?!/)", re.IGNORECASE)
+# A drive has one letter, and a scheme has more. Hadoop writes dbfs:/fits, and a Path turns s3://fits into s3:/fits.
+_SCHEME = re.compile(r"([a-z][a-z\d+.-]+)://?", re.IGNORECASE)
 _FILE_SCHEME = re.compile(r"^file:(//(localhost)?(?=/))?", re.IGNORECASE)
 _CREDENTIALS = re.compile(r"://([^/]*@|[^/]*:.*@)|\?.*(signature|credential|token|key)\w*=", re.IGNORECASE)
+_USER = re.compile(r"((?:abfss?|wasbs?)?://)[^/\s@]*@")
+_AZURE_CONTAINER = re.compile(r"\w+://[a-z\d$-]+@")
 
 
 def plain_location(location: str | os.PathLike[str], schemes: tuple[str, ...] = (S3,)) -> str:
@@ -26,16 +28,17 @@ def plain_location(location: str | os.PathLike[str], schemes: tuple[str, ...] = 
     url = _SCHEME.match(text)
     if url is None:
         return _local(os.path.expanduser(text))  # noqa: PTH111 - Path's raises on ~typo
-    if _CREDENTIALS.search(text):
-        raise ConfigError("A URL must not hold credentials. Set them in the usual settings of its service instead.")
     scheme = _scheme_of(url)
     if scheme == "file://" and urlsplit(text).netloc in ("", "localhost"):
         literal = logged_location(text)
         return literal if os.path.lexists(literal) else logged_location(unquote(text))
     if scheme not in schemes:
         raise ConfigError(
-            f"modelrank takes a local path, or a URL with {' or '.join(('file://', *schemes))}, not {scheme}."
+            f"modelrank takes a local path, or a URL with {' or '.join(('file://', *schemes))}, not {url[0]}. "
+            "If that storage is mounted here, give its local path."
         )
+    if _CREDENTIALS.search(f"{scheme}{text[url.end() :]}"):
+        raise ConfigError("A URL must not hold credentials. Set them in the usual settings of its service instead.")
     rest = text[url.end() :].strip("/")
     if not rest:
         raise ConfigError(f"{scheme} must be followed by a name.")
@@ -68,12 +71,12 @@ def _local(path: str) -> str:
 
 
 def _scheme_of(url: re.Match[str]) -> str:
-    scheme = (url[1] or url[2]).lower()
+    scheme = url[1].lower()
     return S3 if scheme in ("s3a", "s3n") else f"{scheme}://"
 
 
 def without_credentials(message: str) -> str:
-    return re.sub(r"(?<=://)[^/\s@]*@", "", message)
+    return _USER.sub(lambda found: found[0] if _AZURE_CONTAINER.fullmatch(found[0]) else found[1], message)
 
 
 def s3_endpoint() -> str | None:

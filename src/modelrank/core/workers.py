@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 import polars as pl
 
+from modelrank.core.forks import refuse_stalled_polars
 from modelrank.core.tuning import Tuning
 
 Share = TypeVar("Share")
@@ -31,6 +32,7 @@ class _Fresh(Generic[Share, Answer]):
         self.__name__ = work.__name__
 
     def __call__(self, task: Share) -> Answer:
+        refuse_stalled_polars()  # the executor may have forked its workers
         return self._work(task)
 
 

@@ -10,6 +10,7 @@ import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.files import File, Source
+from modelrank.core.forks import refuse_stalled_polars
 from modelrank.core.locations import ICEBERG, S3, plain_location
 from modelrank.core.roles import COMPOSITE_ROLES, folded, usual_names
 from modelrank.core.settings import Settings
@@ -37,6 +38,7 @@ class Input:
     """One argument: a path, folder, glob, URL or frame, or a list of those."""
 
     def __init__(self, name: str, argument: object, tuning: Tuning, apart_from: Collection[File] = ()) -> None:
+        refuse_stalled_polars()
         self.name = name
         self.tuning = tuning
         self._spool = Spool(tuning)

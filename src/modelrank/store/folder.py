@@ -1,5 +1,6 @@
 """An output folder on a file system. Jobs take turns by a lock, and a run is committed by renaming its folder."""
 
+import errno
 import logging
 import os
 import secrets
@@ -20,6 +21,7 @@ from modelrank.store.stored import is_our_table
 log = logging.getLogger(__name__)
 
 _LOCK_SECONDS = 600
+_UNSUPPORTED = (errno.EPERM, errno.EACCES, errno.EINVAL, errno.EIO, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class Folder:
                 shutil.rmtree(self._scratch, ignore_errors=True)
                 self._scratch.mkdir()
                 try:
+                    self._refuse_without_links()
                     yield
                 finally:
                     shutil.rmtree(self._scratch, ignore_errors=True)
@@ -138,6 +141,18 @@ class Folder:
                 f"Cannot publish to {self}: that needs the file locks and links of Linux or macOS, which Windows "
                 "lacks. Publish from WSL or another machine. Ranking and reading an output folder need neither."
             )
+
+    def _refuse_without_links(self) -> None:
+        """selection.duckdb is a link, so no job could ever finish there."""
+        try:
+            (self._scratch / "link").symlink_to(DATABASE)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+            raise PublishError(
+                f"Cannot publish to {self}: its file system makes no symbolic links ({error.strerror}), "
+                "as is common with SMB and mounted buckets. Choose a folder on a local disk, or an s3:// URL."
+            ) from None
 
     def _is_our_table(self) -> bool | None:
         try:

@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 from pathlib import Path
 
 from modelrank.core.errors import ConfigError
+from modelrank.core.forks import refuse_stalled_polars
 from modelrank.core.locations import S3, plain_location
 from modelrank.store.bucket import Bucket
 from modelrank.store.folder import Folder
@@ -57,6 +58,7 @@ def publish_request(
 
 
 def output_place(output_dir: str | os.PathLike[str]) -> Place:
+    refuse_stalled_polars()
     if not os.fsdecode(output_dir):
         raise ConfigError("The path of the output folder is empty.")
     location = plain_location(output_dir)
