@@ -18,6 +18,7 @@ from support import FIXTURES, KEY, SECRET, candidates, content, contents, on_eve
 
 OLD = modelrank.rank(candidates(n_models=2))
 NEW = modelrank.rank(candidates(n_models=3))
+WRITES_TO_COMMIT = 3  # a trial of each condition, and the journal
 
 
 def in_database(place, sql, tmp_path):
@@ -222,12 +223,12 @@ def kills(s3_server, run_id, tmp_path_factory):
     return found
 
 
-def test_a_kill_before_the_first_write_leaves_the_old_run_whole(kills):
-    assert kills[0].size == 2
+def test_a_kill_before_the_commit_leaves_the_old_run_whole(kills):
+    assert {kill.size for kill in kills[:WRITES_TO_COMMIT]} == {2}
 
 
 def test_a_kill_before_any_later_write_leaves_the_new_run_whole(kills):
-    assert {kill.size for kill in kills[1:]} == {3}
+    assert {kill.size for kill in kills[WRITES_TO_COMMIT:]} == {3}
 
 
 def test_after_a_kill_any_job_finishes_the_database(kills):
@@ -239,7 +240,7 @@ def test_after_a_kill_any_job_finishes_the_latest_table(kills):
 
 
 def test_after_a_kill_any_job_finishes_the_folder_of_the_run(kills, run_id):
-    with_a_folder = kills[1:] if run_id == "new" else kills
+    with_a_folder = kills[WRITES_TO_COMMIT:] if run_id == "new" else kills
     for kill in with_a_folder:
         assert content(kill.own_table) == kill.latest_table
 

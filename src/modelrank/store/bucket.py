@@ -135,7 +135,7 @@ class Bucket:
 
     def _refuse_ignored_conditions(self) -> None:
         """Some stores take a write whatever its condition. Jobs would then overwrite each other's commits."""
-        with suppress(ConflictError):
+        if self._objects.head(_TRIAL) is None:
             self._objects.put_over(None, _TRIAL, b"")
         for header, untrue in (("If-None-Match", None), ("If-Match", Stored(f'"{"0" * 32}"', size=0))):
             with suppress(ConflictError):
