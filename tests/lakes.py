@@ -208,7 +208,7 @@ def _add_manifest(table, writer_class, entries):
     output = table.io.new_output(f"{table.location()}/metadata/{name}.avro")
     with writer_class(table.spec(), table.schema(), output, snapshot.snapshot_id, "null") as manifest:
         for entry in entries:
-            manifest.add_entry(entry)
+            (manifest.add if entry.status == ManifestEntryStatus.ADDED else manifest.delete)(entry)
     manifests = [*snapshot.manifests(table.io), manifest.to_manifest_file()]
 
     listed = f"{table.location()}/metadata/list-{name}.avro"

@@ -36,7 +36,7 @@ def test_the_environment_stays_as_it_was(use, variables):
 
 def in_a_fork(in_parent, *calls):
     return printed(f"""
-import os, signal
+import os, signal, sys
 {in_parent}
 if os.fork():
     raise SystemExit(os.wait()[1] != 0)
@@ -48,6 +48,8 @@ for call in {calls!r}:
         print("done")
     except modelrank.ConfigError as error:
         print("told to spawn" if "spawn" in str(error) else error)
+sys.stdout.flush()
+os._exit(0)  # as multiprocessing's workers do
 """)
 
 
