@@ -112,6 +112,32 @@ def test_series_of_zeros_and_lone_candidates_change_no_other_series(beside_idle_
     assert beside_idle_series.filter(pl.col("series") < 100)["blend_weight"].to_numpy() == approx(WEIGHTS.ravel())
 
 
+def idle_series(kind):
+    """In each, `d` has no loss to speak of, on all rows or on their later half. The others have some."""
+    errors = 0.1 * random_errors(2, n_series=8)
+    errors[:, 3, 8 if kind == "a half" else 0 :] = 0
+    idle = backtest(errors, first=100)
+    if kind == "rounded":
+        rounded = pl.when(model_id="d").then(pl.lit(19.99, pl.Float32).cast(pl.Float64))
+        return idle.with_columns(y=19.99, fitted=rounded.otherwise(19.99 + pl.col("fitted") - pl.col("y")))
+    return idle.with_columns(y=0.0, fitted=(pl.col("fitted") - pl.col("y")).abs())
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute", "poisson"])
+@pytest.mark.parametrize("choose", ["pooled", "best"])
+@pytest.mark.parametrize("kind", ["dead", "rounded"])
+def test_a_series_with_a_loss_of_zero_changes_no_other(kind, choose, loss):
+    options = {"choose": choose, "loss": loss, "rank_by": "holdout_deviance"}
+    found = pooled(pl.concat([backtest(ERRORS), idle_series(kind)]), **options).filter(pl.col("series") < 100)
+    alone = pooled(backtest(ERRORS), **options)
+    assert_frame_equal(found["selected", "blend_weight"], alone["selected", "blend_weight"])
+
+
+def test_a_half_with_a_loss_of_zero_has_no_say_in_the_blends_spread():
+    found = pooled(pl.concat([backtest(ERRORS), idle_series("a half")]), choose="best").filter(pl.col("series") < 100)
+    assert found["blend_weight"].to_numpy() == approx(plain_answer(ERRORS, across_segments=False)[1].ravel())
+
+
 def test_a_series_of_zeros_gets_the_model_that_is_best_elsewhere(beside_idle_series):
     assert choices(beside_idle_series.filter(series=100)) == ["abcd"[SCORES.mean(axis=0).argmin()]]
 

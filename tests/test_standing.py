@@ -95,8 +95,65 @@ def test_overall_skill_passes_over_series_without_the_baseline(with_a_gap):
     assert of_steady(with_a_gap, "skill") == approx([1 - gmean((losses("steady") / losses("naive"))[:2])])
 
 
-def test_a_model_that_misses_a_series_has_no_loss_ratio(with_a_gap):
-    assert with_a_gap["model_id", "n_segments", "mean_rank", "loss_ratio"].row(-1) == ("naive", 2, 3, None)
+def with_losses(losses):
+    """A table with these losses, by series and model. A model is missing where its loss is NaN."""
+    series, model = np.nonzero(~np.isnan(losses))
+    rows = pl.DataFrame({"series": series, "model_id": model, "error": np.sqrt(losses[series, model] / 2)})
+    rows = rows.join(pl.DataFrame({"row_id": [0, 1], "y": [1.0, 2.0]}), how="cross")
+    return rows.with_columns(fitted=pl.col("y") - pl.col("error")).drop("error")
+
+
+def standing(losses):
+    return modelrank.rank(with_losses(losses), **OPTIONS | {"baseline": "0"}).overall.sort("model_id")
+
+
+def filled_by_least_squares(logs):
+    series, model = np.indices(logs.shape).reshape(2, -1)
+    design = np.hstack([np.eye(len(logs))[series], np.eye(logs.shape[1])[model]])
+    is_known = ~np.isnan(logs.ravel())
+    effects = np.linalg.lstsq(design[is_known], logs.ravel()[is_known], rcond=None)[0]
+    return np.where(np.isnan(logs), (design @ effects).reshape(logs.shape), logs)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_missing_losses_are_estimated_by_series_and_model(seed):
+    rng = np.random.default_rng(seed)
+    logs = rng.normal(size=(20, 1)) + rng.normal(size=4) + 0.3 * rng.normal(size=(20, 4))
+    for model in (1, 2, 3):
+        logs[rng.permutation(20)[: rng.integers(1, 11)], model] = np.nan
+    filled = filled_by_least_squares(logs)
+    found = standing(np.exp(logs))
+    assert found["loss_ratio"].to_numpy() == approx(np.exp((filled - filled.min(axis=1, keepdims=True)).mean(axis=0)))
+    assert found["skill"].to_numpy() == approx(1 - np.exp((filled - filled[:, :1]).mean(axis=0)))
+
+
+def test_a_model_is_not_flattered_by_missing_its_strongest_rival():
+    losses = np.array([[8, 1, np.nan], [8, np.nan, 2]] * 4 + [[8, 1, 2]])
+    assert standing(losses)["loss_ratio", "skill"].to_numpy() == approx(np.array([[8, 0], [1, 7 / 8], [2, 6 / 8]]))
+
+
+@pytest.mark.parametrize(("n_missed", "expected"), [(5, (approx(2), approx(-1))), (6, (None, None))])
+def test_a_model_needs_half_of_the_series(n_missed, expected):
+    losses = np.array([[1, np.nan]] * n_missed + [[1, 2]] * (10 - n_missed))
+    assert standing(losses)["loss_ratio", "skill"].row(1) == expected
+
+
+def test_a_model_that_misses_a_series_stays_in_the_printed_standing():
+    losses = np.tile([7.0, 6, 5, 4, 3, 2, 1], (8, 1))
+    losses[0, -1] = np.nan
+    printed = str(modelrank.rank(with_losses(losses), **OPTIONS | {"baseline": None})).partition("Overall")[2]
+    assert printed.partition("─\n")[2].split()[:2] == ["6", "1.0000"]
+
+
+@pytest.mark.parametrize("loss", ["squared", "absolute", "quantile(0.9)", "poisson", "gamma"])
+def test_float32_rounding_on_a_flat_series_has_no_say(loss, tmp_path):
+    live = BACKTEST.with_columns(pl.col("y", "fitted").abs() + 1)
+    rounded = pl.when(model_id="naive").then(float(np.float32(19.99))).otherwise(20.04)
+    flat = live.filter(series=0).with_columns(series=3, y=19.99, fitted=rounded)
+    options = OPTIONS | {"loss": loss, "rank_by": "holdout_deviance"}
+    modelrank.rank(pl.concat([live, flat]), **options).publish(tmp_path)
+    expected = modelrank.rank(live, **options).overall["loss_ratio", "skill"].rows()
+    assert query(tmp_path, "select loss_ratio, skill from overall") == [approx(row) for row in expected]
 
 
 def test_overall_sums_the_aic():

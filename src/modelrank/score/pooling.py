@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Floats, Ints
+from modelrank.core.positions import Floats
 from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum
+from modelrank.stats.effects import centred, model_effects
+from modelrank.stats.standing import counts_as_zero
 
 _FEWEST_SEGMENTS = 10
 _LARGEST_RATIO = 100
-_MOST_ROUNDS = 50
-_SETTLED = 1e-14
 # With less, the last bits of two equal losses would move their weights, and a retry would bring another result.
 _LEAST_ERROR = 1e-3
 
@@ -19,6 +19,7 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
     rows = candidates.select(
         SEGMENT_INDEX,
         "model_id",
+        "rounding_loss",
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
         n=pl.coalesce("n_holdout", "n").cast(pl.Float64),
         whole="unseen_loss",
@@ -43,9 +44,14 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
 
 
 def _telling(rows: pl.DataFrame, *losses: str) -> pl.DataFrame:
-    """The candidates that have these losses, in the segments where they differ. A series of zeros tells nothing."""
+    """The candidates that have these losses, in the segments where they differ and none is 0.
+
+    A part that no longer sells is forecast perfectly by its last value, which says nothing of those that do.
+    """
     known = rows.filter(pl.col(name).is_finite() for name in losses)
-    return known.filter((pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE)).over(SEGMENT_INDEX) for name in losses)
+    differ = (pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE) for name in losses)
+    have_no_zero = (~counts_as_zero(pl.col(name)).any() for name in losses)
+    return known.filter(pl.all_horizontal(*differ, *have_no_zero).over(SEGMENT_INDEX))
 
 
 def _own_scores(rows: pl.DataFrame) -> Floats:
@@ -60,34 +66,19 @@ def _own_scores(rows: pl.DataFrame) -> Floats:
 def _centred_logs(rows: pl.DataFrame, loss: str) -> Floats:
     """One extreme loss must not decide for all segments, so each is kept within a factor of its segment's median."""
     value = pl.col(loss)
-    median = value.median()
-    typical = pl.when(median > 0).then(median).otherwise(value.max()).over(SEGMENT_INDEX)
-    relative = ratio(value, typical).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
-    return _centred(np.log(rows.select(relative).to_series().to_numpy()), rows[SEGMENT_INDEX].to_numpy())
+    relative = ratio(value, value.median().over(SEGMENT_INDEX)).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
+    return centred(np.log(rows.select(relative).to_series().to_numpy()), rows[SEGMENT_INDEX].to_numpy())
 
 
 def _model_effects(rows: pl.DataFrame, logs: Floats, n_models: int = 0) -> Floats:
-    """By model number, the least-squares fit of the logs by segment and model.
-
-    Where every segment has every model, the first round finds it: each model's mean. Elsewhere a mean would flatter
-    the models that happen to meet weak rivals.
-    """
-    segments = rows[SEGMENT_INDEX].to_numpy()
-    models = rows["model"].to_numpy()
-    effects = _means(logs, models, n_models)
-    for _ in range(_MOST_ROUNDS):
-        step = _means(logs - _centred(effects[models], segments), models, n_models)
-        if np.abs(step).max() < _SETTLED:
-            break
-        effects += step
-    return effects
+    return model_effects(logs, rows[SEGMENT_INDEX].to_numpy(), rows["model"].to_numpy(), n_models)
 
 
 def _peculiar(rows: pl.DataFrame, loss: str) -> Floats:
     """What sets each segment apart: the part of its logs that the models' effects leave."""
     logs = _centred_logs(rows, loss)
     effects = _model_effects(rows, logs)[rows["model"].to_numpy()]
-    return logs - _centred(effects, rows[SEGMENT_INDEX].to_numpy())
+    return logs - centred(effects, rows[SEGMENT_INDEX].to_numpy())
 
 
 def _trust(halved: pl.DataFrame, n: Floats) -> Floats:
@@ -99,7 +90,8 @@ def _trust(halved: pl.DataFrame, n: Floats) -> Floats:
     if spread <= FLOAT_NOISE * sizes.sum():
         return np.ones(len(n))
     correlation = np.clip((sizes * before * after).sum() / spread, 0, 1)
-    # That holds for a segment of the mean size. Spearman and Brown's formula carries it to the others.
+    # This is the halves' correlation, and we use it for a whole segment of the mean size. The larger 2r / (1 + r) would
+    # be right if nothing drifted, and forecasts real series worse. Spearman and Brown's formula gives the other sizes.
     trust: Floats = correlation * n / (correlation * n + (1 - correlation) * sizes.mean())
     return trust
 
@@ -122,13 +114,3 @@ def _odds() -> pl.Expr:
 def _blend_weight() -> pl.Expr:
     weight = ratio(pl.col("odds"), segment_sum(pl.col("odds")))
     return pl.when(pl.col("pooled_score").is_not_null()).then(weight.fill_null(0.0))
-
-
-def _centred(values: Floats, numbers: Ints) -> Floats:
-    return values - _means(values, numbers)[numbers]
-
-
-def _means(values: Floats, numbers: Ints, length: int = 0) -> Floats:
-    """By number, and 0 for a number without values. NumPy adds in a fixed order, which Polars does not."""
-    means: Floats = np.bincount(numbers, values, length) / np.bincount(numbers, minlength=length).clip(1)
-    return means

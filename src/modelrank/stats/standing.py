@@ -1,58 +1,67 @@
 """How each model does over all segments."""
 
+import numpy as np
 import polars as pl
 
 from modelrank.stats.arithmetic import ordered_sum, ratio
+from modelrank.stats.effects import means, model_effects
 
 _GAP = pl.col("gap")
 _IS_RANKED = pl.col("rank").is_not_null()
+
+
+def counts_as_zero(loss: pl.Expr) -> pl.Expr:
+    """Of a loss on unseen rows. No ratio to such a loss means anything. Older runs stored no `rounding_loss`."""
+    return loss <= pl.col("rounding_loss").fill_null(0)
 
 
 def overall(table: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
     """The least loss first. `details` is row for row with the table."""
     loss = pl.coalesce("holdout_deviance", "loo_deviance")
     segment = pl.col("segment").rle_id()
-    rows = table.select(
-        "model_id", "rank", "selected", "aic", "bic", "skill", gap=details["gap"], loss=loss, segment=segment
-    )
-    rows = rows.with_columns(
-        log_ratio=pl.when(_IS_RANKED).then(_GAP.log1p()),
-        log_of_skill=pl.when(_IS_RANKED).then((-pl.col("skill")).log1p()),
-    )
-    # Where the best loss is 0 there is no ratio, and one such segment must not decide for all.
-    has_no_ratio = _GAP.is_infinite() | (_GAP.is_not_null() & (pl.col("loss") == 0))
-    can_divide = ~has_no_ratio.any().over("segment")
-    rows = rows.with_columns(
-        counts=_IS_RANKED.any().over("segment"),
-        has_ratios=can_divide & pl.col("log_ratio").is_not_null().any().over("segment"),
-        has_skill=can_divide & pl.col("log_of_skill").is_not_null().any().over("segment"),
-    )
+    rows = table.select("model_id", "rank", "selected", "aic", "bic", "skill", loss=loss, segment=segment)
+    rows = rows.hstack(details.select("gap", "rounding_loss"))
+    n_ranked_segments = rows.filter(_IS_RANKED)["segment"].n_unique()
     models = rows.group_by("model_id").agg(
         n_segments=_IS_RANKED.sum().cast(pl.Int64),
         n_selected=pl.sum("selected").cast(pl.Int64),
         mean_rank=pl.sum("rank"),
-        aic=_total_over("counts", pl.when(_IS_RANKED).then("aic"), rows),
-        bic=_total_over("counts", pl.when(_IS_RANKED).then("bic"), rows),
-        loss_ratio=_total_over("has_ratios", pl.col("log_ratio"), rows),
-        skill=_total_over("has_skill", pl.col("log_of_skill"), rows),
+        aic=_total_over(n_ranked_segments, "aic"),
+        bic=_total_over(n_ranked_segments, "bic"),
     )
+    has_no_ratio = _GAP.is_infinite() | (_GAP.is_not_null() & counts_as_zero(pl.col("loss")))
+    with_a_say = rows.filter(_IS_RANKED, ~has_no_ratio.any().over("segment"))
     models = models.with_columns(
         mean_rank=ratio(pl.col("mean_rank"), pl.col("n_segments")),
-        loss_ratio=(pl.col("loss_ratio") * _share_of_one("has_ratios", rows)).exp(),
-        skill=1 - (pl.col("skill") * _share_of_one("has_skill", rows)).exp(),
+        loss_ratio=_mean_log(with_a_say, _GAP.log1p(), is_over_the_least=True).exp(),
+        skill=1 - _mean_log(with_a_say, (-pl.col("skill")).log1p(), is_over_the_least=False).exp(),
     )
     return models.sort("loss_ratio", -pl.col("n_selected"), "mean_rank", "model_id", nulls_last=True)
 
 
-def _n_segments(which: str, rows: pl.DataFrame) -> int:
-    return rows["segment"].filter(rows[which]).n_unique()
+def _total_over(n_segments: int, name: str) -> pl.Expr:
+    """Of a model. Null unless it is ranked, and has a value, in so many segments."""
+    values = pl.col(name).filter(_IS_RANKED)
+    return pl.when(values.count() == n_segments).then(ordered_sum(values))
 
 
-def _share_of_one(which: str, rows: pl.DataFrame) -> float:
-    return 1 / max(_n_segments(which, rows), 1)
+def _mean_log(rows: pl.DataFrame, log: pl.Expr, *, is_over_the_least: bool) -> pl.Expr:
+    """Of each model that has a log in at least half of the segments that have any.
 
-
-def _total_over(which: str, value: pl.Expr, rows: pl.DataFrame) -> pl.Expr:
-    """Of a model, over the segments that a column marks. Null unless it has a value in each of them."""
-    values = value.filter(which)
-    return pl.when(values.count() == _n_segments(which, rows)).then(ordered_sum(values))
+    Where it has none, the effects of that segment and of the model stand in.
+    """
+    known = rows.select("segment", "model_id", log=log).filter(pl.col("log").is_finite())
+    if known.is_empty():
+        return pl.lit(None, pl.Float64)
+    logs = known["log"].to_numpy()
+    segments, models = ((known[name].rank("dense") - 1).cast(pl.Int64).to_numpy() for name in ("segment", "model_id"))
+    of_models = model_effects(logs, segments, models)
+    of_segments = means(logs - of_models[models], segments)
+    is_common = 2 * np.bincount(models) >= len(of_segments)
+    filled = of_models[is_common, None] + of_segments
+    is_kept = is_common[models]
+    filled[is_common.cumsum()[models[is_kept]] - 1, segments[is_kept]] = logs[is_kept]
+    if is_over_the_least:
+        filled -= filled.min(axis=0, initial=0)  # a model that is missing may have been the segment's best
+    names = known["model_id"].unique().sort().filter(is_common)
+    return pl.col("model_id").replace_strict(names, filled.mean(axis=1), default=None, return_dtype=pl.Float64)
