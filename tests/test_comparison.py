@@ -7,9 +7,11 @@ import polars as pl
 import pytest
 from paired import paired_p
 from pytest import approx
+from scipy import special
 from sklearn import metrics
 
 import modelrank
+from modelrank.score.rivals import share_of_a_rival
 from support import assert_same, blamed, candidates, changed, fit, ranking, rows, violations, without, write_job
 
 TRAIN = candidates(n=200, weighted=True).with_columns(split=pl.lit("train"), batch=pl.col("row_id") // 7)
@@ -63,6 +65,15 @@ def test_p_values_are_paired_t_tests_on_blocks(on_holdout, cluster):
     tests = [[block_test(compared, column, name, top) for column in columns] for name in others]
     least_sure = [min(each, key=lambda p: abs(p - 0.5)) for each in tests]
     assert selection.table["p_behind"].to_list()[1:] == approx(least_sure, rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("p", [0.05, 0.01, 0.003])
+def test_a_rivals_share_is_up_to_a_fifth_below_hunters_term(p):
+    z = -special.ndtri(p)
+    correlations = np.linspace(0, 0.99, 12)
+    exact = 2 * special.owens_t(z, np.sqrt((1 - correlations) / (1 + correlations))) / p
+    shares = share_of_a_rival(z, 1 - correlations) / exact
+    assert 0.79 < shares.min() < shares.max() < 1
 
 
 ROW = pl.col("row_id")

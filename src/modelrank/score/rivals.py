@@ -12,7 +12,10 @@ _MOST_UNLIKE = 1.999
 
 
 def allowance(pairs: Pairs, least_p: Floats, loss: Floats) -> Floats:
-    """Hunter's bound, as a factor. A rival counts by how unlike it is to the most similar one that predicts better."""
+    """An approximation to Hunter's bound, as a factor.
+
+    A rival counts by how unlike it is to the most similar one that predicts better.
+    """
     from scipy import special
 
     z = -special.ndtri(least_p.clip(_LEAST_P, 0.5))
@@ -23,12 +26,23 @@ def allowance(pairs: Pairs, least_p: Floats, loss: Floats) -> Floats:
     for rival in range(1, n_rivals):
         unlike = _unlikeness(by_rival, pairs.df[..., rival], rival)
         counts = ~np.isnan(unlike)
-        further += np.where(counts, special.erf(z * np.sqrt(unlike / (4 - 2 * unlike))), 0)
+        further += np.where(counts, share_of_a_rival(z, unlike), 0)
         n_further += counts
     # Beyond the best few, each candidate that predicts better counts as they do on average.
     n_beyond = (_n_better(loss) - n_rivals).clip(0)
     factor: Floats = 1 + further * (1 + n_beyond / n_further.clip(1))
     return factor
+
+
+def share_of_a_rival(z: Floats, unlike: Floats) -> Floats:
+    """The chance that one normal score stays below z given that another, correlated by 1 - unlike, is above it.
+
+    This takes the other to be z itself, which is quick, and somewhat too small.
+    """
+    from scipy import special
+
+    share: Floats = special.erf(z * np.sqrt(unlike / (4 - 2 * unlike)))
+    return share
 
 
 def _unlikeness(errors: Floats, df: NDArray[np.uint8], rival: int) -> Floats:
