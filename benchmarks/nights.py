@@ -50,7 +50,7 @@ def nightly_winners() -> dict[str, list[pl.DataFrame]]:
     for number in range(STEADY_NIGHTS + 1):
         rows, errors = night(rng, BEFORE if number < STEADY_NIGHTS else AFTER)
         for policy, earlier in nights.items():
-            incumbents = earlier[-1] if earlier else None
+            incumbents = earlier[-1] if earlier and policy == "incumbent" else None
             winners = modelrank.rank(rows, by="history", choose=policy, incumbents=incumbents).winners
             earlier.append(winners.join(errors, on=["history", "model_id"]).sort("history"))
     return nights

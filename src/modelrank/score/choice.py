@@ -11,7 +11,7 @@ import polars as pl
 from modelrank.core.errors import ConfigError
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Choice, DataFrame
-from modelrank.core.text import listed
+from modelrank.core.text import listed, plural
 from modelrank.read.ids.labels import model_id_values
 from modelrank.read.ids.segments import segments_named
 from modelrank.read.incumbents import incumbents_of
@@ -61,14 +61,37 @@ def _is_within_one_error(frame: pl.DataFrame, assessment: Assessment) -> pl.Seri
 
 def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
     labels = candidates["segment"].filter(candidates[SEGMENT_INDEX].is_first_distinct()).to_list()
-    incumbent = _by_segment(_of_these_segments(incumbents, labels, settings))
     is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & ~pl.col("compares_holdout")
     return candidates.with_columns(
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
-        is_incumbent=_is_named(candidates.select(SEGMENT_INDEX, "model_id", name=incumbent)),
+        is_incumbent=_are_incumbents(candidates, incumbents, labels, settings),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
         pin=_pins(settings.pin, labels),
     )
+
+
+def _are_incumbents(
+    candidates: pl.DataFrame, incumbents: Mapping[str, str], labels: list[str], settings: Settings
+) -> pl.Series:
+    name = pl.lit(settings.incumbent, pl.String)
+    if settings.incumbent is None:
+        name = _by_segment(_of_these_segments(incumbents, labels, settings))
+    rows = candidates.select(SEGMENT_INDEX, "model_id", name=name)
+    rows = rows.with_columns(is_incumbent=_is_named(rows))
+    if settings.incumbent is not None and not rows["is_incumbent"].any():
+        models = listed(rows["model_id"].unique().sort(), 10)
+        raise ConfigError(f"incumbent is {settings.incumbent!r}, which is no candidate. The candidates are {models}.")
+    if "is_incumbent" in POLICIES[settings.choose].reads:
+        _warn_of_absent_incumbents(rows)
+    return rows["is_incumbent"]
+
+
+def _warn_of_absent_incumbents(rows: pl.DataFrame) -> None:
+    """A job prints no verdict, and a misspelt name looks just like a model that was retired."""
+    absent = rows.drop_nulls("name").filter(~pl.col("is_incumbent").any().over(SEGMENT_INDEX))
+    if absent.height:
+        where = plural(absent[SEGMENT_INDEX].n_unique(), "segment")
+        log.warning("In %s the incumbent is no candidate: %s.", where, listed(absent["name"].unique().sort(), 5))
 
 
 def _is_named(candidates: pl.DataFrame) -> pl.Series:

@@ -8,6 +8,7 @@ from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.result import Result
 from modelrank.core.text import plural
 from modelrank.show.grid import Columns
+from modelrank.show.incumbency import missing_incumbents
 from modelrank.show.passages import Line, Passage, Sheet
 from modelrank.show.shown import (
     DETAILS,
@@ -43,6 +44,7 @@ def verdict_of(result: Result) -> Iterator[Passage]:
     # Users' own columns stay out, since they could have the names of those that are added here.
     table = as_shown(result.table.select(*SELECTION_COLUMNS).hstack(result.workings.select(DETAILS)))
     winners = outcomes(table)
+    yield from missing_incumbents(result)
     if table["segment"].n_unique() <= _SEGMENTS_IN_FULL:
         for segment in table.partition_by("segment"):
             yield from _segment(segment, winners)

@@ -110,7 +110,7 @@ POLICIES = {
         [
             Pick(
                 "incumbent",
-                "it was the choice before and its challenger is not clearly better, though {top} ranks higher",
+                "it is the incumbent and its challenger is not clearly better, though {top} ranks higher",
                 _MAY & pl.col("is_incumbent") & _IS_COMPARED & (pl.col("is_best") | ~pl.col("is_behind_best")),
             ),
             *_best_where(~_NOTHING_IS_COMPARED),
