@@ -18,16 +18,16 @@ SHARED = pl.DataFrame(
 IS_FINAL = np.arange(300) >= 200
 FITTED = {"lucky": np.where(IS_FINAL, 3 * MEAN, MEAN), "steady": np.where(IS_FINAL, MEAN, 1.5 * MEAN), "flat": 2.0}
 FITS = pl.concat(SHARED.with_columns(model_id=pl.lit(name), fitted=values) for name, values in FITTED.items())
-FINAL = ["n_final", "final_deviance", "final_d2", "final_actual_to_expected"]
+FINAL = ["n_final", "final_deviance", "final_d2", "final_actual_to_expected", "final_skill"]
 
 
 @pytest.fixture(scope="module")
 def selection():
-    return modelrank.rank(FITS, family="poisson")
+    return modelrank.rank(FITS, family="poisson", baseline="flat")
 
 
 def test_they_change_no_other_column(selection):
-    without_them = modelrank.rank(FITS.filter(pl.col("split") != "test"), family="poisson")
+    without_them = modelrank.rank(FITS.filter(pl.col("split") != "test"), family="poisson", baseline="flat")
     assert_frame_equal(selection.table.drop(FINAL), without_them.table.drop(FINAL), check_exact=True)
 
 
@@ -36,6 +36,34 @@ def test_their_figures_match_scikit_learn(selection, model):
     y, fitted = FITS.filter(model_id=model, split="test")["y", "fitted"]
     expected = [100, 100 * metrics.mean_poisson_deviance(y, fitted), metrics.d2_tweedie_score(y, fitted, power=1)]
     assert [rows(selection)[model][name] for name in FINAL[:3]] == approx(expected)
+
+
+@pytest.mark.parametrize("model", FITTED)
+def test_their_skill_and_bias(selection, model):
+    y, fitted = FITS.filter(model_id=model, split="test")["y", "fitted"]
+    skill = 1 - metrics.mean_poisson_deviance(y, fitted) / metrics.mean_poisson_deviance(y, np.full(100, 2.0))
+    assert [rows(selection)[model][name] for name in FINAL[3:]] == approx([y.sum() / fitted.sum(), skill])
+
+
+@pytest.mark.parametrize("name", FINAL)
+@pytest.mark.parametrize("setting", ["require", "size_by"])
+def test_no_setting_may_read_them(name, setting):
+    options = {"require": f"{name} > 0"} if setting == "require" else {"size_by": name, "choose": "simplest"}
+    with pytest.raises(modelrank.ConfigError, match=f"{name} may play no part in the choice"):
+        modelrank.rank(FITS, family="poisson", baseline="flat", **options)
+
+
+@pytest.mark.parametrize("doubt", ["biased in total", "worse than the mean", "worse than the baseline"])
+@pytest.mark.parametrize(("model", "is_due"), [("lucky", True), ("steady", False)])
+def test_a_choice_that_fails_on_them_gets_a_warning(doubt, model, is_due):
+    printed = " ".join(str(modelrank.rank(FITS, family="poisson", baseline="flat", pin=model)).split())
+    assert (f"Warning: {model} is selected, but {doubt} on the final rows" in printed) == is_due
+
+
+def test_the_warnings_count_the_segments():
+    frame = pl.concat(FITS.with_columns(zone=zone) for zone in range(5))
+    printed = str(modelrank.rank(frame, by="zone", family="poisson", baseline="flat", pin={"zone=0": "steady"}))
+    assert "in 4 segments the winner is worse than the baseline on the final rows" in " ".join(printed.split())
 
 
 def test_they_stay_final_where_every_row_is_unseen():

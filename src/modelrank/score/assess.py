@@ -1,27 +1,23 @@
 """Scores, ranks and compares the candidates: all that does not depend on the incumbents."""
 
-import logging
 from dataclasses import dataclass
 
 import polars as pl
 
-from modelrank.core.errors import ConfigError
 from modelrank.core.labels import UserColumns
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Candidates, DataFrame, Scores
-from modelrank.core.text import listed
 from modelrank.score.conditions import meets, sizes
 from modelrank.score.contenders import compare
 from modelrank.score.paired_test import PairedTest
 from modelrank.score.pooling import pooling
 from modelrank.score.ranking import rank_on
-from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio
+from modelrank.score.skill import skill_on, skills
+from modelrank.score.totals import total_misses
 from modelrank.stats.figures import FINAL_FIGURES, with_figures
 from modelrank.stats.flags import flag_lists
 from modelrank.stats.policies import POLICIES
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -37,30 +33,17 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     ranks = rank_on(scores)
     test = PairedTest(scores, candidates["blocks"])
     compared = scores.hstack([*ranks, *compare(scores, ranks, test)])
-    compared = compared.with_columns(skill=_skill(compared, settings.baseline))
-    compared = compared.with_columns(
-        pl.lit(None, pl.Float64).alias(name) for name in ("skill_low", "skill_high", "final_skill")
-    )
+    compared = compared.hstack(skills(compared, candidates["blocks"], settings.baseline))
+    compared = compared.with_columns(total_misses(candidates, scores, test.blocks))
     found = _with_flags(compared, ~scores["excluded"])
     if settings.require:
         is_met = meets(settings.require, _as_users_see_it(found, user_columns))
         found = _with_flags(compared, found["is_eligible"] & is_met)
     if "size" in policy.reads:
         found = found.with_columns(size=sizes(settings.size_by, _as_users_see_it(found, user_columns)))
+    # Only now, so that neither `require` nor `size_by` can read it.
+    found = found.with_columns(final_skill=skill_on("final_deviance", settings.baseline))
     return Assessment(found.hstack(pooling(found, across_segments="pooled_score" in policy.reads)), test)
-
-
-def _skill(candidates: pl.DataFrame, baseline: str | None) -> pl.Expr:
-    if baseline is None:
-        return pl.lit(None, pl.Float64)
-    if not (candidates["model_id"] == baseline).any():
-        models = listed(candidates["model_id"].unique().sort(), 10)
-        raise ConfigError(f"baseline is {baseline!r}, which is no candidate. The candidates are {models}.")
-    if not candidates.filter(model_id=baseline)["unseen_loss"].count():
-        log.warning("The baseline %r is excluded or has no loss on unseen rows, so there is no skill.", baseline)
-    loss = pl.col("unseen_loss")
-    of_baseline = pl.when(model_id=baseline).then(loss).max().over(SEGMENT_INDEX)
-    return pl.when(loss == of_baseline).then(0.0).when(of_baseline > 0).then(1 - ratio(loss, of_baseline))
 
 
 def _with_flags(candidates: pl.DataFrame, is_eligible: pl.Series) -> pl.DataFrame:

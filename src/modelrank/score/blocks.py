@@ -1,10 +1,14 @@
 """Each candidate's block sums of loss on unseen rows, made ready for the paired test."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints, Mask, places_within, starts_of
 from modelrank.core.ragged import packed, packed_lengths, unpacked
+
+_SUMS_AT_ONCE = 1 << 17
 
 
 class Blocks:
@@ -22,6 +26,8 @@ class Blocks:
         self.loss: Floats = np.where(self.counts.any(axis=0), self.halves.sum(axis=1), np.nan)
         """The total over the blocks that are tested. NaN where there is no test."""
         is_affected = np.isin(segment, segment[np.isinf(self.loss)]) & ~np.isnan(self.loss)
+        self.is_whole: Mask = ~is_affected
+        """Whether no block is left out."""
         if is_affected.any():
             self._leave_out_unit_leverage(np.flatnonzero(is_affected), segment[is_affected])
 
@@ -30,6 +36,13 @@ class Blocks:
         sums = unpacked(self._cuts[cut][rows.ravel()]).reshape(*rows.shape, -1)
         is_perfect = self._is_perfect[rows]
         return np.where(is_perfect[..., None], 0, sums) if is_perfect.any() else sums  # their loss is float noise
+
+    def alike(self, rows: Ints) -> Iterator[tuple[int, Ints]]:
+        """Each cut, with a few at a time of those rows that have equally many blocks in it."""
+        for cut, counts in enumerate(self.counts[:, rows]):
+            for n_blocks in np.unique(counts[counts > 0]):
+                for few in a_few_at_a_time(rows[counts == n_blocks], _SUMS_AT_ONCE // n_blocks):
+                    yield cut, few
 
     def _leave_out_unit_leverage(self, rows: Ints, segment: Ints) -> None:
         """A row that decides its own fit has an infinite loss. Its block is dropped for all, unless most would be."""
@@ -51,6 +64,12 @@ class Blocks:
         is_testable &= ((n_left >= 2) | (counts == 0)).all(axis=0)
         of_finest_cut = totals[n_left.argmax(axis=0), np.arange(len(rows))]
         self.loss[rows] = np.where(is_testable, np.where(self._is_perfect[rows], 0, of_finest_cut), np.nan)
+
+
+def a_few_at_a_time(segments: Ints, at_most: int) -> list[Ints]:
+    """So that the arrays stay small. A segment is never split."""
+    step = max(1, at_most)
+    return [segments[low : low + step] for low in range(0, len(segments), step)]
 
 
 def _places_in_first_candidate(counts: Ints, segment: Ints) -> Ints:

@@ -10,7 +10,7 @@ from modelrank.core.limits import MOST_BLOCKS
 from modelrank.core.positions import Floats, Ints, starts_of
 from modelrank.core.tables import DataFrame, Scores
 from modelrank.core.workers import on_threads
-from modelrank.score.blocks import Blocks
+from modelrank.score.blocks import Blocks, a_few_at_a_time
 from modelrank.score.pairs import MOST_RIVALS, Pairs, paired_tests
 from modelrank.score.rivals import allowance
 from modelrank.stats.arithmetic import SEGMENT_INDEX
@@ -55,9 +55,9 @@ class PairedTest:
     def __init__(self, scores: DataFrame[Scores], blocks: pl.Series) -> None:
         self.segment = scores[SEGMENT_INDEX].to_numpy().astype(np.int64)
         is_perfect = scores.select((pl.col("holdout_deviance") == 0).fill_null(pl.col("is_perfect"))).to_series()
-        self._blocks = Blocks(blocks, self.segment, is_perfect.fill_null(False).to_numpy())
-        self.loss = self._blocks.loss
-        self.halves = self._blocks.halves
+        self.blocks = Blocks(blocks, self.segment, is_perfect.fill_null(False).to_numpy())
+        self.loss = self.blocks.loss
+        self.halves = self.blocks.halves
         self.least_p = np.full(scores.height, np.nan)
         """That the candidate predicts worse than a rival."""
         self.allowance = np.full(scores.height, np.nan)
@@ -98,11 +98,11 @@ class PairedTest:
         in_order = tested[keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()]
         _, sizes = np.unique(self.segment[in_order], return_counts=True)
         starts = starts_of(sizes)
-        n_blocks = self._blocks.counts[:, in_order[starts]].sum(axis=0)
+        n_blocks = self.blocks.counts[:, in_order[starts]].sum(axis=0)
         for size in np.unique(sizes):
             alike = np.flatnonzero(sizes == size)
             alike = alike[np.argsort(n_blocks[alike], kind="stable")]
-            for few in _a_few_at_a_time(alike, _PAIRS_AT_ONCE // (size * min(size, MOST_RIVALS))):
+            for few in a_few_at_a_time(alike, _PAIRS_AT_ONCE // (size * min(size, MOST_RIVALS))):
                 yield in_order[starts[few, None] + np.arange(size)]
 
     def _against_the_best(self, rows: Ints) -> _Alike:
@@ -119,16 +119,10 @@ class PairedTest:
     def _tested(self, rows: Ints, rivals: Ints) -> Pairs:
         """The id column that is least sure decides."""
         found = Pairs.untested(*rows.shape, rivals.shape[1])
-        for cut, counts in enumerate(self._blocks.counts[:, rows[:, 0]]):
+        for cut, counts in enumerate(self.blocks.counts[:, rows[:, 0]]):
             for n_blocks in np.unique(counts[counts > 0]):
                 step = _SUMS_AT_ONCE // (rows.shape[1] * n_blocks)
-                for few in _a_few_at_a_time(np.flatnonzero(counts == n_blocks), step):
-                    pairs = paired_tests(self._blocks.sums(cut, rows[few]), rivals[few])
+                for few in a_few_at_a_time(np.flatnonzero(counts == n_blocks), step):
+                    pairs = paired_tests(self.blocks.sums(cut, rows[few]), rivals[few])
                     found.put(few, found.at(few).or_less_sure(pairs))
         return found
-
-
-def _a_few_at_a_time(segments: Ints, at_most: int) -> list[Ints]:
-    """So that the arrays stay small. A segment is never split."""
-    step = max(1, at_most)
-    return [segments[low : low + step] for low in range(0, len(segments), step)]

@@ -3,6 +3,7 @@
 The candidates of a segment come in the order of their loss, the best predictor first.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -81,19 +82,27 @@ def paired_tests(sums: Floats, rivals: Ints) -> Pairs:
     # What all candidates share would cost the Gram matrix its digits.
     extra = sums - sums[:, :1]
     noise = _NO_DIFFERENCE * sums.sum(axis=2)
-    n_halvings = _n_halvings(extra[:, 1:MOST_RIVALS], noise[:, 1:MOST_RIVALS])
-    if not n_halvings.any():
-        return _t_tests(extra, np.ones(sums.shape[2]), rivals, noise)
     found = Pairs.untested(*sums.shape[:2], rivals.shape[1])
+    for is_due, blocks, sizes in independent_blocks(sums, extra):
+        found.put(is_due, _t_tests(blocks, sizes, rivals[is_due], noise[is_due]))
+    return found
+
+
+def independent_blocks(sums: Floats, values: Floats) -> Iterator[tuple[Mask, Floats, Floats]]:
+    """Joins the blocks of `values` as far as those of `sums` need it.
+
+    For the segments that need equally much: which they are, their joined values, and how many blocks went into each.
+    """
+    others = sums[:, 1:MOST_RIVALS]
+    n_halvings = _n_halvings(others - sums[:, :1], _NO_DIFFERENCE * others.sum(axis=2))
     for step in np.unique(n_halvings):
         is_due = n_halvings == step
-        blocks = extra[is_due]
+        blocks = values if is_due.all() else values[is_due]
         sizes = np.ones(sums.shape[2])
         for _ in range(step):
             blocks = _halved(blocks)
             sizes = _halved(sizes)
-        found.put(is_due, _t_tests(blocks, sizes, rivals[is_due], noise[is_due]))
-    return found
+        yield is_due, blocks, sizes
 
 
 def _n_halvings(extra: Floats, noise: Floats) -> Ints:
@@ -173,11 +182,17 @@ def _products_of_differences(left: Floats, right: Floats, rivals: Ints) -> tuple
     return of_both - gram - mirrored, of_both
 
 
+def for_signs(blocks: Floats) -> Floats:
+    """Joined along the last axis into at most _MOST_SIGNS."""
+    if blocks.shape[-1] <= _MOST_SIGNS:
+        return blocks
+    sizes = evenly_shared(np.array([blocks.shape[-1]]), np.array([_MOST_SIGNS]))
+    return np.add.reduceat(blocks, starts_of(sizes), axis=-1)
+
+
 def _are_unanimous(blocks: Floats, rivals: Ints) -> Mask:
-    """Whether one of the two loses in every block, of at most _MOST_SIGNS."""
-    if blocks.shape[2] > _MOST_SIGNS:
-        sizes = evenly_shared(np.array([blocks.shape[2]]), np.array([_MOST_SIGNS]))
-        blocks = np.add.reduceat(blocks, starts_of(sizes), axis=2)
+    """Whether one of the two loses in every block."""
+    blocks = for_signs(blocks)
     # NumPy is quick only along a long last axis, so the segments go there.
     own = np.ascontiguousarray(blocks.T)[:, :, None]
     theirs = np.ascontiguousarray(_of_rivals(blocks, rivals).T)[:, None]

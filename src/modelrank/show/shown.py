@@ -4,15 +4,16 @@ import math
 
 import polars as pl
 
-from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.stats.arithmetic import FLOAT_NOISE, special
 from modelrank.stats.families import read_loss
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.losses import Loss
 
-DETAILS = ("gap", "train_weight", "holdout_weight", "final_weight")
+DETAILS = ("gap", "train_weight", "holdout_weight", "final_weight", "total_miss", "final_total_miss")
 """What `as_shown` and the wording read beside the selection table."""
 
 NOTHING = "-"
+_FALSE_ALARMS = 0.01
 # The criteria that are sums, with the weight of their rows. Runs that were stored without it count each row as 1.
 SUMS = {
     "loo_deviance": pl.coalesce("train_weight", "n"),
@@ -43,7 +44,8 @@ SHARE_TITLES = {
 def as_shown(table: pl.DataFrame) -> pl.DataFrame:
     """Adds each candidate's `score` on its segment's criterion, and how far it is `behind` rank 1.
 
-    Where the criterion `is_loss`, the score is a mean, and `behind` is a share of rank 1's.
+    Where the criterion `is_loss`, the score is a mean, and `behind` is a share of rank 1's. A choice `is_biased`, or
+    `is_biased_on_final`, if it misses the total of y by more than chance allows among all choices of the run.
     """
     scores = (pl.when(ranked_by=name).then(pl.col(name) / SUMS.get(name, 1)) for name in table["ranked_by"].unique())
     top = pl.col("score").filter(pl.col("rank") == 1).first().over("segment")
@@ -53,7 +55,15 @@ def as_shown(table: pl.DataFrame) -> pl.DataFrame:
         is_loss=pl.col("ranked_by").is_in(LOSS_CRITERIA),
         on_holdout=pl.col("n_holdout").count().over("segment") > 0,
         final_loss=pl.col("final_deviance") / pl.col("final_weight"),
+        **_clear_misses(table),
     ).with_columns(behind=pl.when(is_in_percent).then(pl.col("score") / top - 1).otherwise("delta"))
+
+
+def _clear_misses(table: pl.DataFrame) -> dict[str, pl.Expr]:
+    if_judged = pl.when(pl.col("selected") & predicts_means(table))
+    misses = {"is_biased": if_judged.then("total_miss"), "is_biased_on_final": if_judged.then("final_total_miss")}
+    n_tests = pl.sum_horizontal(miss.count() for miss in misses.values())
+    return {name: 2 * special("ndtr", -miss.abs()) * n_tests < _FALSE_ALARMS for name, miss in misses.items()}
 
 
 def lead_over(rival_score: pl.Expr, rival_delta: pl.Expr) -> pl.Expr:

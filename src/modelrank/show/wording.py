@@ -7,15 +7,31 @@ import polars as pl
 
 from modelrank.core.text import plural
 from modelrank.show.shown import figure, lead_over, loss_title, percent, title_of
+from modelrank.stats.bias import LEAST_MISS
 from modelrank.stats.flags import FLAGS
 from modelrank.stats.policies import REASONS
 
 Row = dict[str, Any]
 
+_NO_DIFFERENCE = 1e-6
+_BIASED = f"biased in total: its predictions miss the sum of y by over {LEAST_MISS:.0%}, and by more than chance allows"
+_BIASED_ON_FINAL = "biased in total on the final rows: its predictions clearly miss their sum of y"
+_BEHIND_THE_MEAN = "worse than the mean on the final rows: their average, had it been known, would predict them better"
+_BEHIND_THE_BASELINE = "worse than the baseline on the final rows: it has the higher {loss} there"
+# The figure that shows a doubt's size.
+_SIZES = {
+    _BIASED: "actual_to_expected",
+    _BIASED_ON_FINAL: "final_actual_to_expected",
+    _BEHIND_THE_BASELINE: "final_skill",
+}
 # What makes a choice doubtful: in which words, with a place for the {loss}, and when.
 DOUBTS = {
     "ruled out: another candidate has a clearly lower {loss} on unseen rows": pl.col("contender").eq_missing(False),
     **{flag.doubt: pl.col("flags").list.contains(name) for name, flag in FLAGS.items() if flag.doubt},
+    _BIASED: pl.col("is_biased"),
+    _BIASED_ON_FINAL: pl.col("is_biased_on_final"),
+    _BEHIND_THE_MEAN: pl.col("final_d2") < -_NO_DIFFERENCE,
+    _BEHIND_THE_BASELINE: pl.col("final_skill") < -_NO_DIFFERENCE,
 }
 
 
@@ -102,4 +118,13 @@ def on_the_final_test(winner: Row, name: Callable[[str], str] = str) -> str | No
 
 
 def doubts_of(winner: Row) -> list[str]:
-    return [doubt.format(loss=loss_title(winner["loss"])) for doubt in winner["doubts"] or ()]
+    return [doubt.format(loss=loss_title(winner["loss"])) + _size_of(doubt, winner) for doubt in winner["doubts"] or ()]
+
+
+def _size_of(doubt: str, winner: Row) -> str:
+    name = _SIZES.get(doubt)
+    if name is None or winner.get(name) is None:
+        return ""
+    if doubt == _BIASED and winner["n_holdout"] and not winner["ranked_by"].startswith("holdout_"):
+        return " on hold-out rows"  # actual_to_expected is then of the training rows
+    return f" ({name} {figure(winner[name])})"

@@ -1,0 +1,63 @@
+"""How surely each candidate misses the total of y, where neighbouring rows may share their errors."""
+
+import numpy as np
+import polars as pl
+
+from modelrank.core.limits import MOST_BLOCKS
+from modelrank.core.positions import Floats, Ints
+from modelrank.core.tables import Candidates, DataFrame, Scores
+from modelrank.score.blocks import Blocks
+from modelrank.stats.arithmetic import FLOAT_NOISE, ratio, special
+from modelrank.stats.bias import total_miss
+
+_LEAST_TAIL = 1e-300
+
+
+def total_misses(candidates: DataFrame[Candidates], scores: DataFrame[Scores], blocks: Blocks) -> pl.DataFrame:
+    """Row for row, as normal scores: `total_miss` on hold-out rows or else training rows, and `final_total_miss`.
+
+    Errors are not summed by block. So where an id column has few blocks, as a backtest's origins do, each block counts
+    as one row at most. Hold-out rows that allow no paired test allow no verdict here either.
+    """
+    on_holdout = pl.col("n_holdout").is_not_null()
+    rows = scores.select(
+        "n_final",
+        "final_total_miss",
+        n=pl.coalesce("n_holdout", "n"),
+        total_miss=pl.when(on_holdout).then("total_miss").otherwise(candidates.select(total_miss("")).to_series()),
+        may_be_judged=~on_holdout | pl.Series(blocks.counts.sum(axis=0) > 0),
+    )
+    misses = rows.select(pl.any_horizontal(pl.col("total_miss", "final_total_miss") != 0)).to_series()
+    n_independent = pl.Series(_n_independent(blocks, misses.arg_true().to_numpy()), nan_to_null=True)
+    share = pl.when("may_be_judged").then(ratio(pl.lit(n_independent), pl.col("n")).fill_null(1))
+    return rows.with_columns(share=share).select(
+        total_miss=_normal_score(pl.col("total_miss"), pl.col("n")),
+        final_total_miss=_normal_score(pl.col("final_total_miss"), pl.col("n_final")),
+    )
+
+
+def _n_independent(blocks: Blocks, rows: Ints) -> Floats:
+    """For these rows, how many independent blocks the least sure id column is worth. NaN if each has all it may."""
+    found = np.full(blocks.counts.shape[1], np.nan)
+    for cut, few in blocks.alike(rows[blocks.is_whole[rows]]):
+        n_blocks = blocks.counts[cut, few[0]]
+        if n_blocks < MOST_BLOCKS:
+            correlation = _correlation_of_neighbours(blocks.sums(cut, few))
+            found[few] = np.fmin(found[few], n_blocks * (1 - correlation) / (1 + correlation))
+    return found
+
+
+def _correlation_of_neighbours(losses: Floats) -> Floats:
+    """At least 0. Where errors keep to one side, it is about that of the errors themselves."""
+    centred = losses - losses.mean(axis=1, keepdims=True)
+    squares = (centred * centred).sum(axis=1) + FLOAT_NOISE * (losses * losses).sum(axis=1)
+    shared = (centred[:, 1:] * centred[:, :-1]).sum(axis=1)
+    correlation: Floats = np.divide(shared, squares, out=np.zeros(len(losses)), where=shared > 0)
+    return correlation
+
+
+def _normal_score(t_of_rows: pl.Expr, n: pl.Expr) -> pl.Expr:
+    """The t of the blocks is at least this large, since their means vary no more than the rows do."""
+    df = n * pl.col("share") - 1
+    t = pl.when(df > 0).then(t_of_rows * ratio(df, n - 1).sqrt())
+    return -t.sign() * special("ndtri", special("stdtr", df, -t.abs()).clip(_LEAST_TAIL))
