@@ -1,6 +1,6 @@
 -- one row per run and segment whose choice differs from the run before; p_value tests that one of the two is worse
 with choices as (
-    select run.run_number, winner.* replace (coalesce(winner.yardstick, run.yardstick) as yardstick)
+    select run.run_number, winner.*
     from modelrank_data.all_winners as winner
     inner join modelrank_data.all_runs as run on winner.run_id = run.run_id
 ),
@@ -18,9 +18,8 @@ successions as (
         this.previous_may_stay,
         this.previous_p_behind,
         this.previous_p_ahead,
-        -- a run that stored no verdicts went by its p-values alone
-        coalesce(this.previous_is_clearly_behind, this.previous_p_behind < 0.05) as is_better,
-        coalesce(this.previous_is_clearly_ahead, this.previous_p_ahead < 0.05) as is_worse
+        this.previous_is_clearly_behind as is_better,
+        this.previous_is_clearly_ahead as is_worse
     from choices as this
     full join choices as earlier
         on this.run_number = earlier.run_number + 1 and this.segment_number = earlier.segment_number

@@ -34,9 +34,9 @@ def month(number):
     return pl.date(2020 + number // 12, 1 + number % 12, 1)
 
 
-def ranked(frame, ids, by="design", **settings):
+def ranked(frame, ids, by="design", roles=None, **settings):
     rows = frame.select(by, "y", "up", "down", **ids).sample(fraction=1, shuffle=True, seed=0)
-    columns = {"row_id": list(ids), "candidates": ["up", "down"]}
+    columns = {"row_id": list(ids), "candidates": ["up", "down"], **(roles or {})}
     return modelrank.rank(rows, by=by, columns=columns, out_of_sample=True, **settings)
 
 
@@ -63,22 +63,58 @@ LAYOUTS = {
     "numbers that count on": {"a": DATE.cast(pl.String), "b": ORIGIN},
     "origin and horizon": {"issued": day(ORIGIN), "horizon": pl.col("ahead")},
     "numbered origin and duration": {"a": pl.duration(days="ahead"), "cutoff": ORIGIN},
-    "date and horizon": {"ds": day(DATE), "h": pl.col("ahead")},
+    "numbered windows and dates": {"fold": ORIGIN.rank("dense").over("design"), "ds": day(DATE)},
+    "windows that are numbered backwards": {"fold": 500 - ORIGIN, "ds": day(DATE)},
+    "a horizon that starts at -1": {"a": day(ORIGIN + 2), "b": day(DATE)},
     "more columns": {"start": day(0 * ORIGIN), "h": pl.col("ahead"), **DATED},
 }
 
 
-@pytest.mark.parametrize("layout", [name for name in LAYOUTS if name != "date and horizon"])
+# The rows of these cannot show that a lone window is one.
+NEED_TWO_WINDOWS = ("origin and horizon", "numbered windows and dates", "windows that are numbered backwards")
+
+
+def assert_blocks_of_origins(designs, ids, roles=None):
+    frames = {design: backtest(*design) for design in designs}
+    selection = ranked(pl.concat(frames.values()), ids, roles=roles)
+    expected = {str(design): p_on_blocks_of_origins(frames[design], N_BLOCKS[design]) for design in designs}
+    assert dict(selection.table.filter(rank=2)["design", "p_behind"].rows()) == expected
+    assert set(selection.table["ranked_by"]) == {"holdout_rmse"}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
 def test_a_block_of_origins_is_one_horizon_wide(layout):
-    frames = {design: backtest(*design) for design in N_BLOCKS}
-    table = ranked(pl.concat(frames.values()), LAYOUTS[layout]).table.filter(rank=2)
-    expected = {str(design): p_on_blocks_of_origins(frames[design], n) for design, n in N_BLOCKS.items()}
-    assert dict(table["design", "p_behind"].rows()) == expected
+    designs = [design for design in N_BLOCKS if design[2] > 1 or layout not in NEED_TWO_WINDOWS]
+    assert_blocks_of_origins(designs, LAYOUTS[layout])
+
+
+@pytest.mark.parametrize("role", ["date", "horizon"])
+@pytest.mark.parametrize("way", [1, -1])
+def test_declared_numbers_are_a_backtest_whatever_they_look_like(role, way):
+    ids = {"a": way * ORIGIN.rank("dense").over("design").cast(int), "b": DATE if role == "date" else pl.col("ahead")}
+    assert_blocks_of_origins(N_BLOCKS, ids, {"origin": "a", role: "b"})
+
+
+def test_y_that_recurs_shows_the_overlap_of_sparse_counts_too():
+    sales = np.random.default_rng(0).poisson(0.25, 200)
+    frame = backtest(7, 2, 60).with_columns(y=pl.lit(pl.Series(sales)).gather(DATE))
+    found = ranked(frame, {"a": ORIGIN, "b": pl.col("ahead")}).yardsticks
+    assert found["origin", "date", "horizon", "window_width"].row(0) == ("a", None, "b", 4)
+
+
+def test_a_mapped_origin_needs_neither_row_id_nor_out_of_sample():
+    frame = backtest(6, 1, 18).select("y", "up", "down", **DATED)
+    selection = modelrank.rank(frame, columns={"origin": "cutoff", "date": "ds", "candidates": "*"})
+    assert selection.yardsticks.row(0) == ("", "hold-out", "squared", "holdout_rmse", "cutoff", "ds", None, 6)
+    assert "origin 'cutoff' and date 'ds', in which 6 windows in a row overlap" in " ".join(str(selection).split())
+    assert not selection.table["flags"].list.contains("worse_than_mean").any()
 
 
 def test_dates_beside_a_horizon_need_to_span_two_horizons():
     frame = pl.concat(backtest(*design) for design in [(12, 1, 8), (14, 14, 1), (14, 14, 2)])
-    table = ranked(frame, LAYOUTS["date and horizon"]).table.filter(rank=2)
+    table = ranked(frame, {"ds": day(DATE), "h": pl.col("ahead")}, roles={"date": "ds", "horizon": "h"}).table.filter(
+        rank=2
+    )
     assert table.drop_nulls("contender")["design"].to_list() == ["(14, 14, 2)"]
 
 
@@ -100,7 +136,22 @@ def test_panels_and_folds_are_no_backtests():
     frame = pl.concat(values.with_columns(design=pl.lit(name), a=a, b=b) for name, (a, b) in shapes.items())
     as_they_are = ranked(frame, {"a": pl.col("a"), "b": pl.col("b")}).table
     far_apart = ranked(frame, {"a": pl.col("a") + 500, "b": pl.col("b")}).table
+    assert set(as_they_are["ranked_by"]) == {"holdout_r2"}
     assert as_they_are["p_worse"].to_list() == approx(far_apart["p_worse"].drop_nulls().to_list())
+
+
+def test_repeated_folds_resamples_and_sparse_panels_are_no_backtests():
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=200)
+    repeat, row = np.indices((5, 200)).reshape(2, -1)
+    repeated = pl.DataFrame({"design": "repeats", "a": repeat, "b": row, "y": y[row]})
+    frames = [repeated, repeated.sample(fraction=0.25, seed=0).with_columns(design=pl.lit("resamples"))]
+    for rate in (0.01, 0.05, 0.2, 3):
+        frames.append(
+            repeated.with_columns(design=pl.lit(f"{rate}"), y=pl.Series(rng.poisson(rate, 1000), dtype=float))
+        )
+    frame = pl.concat(frames).with_columns(up=pl.col("y") + 1, down=pl.col("y") - 2)
+    assert ranked(frame, {"a": pl.col("a"), "b": pl.col("b")}).yardsticks["window_width"].count() == 0
 
 
 @pytest.fixture(scope="module")

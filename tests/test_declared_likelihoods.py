@@ -47,11 +47,16 @@ def fits_of(case, models):
 
 @pytest.fixture(scope="module")
 def contests():
-    """Each contest is a segment."""
+    """Each contest is a segment, with models of its own."""
     tables = [
         fits_of(case, models).with_columns(contest=pl.lit(f"{case}: {models}")) for case, models, *_ in HONEST + WRONG
     ]
-    return modelrank.rank(pl.concat(tables), by="contest", on_violation="exclude")
+    shuffled = pl.concat(tables).sample(fraction=1, shuffle=True, seed=0)
+    return modelrank.rank(shuffled, by="contest", columns={"model_id": ["contest", "model_id"]}, on_violation="exclude")
+
+
+def names(table):
+    return table["model_id"].str.split("/").list.last()
 
 
 def found_in(contests, case, models):
@@ -65,12 +70,12 @@ def test_honest_fits_are_not_blamed(contests, case, models):
 
 @pytest.mark.parametrize(("case", "models", "winner"), HONEST)
 def test_honest_fits_are_ranked_as_in_r(contests, case, models, winner):
-    assert contests.table.filter(contest=f"{case}: {models}", rank=1)["model_id"].item() == winner
+    assert names(contests.table.filter(contest=f"{case}: {models}", rank=1)).item() == winner
 
 
 @pytest.mark.parametrize(("case", "models", "offenders"), [contest[:3] for contest in WRONG])
 def test_a_likelihood_that_differs_is_blamed(contests, case, models, offenders):
-    assert set(found_in(contests, case, models)["model_id"]) == set(offenders.split())
+    assert set(names(found_in(contests, case, models))) == set(offenders.split())
 
 
 @pytest.mark.parametrize(("case", "models", "words"), [(case, models, words) for case, models, _, words in WRONG])
@@ -271,13 +276,20 @@ def many_series(n_differenced, differenced="drift"):
     return pl.concat(tables)
 
 
-def test_a_sign_in_one_of_many_series_is_flagged_and_stops_nothing():
-    winners = modelrank.rank(many_series(1), by="series").winners
-    assert winners.filter(pl.col("flags").list.contains("likelihood_unconfirmed"))["series"].to_list() == [0]
+@pytest.mark.parametrize("differenced", ["drift", "once"])
+def test_a_sign_in_a_few_of_many_series_is_flagged_and_stops_nothing(differenced, caplog):
+    winners = modelrank.rank(many_series(3, differenced), by="series").winners
+    assert winners.filter(pl.col("flags").list.contains("likelihood_differs"))["series"].to_list() == [0, 1, 2]
+    assert "In 3 segments, the flag likelihood_differs is on 'rival'" in caplog.text
 
 
-def test_a_sign_to_the_last_digits_is_refused_in_one_of_many_series():
-    assert blamed(many_series(1, "once"), by="series") == {("rival", "likelihood_differs")}
+def test_proof_in_one_of_many_series_refuses_that_candidate_and_cannot_be_accepted():
+    is_wrong = (pl.col("series") == 4) & (pl.col("model_id") == "ar")
+    squares = ((pl.col("y") - FITTED) ** 2).sum().over("series", "model_id")
+    frame = many_series(0).with_columns(log_lik=pl.when(is_wrong).then(-36 * squares.log()).otherwise("log_lik"))
+    found = violations(frame, by="series", accept="likelihood_differs")
+    assert found["segment", "model_id"].rows() == [("series=4", "ar")]
+    assert "accept" not in found["message"].item()
 
 
 def test_a_first_error_that_is_rounded_to_0_in_one_of_many_series_stops_nothing():
@@ -286,15 +298,40 @@ def test_a_first_error_that_is_rounded_to_0_in_one_of_many_series_stops_nothing(
     assert modelrank.rank(frame, by="series").winners.height == 30
 
 
-def test_a_likelihood_just_above_the_saturated_one_is_refused_in_one_of_many_series():
+def test_a_likelihood_just_above_the_saturated_one_is_flagged_in_one_of_many_series():
     series, row_id = np.indices((30, 200)).reshape(2, -1)
     y = np.random.default_rng(0).poisson(0.6, len(series))
     terms = {"own": poisson.logpmf(y, 0.6), "saturated": poisson.logpmf(y, y)}
     frame = pl.DataFrame({"series": series, "row_id": row_id, "y": y, "fitted": 0.6, **terms})
     log_lik = pl.when(series=0).then(0.9 * pl.col("saturated")).otherwise("own").sum().over("series")
     frame = frame.with_columns(model_id=pl.lit("mixed"), family=pl.lit("poisson"), n_parameters=2, log_lik=log_lik)
-    assert blamed(frame, by="series") == {("mixed", "likelihood_differs")}
+    table = modelrank.rank(frame, by="series").table
+    assert table.filter(pl.col("flags").list.contains("likelihood_differs"))["series"].to_list() == [0]
 
 
-def test_a_sign_in_several_is_refused():
-    assert blamed(many_series(3), by="series") == {("rival", "likelihood_differs")}
+def test_a_sign_in_over_a_quarter_refuses_the_model_in_every_series():
+    found = violations(many_series(8), by="series")
+    assert found["model_id", "rule"].rows() == [("rival", "likelihood_differs")] * 30
+    assert "set accept to likelihood_differs" in found["message"][0]
+
+
+def test_such_a_sign_can_be_accepted():
+    table = modelrank.rank(many_series(8), by="series", accept="likelihood_differs").table
+    assert table["rank"].count() == 60
+    assert set(table.filter(pl.col("flags").list.contains("likelihood_differs"))["model_id"]) == {"rival"}
+
+
+def test_an_autoregression_without_a_mean_is_no_differenced_fit_however_far_it_lies_from_0():
+    y = 50 + np.random.default_rng(0).normal(size=60).cumsum()
+    fit = ARIMA(y, order=(1, 0, 0), trend="n").fit()
+    frame = pl.DataFrame({"model_id": "ar", "row_id": range(60), "y": y, "fitted": fit.fittedvalues})
+    table = modelrank.rank(frame.with_columns(log_lik=fit.llf, n_parameters=2), family="gaussian").table
+    assert (fit.fittedvalues[0], table["aic"].item()) == approx((0, fit.aic))
+
+
+def test_separate_fits_of_the_same_counts_in_another_order_share_a_likelihood():
+    y = np.array([0] * 20 + [1, 1, 2, 3, 5])
+    orders = (np.random.default_rng(item).permutation(y) for item in range(12))
+    frame = pl.concat(pl.DataFrame({"item": item, "row_id": range(25), "y": own}) for item, own in enumerate(orders))
+    frame = frame.with_columns(model_id=pl.lit("hurdle"), fitted=y.mean(), log_lik=-20.918273645, n_parameters=2)
+    assert modelrank.rank(frame, by="item", family="poisson").winners.height == 12

@@ -18,7 +18,7 @@ from modelrank.core.ordering import beside, in_order_of, text_ranks
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers, on_threads
-from modelrank.read.catalog.catalog import catalogue
+from modelrank.read.catalog.catalog import catalogue, open_tables
 from modelrank.read.formats.text import _as_plain_integers
 from modelrank.read.inputs import Input
 from modelrank.scan.leaders.order import sorted_within
@@ -80,7 +80,7 @@ def test_integers_are_plain_if_they_give_back_their_text(texts):
 
 @settings(max_examples=8)
 @given(st.integers(0, 2**32), st.booleans(), st.sampled_from([["series", "ds"], ["ds", "series"]]))
-def test_shortcuts_and_workers_change_no_bit_of_a_backtest_or_its_diagnostics(seed, is_wide, order):
+def test_fast_paths_and_workers_change_no_bit_of_a_backtest_or_its_diagnostics(seed, is_wide, order):
     table = backtest(seed)
     if not is_wide:
         table = table.unpivot(
@@ -91,7 +91,7 @@ def test_shortcuts_and_workers_change_no_bit_of_a_backtest_or_its_diagnostics(se
         table.sort(order, maintain_order=True).write_parquet(Path(folder, "rows.parquet"), row_group_size=50)
         usual, general = (
             rank_residuals(folder, None, asked, workers, diagnoses=True)[0]
-            for workers in (Workers(tuning=SMALL), Workers(threads, tuning=replace(SMALL, shortcuts=False)))
+            for workers in (Workers(tuning=SMALL), Workers(threads, tuning=replace(SMALL, fast_paths=False)))
         )
     for name in ("table", "lift", "double_lift"):
         assert_frame_equal(getattr(usual, name), getattr(general, name), check_exact=True)
@@ -111,7 +111,7 @@ def test_tasks_are_even_though_every_cut_shares_a_piece(order):
     tuning = replace(SMALL, piece_rows=700)
     workers = Workers(ThreadPoolExecutor(1), tuning=tuning)
     asked = Settings(by="series", columns=WIDE, out_of_sample=True)
-    catalog = catalogue(Input("table", backtest(0, 200).sort(order), tuning), None, asked, workers)
+    catalog = catalogue(open_tables(Input("table", backtest(0, 200).sort(order), tuning), None, asked), asked, workers)
     groups = catalog.groups.with_columns(reference=pl.min("group").over("cell")).sort("group")
     plan = shares(catalog.layout, groups["group"].to_numpy(), groups["reference"].to_numpy(), workers, 1, False)
     sizes = [len(share) for share in plan]

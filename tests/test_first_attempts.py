@@ -208,6 +208,44 @@ def test_the_printed_settings_run_a_job(wide, tmp_path):
     assert "g b'm wins" in cli("run", write_job(tmp_path, selection=advice), "--dry-run", check=True).stdout
 
 
+@pytest.mark.parametrize("labels", [(), ("model",), ("model", "unique_id"), ("unique_id",)], ids=str)
+def test_the_printed_command_ranks_prophets_cross_validation(saved, labels):
+    one = pl.read_csv(FIXTURES / "prophet" / "cross_validation.csv")
+    for label in labels:
+        worse = one.with_columns(pl.col("^yhat.*$") * 1.5)
+        one = pl.concat(part.with_columns(pl.lit(name).alias(label)) for name, part in {"a": one, "b": worse}.items())
+    found = by_the_printed_command(saved(one.write_csv()))
+    assert set(found["model_id"]) == ({"a", "b"} if "model" in labels else {"yhat"})
+    assert found["holdout_rmse"].min() == approx(pl.read_csv(FIXTURES / "prophet" / "rmse.csv").item())
+
+
+@pytest.mark.parametrize("others", [["net_ql0.9", "net-ql0.1", "net-median"], ["net-loc", "net-scale", "net-hi-80.0"]])
+def test_a_pattern_passes_over_a_models_quantiles_and_parameters(wide, others):
+    frame = wide.select(*(pl.col("actual").alias(name) for name in others), row_id="policy", y="actual", net="glm")
+    assert ranking(modelrank.rank(frame, columns={"candidates": "*"}, out_of_sample=True)) == ["net"]
+    assert ranking(modelrank.rank(frame, columns={"candidates": f"*{others[0][3:]}"}, out_of_sample=True)) == others[:1]
+
+
+def test_a_median_without_its_model_is_a_candidate(wide):
+    frame = wide.select(**{"net-median": "glm", "net-lo-80": "actual"}, row_id="policy", y="actual", naive=0.0)
+    assert set(ranking(modelrank.rank(frame, columns={"candidates": "*"}, out_of_sample=True))) == {
+        "net-median",
+        "naive",
+    }
+
+
+def test_a_glance_at_a_fit_of_the_logarithm_is_refused():
+    with pytest.raises(modelrank.ContractError) as refusal:
+        modelrank.rank_summaries(SAVED / "glance_logged.csv")
+    assert refusal.value.violations["model_id", "rule"].rows() == [("logged", "response_differs")]
+
+
+@pytest.mark.parametrize("digits", [2, 15])
+def test_a_glance_at_a_fit_through_the_origin_is_not(digits):
+    table = pl.read_csv(SAVED / "glance_logged.csv").filter(pl.col("model") != "logged")
+    assert ranking(modelrank.rank_summaries(table.with_columns(pl.col(pl.Float64).round(digits))))[-1] == "origin"
+
+
 def test_the_printed_command_ranks_each_series_of_a_backtest(wide, saved):
     dates = {"ds": pl.date(2026, 1, 1) + pl.duration(days=pl.col("policy") % 20), "cutoff": pl.date(2025, 12, 31)}
     backtest = wide.select("glm", "g b'm", y="actual", unique_id=pl.col("policy") // 20, **dates)

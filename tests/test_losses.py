@@ -3,6 +3,7 @@
 from functools import cache
 
 import mpmath
+import numpy as np
 import polars as pl
 import pytest
 from glm_cases import FITTED, FORECASTS
@@ -127,13 +128,38 @@ def test_a_wide_table_has_the_losses_of_the_long_one(loss):
     ("values", "options", "rule"),
     [
         ({"fitted": -0.5}, {"loss": "tweedie(1.5)"}, "invalid_value"),
-        ({"fitted": 0.0}, {"loss": "poisson"}, "invalid_value"),
+        ({"fitted": 0.0}, {"loss": "gamma"}, "invalid_value"),
         ({"fitted": -0.5}, {"family": "gamma"}, "wrong_scale"),
     ],
 )
 def test_a_prediction_without_a_loss(values, options, rule):
     found = violations(changed(FORECASTS, "vague", 5, **values), out_of_sample=True, **options)
     assert found["model_id", "rule", "examples"].rows() == [("vague", rule, ["5"])]
+
+
+@pytest.mark.parametrize("loss", ["binomial", "poisson", "tweedie(1.5)"])
+def test_a_certain_prediction_of_a_hold_out_row_is_moved_inside_as_in_scikit_learn(loss):
+    y = np.array([0.0, 1, 1, 0, 1, 0, 0, 1])
+    votes = np.array([0.0, 0, 1, 1, 0.7, 0.2, 0, 0.9])
+    frame = pl.DataFrame({"model_id": "forest", "row_id": range(8), "y": y, "fitted": votes, "kind": list("aabbaabb")})
+    found = modelrank.rank(frame, out_of_sample=True, loss=loss, slices="kind")
+    if loss == "binomial":
+        expected = 2 * metrics.log_loss(y, votes, normalize=False)
+    else:
+        inside = np.maximum(votes, np.finfo(float).eps)
+        expected = 8 * metrics.mean_tweedie_deviance(y, inside, power=1 if loss == "poisson" else 1.5)
+    assert [found.table["holdout_deviance"].item(), found.slices["deviance"].sum()] == approx([expected] * 2)
+
+
+def test_a_certain_prediction_of_a_training_row_is_still_at_fault():
+    frame = pl.DataFrame({"model_id": "m", "row_id": range(4), "y": [1, 0, 2, 3], "fitted": [0, 1, 2, 3]})
+    assert blamed(frame.with_columns(n_predictors=1), family="poisson") == {("m", "invalid_value")}
+
+
+@pytest.mark.parametrize("rank_by", ["holdout_rmse", "holdout_mae", "holdout_r2", "aic"])
+def test_a_quantile_is_ranked_by_its_own_loss_alone(rank_by):
+    with pytest.raises(modelrank.ConfigError, match=f"{rank_by} would not judge"):
+        modelrank.rank(FORECASTS, loss="quantile(0.9)", rank_by=rank_by)
 
 
 def test_a_response_outside_the_range_of_the_loss():

@@ -72,8 +72,8 @@ SMALL = Tuning(
 )
 
 
-def rank_in_pieces(source, executor=None, shortcuts=True, tuning=SMALL, **settings):
-    workers = Workers(executor, tuning=replace(tuning, shortcuts=shortcuts))
+def rank_in_pieces(source, executor=None, fast_paths=True, tuning=SMALL, **settings):
+    workers = Workers(executor, tuning=replace(tuning, fast_paths=fast_paths))
     return rank_residuals(source, None, Settings(**{"on_violation": "exclude", **settings}), workers)[0]
 
 
@@ -220,22 +220,22 @@ def test_corrupted_cells_are_always_caught_and_blamed(seed, write, faults):
 
 
 @given(seeds, writers(), st.booleans())
-def test_shortcuts_and_workers_change_no_bit(seed, write, is_broken):
+def test_fast_paths_and_workers_change_no_bit(seed, write, is_broken):
     frame = changed(two_areas(seed), "m0", 3, y=0.0) if is_broken else two_areas(seed)
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
         write(frame, folder)
         usual = rank_in_pieces(folder, by="area")
-        general = rank_in_pieces(folder, threads, shortcuts=False, by="area")
+        general = rank_in_pieces(folder, threads, fast_paths=False, by="area")
     assert_identical(general, usual)
 
 
 @given(seeds, writers(), st.sampled_from(["poisson", "negative_binomial(2)", "tweedie(1.5)"]))
-def test_shortcuts_and_workers_change_no_bit_of_a_deviance(seed, write, family):
+def test_fast_paths_and_workers_change_no_bit_of_a_deviance(seed, write, family):
     frame = two_areas(seed).with_columns(pl.col("y").abs().round(), pl.col("fitted").abs() + 1, family=pl.lit(family))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
         write(frame, folder)
         usual = rank_in_pieces(folder, by="area", rank_by="loo_deviance")
-        general = rank_in_pieces(folder, threads, shortcuts=False, by="area", rank_by="loo_deviance")
+        general = rank_in_pieces(folder, threads, fast_paths=False, by="area", rank_by="loo_deviance")
     assert usual.table["deviance"].null_count() == 0
     assert_frame_equal(general.table, usual.table, check_exact=True)
 

@@ -287,7 +287,7 @@ def test_each_change_has_its_cause(tmp_path):
         night("noise", a=1.01, b=1),
         night("real", a=1, b=0.5),
         night("lost", b=1),
-        night("broken", a=1, b=1).with_columns(y=1.0),
+        night("broken", a=1, b=1).with_columns(fitted=None),
         night("few", a=9, b=1).filter(pl.col("row_id") < 5),
         night("pinned", a=1, b=1.01),
         night("fresh", a=1),
@@ -311,7 +311,7 @@ def test_each_change_has_its_cause(tmp_path):
     ("tonight", "line"),
     [
         (A_LEADS, "gone since the run before: 'area=z'"),
-        (pl.concat([A_LEADS, night("z", a=1, b=1).with_columns(y=1.0)]), "unlike the run before: 'area=z'"),
+        (pl.concat([A_LEADS, night("z", a=1, b=1).with_columns(fitted=None)]), "unlike the run before: 'area=z'"),
     ],
 )
 def test_a_lost_segment_is_logged(tmp_path, caplog, tonight, line):

@@ -88,7 +88,7 @@ def backtest(step, n_windows, offset=0):
     walks = 100 + 5 * np.random.default_rng(0).normal(size=(200, step * n_windows + 12)).cumsum(axis=1)
     origins = np.repeat(step * np.arange(n_windows), 12)
     dates = origins + np.tile(np.arange(1, 13), n_windows)
-    ids = {"cutoff": np.tile(origins, 200), "ds": np.tile(dates, 200)}
+    ids = {"cutoff": 20 + np.tile(origins, 200), "ds": 20 + np.tile(dates, 200)}
     return segments(walks[:, dates], walks[:, origins] + offset, **ids).drop("row_id")
 
 

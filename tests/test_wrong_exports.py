@@ -58,7 +58,8 @@ def on_the_link_scale(name, declares):
 @pytest.mark.parametrize("name", ["birthwt", "menarche", "epil", "insurance", "trees"])
 @pytest.mark.parametrize("declares", [True, False])
 def test_every_candidate_on_a_link_scale_is_blamed(name, declares):
-    expected = {(model, "wrong_scale") for model in table_of(name)["model_id"]}
+    """But for menarche's constant, whose logit of 0.36 could as well be a poor probability."""
+    expected = {(model, "wrong_scale") for model in table_of(name)["model_id"] if (name, model) != ("menarche", "none")}
     assert set(on_the_link_scale(name, declares)["model_id", "rule"].rows()) == expected
 
 

@@ -77,7 +77,7 @@ def test_adding_segments_changes_nothing_in_the_others(seed, rank_by):
 def test_workers_change_no_bit_of_lognormal_and_weighted_gamma_fits(seed):
     with ThreadPoolExecutor(3) as executor:
         workers = Workers(
-            executor, tuning=Tuning(smallest_task=40, usual_task=120, rows_per_reference_row=2, shortcuts=False)
+            executor, tuning=Tuning(smallest_task=40, usual_task=120, rows_per_reference_row=2, fast_paths=False)
         )
         found, _ = rank_residuals(segments(seed), None, Settings(by=("area",)), workers)
     assert_frame_equal(found.table, together(seed, None), check_exact=True)
@@ -131,13 +131,13 @@ def test_an_excluded_candidate_does_not_make_a_constant_response_a_fault(n_rows)
     assert (found.winners["model_id"][-1], set(found.violations["model_id"])) == ("1", {"3"})
 
 
-def test_a_segment_that_is_excluded_as_constant_does_not_decide_the_loss():
+def test_a_constant_segment_has_a_loss_of_its_own():
     counts = pl.DataFrame(
         {"area": "a", "model_id": "m", "row_id": range(9), "y": range(9), "fitted": 4, "family": "poisson"}
     )
     idle = counts.with_columns(area=pl.lit("b"), y=1, family=pl.lit("gaussian"))
     found = modelrank.rank([counts, idle], by="area", out_of_sample=True, on_violation="exclude")
-    assert found.winners["area", "loss"].rows() == [("a", "poisson")]
+    assert found.winners["area", "loss"].rows() == [("a", "poisson"), ("b", "squared")]
 
 
 @pytest.fixture(scope="module")

@@ -20,6 +20,7 @@ def rank(
     rank_by: str | None = None,
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
     on_violation: Literal["fail", "exclude"] = "fail",
+    accept: str | Sequence[str] = (),
     out_of_sample: bool = False,
     family: str | None = None,
     loss: str | None = None,
@@ -44,7 +45,7 @@ def rank(
     settings = settings_from(
         by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample,
         family=family, loss=loss, choose=choose, incumbent=incumbent, size_by=size_by, baseline=baseline,
-        require=require, pin=pin, diagnose=diagnose, slices=slices,
+        accept=accept, require=require, pin=pin, diagnose=diagnose, slices=slices,
     )  # fmt: skip
     held = incumbents_from(incumbents, settings)
     diagnoses = settings.diagnoses(by_default=False)

@@ -122,7 +122,7 @@ def _with_roles_by_name(settings: Settings, frame: pl.DataFrame | pl.LazyFrame) 
     taken = {folded(name) for names in (settings.by, *settings.columns.values()) for name in names}
     free = [name for name in frame.collect_schema() if folded(name) not in taken]
     by_name = {
-        role: tuple(name for name in free if folded(name) in usual_names(role))[:1]
+        role: tuple(name for name in free if folded(name) in {folded(role), *usual_names(role)})[:1]
         for role in ("sample_weight", "exposure", "cluster")
     }
     return settings.model_copy(update={"columns": by_name | settings.columns})

@@ -10,20 +10,23 @@ import polars as pl
 from modelrank.contract.enforce import Verdict, check_declarations, enforce, verdict_on, with_due_losses
 from modelrank.contract.refusal import refusal, violation_table
 from modelrank.contract.segments import segment_violations
+from modelrank.contract.signs import warn_of_signs
 from modelrank.contract.summary import checked_summaries
 from modelrank.core.files import Source
 from modelrank.core.labels import UserColumns, typed_segments
 from modelrank.core.ordering import in_order_of
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
-from modelrank.core.tables import Candidates, SelectionTable, Violations
+from modelrank.core.tables import Candidates, SelectionTable, Violations, Workings
 from modelrank.core.workers import Workers
-from modelrank.read.catalog.catalog import Catalog, catalogue
+from modelrank.read.catalog.catalog import Catalog, Tables, catalogue, open_tables
+from modelrank.read.catalog.layout import Layout
 from modelrank.read.inputs import Input
 from modelrank.read.models import read_summaries
 from modelrank.read.own_columns import own_by_candidate
-from modelrank.scan.gather import Evidence, gather
+from modelrank.scan.gather import gather
 from modelrank.scan.leaders.diagnose import diagnose
+from modelrank.scan.reduce.tally import LacksResponseError
 from modelrank.score.assess import Assessment, assess
 from modelrank.score.choice import choose
 from modelrank.score.deciding_rows import warn_of_deciding_rows
@@ -44,6 +47,14 @@ class Findings:
     settings: Settings
 
 
+@dataclass(frozen=True)
+class _Examined:
+    verdict: Verdict
+    user_columns: UserColumns
+    tallies: pl.DataFrame
+    layout: Layout
+
+
 def rank_residuals(
     residuals: object,
     models: object,
@@ -59,12 +70,12 @@ def rank_residuals(
     residuals_input = Input("residual table", residuals, workers.tuning, models_input.files if models_input else ())
     inputs = [residuals_input] if models_input is None else [residuals_input, models_input]
     with _unchanged(inputs):
-        catalog = catalogue(residuals_input, models_input, settings, workers)
-        evidence, verdict = _examine(catalog, settings, workers)
-        findings = _findings(verdict, catalog.user_columns, settings)
+        examined = _examine_observed_rows(open_tables(residuals_input, models_input, settings), settings, workers)
+        findings = _findings(examined.verdict, examined.user_columns, settings)
         selection = select(findings, incumbents or {})
         if diagnoses:
-            selection = with_diagnostics(selection, diagnose(leaders_of(selection), evidence, settings.slices, workers))
+            tables = diagnose(leaders_of(selection), examined.tallies, examined.layout, settings.slices, workers)
+            selection = with_diagnostics(selection, tables)
         sources = _sources(inputs, workers, with_fingerprints)
     return replace(selection, inputs=sources, seconds=time.perf_counter() - started), findings
 
@@ -87,9 +98,10 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     """Chooses in each segment, and raises if the contract does not let the result stand."""
     settings = findings.settings
     choice = choose(findings.assessment, incumbents, settings)
-    chosen = findings.assessment.candidates.hstack(choice).with_columns(gini=pl.lit(None, pl.Float64))
+    chosen = findings.assessment.candidates.hstack(choice)
+    workings = Workings.narrowed(chosen.hstack(nested_tests(chosen)).with_columns(gini=None))
     # Those that are alike in these stay in the order of their ids.
-    workings = in_order_of(chosen.hstack(nested_tests(chosen)), [SEGMENT_INDEX, "rank", "n_parameters"])
+    workings = in_order_of(workings, [SEGMENT_INDEX, "rank", "n_parameters"])
     table = SelectionTable.of(workings)
     violations = Violations.of(
         pl.concat([findings.violations, segment_violations(workings, POLICIES[settings.choose])])
@@ -113,19 +125,30 @@ def select_again(earlier: Selection, findings: Findings, incumbents: Mapping[str
     return replace(selection, inputs=earlier.inputs, seconds=earlier.seconds)
 
 
-def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> tuple[Evidence, Verdict]:
+def _examine_observed_rows(tables: Tables, settings: Settings, workers: Workers) -> _Examined:
+    """The scan stops at the first hold-out row without a y. Such rows are then set apart, and it starts again."""
+    try:
+        return _examine(catalogue(tables, settings, workers), settings, workers)
+    except LacksResponseError:
+        pass
+    return _examine(catalogue(tables.telling_unobserved_rows(), settings, workers), settings, workers)
+
+
+def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> _Examined:
     """Gathers the evidence, and holds it to the contract. Once more, if the verdict changes a segment's loss."""
     declarations = check_declarations(catalog, settings)
-    evidence = gather(catalog, declarations.facts, settings.in_sample, workers)
-    verdict = enforce(catalog, declarations, evidence.tallies, evidence.examples, settings)
+    evidence, layout = gather(catalog, declarations.facts, settings.in_sample, workers)
+    verdict = enforce(catalog, declarations, evidence, settings)
+
     corrected = with_due_losses(declarations, verdict, settings)
     if corrected is not None:
-        evidence = gather(catalog, corrected.facts, settings.in_sample, workers)
-        verdict = enforce(catalog, corrected, evidence.tallies, evidence.examples, settings)
-    return evidence, verdict
+        evidence, layout = gather(catalog, corrected.facts, settings.in_sample, workers)
+        verdict = enforce(catalog, corrected, evidence, settings)
+    return _Examined(verdict, catalog.user_columns, evidence.tallies, layout)
 
 
 def _findings(verdict: Verdict, user_columns: UserColumns, settings: Settings) -> Findings:
+    warn_of_signs(verdict.flagged, settings.accept)
     assessment = assess(Candidates.of(verdict.candidates), user_columns, settings)
     return Findings(assessment, verdict.violations, user_columns, settings)
 

@@ -66,6 +66,9 @@ def rank(
         Option(metavar="ROLE=NAME", help="Your name for a role. Repeat a role for several columns; no name is off."),
     ] = None,
     on_violation: Annotated[str, Option(metavar="fail|exclude", help="Refuse, or rank the rest.")] = "fail",
+    accept: Annotated[
+        list[str] | None, Option(metavar="RULE", help="Flag this rule's signs, and do not refuse them.")
+    ] = None,
     out_of_sample: Annotated[bool, Option("--out-of-sample", help="Every row is a prediction on unseen data.")] = False,
     family: Annotated[
         str | None, Option(metavar="F", help=f"For candidates that declare none: {', '.join(USUAL_FAMILIES)}.")
@@ -73,7 +76,7 @@ def rank(
     loss: Annotated[
         str | None, Option(metavar="L", help=f"One of {', '.join(LOSSES)}; for example 'quantile(0.9)'.")
     ] = None,
-    choose: Annotated[str | None, Option(metavar="|".join(POLICIES), help="The policy. Default: best.")] = None,
+    choose: Annotated[str | None, Option(metavar="|".join(POLICIES), help="The policy that selects.")] = None,
     incumbent: Annotated[
         str | None, Option(metavar="MODEL", help="The model in production. It stays until another is clearly better.")
     ] = None,
@@ -112,6 +115,7 @@ def rank(
             rank_by=rank_by,
             columns=_roles(column or []),
             on_violation=on_violation,
+            accept=accept,
             out_of_sample=out_of_sample,
             family=family,
             loss=loss,

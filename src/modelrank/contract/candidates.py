@@ -3,13 +3,15 @@
 import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
-from modelrank.contract.size import COEFFICIENTS, IS_WHOLE, LEVERAGE_SUM, with_size
+from modelrank.contract.size import COEFFICIENTS, LEVERAGE_SUM, with_size
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.ordering import beside
 from modelrank.core.tables import PerCandidate, optional
-from modelrank.stats.sums import FINAL_SUMS, OF_SHORTCUTS, SUMS
+from modelrank.stats.sums import FINAL_SUMS, SUMS
 
 _DECLARED_K = pl.col("declared_n_parameters")
+# No penalised fit comes so near to a whole number by chance.
+_IS_WHOLE = (LEVERAGE_SUM - LEVERAGE_SUM.round()).abs() <= 1e-8
 
 
 class _Candidate(PerCandidate):
@@ -54,7 +56,7 @@ _CANDIDATES = Rulebook(
         ),
         Breach(
             "parameter_count",
-            ((IS_WHOLE & (LEVERAGE_SUM.round() != COEFFICIENTS)) | (LEVERAGE_SUM > COEFFICIENTS + 0.5)).fill_null(
+            ((_IS_WHOLE & (LEVERAGE_SUM.round() != COEFFICIENTS)) | (LEVERAGE_SUM > COEFFICIENTS + 0.5)).fill_null(
                 False
             ),
             pl.format(
@@ -70,7 +72,7 @@ _CANDIDATES = Rulebook(
 
 def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate."""
-    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, *OF_SHORTCUTS, "blocks", "peak_row")
+    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks", "peak_row")
     held_out = tallies.filter(split="holdout").select(
         *CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("holdout_")
     )

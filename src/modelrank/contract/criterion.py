@@ -8,7 +8,9 @@ from modelrank.core.settings import Settings
 from modelrank.core.tables import StepTable, optional
 from modelrank.core.validation import collected
 from modelrank.stats.arithmetic import SEGMENT_INDEX
+from modelrank.stats.families import read_family
 from modelrank.stats.figures import with_figures
+from modelrank.stats.sums import varies
 
 _ADMITTED = ~pl.col("excluded")
 _FAMILIES = pl.col("families").list
@@ -21,6 +23,7 @@ class _Mix(StepTable):
     ranks_holdout: pl.Boolean
     families: pl.List = optional(pl.String)
     without_likelihood: pl.List = optional(pl.String)
+    likely_loss: pl.String = optional()
 
 
 _MIXES = Rulebook(
@@ -34,13 +37,17 @@ _MIXES = Rulebook(
                 _WITHOUT_LIKELIHOOD.join(" and "),
                 pl.when(_WITHOUT_LIKELIHOOD.len() > 1).then(pl.lit("have")).otherwise(pl.lit("has")),
             ),
-            "Training rows cannot compare them. Give hold-out rows, and use out_of_sample or rank_by holdout_deviance.",
+            pl.format(
+                "Training rows cannot compare them. Give hold-out rows, set rank_by to holdout_deviance, "
+                "and name one loss for all, such as {}.",
+                "likely_loss",
+            ),
         ),
         Breach(
             "nothing_to_rank",
             pl.col("ranks_holdout"),
             pl.format("the candidates mix the families {}, which share no loss", _FAMILIES.join(" and ")),
-            "Name the loss on which the hold-out rows are to judge them, such as loss = poisson, gamma or squared.",
+            pl.format("Name the loss on which the hold-out rows are to judge them, such as {}.", "likely_loss"),
         ),
     ],
 )
@@ -50,7 +57,7 @@ def with_criterion(candidates: pl.DataFrame, settings: Settings) -> pl.DataFrame
     """Adds `ranked_by`, and `lacks_criterion` where that is a stand-in, since nothing compares the candidates."""
     candidates = candidates.with_columns(lacks_loss=segment_losses(candidates, _ADMITTED, settings).is_null())
     if settings.in_sample:
-        figures = ["log_lik", "is_unlike_the_declared", "likelihood_doubt"]
+        figures = ["log_lik", "is_unlike_the_declared"]
         candidates = collected(with_figures(candidates.lazy(), figures))
     criterion = _criterion(settings)
     return candidates.with_columns(
@@ -59,14 +66,17 @@ def with_criterion(candidates: pl.DataFrame, settings: Settings) -> pl.DataFrame
 
 
 def criterion_violations(candidates: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    family = pl.col("family").str.replace(r"\(.*", "")
+    if not candidates["lacks_criterion"].any():
+        return _MIXES.violations(candidates.clear())
+    losses = {text: str(read_family(text).loss) for text in candidates["family"].drop_nulls().unique()}
     lacks_likelihood = pl.col("log_lik").is_null() if settings.in_sample else pl.lit(False)
     segments = (
         candidates.filter("lacks_criterion", _ADMITTED)
         .group_by("segment")
         .agg(
             pl.first("ranks_holdout"),
-            families=family.drop_nulls().unique().sort(),
+            families=pl.col("family").drop_nulls().unique().sort(),
+            likely_loss=pl.col("family").replace_strict(losses, default=None, return_dtype=pl.String).max(),
             without_likelihood=pl.when(lacks_likelihood).then("family_name").drop_nulls().unique().sort(),
         )
     )
@@ -81,8 +91,16 @@ def _needs_a_loss(settings: Settings) -> pl.Expr:
 def _criterion(settings: Settings) -> pl.Expr:
     if settings.rank_by:
         return pl.lit(settings.rank_by)
-    on_holdout = pl.when(loss="squared").then(pl.lit("holdout_r2")).otherwise(pl.lit("holdout_deviance"))
-    if settings.out_of_sample:
+    # R² sets the errors against the spread about a mean that no forecaster knew, or that there is none of.
+    is_flat = (~varies("holdout_")).any().over(SEGMENT_INDEX)
+    on_holdout = (
+        pl.when(pl.col("loss") != "squared")
+        .then(pl.lit("holdout_deviance"))
+        .when(pl.col("is_backtest") | is_flat)
+        .then(pl.lit("holdout_rmse"))
+        .otherwise(pl.lit("holdout_r2"))
+    )
+    if not settings.in_sample:
         return on_holdout
     declares_likelihood = pl.col("declared_log_lik").is_not_null() | pl.col("lacks_log_lik")
     is_least_squares = (pl.col("family_name") == "gaussian") & ~declares_likelihood
@@ -91,7 +109,7 @@ def _criterion(settings: Settings) -> pl.Expr:
     has_likelihood = pl.col("log_lik").is_not_null() | declares_likelihood | is_saturated
     families = pl.col("family").filter(_ADMITTED)
     in_sample = (
-        pl.when(is_least_squares.filter(_ADMITTED).all())
+        pl.when((is_least_squares & varies().fill_null(True)).filter(_ADMITTED).all())
         .then(pl.lit("adj_r2"))
         .when(has_likelihood.filter(_ADMITTED).all())
         .then(pl.lit("aic"))

@@ -7,19 +7,23 @@ import polars as pl
 from modelrank.contract.candidates import candidate_violations, with_sums
 from modelrank.contract.criterion import criterion_violations, with_criterion
 from modelrank.contract.declared import settle_facts
-from modelrank.contract.fit_kind import fit_violations
+from modelrank.contract.fit_kind import least_squares_signs, scale_signs
 from modelrank.contract.labels import label_violations
-from modelrank.contract.likelihoods import likelihood_violations
+from modelrank.contract.likelihoods import IS_RANKED_BY_LIKELIHOOD, doubts_about, likelihood_violations
 from modelrank.contract.refusal import refusal
 from modelrank.contract.rows import row_violations
+from modelrank.contract.signs import nothing_weighed, sign_violations
 from modelrank.contract.spread import spread_violations
-from modelrank.contract.yardstick import with_judged_rows, with_loss
+from modelrank.contract.unobserved import with_unobserved_counts, without_unobserved_segments
+from modelrank.contract.yardstick import with_judged_rows, with_loss, with_times
+from modelrank.core.evidence import Evidence
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.ordering import in_order_of
 from modelrank.core.settings import Settings
-from modelrank.read.catalog.catalog import Catalog
+from modelrank.core.tables import SUM_COLUMNS, Facts
+from modelrank.read.catalog.catalog import UNOBSERVED, Catalog
 from modelrank.stats.arithmetic import SEGMENT_INDEX
-from modelrank.stats.sums import SUMS
+from modelrank.stats.signs import SIGNS
 
 _DECLARES_SIZE = pl.coalesce("n_predictors", "declared_n_parameters").is_not_null()
 
@@ -29,62 +33,90 @@ class Declarations:
     """What is settled before any value is read."""
 
     facts: pl.DataFrame
-    """A row of Declared for each candidate, with whether it `has_rows`, and the `loss` on which it is scored."""
+    """A row of Facts for each candidate."""
     violations: pl.DataFrame
 
 
 @dataclass(frozen=True)
 class Verdict:
     candidates: pl.DataFrame
-    """With their sums and their criterion. An excluded candidate has no sums."""
+    """With their sums and their yardstick. An excluded candidate has no sums."""
     violations: pl.DataFrame
+    flagged: pl.DataFrame
+    """The signs that refuse nothing."""
 
 
 def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     declared, misdeclared = settle_facts(catalog.stated, settings.family)
-    facts = declared.with_columns(has_rows=is_among(catalog.groups))
+    groups = pl.concat([catalog.groups, catalog.unobserved.with_columns(pl.col("split").str.strip_suffix(UNOBSERVED))])
+    facts = declared.with_columns(has_rows=is_among(groups))
     unnamed = None if catalog.models is None else catalog.models.filter(pl.col("model_id").is_null())
-    violations = pl.concat([label_violations(catalog.groups, unnamed, settings.out_of_sample), misdeclared])
-    if catalog.groups.drop_nulls().is_empty():
+    violations = pl.concat([label_violations(groups, unnamed), misdeclared])
+    if groups.drop_nulls().is_empty():
         raise refusal(violations, facts.height)
-    # Only the rows show who has leverage. Where this guess changes a loss, `with_due_losses` puts it right.
+
+    # Only the rows show leverage and backtests. Where this guess changes a loss, `with_due_losses` puts it right.
     may_have_leverage = pl.col("family").is_not_null() & ("leverage" in catalog.layout.roles)
-    expected = facts.with_columns(
-        has_holdout=is_among(catalog.groups.filter(split="holdout")), has_size=_DECLARES_SIZE | may_have_leverage
-    )
+    expected = facts.with_columns(**_holdout_of(groups), is_backtest=False, has_size=_DECLARES_SIZE | may_have_leverage)
     has_say = ~is_among(violations) & pl.col("has_rows")
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
-    return Declarations(facts.with_columns(expected["loss"]), violations)
+    return Declarations(Facts.narrowed(without_unobserved_segments(expected, catalog)), violations)
 
 
-def enforce(
-    catalog: Catalog, declarations: Declarations, tallies: pl.DataFrame, examples: pl.DataFrame, settings: Settings
-) -> Verdict:
-    found = pl.concat([declarations.violations, row_violations(tallies, examples)])
-    summed = with_sums(declarations.facts, tallies).with_columns(
-        has_holdout=pl.col("holdout_n").is_not_null(), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
+def enforce(catalog: Catalog, declarations: Declarations, evidence: Evidence, settings: Settings) -> Verdict:
+    tallies = evidence.tallies
+    found = pl.concat([declarations.violations, row_violations(tallies, evidence.examples)])
+    summed = with_unobserved_counts(with_sums(declarations.facts, tallies), catalog)
+    summed = with_times(summed, tallies, catalog.layout).with_columns(
+        **_holdout_of(tallies), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
     summed = with_judged_rows(summed, ~is_among(found) & pl.col("has_rows"), settings)
-    by_holdout = summed["segment"].filter(summed["ranks_holdout"]).unique()
-    tallies = tallies.with_columns(ranks_holdout=pl.col("segment").is_in(by_holdout.implode()))
-    found = pl.concat([found, spread_violations(tallies, settings)])
+    in_sample = summed.filter(~pl.col("ranks_holdout"))
+
+    found = pl.concat([found, spread_violations(tallies, in_sample["segment"], settings)])
     found = pl.concat([found, candidate_violations(summed, catalog.models, found)])
-    found = pl.concat([found, fit_violations(tallies, found)])
-    return verdict_on(summed, found.unique(maintain_order=True), settings)
+    off_scale = scale_signs(tallies.filter(~is_among(found)), evidence.scales)
+    found = pl.concat([found, sign_violations(off_scale, settings.accept)])
+    other_fits = least_squares_signs(in_sample.filter(~is_among(found)), evidence.rounding)
+    found = pl.concat([found, sign_violations(other_fits, settings.accept)]).unique(maintain_order=True)
+    return verdict_on(summed, found, settings, pl.concat([off_scale, other_fits]), evidence.likelihoods)
 
 
-def verdict_on(summed: pl.DataFrame, found: pl.DataFrame, settings: Settings) -> Verdict:
+def verdict_on(
+    summed: pl.DataFrame,
+    found: pl.DataFrame,
+    settings: Settings,
+    signs: pl.DataFrame | None = None,
+    likelihoods: pl.DataFrame | None = None,
+) -> Verdict:
     """Which likelihoods must hold depends on the criterion, and the criterion on who is left."""
+    signs = nothing_weighed() if signs is None else signs
     summed = in_order_of(summed, CANDIDATE).with_columns(pl.col("segment").rle_id().alias(SEGMENT_INDEX))
-    candidates = with_criterion(_excluding(is_among(found), summed), settings)
-    if settings.in_sample and (doubted := likelihood_violations(candidates)).height:
-        found = pl.concat([found, doubted])
-        candidates = with_criterion(_excluding(is_among(found), summed), settings)
+    admitted = _excluding(is_among(found), summed)
+    doubts = doubts_about(admitted, likelihoods)
+    candidates = with_criterion(admitted, settings)
+    if settings.in_sample:
+        telling = doubts.signs.join(candidates.filter(IS_RANKED_BY_LIKELIHOOD), on=CANDIDATE, how="semi")
+        signs = pl.concat([signs, telling])
+        doubted = pl.concat([sign_violations(telling, settings.accept), likelihood_violations(candidates)])
+        if doubted.height:
+            found = pl.concat([found, doubted])
+            candidates = with_criterion(_excluding(is_among(found), summed), settings)
     if (unrankable := criterion_violations(candidates, settings)).height:
         found = pl.concat([found, unrankable])
         candidates = _excluding(pl.col("excluded") | pl.col("lacks_criterion"), candidates)
-    compares_holdout = pl.col("holdout_n").is_not_null().any().over(SEGMENT_INDEX)
-    return Verdict(candidates.with_columns(compares_holdout=compares_holdout), found)
+
+    flagged = signs.filter(~is_among(found))
+    candidates = doubts.added_to(candidates, settings.accept).with_columns(
+        **{f"shows_{rule}": is_among(flagged.filter(rule=rule)) for rule in SIGNS},
+        compares_holdout=pl.col("holdout_n").is_not_null().any().over(SEGMENT_INDEX),
+    )
+    return Verdict(candidates, found, flagged)
+
+
+def _holdout_of(groups: pl.DataFrame) -> dict[str, pl.Expr]:
+    holdout = groups.select(*CANDIDATE, "split", "split_name").filter(split="holdout")
+    return {"has_holdout": is_among(holdout), "has_validation": is_among(holdout.filter(split_name="validation"))}
 
 
 def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Settings) -> Declarations | None:
@@ -99,7 +131,7 @@ def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Sett
     lasting = verdict.violations.filter(pl.col("rule") != "constant_response").drop_nulls("model_id")
     lasting = lasting.join(verdict.candidates.filter(has_no_say), on=CANDIDATE, how="anti")
     lasting = pl.concat([declarations.violations, lasting]).unique(maintain_order=True)
-    return Declarations(declarations.facts.drop("loss").join(due.select(*CANDIDATE, "loss"), on=CANDIDATE), lasting)
+    return Declarations(declarations.facts.with_columns(due["loss"]), lasting)
 
 
 def _excluding(is_excluded: pl.Expr, summed: pl.DataFrame) -> pl.DataFrame:
@@ -107,5 +139,5 @@ def _excluding(is_excluded: pl.Expr, summed: pl.DataFrame) -> pl.DataFrame:
     marked = summed.with_columns(excluded=is_excluded)
     if not marked["excluded"].any():
         return marked
-    sums = pl.col(*SUMS, "^(holdout|final)_.*$", "blocks", "declared_log_lik")
+    sums = pl.col(*SUM_COLUMNS, "blocks", "declared_log_lik")
     return marked.with_columns(pl.when(~pl.col("excluded")).then(sums).name.keep())

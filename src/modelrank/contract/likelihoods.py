@@ -1,14 +1,23 @@
 """The rules that hold where likelihoods decide the ranking: each must be right, and all must be of one kind."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import polars as pl
 
 from modelrank.contract.declared import with_usual
 from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.signs import Reading, is_refused, nothing_weighed, weighed
+from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.ordering import beside
 from modelrank.core.tables import PerCandidate, optional
-from modelrank.stats.declared_likelihoods import DOUBTS
-from modelrank.stats.figures import CRITERIA
+from modelrank.core.validation import collected
+from modelrank.stats.declared_likelihoods import DOUBTS, unconfirmed_gain
+from modelrank.stats.figures import CRITERIA, with_figures
+from modelrank.stats.partial_likelihoods import OF_PARTIAL_LIKELIHOODS
 
 _BY_LIKELIHOOD = [name for name, criterion in CRITERIA.items() if criterion.needs == "likelihood"]
+IS_RANKED_BY_LIKELIHOOD = ~pl.col("excluded") & ~pl.col("lacks_criterion") & pl.col("ranked_by").is_in(_BY_LIKELIHOOD)
 
 
 class _Likelihood(PerCandidate):
@@ -16,16 +25,11 @@ class _Likelihood(PerCandidate):
     is_discrete: pl.Boolean = optional()
     usual_kind: pl.Boolean = optional()
     is_unlike_the_declared: pl.Boolean
-    likelihood_doubt: pl.String = optional()
 
 
 _LIKELIHOODS = Rulebook(
     _Likelihood,
     [
-        *(
-            Breach("likelihood_differs", pl.col("likelihood_doubt").eq_missing(name), doubt.problem, doubt.remedy)
-            for name, doubt in DOUBTS.items()
-        ),
         Breach(
             "families_differ",
             (pl.col("is_discrete") != pl.col("usual_kind")).fill_null(False),
@@ -46,11 +50,41 @@ _LIKELIHOODS = Rulebook(
 )
 
 
+_READINGS = [
+    Reading("likelihood_differs", each.problem, each.remedy, each.sign, is_proof=each.proof) for each in DOUBTS.values()
+]
+_OF_THE_VALUE = [doubt.problem for doubt in DOUBTS.values() if doubt.is_about_the_value]
+
+
+@dataclass(frozen=True)
+class Doubts:
+    signs: pl.DataFrame
+    gains: pl.DataFrame
+    """The `unconfirmed_gain` of candidates."""
+
+    def added_to(self, candidates: pl.DataFrame, accepted: Sequence[str]) -> pl.DataFrame:
+        doubtful = self.signs.filter(is_refused(accepted), pl.col("problem").is_in(_OF_THE_VALUE))
+        is_doubtful = is_among(doubtful) & ~pl.col("excluded")
+        return beside(candidates, self.gains, CANDIDATE).with_columns(has_doubtful_likelihood=is_doubtful)
+
+
+def doubts_about(candidates: pl.DataFrame, looked_at: pl.DataFrame | None) -> Doubts:
+    """Holds each declared likelihood against the rows, whatever the criterion."""
+    if not candidates["declared_log_lik"].count() and not candidates["declared_n_parameters"].count():
+        return Doubts(nothing_weighed(), candidates.clear().select(*CANDIDATE, unconfirmed_gain=pl.lit(0.0)))
+    if looked_at is None:
+        looked_at = candidates.clear().with_columns(**dict.fromkeys(OF_PARTIAL_LIKELIHOODS, 0.0))
+    fits = candidates.filter(~pl.col("excluded"), pl.col("n").is_not_null())
+    fits = beside(fits, looked_at.select(*CANDIDATE, *OF_PARTIAL_LIKELIHOODS), CANDIDATE)
+    fits = collected(with_figures(fits.lazy(), ["rows_log_lik", "rss", "own_pearson"]))
+    return Doubts(
+        weighed(fits, _READINGS), fits.with_columns(unconfirmed_gain=unconfirmed_gain())[*CANDIDATE, "unconfirmed_gain"]
+    )
+
+
 def likelihood_violations(candidates: pl.DataFrame) -> pl.DataFrame:
     """Of counts and densities, the rarer kind is blamed."""
-    compared = candidates.filter(
-        ~pl.col("excluded"), ~pl.col("lacks_criterion"), pl.col("ranked_by").is_in(_BY_LIKELIHOOD)
-    )
+    compared = candidates.filter(IS_RANKED_BY_LIKELIHOOD)
     # A likelihood without a family, of a response that is not whole, is a density.
     is_discrete = pl.col("is_discrete").fill_null(pl.when(pl.col("n_fractional") > 0).then(False))
     compared = compared.with_columns(is_discrete=is_discrete, usual_kind=is_discrete)

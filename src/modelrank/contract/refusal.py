@@ -7,10 +7,11 @@ import polars as pl
 from modelrank.core.errors import ContractError
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.row_rules import EXAMPLES
-from modelrank.core.text import unmistakable
+from modelrank.core.text import counted, unmistakable
 
 _SHOWN = 8
 _NAMES_SHOWN = 6
+_SEGMENTS_NAMED = 8
 
 
 def violation_table(found: pl.DataFrame) -> pl.DataFrame:
@@ -35,8 +36,13 @@ def violation_table(found: pl.DataFrame) -> pl.DataFrame:
 def refusal(found: pl.DataFrame, n_candidates: int) -> ContractError:
     n_offenders = found.drop_nulls("model_id").n_unique(CANDIDATE)
     lines = [f"{n_offenders:,} of {n_candidates:,} candidates cannot be ranked" if n_offenders else "Cannot rank"]
+    # What a model shows in many segments alike is said once.
+    n_segments = pl.len().over("model_id", "rule", "problem", "examples")
+    many = pl.when(n_segments > _SEGMENTS_NAMED).then(counted(n_segments, "segment")).otherwise("segment")
     alike = (
-        found.sort(*CANDIDATE, "rule", "problem")
+        found.with_columns(segment=many)
+        .unique(maintain_order=True)
+        .sort(*CANDIDATE, "rule", "problem")
         .group_by("segment", "rule", "problem", "remedy", "examples", maintain_order=True)
         .agg(pl.col("model_id").drop_nulls())
     )

@@ -10,7 +10,7 @@ from modelrank.core.row_rules import FAULTS, ROW_NAMES, ROW_RULES, RowRule
 from modelrank.core.tables import PerCandidate, columns
 from modelrank.core.text import as_seen, counted
 
-ROW_NOUN = pl.col("split").replace_strict({"train": "row", "holdout": "hold-out row", "final": "final test row"})
+ROW_NOUN = (pl.col("split_name") + " row").replace("train row", "row")
 HAS_SHARED_ROWS = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
 
 _PEERS_NAMED = 3
@@ -30,10 +30,12 @@ _Counts: Any = columns(dict.fromkeys(FAULTS, pl.Int64))
 class _Tally(PerCandidate, _Counts):  # type: ignore[misc]
     group: pl.Int64
     split: pl.String
+    split_name: pl.String
     n_rows: pl.Int64
     n: pl.Int64
     n_called_total: pl.Int64
     totals_add_up: pl.Boolean
+    y_is_a_rate: pl.Boolean
     is_y_rebuilt: pl.Boolean
 
 
@@ -73,14 +75,36 @@ _ROWS = Rulebook(
             "if they are no totals, rename them.",
             pl.col("n_called_total"),
         ),
+        Breach(
+            "invalid_value",
+            HAS_SHARED_ROWS & pl.col("y_is_a_rate"),
+            "y is a rate, and no total over the exposure: y times the exposure is whole on every row",
+            "Map sample_weight to that column in place of exposure, or multiply y and fitted by it.",
+        ),
     ],
 )
 
 
 def row_violations(tallies: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
-    totals_add_up = pl.col("y_over_totals").abs() < 1e-3 * pl.col("y_of_totals").abs()
     described = examples.join(_peers(tallies, examples["group"]), on="group")
-    return _ROWS.violations(tallies.with_columns(totals_add_up=totals_add_up), described)
+    marked = tallies.with_columns(
+        totals_add_up=_totals_add_up() if (tallies["n_called_total"] > 0).any() else False,
+        y_is_a_rate=_y_is_a_rate() if (tallies["sum_exposure"] > 0).any() else False,
+    )
+    return _ROWS.violations(marked, described)
+
+
+def _totals_add_up() -> pl.Expr:
+    """In one segment of many, a series that is merely called so may add up by chance."""
+    adds_up = pl.col("y_over_totals").abs() < 1e-3 * pl.col("y_of_totals").abs()
+    return adds_up & (2 * adds_up.sum() > (pl.col("y_of_totals") != 0).sum()).over("model_id")
+
+
+def _y_is_a_rate() -> pl.Expr:
+    """Amounts in cents times round exposures are whole too, so y must be meant as counts, or have more digits."""
+    is_of_counts = pl.col("loss").str.contains("^(poisson|negative_binomial)")
+    n_rates = pl.when(is_of_counts).then("n_fractional").otherwise("n_long_rates")
+    return ((pl.sum("n_fractional_totals") == 0) & (n_rates.sum() > 0)).over("model_id")
 
 
 def _peers(tallies: pl.DataFrame, groups: pl.Series) -> pl.DataFrame:

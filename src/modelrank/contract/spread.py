@@ -10,12 +10,14 @@ from modelrank.core.text import counted
 from modelrank.stats.sums import total_squares, varies
 
 _SMALLEST_TSS = 1e-100
+_R_SQUARES = ("adj_r2", "pred_r2", "holdout_r2")
 
 
 class _Spread(PerCandidate):
-    split: pl.String
+    split_name: pl.String
     n: pl.Int64
     varies: pl.Boolean
+    needs_spread: pl.Boolean
     tss: pl.Float64 = optional()
 
 
@@ -24,7 +26,7 @@ _SPREAD = Rulebook(
     [
         Breach(
             "constant_response",
-            ~pl.col("varies"),
+            ~pl.col("varies") & pl.col("needs_spread"),
             pl.format("y has one value on all of its {}", counted(pl.col("n"), ROW_NOUN)),
             "There is no variation to explain. Leave this segment out or merge it with another, "
             "or for forecasts rank by holdout_rmse.",
@@ -41,12 +43,13 @@ _SPREAD = Rulebook(
 )
 
 
-def spread_violations(tallies: pl.DataFrame, settings: Settings) -> pl.DataFrame:
-    by_holdout_r2 = pl.lit(settings.rank_by == "holdout_r2")
-    if settings.rank_by is None:
-        by_holdout_r2 = pl.col("ranks_holdout") & (pl.col("loss") == "squared")
-    is_judged_in_sample = (pl.col("split") == "train") & ~pl.col("ranks_holdout")
-    judged = tallies.filter(
-        is_judged_in_sample | by_holdout_r2, pl.col("split") != "final", HAS_SHARED_ROWS, pl.col("n") > 0
-    )
-    return _SPREAD.violations(judged.with_columns(varies=varies(), tss=total_squares()))
+def spread_violations(tallies: pl.DataFrame, in_sample: pl.Series, settings: Settings) -> pl.DataFrame:
+    """`in_sample` has the segments that training rows rank."""
+    if settings.rank_by == "holdout_r2":
+        is_judged = pl.col("split") == "holdout"
+    else:
+        is_judged = (pl.col("split") == "train") & pl.col("segment").is_in(in_sample.implode())
+    judged = tallies.filter(is_judged, HAS_SHARED_ROWS, pl.col("n") > 0)
+    # One segment of zeros must not stop a run, and only an R² divides by the spread.
+    needs_spread = ~varies().any() | (settings.rank_by in _R_SQUARES)
+    return _SPREAD.violations(judged.with_columns(varies=varies(), needs_spread=needs_spread, tss=total_squares()))

@@ -7,7 +7,7 @@ from modelrank.contract.labels import label_violations
 from modelrank.contract.refusal import refusal
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.contract.size import with_size
-from modelrank.contract.yardstick import with_loss
+from modelrank.contract.yardstick import WITHOUT_HOLDOUT, with_loss
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.limits import LARGEST_VALUE
@@ -56,7 +56,7 @@ def _doubt_without_n(name: str, holds: pl.Expr) -> Breach:
 _SUMMARIES = Rulebook(
     columns(
         dict.fromkeys(CANDIDATE, pl.String)
-        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "shared_tss", "slack"), pl.Float64)
+        | dict.fromkeys((*SUMMARY_ROLES, "usual_n", "usual_tss", "shared_tss", "slack", "excess_of_tss"), pl.Float64)
         | dict.fromkeys(("n_predictors", "declared_log_lik", "declared_n_parameters"), pl.Float64)
         | dict.fromkeys(("has_intercept", "needs_count", "is_repeat", "is_discrete"), pl.Boolean)
     ),
@@ -83,6 +83,13 @@ _SUMMARIES = Rulebook(
             & ((1 - _RSS / pl.col("shared_tss") - _R2).abs() > 2 * _ROUNDED_R2),
             "its rss and r2 imply another total sum of squares than the others have",
             "One response on the same rows has one total sum of squares, taken about its mean.",
+        ),
+        _breach(
+            "response_differs",
+            pl.col("excess_of_tss") > 0,
+            "its R² and its likelihood imply another total sum of squares than the others have",
+            "Least-squares fits of one response share that total, so this one may be of log(y), whose likelihood "
+            "cannot be compared. Rank from residual tables. If these are no least-squares fits, switch r2 off.",
         ),
         _breach("constant_response", _TSS == 0, "tss is 0", "There is no variation to explain."),
         _breach(
@@ -131,11 +138,12 @@ _SUMMARIES = Rulebook(
 
 def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
     """A row for each candidate with the sums that its summary implies, and the violations."""
-    unlabelled = label_violations(rows.select(CANDIDATE).clear(), rows, out_of_sample=False)
+    unlabelled = label_violations(rows.select(CANDIDATE).clear(), rows)
     declared, misdeclared = settle_facts(rows, settings.family)
     if declared.is_empty():
         raise refusal(unlabelled, 0)
-    rows = _with_usual_sample(rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision").join(declared, on=CANDIDATE))
+    rows = rows.select(*CANDIDATE, *SUMMARY_ROLES, "precision", "stated_r2", "stated_df", "residual_df")
+    rows = _with_excess_of_tss(_with_usual_sample(rows.join(declared, on=CANDIDATE)))
     rows = rows.with_columns(needs_count=~is_among(misdeclared), is_repeat=~pl.struct(CANDIDATE).is_first_distinct())
     rows = rows.with_columns(family_name=family_name(pl.col("family")))
     rows = rows.with_columns(is_discrete=family_is(lambda kind: kind.is_discrete))
@@ -146,7 +154,7 @@ def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFr
     if found.is_empty():
         _refuse_r2_alone(summed, settings)
     unknown = {name: pl.lit(None, dtype) for name, dtype in _SUM_TYPES.items() if name not in summed.columns}
-    return with_size(summed.with_columns(**unknown)), found
+    return with_size(summed.with_columns(**unknown, **WITHOUT_HOLDOUT, n_unobserved=None)), found
 
 
 def _with_usual_sample(rows: pl.DataFrame) -> pl.DataFrame:
@@ -163,6 +171,25 @@ def _with_usual_sample(rows: pl.DataFrame) -> pl.DataFrame:
     rows = with_usual(rows.with_columns(pl.when(_N == pl.col("usual_n")).then("usual_tss")), "usual_tss")
     implied_tss = pl.when(_R2 < 1).then(_RSS / (1 - _R2)).median().over("segment")
     return rows.with_columns(shared_tss=pl.col("usual_tss").fill_null(implied_tss))
+
+
+def _with_excess_of_tss(rows: pl.DataFrame) -> pl.DataFrame:
+    """A Gaussian likelihood gives rss, and with R² then tss. The excess is how far its log is off, beyond rounding."""
+    r2 = pl.col("stated_r2")
+    # Without an intercept, R² is taken about 0. glance gives no df for a fit of one coefficient, whichever it is.
+    df = pl.col("stated_df")
+    n_counted = pl.when(df.count() > 0).then(df.fill_null(r2 != 0) + pl.col("residual_df"))
+    is_centred = pl.col("has_intercept") & n_counted.ne_missing(_N)
+    is_gaussian = pl.col("family").fill_null("gaussian") == "gaussian"
+    is_known = pl.all_horizontal(is_centred, is_gaussian, r2 < 1 - 2 * _ROUNDED_R2, _N == pl.col("usual_n"))
+    rows = rows.with_columns(
+        log_tss=pl.when(is_known).then(-2 * _LOG_LIK / _N - (1 - r2).log()),
+        rounding=2 * _ROUNDED_R2 / (1 - r2) + 1 / _N,
+    )
+    is_usual = pl.col("log_tss") == pl.col("log_tss").quantile(0.5, "higher").over("segment")
+    usual = pl.when(is_usual).then(pl.col("log_tss", "rounding")).max().over("segment").name.prefix("usual_")
+    miss = (pl.col("log_tss") - pl.col("usual_log_tss")).abs()
+    return rows.with_columns(usual).with_columns(excess_of_tss=miss - pl.col("rounding") - pl.col("usual_rounding"))
 
 
 def _implied_sums() -> dict[str, pl.Expr]:

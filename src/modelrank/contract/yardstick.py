@@ -1,19 +1,61 @@
-"""On which rows, and with which loss, each segment is judged. No segment has a say in another's."""
+"""Settles each segment's yardstick: the rows that judge it, its loss, and what its times are.
+
+Candidates carry their segment's columns of Yardstick. No segment has a say in another's. criterion.py adds the last.
+"""
 
 import polars as pl
 
+from modelrank.core.ordering import beside
+from modelrank.core.roles import TIME_ROLES
 from modelrank.core.settings import Settings
+from modelrank.read.catalog.layout import Layout
 from modelrank.stats.families import FAMILIES, read_family
 
 _HAS_SAY = pl.col("has_say")
 
+WITHOUT_HOLDOUT = {
+    "holdout_name": pl.lit(None, pl.String),
+    **dict.fromkeys(("is_backtest", "has_few_series"), pl.lit(False)),
+    **dict.fromkeys(TIME_ROLES, pl.lit(None, pl.String)),
+    "window_width": pl.lit(None, pl.Int64),
+}
+
+
+def with_times(candidates: pl.DataFrame, tallies: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+    """What the scan found of each segment's hold-out rows. All its groups have that from their one reference."""
+    binding = layout.pieces[0].binding
+    names = {place: binding.columns[field] for place, field in enumerate(binding.id_fields)}
+    is_backtest = pl.col("window_width") > 0
+    holdout = tallies.lazy().filter(pl.col("group") == pl.col("reference"), split="holdout")
+    segments = holdout.select(
+        "segment",
+        "has_few_series",
+        *(
+            pl.col(f"{role}_place").replace_strict(names, default=None, return_dtype=pl.String).alias(role)
+            for role in TIME_ROLES
+        ),
+        holdout_name="split_name",
+        is_backtest=is_backtest,
+        window_width=pl.when(is_backtest).then("window_width"),
+    )
+    return beside(candidates, segments.collect(engine="in-memory"), ["segment"]).with_columns(
+        pl.col("is_backtest", "has_few_series").fill_null(False)
+    )
+
 
 def with_judged_rows(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.DataFrame:
-    """Adds `ranks_holdout`. Training rows cannot judge a candidate without a size, so hold-out rows then do."""
-    if settings.rank_by or settings.out_of_sample:
+    """Adds `ranks_holdout`, from `has_holdout`, `has_validation`, `is_backtest` and `has_size`.
+
+    Hold-out rows that all candidates have decide if they were set aside for that, or if some candidate has no size.
+    """
+    if settings.rank_by or not settings.in_sample:
         return candidates.with_columns(ranks_holdout=not settings.in_sample)
-    needs_holdout = pl.col("has_holdout").filter(_HAS_SAY).all() & (~pl.col("has_size")).filter(_HAS_SAY).any()
-    return _with_say(candidates, has_say).with_columns(ranks_holdout=needs_holdout.over("segment")).drop("has_say")
+
+    def for_all(holds: str) -> pl.Expr:
+        return pl.col(holds).filter(_HAS_SAY).all()
+
+    decide = for_all("has_holdout") & (for_all("has_validation") | for_all("is_backtest") | ~for_all("has_size"))
+    return _with_say(candidates, has_say).with_columns(ranks_holdout=decide.over("segment")).drop("has_say")
 
 
 def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.Series:

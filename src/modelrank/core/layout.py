@@ -7,11 +7,18 @@ PRIVATE = ".modelrank"
 SELECTION = "selection.parquet"
 DATABASE = "selection.duckdb"
 MANIFEST = "run.json"
-RUN_TABLES = ("selection", "winners", "violations", "details", "residual_bins", "lift", "double_lift", "slices")
+RUN_TABLES = (
+    "selection",
+    "winners",
+    "violations",
+    "details",
+    "yardsticks",
+    "residual_bins",
+    "lift",
+    "double_lift",
+    "slices",
+)
 RUN_FILES = frozenset({MANIFEST, *(f"{table}.parquet" for table in RUN_TABLES)})
-LIFT_OF_FORMAT_2 = "bands"
-TABLES_OF_ANY_FORMAT = (*RUN_TABLES, LIFT_OF_FORMAT_2)
-FILES_OF_ANY_FORMAT = RUN_FILES | {f"{LIFT_OF_FORMAT_2}.parquet"}
 
 
 def folder_of(run_id: str) -> str:

@@ -36,4 +36,3 @@ MOST_BLOCKS = 256  # so that the number of a block fits a byte
 
 # The paired test squares weighted squared errors, and those sums must still fit a Float64.
 LARGEST_VALUE = 1e40
-LEAST_VALUES = {"y": -LARGEST_VALUE, "sample_weight": 0.0, "exposure": 1 / LARGEST_VALUE}

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from modelrank.core.result import DIAGNOSTICS
+from modelrank.core.result import DIAGNOSTICS, YARDSTICK_COLUMNS
 from modelrank.stats.figures import FIGURES
 
 Types = Mapping[str, pl.DataType | type[pl.DataType]]
@@ -63,6 +63,8 @@ DETAILS_COLUMNS: Types = {
     "size_criterion": pl.String,
     "size_score": pl.Float64,
     "size_order": pl.Int64,
+    "compares_holdout": pl.Boolean,
+    "is_backtest": pl.Boolean,
     "train_weight": pl.Float64,
     "holdout_weight": pl.Float64,
     "final_weight": pl.Float64,
@@ -97,5 +99,6 @@ STORED_COLUMNS: dict[str, Types] = {
     "winners": WINNERS_COLUMNS,
     "violations": {**VIOLATIONS_COLUMNS, **STAMP},
     "details": DETAILS_COLUMNS,
+    "yardsticks": YARDSTICK_COLUMNS,
     **DIAGNOSTICS,
 }

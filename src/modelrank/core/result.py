@@ -7,6 +7,7 @@ import polars as pl
 
 from modelrank.core.files import Source
 from modelrank.core.settings import Settings
+from modelrank.stats.arithmetic import SEGMENT_INDEX
 
 _CANDIDATE = {"segment": pl.String, "model_id": pl.String}
 _MEANS = dict.fromkeys(("weight", "actual", "expected", "std_error"), pl.Float64)
@@ -42,6 +43,11 @@ DIAGNOSTICS = {
 }
 """The columns of the small tables that are made from the leaders' rows."""
 
+YARDSTICK_COLUMNS = {
+    **dict.fromkeys(("segment", "judged_on", "loss", "ranked_by", "origin", "date", "horizon"), pl.String),
+    "window_width": pl.Int64,
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Result:
@@ -51,12 +57,19 @@ class Result:
     """One row for each excluded candidate and the rule that it breaks."""
     settings: Settings = field(repr=False)
     workings: pl.DataFrame = field(repr=False)
-    """Row for row with the table, all that was worked out about each candidate, whether it is published or not."""
+    """Row for row with the table, its Workings."""
     incumbents: Mapping[str, str] = field(repr=False)
     inputs: Sequence[Source] = field(default=(), repr=False)
     diagnostics: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False)
     """The tables of DIAGNOSTICS, by name. None of them, unless the leaders' rows were read."""
     seconds: float = field(default=0.0, repr=False)
+
+    @property
+    def yardsticks(self) -> pl.DataFrame:
+        """One row for each segment: the rows that judge it, its loss and criterion, and a backtest's times."""
+        judged_on = pl.when("ranks_holdout").then("holdout_name").otherwise(pl.lit("training"))
+        segments = self.workings.lazy().filter(pl.col(SEGMENT_INDEX).is_first_distinct())
+        return segments.with_columns(judged_on=judged_on).select(*YARDSTICK_COLUMNS).collect(engine="in-memory")
 
     def diagnostic(self, name: str) -> pl.DataFrame:
         return self.diagnostics.get(name, pl.DataFrame(schema=DIAGNOSTICS[name]))

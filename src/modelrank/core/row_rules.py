@@ -8,7 +8,8 @@ from functools import cached_property
 
 import polars as pl
 
-from modelrank.core.limits import LARGEST_VALUE, LEAST_VALUES
+from modelrank.core.limits import LARGEST_VALUE
+from modelrank.core.roles import SHARED_VALUES, Shared
 from modelrank.stats.arithmetic import FLOAT_NOISE
 from modelrank.stats.rounding import rounding_error
 
@@ -76,28 +77,27 @@ def _difference(own: pl.Expr, reference: pl.Expr) -> pl.Expr:
     )
 
 
-def _shared_value(role: str, rule: str, remedy: str, invalid: str, valid: str) -> list[RowRule]:
-    """`invalid` says what the value must not be, and `valid` how to correct it."""
+def _shared_value(role: str, shared: Shared) -> list[RowRule]:
     own = pl.col(f"own_{role}")
     reference = pl.col(role)
-    is_valid = _is_valid(f"own_{role}", LEAST_VALUES[role])
+    is_valid = _is_valid(f"own_{role}", shared.least)
     differs = pl.col("is_matched") & is_valid & _is_valid(role) & ((own - reference).abs() > pl.col(f"{role}_slack"))
     return [
         RowRule(
             f"bad_{role}",
             "invalid_value",
             ~is_valid,
-            f"{role} is {invalid} on {{rows}}",
-            valid,
+            f"{role} is {shared.out_of_range}{_NOT_FINITE} on {{rows}}",
+            shared.if_invalid,
             is_shared=True,
             costs_the_vote=True,
         ),
         RowRule(
             f"other_{role}",
-            rule,
+            shared.rule,
             differs,
             f"has another {role} than {{peers}} on {{rows}}",
-            remedy,
+            shared.if_differs,
             is_shared=True,
             detail=_difference(own, reference),
             counts_if=pl.col("repeated") == 0,  # a repeated id has no one value to compare
@@ -197,28 +197,7 @@ ROW_RULES = [
         is_shared=True,
         costs_the_vote=True,
     ),
-    *_shared_value(
-        "y",
-        "response_differs",
-        "Candidates must model the same response on the same scale. Transform fitted values back, "
-        "check the row ids, and export at full precision. A GLM's residuals do not rebuild y, so give y itself.",
-        _NOT_FINITE,
-        "Fill in the actual values, or remove those rows from every candidate; no row is dropped for you.",
-    ),
-    *_shared_value(
-        "sample_weight",
-        "weights_differ",
-        "Fit all candidates with the same weights. A table without the column has weights of 1.",
-        f"negative, {_NOT_FINITE}",
-        "Weights are 0 or more, and 1 for an unweighted fit.",
-    ),
-    *_shared_value(
-        "exposure",
-        "exposure_differs",
-        "Fit all candidates with the same exposure.",
-        f"0, negative, {_NOT_FINITE}",
-        "Exposure is above 0, and not its logarithm. Remove rows without any before fitting.",
-    ),
+    *(rule for role, shared in SHARED_VALUES.items() for rule in _shared_value(role, shared)),
     RowRule(
         "y_out_of_range",
         "invalid_value",

@@ -8,10 +8,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, fie
 from pydantic_core import ErrorDetails
 
 from modelrank.core.errors import ConfigError
-from modelrank.core.roles import COMPOSITE_ROLES, ROLES, folded
+from modelrank.core.roles import COMPOSITE_ROLES, ROLES, TIME_ROLES, folded
 from modelrank.stats.families import read_family, read_loss
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.policies import POLICIES
+from modelrank.stats.signs import SIGNS
 
 _PLAINER = {"extra_forbidden": "unknown key", "model_type": "must be a section in [brackets], with keys below it"}
 
@@ -26,6 +27,7 @@ class Settings(BaseModel):
     by: tuple[str, ...] = ()
     rank_by: str | None = None
     on_violation: Literal["fail", "exclude"] = "fail"
+    accept: tuple[str, ...] = ()
     out_of_sample: bool = False
     family: str | None = None
     loss: str | None = None
@@ -43,7 +45,17 @@ class Settings(BaseModel):
     @property
     def in_sample(self) -> bool:
         """Whether training rows may decide. Without `rank_by`, each segment's candidates have the last word."""
-        return CRITERIA[self.rank_by].in_sample if self.rank_by else not self.out_of_sample
+        if self.rank_by:
+            return CRITERIA[self.rank_by].in_sample
+        return not (self.out_of_sample or self.is_backtest or self.judges_a_quantile)
+
+    @property
+    def is_backtest(self) -> bool:
+        return bool(self.columns.get("origin"))
+
+    @property
+    def judges_a_quantile(self) -> bool:
+        return self.loss is not None and read_loss(self.loss).name == "quantile"
 
     @property
     def needs_incumbents(self) -> bool:
@@ -69,7 +81,7 @@ class Settings(BaseModel):
     def _in_our_spelling(cls, text: str | None, field: ValidationInfo) -> str | None:
         return text if text is None else str((read_family if field.field_name == "family" else read_loss)(text))
 
-    @field_validator("by", "require", "slices", mode="before")
+    @field_validator("by", "accept", "require", "slices", mode="before")
     @classmethod
     def _one_or_several(cls, texts: object) -> object:
         return () if texts is None else as_list(texts)
@@ -95,6 +107,11 @@ class Settings(BaseModel):
             raise ValueError(
                 f"{self.rank_by} needs training rows, and out_of_sample has none; rank by holdout_deviance"
             )
+        if self.judges_a_quantile and self.rank_by not in (None, "holdout_deviance"):
+            raise ValueError(f"{self.rank_by} would not judge the loss {self.loss}; leave rank_by out")
+        for rule in self.accept:
+            if rule not in SIGNS:
+                raise ValueError(f"accept names {rule!r}, but only signs can be accepted: those of {', '.join(SIGNS)}")
         if len({folded(name) for name in self.by}) < len(self.by):
             raise ValueError("by names a column twice")
         if len({folded(name) for name in self.slices}) < len(self.slices):
@@ -109,6 +126,9 @@ class Settings(BaseModel):
         values = [name for role in ("y", "fitted", "residual", "candidates") for name in self.columns.get(role, ())]
         if len(set(values)) < len(values):
             raise ValueError("columns gives one column two of the roles y, fitted, residual and candidates")
+        times = [folded(name) for role in TIME_ROLES for name in self.columns.get(role, ())]
+        if len(set(times)) < len(times):
+            raise ValueError("columns gives one column two of the roles origin, date and horizon")
         if self.columns.get("candidates"):
             for role in ("model_id", "fitted", "residual", "leverage"):
                 if self.columns.get(role):

@@ -7,9 +7,12 @@ from typing import Any, Self, cast
 import polars as pl
 
 from modelrank.core.published import DETAILS_COLUMNS, SELECTION_COLUMNS
+from modelrank.core.roles import TIME_ROLES
+from modelrank.core.row_rules import FAULTS
 from modelrank.core.validation import DataFrame, collected, named_check, on_each_row, pa, validate
 from modelrank.stats.figures import FIGURES
-from modelrank.stats.sums import FINAL_SUMS, OF_SHORTCUTS, SUMS
+from modelrank.stats.signs import SIGNS
+from modelrank.stats.sums import FINAL_SUMS, SUMS
 
 __all__ = ["DataFrame"]
 
@@ -83,6 +86,64 @@ class Declared(PerCandidate):
     """Whether its cell for log_lik is empty beside its n_parameters, as after a fit that did not converge."""
 
 
+class Facts(Declared):
+    """All that is settled before any value is read."""
+
+    has_rows: pl.Boolean
+    loss: pl.String
+
+
+class Groups(PerCandidate):
+    """What a pass needs to know of the rows of one candidate in one split."""
+
+    group: pl.Int64
+    reference: pl.Int64
+    """The group that it is compared with."""
+    cell: pl.Int64
+    split: pl.String
+    split_name: pl.String
+    n_rows: pl.Int64
+    precision: pl.Float64
+    loss: pl.String
+    is_holdout: pl.Boolean
+    """True for final rows too."""
+    has_unseen_rows: pl.Boolean
+    knows_unobserved: pl.Boolean
+    """Whether the rows that lack their y have been set apart."""
+    family_number: pl.Int64
+    parameter: pl.Float64
+    has_own_loss: pl.Boolean
+    needs_null_score: pl.Boolean
+    is_lognormal: pl.Boolean
+    to_median: pl.Float64
+    given_variance: pl.Float64
+    log_variance: pl.Float64
+    place: pl.Int64
+    """Among its segment's leaders, for the diagnostics."""
+
+
+_Counted: Any = columns(
+    dict.fromkeys(SUMS, pl.Float64)
+    | dict.fromkeys(FAULTS, pl.Int64)
+    | dict.fromkeys((f"{role}_place" for role in TIME_ROLES), pl.Int8)
+)
+
+
+class Tallies(Groups, _Counted):  # type: ignore[misc]
+    """From the main pass: each group's sums, its counts of faulty rows, and which of its ids are a backtest's times."""
+
+    agrees: pl.Boolean
+    """With its reference, on all that they must share."""
+    is_complete: pl.Boolean
+    blur: pl.Float64
+    """How coarse its shared values are."""
+    is_y_rebuilt: pl.Boolean
+    blocks: pl.List = optional(pl.Binary)
+    peak_row: pl.String = optional()
+    window_width: pl.Int64
+    has_few_series: pl.Boolean
+
+
 class Violations(StepTable):
     """Each way in which a candidate, or with no `model_id` a segment, breaks a rule."""
 
@@ -95,12 +156,38 @@ class Violations(StepTable):
     remedy: pl.String
 
 
-class Standing(Declared):
-    segment_index: pl.UInt32
+class Yardstick(StepTable):
+    """What a segment's rows mean. The contract settles it, and each later step reads it."""
+
+    segment: pl.String
+    ranks_holdout: pl.Boolean
+    """Whether the criterion judges hold-out rows, and not training rows."""
+    compares_holdout: pl.Boolean
+    """Whether the unseen rows are hold-out rows, and not training rows left out in turn."""
+    holdout_name: pl.String = optional()
+    """The user's word for them: validation or test, or else hold-out."""
     loss: pl.String
     ranked_by: pl.String
-    ranks_holdout: pl.Boolean
-    compares_holdout: pl.Boolean
+    is_backtest: pl.Boolean
+    origin: pl.String = optional()
+    date: pl.String = optional()
+    horizon: pl.String = optional()
+    """The names of a backtest's columns."""
+    window_width: pl.Int64 = optional()
+    """How many origins in a row span one horizon."""
+    has_few_series: pl.Boolean
+    """Whether the hold-out rows follow one another in time, in too few series to be independent evidence."""
+
+
+_Shown: Any = columns({f"shows_{rule}": pl.Boolean for rule in SIGNS})
+
+
+class Standing(Declared, Yardstick, _Shown):  # type: ignore[misc]
+    """A candidate beside its segment's yardstick, and the rules whose signs it shows without being refused."""
+
+    segment_index: pl.UInt32
+    has_doubtful_likelihood: pl.Boolean
+    unconfirmed_gain: pl.Float64 = optional()
     edf: pl.Float64 = optional()
     spread_parameters: pl.Float64
     excluded: pl.Boolean
@@ -112,7 +199,7 @@ class Standing(Declared):
 
 
 SUM_COLUMNS = dict.fromkeys(
-    (*SUMS, *OF_SHORTCUTS, *(f"holdout_{name}" for name in SUMS), *(f"final_{name}" for name in FINAL_SUMS)), pl.Float64
+    (*SUMS, *(f"holdout_{name}" for name in SUMS), *(f"final_{name}" for name in FINAL_SUMS)), pl.Float64
 )
 _Sums: Any = columns(SUM_COLUMNS)
 
@@ -125,6 +212,7 @@ class Candidates(Standing, _Sums):  # type: ignore[misc]
     peak_row: pl.String = optional()
     holdout_peak_row: pl.String = optional()
     """The id of a row that holds over half of the loss."""
+    n_unobserved: pl.Int64 = optional()
     has_scale: pl.Boolean
     """False where the sums are known only up to a factor."""
 
@@ -160,6 +248,21 @@ class Comparison(StepTable):
     """The total loss on unseen rows, and that on each half of them."""
 
 
+class Assessed(Scores, Ranks, Comparison):
+    """All that does not depend on the incumbents."""
+
+    skill: pl.Float64 = optional()
+    skill_low: pl.Float64 = optional()
+    skill_high: pl.Float64 = optional()
+    final_skill: pl.Float64 = optional()
+    is_eligible: pl.Boolean
+    flags: pl.List = optional(pl.String)
+    size: pl.Float64 = optional()
+    """What `simplest` makes least."""
+    pooled_score: pl.Float64 = optional()
+    blend_weight: pl.Float64 = optional()
+
+
 class Choice(StepTable):
     selected: pl.Boolean
     is_incumbent: pl.Boolean
@@ -176,6 +279,12 @@ class Choice(StepTable):
 class NestedTests(StepTable):
     nested_f: pl.Float64 = optional()
     nested_pvalue: pl.Float64 = optional()
+
+
+class Workings(Assessed, Choice, NestedTests):
+    """All that is worked out about each candidate, whether it is published or not."""
+
+    gini: pl.Float64 = optional()
 
 
 _Details: Any = columns(DETAILS_COLUMNS)

@@ -26,7 +26,7 @@ class Tuning:
     small_file_rows: int = 20_000
     fewest_bundled: int = 8
     """So many small files in a row, with one schema, are read as one table."""
-    shortcuts: bool = True
+    fast_paths: bool = True
     """Without them, every row is decoded and looked up in the hash index, and every cell of a text file is cleaned."""
     files: Limit = FILES
     stretches: Limit = STRETCHES
@@ -34,4 +34,4 @@ class Tuning:
 
     def compares_bytes(self, n_rows: int) -> bool:
         """Whether a piece's stored bytes are compared with another's, to spare decoding it."""
-        return self.shortcuts and n_rows >= self.worth_comparing
+        return self.fast_paths and n_rows >= self.worth_comparing

@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from modelrank.core.errors import InputError
+from modelrank.core.forks import refuse_stalled_polars
 from modelrank.fits.fit import Fit, Rows
 from modelrank.fits.kinds import read_fit
 from modelrank.fits.logarithms import unlogged
@@ -25,6 +26,7 @@ def residual_table(fits: Mapping[str, Any], *, test: Any = None) -> pl.DataFrame
     """
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('residual_table takes fitted models by name, as in {"small": fit1, "big": fit2}.')
+    refuse_stalled_polars()
     test_ids = None if test is None else _test_ids(test)
     frames = []
     for name, result in fits.items():

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from modelrank.core.errors import ConfigError, InputError
-from modelrank.core.roles import COMPOSITE_ROLES, MODEL_ROLES, POSITION, VALUE_ROLES, folded
+from modelrank.core.roles import POSITION, RESIDUAL_ROLES, ROLES, TIME_ROLES, VALUE_ROLES, folded, roles_that
 from modelrank.core.row_rules import ROW_NAMES
 from modelrank.core.settings import Settings
 from modelrank.read.columns.candidates import candidate_columns
@@ -11,28 +11,30 @@ from modelrank.read.columns.headers import Found, Headers, Mapped
 from modelrank.read.formats.table import Table
 from modelrank.read.shapes import refuse_other_shapes
 
-_LONG_ROLES = ("model_id", "row_id", *VALUE_ROLES, "split", *MODEL_ROLES, "cluster")
-_WIDE_ROLES = ("candidates", "row_id", "y", "sample_weight", "exposure", "split", *MODEL_ROLES, "cluster")
-_IN_EVERY_TABLE = ("by", *COMPOSITE_ROLES, "cluster", "exposure")
-# A bare `exposure` could as well be a weight or a predictor. Only residual_table's name is certain.
-_ONLY_WHEN_MAPPED = {"cluster": (), "exposure": ("(exposure)",)}
-
 
 def assign_roles(table: Table, settings: Settings) -> Found:
+    """The columns of the roles of time are among those of `row_id` too."""
     headers = table.all_headers()
     mapped = _with_patterns_matched(table, headers, {**settings.columns, "by": settings.by}, settings.slices)
-    for role in _IN_EVERY_TABLE:
+    for role in ("by", *roles_that(lambda role: role.is_in_every_table)):
         headers.require(mapped.get(role, ()), role)
-    found = headers.assign(_WIDE_ROLES if mapped.get("candidates") else _LONG_ROLES, {**_ONLY_WHEN_MAPPED, **mapped})
+    shape = "wide" if mapped.get("candidates") else "long"
+    found = headers.assign([role for role in RESIDUAL_ROLES if ROLES[role].is_only_in in (None, shape)], mapped)
     found = {role: names for role, names in found.items() if role not in VALUE_ROLES or names[0] in table.headers}
+    if row_id := [name for role in ("row_id", *TIME_ROLES) for name in found.get(role, ())]:
+        found["row_id"] = list(dict.fromkeys(row_id))
+
     refuse_other_shapes(table, found, settings)
     if "row_id" not in found and "row_id" not in mapped:
         found |= _implied_row_id(table, headers, found)
-    decided = {*found, *mapped}
-    if "sample_weight" not in decided:
-        _refuse_unclear_weights(table, found)
-    if "exposure" not in decided:
-        _refuse_unclear_exposure(table, found)
+
+    undecided = [role for role in VALUE_ROLES if role not in found and role not in mapped]
+    if "sample_weight" in undecided:
+        _refuse_weights_in_folders(table)
+    for role in undecided:
+        if name := _unused(table.headers, found, ROLES[role].might_be_called):
+            choice = ROLES[role].if_unclear.format(name=repr(name))
+            raise ConfigError(f"{table.name} has a column {name!r}, {choice} {_switch_off(role)}.")
     return found
 
 
@@ -71,26 +73,11 @@ def _implied_row_id(table: Table, headers: Headers, found: Found) -> Found:
     return {}
 
 
-def _refuse_unclear_weights(table: Table, found: Found) -> None:
+def _refuse_weights_in_folders(table: Table) -> None:
     if folded("sample_weight") in map(folded, table.folder_columns):
         raise InputError(
             f"{table.name} has its sample_weight in a folder's name, which gives only labels. "
             "Write the table with another partitioning, or switch sample_weight off."
-        )
-    if name := _unused(table.headers, found, ("weight", "weights")):
-        raise ConfigError(
-            f"{table.name} has a column {name!r}, which could be a predictor or the fit's weights. "
-            f"Map sample_weight to {name!r} if the fits were weighted by it, or else {_switch_off('sample_weight')}."
-        )
-
-
-def _refuse_unclear_exposure(table: Table, found: Found) -> None:
-    if name := _unused(table.headers, found, ("exposure",)):
-        raise ConfigError(
-            f"{table.name} has a column {name!r}, whose part is unclear. If y is a total over it, such as claims, map "
-            f"exposure to {name!r}. If y is a rate, map sample_weight to it. Under the Poisson loss both give the same "
-            "deviance. Under any other, such as Tweedie, they weigh the rows differently and can choose another model, "
-            f"so give y as the models were fitted. Otherwise {_switch_off('exposure')}."
         )
 
 

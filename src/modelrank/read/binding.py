@@ -1,14 +1,14 @@
 """The canonical form: fields with fixed names and types, whatever table they are read from."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import starmap, zip_longest
 from operator import eq
 
 import polars as pl
 
-from modelrank.core.roles import FIT_ROLES, ID_ROLES, VALUE_ROLES, role_of
-from modelrank.read.formats.table import Column, Handles
+from modelrank.core.roles import FIT_ROLES, ID_ROLES, LACKS, VALUE_ROLES, role_of
+from modelrank.read.formats.table import ALL_ROWS, Column, Handles
 from modelrank.read.ids.convert import as_key, as_number, refuse_long_ids
 from modelrank.read.ids.spelling import respelled
 from modelrank.read.loading import LoadedPiece
@@ -25,6 +25,8 @@ class Binding:
     precisions: Mapping[str, float]
     key_types: Mapping[str, pl.DataType]
     """The types that all tables share for row ids and clusters."""
+    times: Mapping[str, str]
+    """For each role of time that is mapped, its field among the row id's."""
     candidate: str | None = None
     """In a wide table, the header that is the model's id."""
     day_first: Mapping[str, bool] = field(default_factory=dict)
@@ -48,10 +50,20 @@ class Binding:
         return [field for field in self.key_types if field != "cluster"]
 
     @property
+    def id_fields(self) -> list[str]:
+        """The fields that tell how rows hang together: those of the row id, and then the cluster."""
+        return sorted(self.key_types, key=lambda field: field == "cluster")
+
+    @property
     def labels(self) -> list[str]:
         """The fields that say which candidate a row belongs to, or describe that candidate."""
         others = {*self.key_types, *self.slice_types, *VALUE_ROLES}
         return [field for field in self.columns if field not in others]
+
+    def telling_unobserved_rows(self) -> "Binding":
+        """With labels that tell the rows without a y. A residual makes up for it."""
+        lacks = {label: self.columns[role] for label, role in LACKS.items() if self.has(role) and self.has("y")}
+        return replace(self, columns={**self.columns, **lacks})
 
     def canonical(self, field: str, values: pl.Series) -> pl.Series:
         """An id or a level in the type that all tables share, or a value as a Float64."""
@@ -81,7 +93,11 @@ class BoundPiece:
         for each, name in names.items():
             if role_of(each) in ID_ROLES:
                 refuse_long_ids(decoded[name].values, self.binding.table, name)
-        return {each: decoded[name] for each, name in names.items()}
+        found = {each: decoded[name] for each, name in names.items()}
+        for label in LACKS.keys() & found.keys():
+            numbers = as_number(found[label].at(ALL_ROWS), self.binding.table, names[label])
+            found[label] = Column(numbers.is_nan().fill_null(True).cast(pl.Int8))
+        return found
 
     def has_same_columns(self, other: "BoundPiece", fields: Sequence[str]) -> bool:
         """Whether both read these fields from the very same cells, as the candidates of a wide table do."""

@@ -9,7 +9,7 @@ import polars as pl
 from modelrank.core.errors import InputError
 from modelrank.core.labels import in_type
 from modelrank.core.positions import Ints, per_row, starts_of
-from modelrank.core.roles import LABEL_ROLES, ORIGIN, POSITION, folded
+from modelrank.core.roles import LABEL_ROLES, POSITION, TABLE_NAME, folded
 from modelrank.read.formats.bundles import Bundle
 from modelrank.read.formats.table import Column, Handles, Piece, Table
 from modelrank.read.ids.convert import as_text
@@ -18,15 +18,15 @@ from modelrank.read.ids.spelling import respelled
 
 @dataclass(frozen=True)
 class LoadedPiece(Piece):
-    """A piece with the columns that are not stored in it. Only a bundle's piece has several origins."""
+    """A piece with the columns that are not stored in it. Only a bundle's piece has several tables."""
 
     stored: Piece
     stored_columns: frozenset[str]
-    origins: Sequence[str]
+    table_names: Sequence[str]
     sizes: Ints
-    """The rows of each origin."""
+    """The rows of each table."""
     in_folders: Mapping[str, Sequence[str | None]]
-    """A column's value for each origin."""
+    """A column's value for each table."""
     first_position: int
 
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]:
@@ -34,10 +34,10 @@ class LoadedPiece(Piece):
         for name in columns:
             if name == POSITION:
                 found[name] = Column(pl.Series(self.first_position + np.arange(self.n_rows)))
-            elif name == ORIGIN:
-                found[name] = self._by_origin(self.origins)
+            elif name == TABLE_NAME:
+                found[name] = self._by_table(self.table_names)
             elif name not in self.stored_columns:
-                found[name] = self._by_origin(self.in_folders[name])
+                found[name] = self._by_table(self.in_folders[name])
             elif name in self.in_folders:
                 self._refuse_conflict(name, found[name])
         return found
@@ -47,7 +47,7 @@ class LoadedPiece(Piece):
         yield self.first_position if POSITION in columns else None
         yield from self.stored.stored_form([name for name in columns if name in self.stored_columns], handles)
 
-    def _by_origin(self, values: Sequence[str | None]) -> Column:
+    def _by_table(self, values: Sequence[str | None]) -> Column:
         codes = per_row(np.arange(len(values), dtype=np.uint32), self.sizes)
         return Column(pl.Series(values, dtype=pl.String), codes)
 
@@ -55,11 +55,11 @@ class LoadedPiece(Piece):
         """A file and its folder may both hold a label. Each row at which either changes is looked at."""
         rows = np.union1d(starts_of(self.sizes), np.flatnonzero(stored.changes()) + 1)
         in_file = stored.at(rows)
-        in_folder = self._by_origin(self.in_folders[name]).at(rows)
+        in_folder = self._by_table(self.in_folders[name]).at(rows)
         for row in _conflicts(in_file, in_folder):
-            origin = self._by_origin(self.origins).at(rows)[row]
+            where = self._by_table(self.table_names).at(rows)[row]
             raise InputError(
-                f"{origin}: its folder says {name} is {in_folder[row]!r}, but the file says {as_text(in_file)[row]!r}. "
+                f"{where}: its folder says {name} is {in_folder[row]!r}, but the file says {as_text(in_file)[row]!r}. "
                 "Move the file, or correct the column."
             )
 
@@ -73,12 +73,14 @@ def load_columns(
     dtypes = {name: pl.Int64() if name == POSITION else pl.String() for name in roles} | stored_types
     members: Sequence[Table] = table.tables if isinstance(table, Bundle) else [table]
     in_folders = _folder_values(members, [name for name in roles if name not in stored or roles[name] in LABEL_ROLES])
-    origins = [member.name for member in members]
+    table_names = [member.name for member in members]
     pieces = []
     for piece in stored_pieces:
         sizes = [member.n_rows for member in table.tables] if isinstance(table, Bundle) else [piece.n_rows]
         pieces.append(
-            LoadedPiece(piece.n_rows, piece, frozenset(stored), origins, np.array(sizes), in_folders, first_position)
+            LoadedPiece(
+                piece.n_rows, piece, frozenset(stored), table_names, np.array(sizes), in_folders, first_position
+            )
         )
         first_position += piece.n_rows
     return dtypes, pieces

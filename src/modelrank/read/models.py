@@ -13,7 +13,7 @@ from modelrank.core.roles import LABEL_ROLES, MODEL_ROLES, STATED_CRITERIA, SUMM
 from modelrank.core.settings import Settings
 from modelrank.read.columns.headers import Found, Headers
 from modelrank.read.columns.needs import MODEL_NEEDS, Needs, check_columns, refuse_unfound
-from modelrank.read.columns.summaries import cure_for, stated_criterion, summary_roles
+from modelrank.read.columns.summaries import cure_for, r2_beside_a_likelihood, stated_criterion, summary_roles
 from modelrank.read.formats.table import ALL_ROWS, Handles, Table
 from modelrank.read.formats.text import TextTable
 from modelrank.read.ids.convert import as_fact, as_number, as_text, precision_of, refuse_long_ids, shared_key_type
@@ -109,6 +109,12 @@ def _summaries_in(table: Table, settings: Settings) -> Listing:
         return {role: read.get(role, pl.repeat(None, n_rows, dtype=pl.Float64, eager=True)) for role in roles}
 
     figures = numbers(*SUMMARY_ROLES)
+    beside = r2_beside_a_likelihood(headers, found, mapped)
+    for role in ("stated_r2", "stated_df", "residual_df"):
+        text = (
+            as_text(table.in_its_type(cells[beside[role]])) if role in beside else pl.repeat(None, n_rows, eager=True)
+        )
+        figures[role] = text.cast(pl.Float64, strict=False)
     if stated_criterion(found):
         stated = pl.DataFrame(numbers("n", "log_lik", "n_parameters", *STATED_CRITERIA)).fill_nan(None)
         figures |= {each.name: as_fact(each) for each in implied_likelihoods(stated, found, settings, table.name)}
@@ -151,10 +157,10 @@ def _listing(
     own = [name for name in own_headers(table, found) if not _is_padding(table, name, cells[name])]
     fields |= {OWN + name: storable(table.in_its_type(cells[name])) for name in own}
     rows = pl.DataFrame(fields)
-    origins = pl.repeat(table.name, rows.height, eager=True)
-    texts = [label_texts("model_id", origins, rows["model_id"], pl.String())]
+    table_names = pl.repeat(table.name, rows.height, eager=True)
+    texts = [label_texts("model_id", table_names, rows["model_id"], pl.String())]
     for field, name in by.items():
-        texts.append(label_texts(field, origins, rows[field], cells[name].dtype if name in table.headers else None))
+        texts.append(label_texts(field, table_names, rows[field], cells[name].dtype if name in table.headers else None))
     return Listing(rows, pl.concat(texts), {field: cells[name].dtype for field, name in by.items()})
 
 

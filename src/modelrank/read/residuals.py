@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.files import File
-from modelrank.core.roles import ORIGIN, POSITION, VALUE_ROLES, field_names, role_of
+from modelrank.core.roles import POSITION, TABLE_NAME, TIME_ROLES, VALUE_ROLES, field_names, role_of
 from modelrank.core.settings import Settings
 from modelrank.read.assignment import assign_roles, unclear_cluster
 from modelrank.read.binding import Binding, BoundPiece
@@ -77,7 +77,7 @@ def _loaded_tables(source: Input, settings: Settings) -> Iterator[_Loaded]:
 
 def _load(table: Table, settings: Settings, first_position: int) -> _Loaded:
     found = assign_roles(table, settings)
-    roles = {name: role for role, names in found.items() for name in names}
+    roles = {name: role for role, names in found.items() if role not in TIME_ROLES for name in names}
     roles |= dict.fromkeys(found.get("candidates", ()), "candidates")
     headers = table.all_headers()
     sliced = slice_columns(headers, settings.slices)
@@ -100,11 +100,11 @@ def _as_long(found: Found) -> Found:
 
 
 def _columns_of_fields(found: Found, dtypes: Mapping[str, pl.DataType]) -> dict[str, str]:
-    columns = {"origin": ORIGIN}
+    columns = {"table": TABLE_NAME}
     for role, names in found.items():
         if role in ("by", "model_id", "row_id"):
             columns |= dict(zip(field_names(role, len(names)), names, strict=True))
-        elif role != "candidates":
+        elif role not in ("candidates", *TIME_ROLES):
             columns[role] = names[0]
     # A column of numbers is the response itself, not its name.
     if "response" in columns and dtypes[columns["response"]].is_numeric():
@@ -131,19 +131,19 @@ def _bound_pieces(
 ) -> list[BoundPiece]:
     """The candidates of a wide table follow one another piece by piece, so that they can share what is decoded."""
     precisions = {role: precision_of(table.dtypes[name]) for role, name in table.columns.items() if role in VALUE_ROLES}
+    row_id = {name: field for field, name in table.columns.items() if role_of(field) == "row_id"}
+    times = {role: row_id[table.found[role][0]] for role in TIME_ROLES if role in table.found}
+    shared = Binding(table.name, table.columns, precisions, key_types, times, slice_types=slice_types)
     bindings = [
-        Binding(
-            table.name,
-            {**table.columns, "fitted": name},
-            {**precisions, "fitted": precision_of(table.dtypes[name])},
-            key_types,
+        replace(
+            shared,
+            columns={**table.columns, "fitted": name},
+            precisions={**precisions, "fitted": precision_of(table.dtypes[name])},
             candidate=name,
-            slice_types=slice_types,
         )
         for name in table.found.get("candidates", ())
     ]
-    bindings = bindings or [Binding(table.name, table.columns, precisions, key_types, slice_types=slice_types)]
-    return [BoundPiece(binding, piece) for piece in table.pieces for binding in bindings]
+    return [BoundPiece(binding, piece) for piece in table.pieces for binding in bindings or [shared]]
 
 
 def _refuse_lost_candidates(tables: Sequence[_Loaded], files: Sequence[File]) -> None:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 import polars as pl
 
 from modelrank.core.advice import Advice, AdvisedError, amended
 from modelrank.core.errors import ConfigError, InputError
-from modelrank.core.roles import FIT_ROLES, ROW_NUMBER_HEADERS, STATED_CRITERIA, SUMMARY_ROLES, folded
+from modelrank.core.roles import FIT_ROLES, ROLES, ROW_NUMBER_HEADERS, STATED_CRITERIA, SUMMARY_ROLES, folded
 from modelrank.core.settings import Settings
 from modelrank.core.text import listed
 from modelrank.read.columns.candidates import candidate_columns
@@ -101,29 +102,38 @@ def _as_wide(table: Table, headers: Headers, found: Found, settings: Settings) -
     rows = _first_rows(table)
     series = _present(headers, ["unique_id"]) if headers.first_of(["ds"]) else []
     by = settings.by or tuple(series)
-    row_id = found.get("row_id") or _wide_row_id(table, headers, rows, [] if by == tuple(series) else series)
-    unclear = _present(headers, ["weight", "weights", "exposure"])
-    taken = [*y, *row_id, *by, *unclear, *table.index_columns, *(name for names in found.values() for name in names)]
-    candidates = found.get("candidates") or _predictions(rows, headers, y[0], taken, is_backtest=bool(series))
+    times = {} if "row_id" in found else _times_of_a_backtest(headers)
+    other_series = [] if by == tuple(series) else series
+    row_id = found.get("row_id") or (other_series if times else _wide_row_id(table, headers, rows, other_series))
+    unclear = _present(headers, [name for role in ROLES.values() for name in role.might_be_called])
+    taken = [*y, *row_id, *by, *unclear, *table.index_columns, *chain(*found.values(), *times.values())]
+    candidates = found.get("candidates") or _predictions(rows, headers, y[0], taken, is_backtest=bool(series or times))
     if not candidates:
         return None
-    shape = "Nixtla's cross_validation" if series else "a wide table"
+    shape = "Nixtla's cross_validation" if series else "a backtest" if times else "a wide table"
     opening = f"{table.name} looks like {shape}, with a column of predictions for each model."
-    if not (row_id or table.index_columns or table.has_range_index):
+    if not (row_id or times or table.index_columns or table.has_range_index):
         return InputError(f"{opening} It has no row_id column, so add one that numbers its rows.")
-    guessed = {"row_id": row_id, "y": y, "candidates": candidates}
+    guessed = {"row_id": row_id, **times, "y": y, "candidates": candidates}
     columns = {role: names for role, names in guessed.items() if names and role not in found}
     advised = _on_unseen_rows(amended(settings, columns, by=by), found)
-    if series and advised.out_of_sample and not (advised.rank_by or advised.loss or advised.family):
+    if series and not times and advised.out_of_sample and not (advised.rank_by or advised.loss or advised.family):
         advised = amended(advised, {}, rank_by="holdout_rmse")
     return _advised(opening, advised, headers, found)
+
+
+def _times_of_a_backtest(headers: Headers) -> Found:
+    """As Nixtla and Prophet name them. This is only advice, which the user confirms by following it."""
+    origin = headers.first_of(["cutoff"])
+    date = headers.first_of(["ds"])
+    return {"origin": [origin], "date": [date]} if origin and date else {}
 
 
 def _wide_row_id(table: Table, headers: Headers, rows: pl.DataFrame, series: list[str]) -> list[str]:
     if table.index_columns:
         return []
     if headers.first_of(["unique_id"]) and headers.first_of(["ds"]):
-        return [*series, *_present(headers, ["ds", "cutoff"])]
+        return [*series, *_present(headers, ["ds"])]
     labels = [name for name in rows.columns if not rows[name].dtype.is_numeric()]
     likely = [name for name in _present(headers, _LIKELY["row_id"]) if name in rows.columns]
     ways = [[name] for name in (*likely, *labels)] + [list(dict.fromkeys([*likely, *labels]))]
@@ -149,10 +159,12 @@ def _predictions(rows: pl.DataFrame, headers: Headers, y: str, taken: list[str],
 
 
 def _as_long(table: Table, headers: Headers, found: Found, settings: Settings) -> InputError | None:
-    needed = ["model_id"] if table.index_columns else ["model_id", "row_id"]
+    times = {} if "row_id" in found else _times_of_a_backtest(headers)
+    needed = ["model_id"] if table.index_columns or times else ["model_id", "row_id"]
     if len(found.keys() & FIT_ROLES) < 2:
         needed += ["y", "fitted"]
     columns = {role: _present(headers, _LIKELY[role])[:1] for role in needed if role not in found}
+    columns |= times
     taken = {name for names in (*found.values(), *columns.values(), table.index_columns) for name in names}
     left = [name for name in table.headers if name not in taken and folded(name) not in ROW_NUMBER_HEADERS]
     if columns.get("y") == [] and len(left) == 1:
@@ -162,14 +174,17 @@ def _as_long(table: Table, headers: Headers, found: Found, settings: Settings) -
     if not all(columns.values()) or is_position or headers.first_of([".fitted"]) or columns.keys() & settings.columns:
         return None
     opening = f"{table.name} has no {' and no '.join(columns)} column, but others that look like it."
-    advised = amended(settings, columns)
+    series = _present(headers, ["unique_id"]) if times else []
+    if settings.by and series and folded(series[0]) not in map(folded, settings.by):
+        columns["row_id"] = series
+    advised = amended(settings, columns, by=settings.by or tuple(series))
     has_size = found.keys() & {"n_predictors", "n_continuous", "factor_levels", "n_parameters", "leverage"}
     return _advised(opening, advised if has_size else _on_unseen_rows(advised, found), headers, found)
 
 
 def _on_unseen_rows(settings: Settings, found: Found) -> Settings:
     """Unless the table or the criterion says otherwise."""
-    if "split" in found or (settings.rank_by and settings.in_sample):
+    if "split" in found or settings.is_backtest or (settings.rank_by and settings.in_sample):
         return settings
     return amended(settings, {}, out_of_sample=True)
 
@@ -177,12 +192,12 @@ def _on_unseen_rows(settings: Settings, found: Found) -> Settings:
 def _advised(opening: str, advised: Settings, headers: Headers, found: Found) -> InputError:
     """Also settles the columns whose part is unclear, each of which would be the next error."""
     sentences = [opening]
-    for role, names in {"sample_weight": ["weight", "weights"], "exposure": ["exposure"]}.items():
-        column = headers.first_of(names, apart_from=found)
+    for role in ROLES:
+        column = headers.first_of(ROLES[role].might_be_called, apart_from=found)
         if column and role not in found and role not in advised.columns:
             advised = amended(advised, {role: [column]})
             sentences.append(f"Check that {column!r} is the fits' {role}, or else switch that role off.")
-    sentences.append(_IF_UNSEEN if advised.out_of_sample else "This ranks it:")
+    sentences.append(_IF_UNSEEN if advised.out_of_sample and not advised.is_backtest else "This ranks it:")
     return AdvisedError(" ".join(sentences), Advice(advised))
 
 

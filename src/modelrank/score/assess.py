@@ -7,7 +7,7 @@ import polars as pl
 from modelrank.core.labels import UserColumns
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
-from modelrank.core.tables import Candidates, DataFrame, Scores
+from modelrank.core.tables import Assessed, Candidates, DataFrame, Scores
 from modelrank.score.conditions import meets, sizes
 from modelrank.score.contenders import compare
 from modelrank.score.paired_test import PairedTest
@@ -23,7 +23,7 @@ from modelrank.stats.policies import POLICIES
 @dataclass(frozen=True)
 class Assessment:
     candidates: pl.DataFrame
-    """By segment and model: the columns of Scores, Ranks and Comparison, and those that `assess` adds."""
+    """Assessed, by segment and model."""
     test: PairedTest
 
 
@@ -39,11 +39,11 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     if settings.require:
         is_met = meets(settings.require, _as_users_see_it(found, user_columns))
         found = _with_flags(compared, found["is_eligible"] & is_met)
-    if "size" in policy.reads:
-        found = found.with_columns(size=sizes(settings.size_by, _as_users_see_it(found, user_columns)))
+    size = sizes(settings.size_by, _as_users_see_it(found, user_columns)) if "size" in policy.reads else None
     # Only now, so that neither `require` nor `size_by` can read it.
-    found = found.with_columns(final_skill=skill_on("final_deviance", settings.baseline))
-    return Assessment(found.hstack(pooling(found, across_segments="pooled_score" in policy.reads)), test)
+    found = found.with_columns(size=size, final_skill=skill_on("final_deviance", settings.baseline))
+    pooled = found.hstack(pooling(found, across_segments="pooled_score" in policy.reads))
+    return Assessment(Assessed.narrowed(pooled), test)
 
 
 def _with_flags(candidates: pl.DataFrame, is_eligible: pl.Series) -> pl.DataFrame:

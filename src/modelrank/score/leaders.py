@@ -20,6 +20,7 @@ def leaders_of(result: Result) -> pl.DataFrame:
     """
     has_holdout = pl.col("n_holdout").fill_null(0) > 0
     is_chosen = pl.col("selected")
+    # A choice without hold-out rows beside rivals that have some is looked at on its training rows.
     uses_holdout = (is_chosen & has_holdout).any().over(SEGMENT_INDEX)
     precedence = (
         pl.when(is_chosen)

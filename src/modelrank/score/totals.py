@@ -17,15 +17,17 @@ def total_misses(candidates: DataFrame[Candidates], scores: DataFrame[Scores], b
     """Row for row, as normal scores: `total_miss` on hold-out rows or else training rows, and `final_total_miss`.
 
     Errors are not summed by block. So where an id column has few blocks, as a backtest's origins do, each block counts
-    as one row at most. Hold-out rows that allow no paired test allow no verdict here either.
+    as one row at most. Hold-out rows that allow no paired test allow no verdict here either,
+    and nor does one stretch of time, over which errors drift.
     """
-    on_holdout = pl.col("n_holdout").is_not_null()
+    on_holdout = pl.col("compares_holdout")
+    is_one_stretch_of_time = pl.col("has_few_series") & ~pl.col("is_backtest")
     rows = scores.select(
         "n_final",
         "final_total_miss",
-        n=pl.coalesce("n_holdout", "n"),
+        n=pl.when(on_holdout).then("n_holdout").otherwise("n"),
         total_miss=pl.when(on_holdout).then("total_miss").otherwise(candidates.select(total_miss("")).to_series()),
-        may_be_judged=~on_holdout | pl.Series(blocks.counts.sum(axis=0) > 0),
+        may_be_judged=~on_holdout | (~is_one_stretch_of_time & pl.Series(blocks.counts.sum(axis=0) > 0)),
     )
     misses = rows.select(pl.any_horizontal(pl.col("total_miss", "final_total_miss") != 0)).to_series()
     n_independent = pl.Series(_n_independent(blocks, misses.arg_true().to_numpy()), nan_to_null=True)

@@ -9,15 +9,24 @@ from modelrank.stats.families import read_loss
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.losses import Loss
 
-DETAILS = ("gap", "train_weight", "holdout_weight", "final_weight", "total_miss", "final_total_miss")
+DETAILS = (
+    "gap",
+    "train_weight",
+    "holdout_weight",
+    "final_weight",
+    "total_miss",
+    "final_total_miss",
+    "compares_holdout",
+    "is_backtest",
+)
 """What `as_shown` and the wording read beside the selection table."""
 
 NOTHING = "-"
 _FALSE_ALARMS = 0.01
-# The criteria that are sums, with the weight of their rows. Runs that were stored without it count each row as 1.
+# The criteria that are sums, with the weight of their rows.
 SUMS = {
-    "loo_deviance": pl.coalesce("train_weight", "n"),
-    "holdout_deviance": pl.coalesce("holdout_weight", "n_holdout"),
+    "loo_deviance": pl.col("train_weight"),
+    "holdout_deviance": pl.col("holdout_weight"),
 }
 LOSS_CRITERIA = [*SUMS, "holdout_rmse", "holdout_mae"]
 _IS_SQUARED = pl.col("loss") == "squared"
@@ -53,7 +62,6 @@ def as_shown(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(
         score=pl.coalesce(scores),
         is_loss=pl.col("ranked_by").is_in(LOSS_CRITERIA),
-        on_holdout=pl.col("n_holdout").count().over("segment") > 0,
         final_loss=pl.col("final_deviance") / pl.col("final_weight"),
         **_clear_misses(table),
     ).with_columns(behind=pl.when(is_in_percent).then(pl.col("score") / top - 1).otherwise("delta"))

@@ -9,6 +9,7 @@ from modelrank.core.result import Result
 from modelrank.core.text import plural
 from modelrank.show.grid import Columns
 from modelrank.show.incumbency import missing_incumbents
+from modelrank.show.meaning import meanings
 from modelrank.show.passages import Line, Passage, Sheet
 from modelrank.show.shown import (
     DETAILS,
@@ -54,6 +55,7 @@ def verdict_of(result: Result) -> Iterator[Passage]:
         yield from _legend(winners.head(_SEGMENTS_SHOWN))
         yield from _standing(overall(result.table, result.workings), loss_titles(table))
         yield from _final_tests(winners)
+    yield from meanings(result.yardsticks)
 
 
 def _legend(shown: pl.DataFrame) -> Iterator[Passage]:

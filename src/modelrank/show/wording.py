@@ -30,7 +30,7 @@ DOUBTS = {
     **{flag.doubt: pl.col("flags").list.contains(name) for name, flag in FLAGS.items() if flag.doubt},
     _BIASED: pl.col("is_biased"),
     _BIASED_ON_FINAL: pl.col("is_biased_on_final"),
-    _BEHIND_THE_MEAN: pl.col("final_d2") < -_NO_DIFFERENCE,
+    _BEHIND_THE_MEAN: (pl.col("final_d2") < -_NO_DIFFERENCE) & ~pl.col("is_backtest"),
     _BEHIND_THE_BASELINE: pl.col("final_skill") < -_NO_DIFFERENCE,
 }
 
@@ -43,7 +43,7 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
     rank = pl.col("rank")
     is_other = ~pl.col("selected") & rank.is_not_null()
     on_holdout = pl.coalesce("holdout_deviance", "holdout_rmse")
-    unseen = pl.when("on_holdout").then(on_holdout).otherwise("loo_deviance")
+    unseen = pl.when("compares_holdout").then(on_holdout).otherwise("loo_deviance")
     is_best = pl.col("contender") & (pl.col("p_worse") == 1).fill_null(False)
     of_segments = table.group_by("segment").agg(
         top=pl.col("model_id").filter(rank == 1).first(),
@@ -88,7 +88,7 @@ def _lead(winner: Row) -> str:
 
 
 def unseen_loss_title(row: Row) -> str:
-    return f"{'hold-out' if row['on_holdout'] else 'leave-one-out'} {loss_title(row['loss'])}"
+    return f"{'hold-out' if row['compares_holdout'] else 'leave-one-out'} {loss_title(row['loss'])}"
 
 
 def on_prediction(winner: Row, name: Callable[[str], str] = str) -> str | None:

@@ -11,7 +11,7 @@ from typing import Literal
 
 import polars as pl
 
-from modelrank.stats import bias, declared_likelihoods, likelihoods, shortcuts
+from modelrank.stats import bias, likelihoods
 from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum, special
 from modelrank.stats.families import IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
@@ -223,10 +223,6 @@ _DEFINED = [
     _working("own_pearson", _zero_if(_IS_PERFECT, pl.col("sum_own_pearson"))),
     _working("rows_log_lik", likelihoods.rows_log_likelihood(), is_scale_free=False),
     _working("family_log_lik", likelihoods.family_log_likelihood(), is_scale_free=False),
-    _working("shortcut", shortcuts.shortcut(), pl.String),
-    _working("likelihood_sign", declared_likelihoods.first_sign(), pl.String),
-    _working("likelihood_doubt", declared_likelihoods.lasting_doubt(), pl.String),
-    _working("unconfirmed_gain", declared_likelihoods.unconfirmed_gain()),
     Figure("log_lik", pl.coalesce("declared_log_lik", "family_log_lik")),
     _working("is_of_its_family", likelihoods.is_of_its_family(), pl.Boolean),
     _working("is_unlike_the_declared", likelihoods.is_unlike_the_declared(), pl.Boolean),
@@ -250,6 +246,7 @@ _DEFINED = [
         error="scaled_deviance",
     ),
     Figure("n_holdout", pl.col("holdout_n"), pl.Int64),
+    Figure("n_unobserved", pl.col("n_unobserved"), pl.Int64),
     _working("holdout_sse", _zero_if(_IS_PERFECT_ON_HOLDOUT, pl.col("holdout_sum_e2"))),
     _total_loss(
         "holdout_rmse",
@@ -309,6 +306,7 @@ _DEFINED = [
     _working("train_weight", pl.col("sum_w")),
     _working("holdout_weight", pl.col("holdout_sum_w")),
     _working("final_weight", pl.col("final_sum_w")),
+    _working("is_perfect_on_holdout", _IS_PERFECT_ON_HOLDOUT & varies("holdout_"), pl.Boolean),
     _working("has_leverage", pl.col("n_leverage") > 0, pl.Boolean),
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
     _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean),

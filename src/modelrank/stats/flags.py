@@ -7,6 +7,7 @@ import polars as pl
 
 from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.figures import CRITERIA
+from modelrank.stats.signs import SIGNS
 
 _LACKS = pl.col("lacks")
 _NO_DF = pl.col("n") <= pl.col("edf")
@@ -44,6 +45,7 @@ class Flag:
 
 
 FLAGS = {
+    **{rule: Flag(pl.col(f"shows_{rule}"), sign.meaning, sign.doubt) for rule, sign in SIGNS.items()},
     "excluded": Flag(pl.col("excluded"), "it breaks the contract, so it is not ranked"),
     "ineligible": Flag(
         ~pl.col("is_eligible") & ~pl.col("excluded"),
@@ -89,7 +91,7 @@ FLAGS = {
         "overfit: it does much worse on unseen rows",
     ),
     "perfect_fit": Flag(
-        pl.col("is_perfect"),
+        pl.col("is_perfect") | pl.col("is_perfect_on_holdout"),
         "it has no error at all; check that no predictor leaks the response",
         "a perfect fit: check that no predictor leaks the response",
     ),
@@ -103,7 +105,8 @@ FLAGS = {
         pl.col("has_unit_leverage"), "some row decides its own fit, so it has no leave-one-out error"
     ),
     "worse_than_mean": Flag(
-        pl.col("is_worse_than_mean") | (pl.col("holdout_d2") < -1e-6) | _MISSES_AS_A_MEDIAN,
+        # Nobody knew the mean of a backtest's rows.
+        (pl.col("is_worse_than_mean") | (pl.col("holdout_d2") < -1e-6) | _MISSES_AS_A_MEDIAN) & ~pl.col("is_backtest"),
         "the mean of these rows would predict them better",
         "worse than the mean: the average of the rows, had it been known, would predict them better",
     ),

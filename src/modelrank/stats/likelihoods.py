@@ -3,9 +3,8 @@
 import polars as pl
 
 from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio, special
-from modelrank.stats.declared_likelihoods import is_doubtful_value
 from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is
-from modelrank.stats.shortcuts import ROUNDING
+from modelrank.stats.partial_likelihoods import ROUNDING
 
 _N = pl.col("n")
 _P = pl.col("n_predictors")
@@ -53,7 +52,9 @@ def is_unlike_the_declared() -> pl.Expr:
 
 def all_compare() -> pl.Expr:
     has_one_kind = pl.when(_IS_ADMITTED).then("is_discrete").drop_nulls().n_unique().over(SEGMENT_INDEX) < 2
-    return has_one_kind & ~(pl.col("is_unlike_the_declared") | is_doubtful_value()).any().over(SEGMENT_INDEX)
+    return has_one_kind & ~(pl.col("is_unlike_the_declared") | pl.col("has_doubtful_likelihood")).any().over(
+        SEGMENT_INDEX
+    )
 
 
 def akaike_odds() -> pl.Expr:

@@ -9,6 +9,7 @@ import polars as pl
 
 _SERIES_BELOW = 1 / 32
 _SERIES_TERMS = 8
+_EPSILON = 2.0**-52
 
 
 class Row(NamedTuple):
@@ -38,6 +39,8 @@ class LossKind:
     allows_y: Callable[[Row], pl.Expr] = _anything
     allows_fitted: Callable[[Row], pl.Expr] = _anything
     parameter: Parameter | None = None
+    edges: tuple[float, ...] = ()
+    """The predictions that are allowed, but that make the loss of any other y infinite."""
     is_on_logarithms: bool = False
     """Then it aims at the median, and the best constant, which is the null model, is the geometric mean."""
     score: Callable[[Row, pl.Expr], pl.Expr] | None = None
@@ -142,6 +145,7 @@ def _deviance(
         allows_y=lambda row: holds(row.y, row.parameter),
         allows_fitted=lambda row: holds(row.fitted, row.parameter),
         parameter=parameter,
+        edges=(0.0,),
         score=_on_the_log_link(lambda row: pearson(row) * row.fitted / row.error),
     )
 
@@ -188,6 +192,7 @@ LOSSES = {
             _over(lambda row: row.fitted * (1 - row.fitted)),
             lambda value, _: value.is_between(0, 1),
         ),
+        edges=(0.0, 1.0),
         score=_on_the_logit_link,
     ),
     "tweedie": _deviance(
@@ -223,6 +228,14 @@ class Loss:
         if fitted is None:
             return Row(y, pl.col("fitted"), pl.col("error"), parameter)
         return Row(y, fitted, y - fitted, parameter)
+
+    def moved_inside(self, row: Row, where: pl.Expr) -> Row:
+        """A probability of 0 or 1, or a mean of 0, that is wrong moves by machine epsilon, as in scikit-learn."""
+        if not self.kind.edges:
+            return row
+        is_certain = where & row.fitted.is_in(self.kind.edges) & (row.error != 0) & self.kind.allows_fitted(row)
+        step = pl.when(is_certain).then(_EPSILON * (1 - 2 * row.fitted)).otherwise(0.0)
+        return row._replace(fitted=row.fitted + step, error=row.error - step)
 
 
 SQUARED = Loss("squared")

@@ -30,17 +30,22 @@ OF_ROUNDING = {
 
 
 def may_be_rounded() -> pl.Expr:
-    """On the tallies: a fit that would be taken for least squares, and is none unless rounding explains it."""
-    is_exact = _is_least_squares(rounding=pl.lit(0), rounding_effect=pl.lit(0))
-    return pl.col("is_sound") & pl.col("declares_nothing") & (pl.col("split") == "train") & ~is_exact
+    """On the tallies: a fit that is no least squares, unless rounding explains it."""
+    return ~_is_least_squares(rounding=pl.lit(0), rounding_effect=pl.lit(0))
 
 
 def is_no_least_squares() -> pl.Expr:
-    """On the tallies, after the second look."""
-    at_worst = 2 * pl.col("rounding_effect")  # y and fitted are both moved the wrong way on every row
-    by_chance = 4 * pl.col("rounding_effect2").sqrt()
-    effect = pl.min_horizontal(at_worst, by_chance) + 2 * pl.col("rounding2")
-    return pl.col("check_rounding") & ~_is_least_squares(2 * pl.col("rounding"), effect).fill_null(True)
+    """After the second look. It is proof: y and fitted are allowed to be moved the wrong way on every row."""
+    return _is_beyond(2 * pl.col("rounding_effect"))
+
+
+def seems_no_least_squares() -> pl.Expr:
+    """A sign: rounding at random would not move it so far."""
+    return _is_beyond(4 * pl.col("rounding_effect2").sqrt())
+
+
+def _is_beyond(effect: pl.Expr) -> pl.Expr:
+    return ~_is_least_squares(2 * pl.col("rounding"), effect + 2 * pl.col("rounding2")).fill_null(True)
 
 
 def _is_least_squares(rounding: pl.Expr, rounding_effect: pl.Expr) -> pl.Expr:

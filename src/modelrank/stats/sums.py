@@ -43,6 +43,11 @@ class Sum:
         return frozenset(self.term.meta.root_names())
 
 
+def _is_whole(value: pl.Expr) -> pl.Expr:
+    """To the seven digits of a Float32."""
+    return (value - value.round()).abs() <= 2e-7 * value.abs().clip(1, 1e5)
+
+
 OF_RESPONSE = {
     "n": Sum(_Y.is_not_null(), is_count=True),
     "n_weighted": Sum(_WEIGHT != 1, is_count=True),
@@ -50,7 +55,8 @@ OF_RESPONSE = {
     "sum_log_w": Sum(_WEIGHT.log(), is_weighted=False),
     "sum_exposure": Sum(_EXPOSURE),
     "sum_exposure2": Sum(_EXPOSURE * _EXPOSURE),
-    "sum_y_log_exposure": Sum(_Y * _EXPOSURE.log()),
+    "n_fractional_totals": Sum(~_is_whole(_Y * _EXPOSURE), is_count=True),
+    "n_long_rates": Sum(_is_whole(_Y * _EXPOSURE) & ~_is_whole(1000 * _Y), is_count=True),
     "n_fractional": Sum(_Y != _Y.round(), is_count=True),
     "sum_y": Sum(_Y),
     "sum_y2": Sum(_Y * _Y),
@@ -89,16 +95,6 @@ OF_CANDIDATE = {
     "n_unit_leverage": Sum(_HAS_UNIT_LEVERAGE, is_count=True),
     "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
 }
-OF_SHORTCUTS = {
-    "sum_relative_e2": Sum((_ERROR / _FITTED) ** 2),
-    "sum_log_fitted": Sum(_FITTED.abs().log(), is_weighted=False),
-    "sum_log_e2": Sum((_Y / _FITTED).log() ** 2),
-    "first_y": Sum(pl.when(rows_before=0).then(_Y), is_weighted=False),
-    "first_error": Sum(pl.when(rows_before=0).then(_ERROR), is_weighted=False),
-    "second_y": Sum(pl.when(rows_before=1).then(_Y), is_weighted=False),
-    "second_error": Sum(pl.when(rows_before=1).then(_ERROR), is_weighted=False),
-}
-"""Summed in the second look, for the training rows of the candidates that `may_take_a_shortcut`."""
 _KEPT_OF_CANDIDATE = [name for name in OF_CANDIDATE if name != "rebuilt_from"]
 SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *OF_SHAPES, *_KEPT_OF_CANDIDATE, "peak_loss")
 """Figures read those of hold-out rows with the prefix `holdout_`."""

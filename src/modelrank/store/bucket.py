@@ -23,11 +23,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from modelrank.core.errors import ModelrankError, PublishError
-from modelrank.core.layout import DATABASE, FILES_OF_ANY_FORMAT, MANIFEST, PRIVATE, RUNS, SELECTION
+from modelrank.core.layout import DATABASE, MANIFEST, PRIVATE, RUNS, SELECTION
 from modelrank.store.database import holds_our_views
 from modelrank.store.objects import REQUESTS_AT_ONCE, Objects, Stored
 from modelrank.store.place import ConflictError
 from modelrank.store.stored import is_our_table
+from modelrank.store.upgrade import FILES_OF_ANY_FORMAT
 
 log = logging.getLogger(__name__)
 

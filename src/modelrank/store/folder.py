@@ -14,9 +14,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from modelrank.core.errors import PublishError
-from modelrank.core.layout import DATABASE, FILES_OF_ANY_FORMAT, PRIVATE, RUNS, SELECTION
+from modelrank.core.layout import DATABASE, PRIVATE, RUNS, SELECTION
 from modelrank.store import database, durable
 from modelrank.store.stored import is_our_table
+from modelrank.store.upgrade import FILES_OF_ANY_FORMAT
 
 log = logging.getLogger(__name__)
 

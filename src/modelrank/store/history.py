@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import cast
 
 import polars as pl
@@ -20,7 +21,7 @@ from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
-from modelrank.store.upgrade import FORMAT_VERSION, TABLES_OF_FORMAT_1, completed, file_of, in_todays_names
+from modelrank.store.upgrade import FORMAT_VERSION, completed, file_of, has_table, in_todays_names
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +49,7 @@ class StoredRun:
         return f"{RUNS}/{self.folder}/{self.file_of(table)}"
 
     def has(self, table: str) -> bool:
-        """False for a table that was added after the run was stored."""
-        if self.facts.format_version == 1:
-            return table in TABLES_OF_FORMAT_1
-        return self.file_of(table) in self.facts.files
+        return has_table(table, self.facts.format_version, self.facts.files)
 
     def content(self, table: str) -> bytes:
         try:
@@ -65,10 +63,10 @@ class StoredRun:
 
     def read(self, table: str, *, keep: bool = True) -> pl.DataFrame:
         """With all of today's columns."""
+        frame = self.held(table, keep=keep)
         if table == "details" and not self.has(table):
-            # It is row for row with the selection.
-            return completed(table, self.held("selection", keep=keep).select(CANDIDATE))
-        return completed(table, self.held(table, keep=keep))
+            frame = self.held("selection", keep=keep).select(CANDIDATE)  # it is row for row with that
+        return completed(table, frame, self.facts.settings, partial(self.read, "selection", keep=keep))
 
     def held(self, table: str, *, keep: bool = True) -> pl.DataFrame:
         """Only the columns that the run has, by today's names."""

@@ -147,6 +147,7 @@ def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[s
         "winners": winners_table(selection, details, placing.previous),
         "violations": stamped(result.violations, placing.run_id, placing.as_of),
         "details": details,
+        "yardsticks": result.yardsticks,
         **{name: result.diagnostic(name) for name in DIAGNOSTICS},
     }
     now = datetime.now(UTC)

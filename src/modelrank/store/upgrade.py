@@ -1,15 +1,18 @@
-"""Reads the tables that another version stored as today's."""
+"""Reads the tables that another version stored as today's. No other file knows of earlier formats."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import polars as pl
 
 from modelrank.core.labels import free_name, free_own_names, own_names_in
-from modelrank.core.layout import LIFT_OF_FORMAT_2
+from modelrank.core.layout import RUN_FILES
 from modelrank.core.published import SELECTION_COLUMNS, STAMP, STORED_COLUMNS
 
 FORMAT_VERSION = 3
-TABLES_OF_FORMAT_1 = ("selection", "winners", "violations", "details", "residual_bins")
+_LEVEL = 0.05
+_LIFT_OF_FORMAT_2 = "bands"
+FILES_OF_ANY_FORMAT = RUN_FILES | {f"{_LIFT_OF_FORMAT_2}.parquet"}
+_TABLES_OF_FORMAT_1 = ("selection", "winners", "violations", "details", "residual_bins")
 # Format 1 knew least squares alone, and always chose rank 1. In SQL, since DuckDB reads old selections by itself.
 _IMPLIED_BY_FORMAT_1 = {
     "edf": "cast(n_predictors + cast(has_intercept as bigint) as double)",
@@ -27,8 +30,13 @@ _IMPLIED_BY_FORMAT_1 = {
 
 def file_of(table: str, format_version: int) -> str:
     """The name of the file in which a run has one of today's tables."""
-    stored_as = LIFT_OF_FORMAT_2 if format_version == 2 and table == "lift" else table
+    stored_as = _LIFT_OF_FORMAT_2 if format_version == 2 and table == "lift" else table
     return f"{stored_as}.parquet"
+
+
+def has_table(table: str, format_version: int, files: Collection[str]) -> bool:
+    """False for a table that was added after the run was stored. `files` are those that its run.json lists."""
+    return table in _TABLES_OF_FORMAT_1 if format_version == 1 else file_of(table, format_version) in files
 
 
 def implied_columns(format_version: int) -> dict[str, str]:
@@ -73,11 +81,40 @@ def in_todays_names(table: str, format_version: int, n_by: int, read: Callable[[
     return frame
 
 
-def completed(table: str, frame: pl.DataFrame) -> pl.DataFrame:
-    """With nulls for the columns that it lacks. Columns that this version does not know are kept."""
+def _implied_by_the_run(
+    table: str, frame: pl.DataFrame, settings: Mapping[str, object], selection: Callable[[], pl.DataFrame]
+) -> dict[str, pl.Expr | pl.Series]:
+    """Columns that were added later, where what a run did store says what they would have been."""
+    if table == "winners":
+        # All segments then shared one criterion and loss, and a verdict went by the p-value alone.
+        implied: dict[str, pl.Expr | pl.Series] = {
+            "yardstick": pl.lit(f"{settings.get('rank_by')} {settings.get('loss', 'squared')}")
+        }
+        sides = (side for side in ("behind", "ahead") if f"previous_p_{side}" in frame.columns)
+        return implied | {f"previous_is_clearly_{side}": pl.col(f"previous_p_{side}") < _LEVEL for side in sides}
+    if table != "details" or "is_backtest" in frame.columns:
+        return {}
+    # Without weights, each row counts as 1.
+    of_selection = selection().select(
+        train_weight=pl.col("n").cast(pl.Float64),
+        holdout_weight=pl.col("n_holdout").cast(pl.Float64),
+        compares_holdout=pl.col("n_holdout").count().over("segment") > 0,
+        is_backtest=False,
+    )
+    tests = [name for name in ("p_behind_selected", "p_ahead_of_selected") if name in frame.columns]
+    verdicts = {name.replace("p_", "is_clearly_", 1): pl.col(name) < _LEVEL for name in tests}
+    return {**of_selection.to_dict(), **verdicts}
+
+
+def completed(
+    table: str, frame: pl.DataFrame, settings: Mapping[str, object], selection: Callable[[], pl.DataFrame]
+) -> pl.DataFrame:
+    """With the columns that it lacks: as the run implies them, or else null. Unknown columns are kept."""
     types = STORED_COLUMNS[table]
     if not frame.width:
         return pl.DataFrame(schema=types)
+    implied = _implied_by_the_run(table, frame, settings, selection)
+    frame = frame.with_columns(value.alias(name) for name, value in implied.items() if name not in frame.columns)
     stored = set(frame.columns)
     frame = frame.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in types.items() if name not in stored)
     if "as_of" in types:

@@ -80,7 +80,7 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     if "all_selections" in read:
         read.add("latest_selection")
     connection.execute(f"create schema {SCHEMA}")
-    for table in ("selection", "violations", "details", "lift", "double_lift", "slices"):
+    for table in ("selection", "violations", "details", "yardsticks", "lift", "double_lift", "slices"):
         if f"latest_{table}" in read:
             load(connection, f"latest_{table}", *_latest(runs[-1], table))
     if "latest_overall" in read:
@@ -109,17 +109,9 @@ def _latest(run: StoredRun, table: str) -> tuple[pl.DataFrame, list[str]]:
 
 def _runs_table(runs: Sequence[StoredRun]) -> pl.DataFrame:
     shown = set(RunFacts.model_fields)
-    rows = [
-        {**run.facts.model_dump(include=shown), "settings_key": _settings_key(run), "yardstick": _yardstick(run)}
-        for run in runs
-    ]
+    rows = [{**run.facts.model_dump(include=shown), "settings_key": _settings_key(run)} for run in runs]
     table = pl.DataFrame(rows, schema_overrides={"seconds": pl.Float64, "replaced_at": pl.Datetime("us", "UTC")})
     return table.with_row_index("run_number", offset=1)
-
-
-def _yardstick(run: StoredRun) -> str:
-    """The criterion and loss of a run whose winners do not name their own, since all its segments shared them."""
-    return f"{run.facts.settings.get('rank_by')} {run.facts.settings.get('loss', 'squared')}"
 
 
 def _settings_key(run: StoredRun) -> str:

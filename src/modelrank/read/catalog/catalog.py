@@ -1,6 +1,6 @@
 """The first step: everything that the input's headers and labels say, before any value is read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from modelrank.core.labels import CANDIDATE, UserColumns, model_ids, segment_fie
 from modelrank.core.ordering import in_order_of, text_ranks
 from modelrank.core.positions import Ints, starts_of_equals
 from modelrank.core.published import SELECTION_COLUMNS
-from modelrank.core.roles import MODEL_ROLES, role_of
+from modelrank.core.roles import LACKS, MODEL_ROLES, role_of
 from modelrank.core.settings import Settings
 from modelrank.core.workers import Workers
 from modelrank.read.binding import Binding
@@ -20,29 +20,44 @@ from modelrank.read.catalog.census import Census, take_census
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.ids.labels import label_spellings, with_spellings
 from modelrank.read.inputs import Input
-from modelrank.read.models import in_segments, read_models
+from modelrank.read.models import Listing, in_segments, read_models
 from modelrank.read.own_columns import own_by_candidate
 from modelrank.read.residuals import ResidualPieces, read_residuals
 
 _SPLITS = {
-    "train": "train",
-    "training": "train",
-    "test": "test",
-    "testing": "test",
-    "validation": "validation",
-    "valid": "validation",
-    "val": "validation",
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("validation", "valid", "val"), "validation"),
 }
+UNOBSERVED = " unobserved"
+"""Follows the split of the hold-out and final rows that lack their y."""
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The inputs, opened. Some can be read only once."""
+
+    residuals: ResidualPieces
+    models: Listing | None
+    tells_unobserved: bool = False
+
+    def telling_unobserved_rows(self) -> "Tables":
+        """It costs one more reading of y, so it is done only for an input that is found to lack some."""
+        pieces = [replace(each, binding=each.binding.telling_unobserved_rows()) for each in self.residuals.pieces]
+        return replace(self, residuals=replace(self.residuals, pieces=pieces), tells_unobserved=True)
 
 
 @dataclass(frozen=True)
 class Catalog:
     groups: pl.DataFrame
-    """`group`, `segment`, the segment fields, `model_id`, `split`, `cell`, `n_rows` and `precision`.
+    """`group`, `segment`, the segment fields, `model_id`, `split`, `split_name`, `cell`, `n_rows` and `precision`.
 
     The rows go by segment and model, but groups are numbered in the order in which they are stored. A *cell* is the
-    groups that must share their rows: those of one segment and split.
+    groups that must share their rows: those of one segment and split. `split_name` is the user's word for the split.
     """
+    unobserved: pl.DataFrame
+    """The same of the rows that lack their y. They are in no group above, and are never read again."""
+    knows_unobserved: bool
     layout: Layout
     stated: pl.DataFrame
     """What the residual tables and the models table say about each candidate, as text, in any number of rows."""
@@ -51,19 +66,27 @@ class Catalog:
     user_columns: UserColumns
 
 
-def catalogue(residuals: Input, models: Input | None, settings: Settings, workers: Workers) -> Catalog:
-    by = segment_fields(settings.by)
+def open_tables(residuals: Input, models: Input | None, settings: Settings) -> Tables:
     listing = None if models is None else read_models(models, settings)
-    read = read_residuals(residuals, settings, () if listing is None else listing.rows.columns)
+    return Tables(read_residuals(residuals, settings, () if listing is None else listing.rows.columns), listing)
+
+
+def catalogue(tables: Tables, settings: Settings, workers: Workers) -> Catalog:
+    by = segment_fields(settings.by)
+    listing = tables.models
+    read = tables.residuals
     census = take_census(read.pieces, workers)
-    labels = census.labels.with_columns(_model_ids(census.labels), split=_splits(census.labels, settings))
+
+    labels = _with_splits(census.labels.with_columns(_model_ids(census.labels)), settings)
     texts = census.label_texts if listing is None else pl.concat([census.label_texts, listing.label_texts])
     spellings = label_spellings(texts, labels, by)
     labels = with_spellings(labels, spellings).with_columns(segment_label(by))
+    labels = _with_unobserved_apart(labels, census)
     labels = labels.with_row_index("label").hstack(_numbers_of(labels))
     labels = in_order_of(labels, ["group_rank", "label"])
     groups, layout = _grouped(labels, census, read, list(by))
     _refuse_unclear_cluster(read, groups, layout)
+
     stated = _facts_in(labels)
     segments = groups.select("segment", *by).filter(pl.col("segment").ne_missing(pl.col("segment").shift()))
     listed = None
@@ -73,7 +96,11 @@ def catalogue(residuals: Input, models: Input | None, settings: Settings, worker
         segments = pl.concat([segments, listed.select(segments.columns)])
     own = own_by_candidate(groups.clear() if listed is None else listed)
     user_columns = UserColumns(typed_segments(segments, read.segment_types), settings.by, own, list(SELECTION_COLUMNS))
-    return Catalog(groups, layout, stated, listed, user_columns)
+    is_unobserved = groups["split"].str.ends_with(UNOBSERVED).fill_null(False)
+    observed = groups.filter(~is_unobserved)
+    return Catalog(
+        observed, groups.filter(is_unobserved), tables.tells_unobserved, layout, stated, listed, user_columns
+    )
 
 
 def _facts_in(rows: pl.DataFrame) -> pl.DataFrame:
@@ -84,17 +111,42 @@ def _model_ids(labels: pl.DataFrame) -> pl.Series:
     return model_ids(labels.select(field for field in labels.columns if role_of(field) == "model_id"))
 
 
-def _splits(labels: pl.DataFrame, settings: Settings) -> pl.Expr:
-    """`train`, `holdout`, `final` for test rows beside validation rows, or null for any other."""
+def _with_splits(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """`split` is `train`, `holdout`, `final` for test rows beside validation rows, or null where it is at fault."""
     typed = pl.col("split") if "split" in labels.columns else pl.lit(None, pl.String)
-    word = typed.str.strip_chars().str.to_lowercase()
-    split = word.replace_strict(_SPLITS, default=None, return_dtype=pl.String)
-    if {"test", "validation"} <= set(labels.select(split.unique()).to_series()):
-        split = split.replace("test", "final")
-    split = split.replace(["validation", "test"], "holdout")
+    word = typed.str.strip_chars().str.to_lowercase().replace_strict(_SPLITS, default=None, return_dtype=pl.String)
     if settings.out_of_sample:
-        return pl.when(split.ne_missing("train")).then(split.fill_null("holdout"))
-    return pl.when("has_split").then(split).otherwise(pl.lit("train"))
+        word = pl.when(typed.is_null()).then(pl.lit("hold-out")).otherwise(word)
+    else:
+        word = pl.when("has_split").then(word).otherwise(pl.lit("hold-out" if settings.is_backtest else "train"))
+    labels = labels.with_columns(split=word, split_name=word.fill_null(typed))
+
+    splits = dict.fromkeys(("hold-out", "validation", "test"), "holdout")
+    if {"test", "validation"} <= set(labels["split"].unique()):
+        splits["test"] = "final"
+    if not settings.out_of_sample:
+        splits["train"] = "train"
+    return labels.with_columns(pl.col("split").replace_strict(splits, default=None))
+
+
+def _with_unobserved_apart(labels: pl.DataFrame, census: Census) -> pl.DataFrame:
+    """A candidate that lacks a y which others have keeps its rows together, and is blamed for them."""
+    if "lacks_y" not in labels.columns:
+        return labels
+    lacks = [pl.col(label).ne_missing("0") for label in LACKS if label in labels.columns]
+    lacks_y = pl.all_horizontal(pl.col("lacks_y").is_not_null(), pl.col("split") != "train", *lacks)
+    sizes = np.bincount(census.stretches["label"].to_numpy(), census.stretches["length"].to_numpy(), labels.height)
+    cell = ["segment", "split"]
+    counted = labels.with_columns(lacks_y=lacks_y, size=sizes).with_columns(
+        n_rows=pl.sum("size").over("model_id", *cell),
+        n_lacking=(pl.col("size") * pl.col("lacks_y")).sum().over("model_id", *cell),
+    )
+    n_lacking = pl.col("n_lacking")
+    lacks_more = n_lacking > n_lacking.min().over("n_rows", *cell)
+    lacks_all_alone = (n_lacking == pl.col("n_rows")) & ~pl.col("lacks_y").all().over(cell)
+    is_unobserved = pl.col("lacks_y") & ~lacks_more & ~lacks_all_alone
+    split = pl.when(is_unobserved).then(pl.col("split") + UNOBSERVED).otherwise("split")
+    return labels.with_columns(counted.select(split=split))
 
 
 def _numbers_of(labels: pl.DataFrame) -> pl.DataFrame:
@@ -117,7 +169,7 @@ def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: lis
         stretches.sort("group", maintain_order=True).select("piece", "start", "length"),
         np.bincount(stretches["group"].to_numpy()),
     )
-    groups = labels["segment", *by, "model_id", "split", "cell"][firsts]
+    groups = labels["segment", *by, "model_id", "split", "split_name", "cell"][firsts]
     if groups.height > limits.CANDIDATES.most:
         limits.CANDIDATES.enforce(groups.n_unique(CANDIDATE))
     limits.CANDIDATE_ROWS.enforce(int(layout.n_rows.max()))

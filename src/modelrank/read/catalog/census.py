@@ -128,7 +128,7 @@ def _census_of(task: _Task) -> Census:
     for fields, alike in groupby(zip(task.pieces, labelled, strict=True), lambda pair: _stored_fields(*pair)):
         labels.append(_as_text(list(alike)))
         texts += _texts_of(labels[-1], fields)
-    of_stretches = pl.concat(labels, how="diagonal", rechunk=True).drop("origin")
+    of_stretches = pl.concat(labels, how="diagonal", rechunk=True).drop("table")
     distinct, label = _without_repeats(of_stretches)
     return Census(
         _copied(distinct),
@@ -167,10 +167,10 @@ def _as_text(alike: list[tuple[BoundPiece, Labelled]]) -> pl.DataFrame:
 
 def _texts_of(labels: pl.DataFrame, fields: Mapping[str, tuple[pl.DataType, bool]]) -> Iterator[pl.DataFrame]:
     ids = joined_ids(labels.select(field for field in labels.columns if role_of(field) == "model_id"))
-    yield label_texts("model_id", labels["origin"], ids, pl.String())
+    yield label_texts("model_id", labels["table"], ids, pl.String())
     for field, (dtype, is_stored) in fields.items():
         if role_of(field) == "by":
-            yield label_texts(field, labels["origin"], labels[field], dtype if is_stored else None)
+            yield label_texts(field, labels["table"], labels[field], dtype if is_stored else None)
 
 
 def _stretches(lengths_by_piece: Sequence[Ints]) -> pl.DataFrame:

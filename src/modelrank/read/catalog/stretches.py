@@ -32,7 +32,7 @@ class Reordering:
     def of(cls, order: Ints, tuning: Tuning) -> Self:
         steps = np.ediff1d(order, to_begin=order[:1])
         firsts = starts_of_equals(steps)
-        if not tuning.shortcuts or len(firsts) * tuning.rows_per_kept_step > len(order):
+        if not tuning.fast_paths or len(firsts) * tuning.rows_per_kept_step > len(order):
             return cls()
         return cls(steps[firsts].astype(np.int32), np.diff(firsts, append=len(order)).astype(np.int32))
 
@@ -72,7 +72,7 @@ def _has_same_labels(piece: BoundPiece, other: BoundPiece, form: list[object], h
     fields = piece.binding.labels
     if piece.has_same_columns(other, fields):
         return True
-    return piece.loaded.origins == other.loaded.origins and piece.is_stored_as(form, fields, handles)
+    return piece.loaded.table_names == other.loaded.table_names and piece.is_stored_as(form, fields, handles)
 
 
 def find_stretches(piece: BoundPiece, handles: Handles, tuning: Tuning) -> Labelled:

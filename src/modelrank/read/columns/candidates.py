@@ -7,13 +7,17 @@ from fnmatch import fnmatchcase
 import polars as pl
 
 from modelrank.core.errors import ConfigError
-from modelrank.core.roles import RESIDUAL_ROLES, folded, usual_names
+from modelrank.core.roles import RESIDUAL_ROLES, ROLES, folded, usual_names
 from modelrank.core.text import listed
 from modelrank.read.columns.headers import Headers
 
-_INTERVAL = re.compile(r"-(lo|hi)-\d")
-_NEVER = {"uniqueid", "ds", "cutoff", "weight", "weights", "unnamed:0", "...1"}.union(
-    *(usual_names(role) for role in RESIDUAL_ROLES if role != "fitted")
+# What statsforecast, mlforecast, neuralforecast and Prophet write beside a model's forecast.
+_OF_A_QUANTILE = re.compile(r"(-(lo|hi)-|[-_]ql)\d[\d.]*$")
+_BESIDE_A_MODEL = re.compile(
+    r"(?P<model>.+)(-(median|loc|scale|df|total_count|logits|log_mu|mu|rho|lambda)|_(lower|upper))"
+)
+_NEVER = {"uniqueid", "ds", "cutoff", "unnamed:0", "...1"}.union(
+    *({folded(role), *usual_names(role), *ROLES[role].might_be_called} for role in RESIDUAL_ROLES if role != "fitted")
 )
 
 
@@ -22,7 +26,7 @@ def candidate_columns(
 ) -> list[str]:
     """A pattern is a glob, or a regular expression between ^ and $. It passes over columns that play another role.
 
-    It also passes over the bounds of Nixtla's intervals, such as AutoETS-lo-80, unless it asks for them.
+    It also passes over a model's quantiles, bounds and parameters, such as AutoETS-lo-80, unless it finds only those.
     """
     spoken_for = _NEVER.union(map(folded, taken))
     if "column2" not in stored:
@@ -34,12 +38,17 @@ def candidate_columns(
             columns.append(name)
             continue
         matches = [header for header in free if _matches(header, name)]
-        if not re.search(r"\b(lo|hi)\b", name):
-            matches = [header for header in matches if not _INTERVAL.search(header)]
+        matches = [header for header in matches if not is_part_of_a_forecast(header, stored)] or matches
         if not matches:
             raise headers.lacking(f"column that matches {name!r}, the pattern for candidates", "Correct the pattern.")
         columns += matches
     return list(dict.fromkeys(columns))
+
+
+def is_part_of_a_forecast(header: str, stored: Collection[str]) -> bool:
+    """M-median is a forecast of its own where there is no M."""
+    beside = _BESIDE_A_MODEL.fullmatch(header)
+    return bool(_OF_A_QUANTILE.search(header) or (beside and beside["model"] in stored))
 
 
 def refuse_whole_numbers(names: Sequence[str], headers: Headers, dtypes: Mapping[str, pl.DataType], table: str) -> None:

@@ -84,6 +84,18 @@ def summary_roles(headers: Headers, mapped: Mapped, index: Sequence[str]) -> Fou
     return found
 
 
+def r2_beside_a_likelihood(headers: Headers, found: Found, mapped: Mapped) -> dict[str, str]:
+    """The columns of broom's glance, or of statsmodels, that give away a least-squares fit's total sum of squares.
+
+    They rank nothing, and stay the user's own.
+    """
+    if "r2" in mapped or "r2" in found or not _has_likelihood(found):
+        return {}
+    names = {"stated_r2": OTHER_HEADERS["r2"], "stated_df": ("df", "df_model"), "residual_df": _RESIDUAL_DF}
+    columns = {role: column for role, each in names.items() if (column := headers.first_of(each))}
+    return columns if "stated_r2" in columns else {}
+
+
 def stated_criterion(found: Found) -> str | None:
     return next((name for name in STATED_CRITERIA if name in found), None)
 

@@ -93,10 +93,10 @@ class Delimited:
             if self._has_escapes:
                 raise EscapedQuotesError
 
-    def batches(self, shortcuts: bool) -> Iterator[pl.DataFrame]:
+    def batches(self, fast_paths: bool) -> Iterator[pl.DataFrame]:
         """The rows that hold anything. Columns are named by their position.
 
-        With `shortcuts`, the cells are not searched for what their bytes rule out.
+        With `fast_paths`, the cells are not searched for what their bytes rule out.
         """
         is_compressed = compression_of(self._file.name) is not None
         is_verified = self._has_escapes
@@ -109,14 +109,14 @@ class Delimited:
                 n_bytes += int(cells.estimated_size()) + cells.height * cells.width
                 limits.TEXT_BYTES.enforce(n_bytes, self._file.path)
             # PyArrow lets a quote that is never closed swallow the rows below it.
-            needs_search = not is_verified and (not shortcuts or any(map(_may_hold_line_break, batch.columns)))
+            needs_search = not is_verified and (not fast_paths or any(map(_may_hold_line_break, batch.columns)))
             if needs_search and cells.select(pl.any_horizontal(pl.all().str.contains("[\r\n]")).any()).item():
                 self._restart_if_escaped()
                 self._refuse_malformed_rows()
                 is_verified = True
             if self._is_spaced:
                 cells = cells.select(pl.all().str.strip_chars(" ").str.replace(r'^"(.*)"$', "${1}"))
-            if shortcuts and not self._is_spaced and any(map(_is_surely_filled, batch.columns)):
+            if fast_paths and not self._is_spaced and any(map(_is_surely_filled, batch.columns)):
                 yield cells
             else:
                 yield cells.filter(pl.any_horizontal(pl.all().str.contains(r"\S")))

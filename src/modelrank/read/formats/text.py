@@ -37,7 +37,7 @@ class TextTable(Table):
         self.name = file.path
         self._text = Delimited(file, id_headers)
         self._spool = spool
-        self._shortcuts = spool.tuning.shortcuts
+        self._fast_paths = spool.tuning.fast_paths
         self._by = {folded(name).strip("()") for name in by}
         self.headers = self._text.used_headers
 
@@ -53,7 +53,7 @@ class TextTable(Table):
             with suppress(NotPlainError):
                 return self._load(roles, numbers, mark=None)
         sample = next(self._number_cells(roles, numbers), pl.DataFrame()).head(_SAMPLED_ROWS)
-        if self._shortcuts and (mark := evident_mark(sample)):
+        if self._fast_paths and (mark := evident_mark(sample)):
             with suppress(NotPlainError):
                 return self._load(roles, numbers, mark)
         return self._load(roles, numbers, decimal_mark(self._number_cells(roles, numbers), self._place_of))
@@ -77,14 +77,14 @@ class TextTable(Table):
         return as_numbers(cells.to_frame(), ["cell"], mark).to_series()
 
     def _number_cells(self, roles: Mapping[str, str], numbers: list[str]) -> Iterator[pl.DataFrame]:
-        return (_cleaned(text, roles).select(numbers) for text in self._text.batches(self._shortcuts))
+        return (_cleaned(text, roles).select(numbers) for text in self._text.batches(self._fast_paths))
 
     def _parsed(
         self, roles: Mapping[str, str], numbers: list[str], mark: str | None
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Each batch as cleaned text, and with its numbers read."""
-        for text in self._text.batches(self._shortcuts):
-            bare = _bare_columns(text, numbers, mark) if self._shortcuts else {}
+        for text in self._text.batches(self._fast_paths):
+            bare = _bare_columns(text, numbers, mark) if self._fast_paths else {}
             cleaned = _cleaned(text, {field: role for field, role in roles.items() if field not in bare})
             others = [field for field in numbers if field not in bare]
             yield cleaned, as_numbers(cleaned.with_columns(bare.values()), others, mark)
@@ -117,7 +117,7 @@ class TextTable(Table):
 
     def _may_be_kept_whole(self, field: str, role: str) -> bool:
         """Plain integers give back their text, should a later id be none. A segment's type bears on its spelling."""
-        return self._shortcuts and role == "row_id" and folded(self._header(field)).strip("()") not in self._by
+        return self._fast_paths and role == "row_id" and folded(self._header(field)).strip("()") not in self._by
 
     def _header(self, field: str) -> str:
         return self._text.headers[int(field)]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from modelrank.core.errors import InputError
-from modelrank.core.layout import MANIFEST, PRIVATE, TABLES_OF_ANY_FORMAT
+from modelrank.core.layout import MANIFEST, PRIVATE, RUN_FILES
 from modelrank.core.locations import S3, real_location
 from modelrank.read.locate.file_kinds import format_of, is_marker
 from modelrank.read.locate.storage import entries_below, exists
@@ -75,10 +75,11 @@ class Surroundings:
         latest = re.fullmatch(r"(?P<output>.*)/selection\.(parquet|duckdb)", path)
         if latest and self.exists(f"{latest['output']}/{PRIVATE}"):
             return True
-        in_run = re.fullmatch(r"(?P<run>(?P<output>.*)/runs/[^/]+)/(run\.json|(?P<table>\w+)\.parquet)", path)
-        if not in_run or (in_run["table"] and in_run["table"] not in TABLES_OF_ANY_FORMAT):
+        in_run = re.fullmatch(r"(?P<run>(?P<output>.*)/runs/[^/]+)/(?P<name>run\.json|\w+\.parquet)", path)
+        if not in_run:
             return False
-        return self.exists(f"{in_run['run']}/{MANIFEST}") or self.exists(f"{in_run['output']}/{PRIVATE}")
+        is_whole_run = all(self.exists(f"{in_run['run']}/{name}") for name in (MANIFEST, "winners.parquet"))
+        return is_whole_run or (in_run["name"] in RUN_FILES and self.exists(f"{in_run['output']}/{PRIVATE}"))
 
 
 def refuse_ducklake(path: str) -> None:

@@ -11,7 +11,6 @@ from modelrank.core.result import DIAGNOSTICS
 from modelrank.core.roles import field_names
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
-from modelrank.scan.gather import Evidence
 from modelrank.scan.leaders.grid import residual_bins
 from modelrank.scan.leaders.lift import double_lift, gini_and_lift
 from modelrank.scan.leaders.order import Order
@@ -24,14 +23,14 @@ _BYTES_PER_ROW = 100
 
 
 def diagnose(
-    leaders: pl.DataFrame, evidence: Evidence, sliced: Sequence[str], workers: Workers
+    leaders: pl.DataFrame, tallies: pl.DataFrame, layout: Layout, sliced: Sequence[str], workers: Workers
 ) -> dict[str, pl.DataFrame]:
     """The tables of DIAGNOSTICS, and `gini`, for the `leaders`. Their rows are in the order of the candidates."""
     labels = leaders.select(*CANDIDATE, "split", "place", "first_id")
-    groups = evidence.tallies.join(labels, on=[*CANDIDATE, "split"])
-    work = _Work(dict(zip(field_names("slices", len(sliced)), sliced, strict=True)), _noise(evidence.layout))
+    groups = tallies.drop("place").join(labels, on=[*CANDIDATE, "split"])
+    work = _Work(dict(zip(field_names("slices", len(sliced)), sliced, strict=True)), _noise(layout))
     found = Pass("Reading the leaders' rows", work, _BYTES_PER_ROW, keeps_cells_whole=True).over(
-        groups, evidence.layout, workers
+        groups, layout, workers
     )
     names = groups.select("group", *CANDIDATE, "first_id").sort(CANDIDATE)
     tables = {column.name: _named(column.explode(empty_as_null=False).struct.unnest(), names) for column in found}

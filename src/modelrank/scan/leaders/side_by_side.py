@@ -83,7 +83,7 @@ class SideBySide:
 
 
 def side_by_side(task: Task) -> SideBySide:
-    place_of = task.traits["place"]
+    place_of = task.traits.place
     is_first = place_of == 0
     with Handles() as handles:
         references = References(task, handles)

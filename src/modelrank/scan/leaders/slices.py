@@ -28,7 +28,7 @@ def slices(leaders: SideBySide, order: Order, names: Mapping[str, str]) -> pl.Da
 
 def _weighted_losses(place: Place, leaders: SideBySide) -> Floats:
     """NaN where the loss does not allow the prediction."""
-    row = leaders.loss.row(pl.col("fitted"))
+    row = leaders.loss.moved_inside(leaders.loss.row(pl.col("fitted")), pl.lit(True))
     loss = pl.when(leaders.loss.kind.allows_fitted(row)).then(leaders.loss.kind.of_row(row))
     frame = pl.LazyFrame({"y": leaders.rows.y, "fitted": place.judged})
     # Streaming keeps the many steps of a deviance small in memory.

@@ -13,16 +13,16 @@ from modelrank.scan.plan.batches import HELD_BATCH_ROWS, Batch, held_batches
 
 
 class HeldKeys:
-    def __init__(self, columns: list[pl.Series], sizes: Ints, shortcuts: bool) -> None:
+    def __init__(self, columns: list[pl.Series], sizes: Ints, fast_paths: bool) -> None:
         self._columns = columns
         self._sizes = sizes
-        self._shortcuts = shortcuts
-        self.usable: Mask | None = None if shortcuts and self._are_distinct() else self._index.is_indexed
+        self._fast_paths = fast_paths
+        self.usable: Mask | None = None if fast_paths and self._are_distinct() else self._index.is_indexed
         """Which rows have a key and are no repeat of another. None if all are."""
 
     def find(self, keys: Keys, starts: Ints, stops: Ints) -> Ints:
         """Each row's position in its own reference, which lies from its start to its stop."""
-        if not self._shortcuts or self._by_number is None or keys[0].has_nulls():
+        if not self._fast_paths or self._by_number is None or keys[0].has_nulls():
             return self._index.find(keys, starts, stops)
         return self._by_number.find(keys[0].to_numpy())
 

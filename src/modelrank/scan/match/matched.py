@@ -61,7 +61,7 @@ def _find(batch: Batch, task: Task, references: References, is_copy: bool) -> tu
     own_references = task.reference_of[batch.members]
     starts = references.starts[own_references]
     sizes = references.sizes[own_references]
-    may_be_in_order = task.tuning.shortcuts and (batch.offsets + batch.lengths <= sizes).all()
+    may_be_in_order = task.tuning.fast_paths and (batch.offsets + batch.lengths <= sizes).all()
     in_order = Stretches(starts + batch.offsets, batch.lengths)
     if may_be_in_order and (is_copy or references.keys.are_at(batch, in_order)):
         return in_order, None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from modelrank.core.limits import LARGEST_VALUE, LEAST_VALUES
+from modelrank.core.limits import LARGEST_VALUE
 from modelrank.core.positions import Floats, Ints, Mask, Positions, Rows, Stretches, as_array, starts_of, taken
 from modelrank.core.roles import SHARED_VALUES, TOTAL_WORDS
 from modelrank.read.formats.table import ALL_ROWS, Handles
@@ -48,12 +48,12 @@ class References:
         self.sizes = task.references.sizes
         self.starts = starts_of(self.sizes)
         self.held = {role: HeldValues(int(self.sizes.sum())) for role in SHARED_VALUES if role in task.roles}
-        id_fields = list(task.references.pieces[0].piece.binding.key_types)
+        id_fields = list(task.binding.key_types)
         self.shared_fields = [*id_fields, *self.held]
         self._originals: dict[int, list[PieceToRead]] = defaultdict(list)
         self._stored_forms: dict[bytes, list[object]] = {}
         ids = self._load(id_fields)
-        self.keys = HeldKeys([column for column in ids if column.name != "cluster"], self.sizes, task.tuning.shortcuts)
+        self.keys = HeldKeys([column for column in ids if column.name != "cluster"], self.sizes, task.tuning.fast_paths)
         self.clusters = ids["cluster"].rechunk() if "cluster" in ids.columns else None
         self._is_called_total = _is_called_total(ids)
         self.is_sound = self._has_no_fault()
@@ -114,7 +114,7 @@ class References:
                 lacks_some_y |= binding.has("y") and batch.column("y").has_nulls()
                 for role, held in self.held.items():
                     held.fill(rows, batch.measured(role))
-            if self._task.tuning.shortcuts and not lacks_some_y:
+            if self._task.tuning.fast_paths and not lacks_some_y:
                 self._keep_as_original(wanted)
         return _in_order_of_position(frames, places)
 
@@ -130,7 +130,7 @@ class References:
         if self.keys.usable is not None or (self.clusters is not None and self.clusters.has_nulls()):
             return False
         return all(
-            LEAST_VALUES[role] <= held.values.min() and held.values.max() <= LARGEST_VALUE
+            SHARED_VALUES[role].least <= held.values.min() and held.values.max() <= LARGEST_VALUE
             for role, held in self.held.items()
         )
 

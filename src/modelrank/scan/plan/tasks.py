@@ -4,29 +4,43 @@ A group's sums depend only on the pieces that its rows lie in, and never on whic
 results repeat bit for bit for any number of workers.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 
 import numpy as np
 import polars as pl
 
 from modelrank.core.ordering import in_order_of
-from modelrank.core.positions import Ints, starts_of, starts_of_equals
+from modelrank.core.positions import Floats, Ints, Mask, starts_of, starts_of_equals
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
-from modelrank.read.binding import BoundPiece
+from modelrank.read.binding import Binding, BoundPiece
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.catalog.stretches import Reordering
 from modelrank.scan.plan.shares import shares
 from modelrank.stats.families import read_loss
 from modelrank.stats.losses import Loss
 
-_TRAITS = (
-    *("is_holdout", "has_holdout"),
-    *("family_number", "parameter", "has_own_loss", "needs_null_score"),
-    *("is_lognormal", "to_median", "given_variance", "log_variance"),
-    "place",
-)
+
+@dataclass(frozen=True)
+class Traits:
+    """What the work needs to know of each member: the columns of `Groups` of these names."""
+
+    is_holdout: Mask
+    has_unseen_rows: Mask
+    knows_unobserved: Mask
+    family_number: Ints
+    parameter: Floats
+    has_own_loss: Mask
+    needs_null_score: Mask
+    is_lognormal: Mask
+    to_median: Floats
+    given_variance: Floats
+    log_variance: Floats
+    place: Ints
+
+
+_TRAITS = [trait.name for trait in fields(Traits)]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +75,15 @@ class Task:
     references: GroupsToRead
     reference_of: Ints
     """For each member, the position of its reference among `references`."""
-    traits: Mapping[str, np.ndarray]
-    """What the work needs to know of each member."""
+    traits: Traits
     roles: frozenset[str]
     loss: Loss
     tuning: Tuning
+
+    @property
+    def binding(self) -> Binding:
+        """For what all tables share, such as the fields of the row id."""
+        return self.references.pieces[0].piece.binding
 
 
 @dataclass(frozen=True)
@@ -79,9 +97,9 @@ class Pass:
     keeps_cells_whole: bool = False
 
     def over(self, groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
-        """`groups` has each `group`, the group that is its `reference`, its `loss`, and its traits."""
+        """`groups` are rows of Groups."""
         tasks = []
-        needed = groups.select("group", "reference", "loss", *(name for name in _TRAITS if name in groups.columns))
+        needed = groups.select("group", "reference", "loss", *_TRAITS)
         for loss in needed["loss"].unique().sort():
             alike = in_order_of(needed.filter(loss=loss), ["group"])
             pairs = alike["group"].to_numpy(), alike["reference"].to_numpy()
@@ -97,7 +115,7 @@ def _task(layout: Layout, groups: pl.DataFrame, share: Ints, loss: Loss, tuning:
         members=_to_read(layout, groups["group"].to_numpy()[share]),
         references=_to_read(layout, references),
         reference_of=reference_of,
-        traits={name: groups[name][share].to_numpy() for name in _TRAITS if name in groups.columns},
+        traits=Traits(*(groups[name][share].to_numpy() for name in _TRAITS)),
         roles=layout.roles,
         loss=loss,
         tuning=tuning,

@@ -1,26 +1,27 @@
-"""Recognises backtests, in which one id column is the origin of a forecast, and another its date or its horizon.
+"""Finds which id columns are a backtest's origin, date and horizon: as they are declared, or else by the rows.
 
-The rows of one origin are a *window*. Windows that overlap share their shocks, so they are one piece of evidence.
-A *width* is how many origins in a row span one horizon. It is 0 for a reference that is no backtest.
+Windows that overlap share their shocks, so they are one piece of evidence. A *width* is how many origins in a row
+span one horizon. It is 0 for a reference that is no backtest. No column's name plays a part.
 """
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import product
+from typing import Self
 
 import numpy as np
 
-from modelrank.core.positions import Floats, Ints, Mask, starts_of
-from modelrank.scan.match.reference import References
+from modelrank.core.positions import Floats, Ints, Mask, places_within
+from modelrank.core.roles import TIME_ROLES
 from modelrank.scan.reduce.id_columns import IdColumn
+from modelrank.scan.reduce.windows import Responses, Windows
 
-_NO_COLUMN = -1
-_ORIGIN = re.compile(r"cut.?off|origin(?![a-z])", re.IGNORECASE)
-_DATE = re.compile(r"^(ds|t)$|date|time|period|day|week|month|year", re.IGNORECASE)
-_HORIZON = re.compile(r"^(h|fh|(forecast.?)?steps?|lead(.?(time|days|hours))?)$|horizon|ahead", re.IGNORECASE)
-_SAME_RESPONSE = 1e-6
-_MOST_WINDOWS = 0.75
+NO_COLUMN = -1
+_BY_CHANCE = 1e-6
+_WINDOWS_COMPARED = 64
+_NEARLY_ALL = 0.75
+_MILLISECONDS_AN_HOUR = 3_600_000
+_UNITS_IN_HOURS = 24 * np.array([1 / 24, 1, 7, 365.25 / 12, 365.25 / 4, 365.25])
 
 
 @dataclass(frozen=True)
@@ -29,135 +30,154 @@ class Backtests:
 
     origin: Ints
     date: Ints
-    """Or the horizon, where there is no date."""
+    horizon: Ints
     width: Ints
 
-    def adopt(self, origin: int, date: int, width: Ints, among: Mask) -> None:
+    @classmethod
+    def none(cls, size: int) -> Self:
+        origin, date, horizon = np.full((3, size), NO_COLUMN)
+        return cls(origin, date, horizon, np.zeros(size, dtype=np.int64))
+
+    @property
+    def windows(self) -> Ints:
+        """The column whose values are joined into blocks. Without an origin, the date stands in."""
+        return np.where((self.origin == NO_COLUMN) & (self.width > 0), self.date, self.origin)
+
+    def adopt(self, width: Ints, among: Mask, **places: int) -> None:
         found = among & (width > 0)
-        self.origin[found] = origin
-        self.date[found] = date
         self.width[found] = width[found]
+        for role in TIME_ROLES:
+            getattr(self, role)[found] = places.get(role, NO_COLUMN)
 
 
-def find_backtests(columns: Sequence[IdColumn], references: References, is_holdout: Mask) -> Backtests:
-    size = len(is_holdout)
-    found = Backtests(np.full(size, _NO_COLUMN), np.full(size, _NO_COLUMN), np.zeros(size, dtype=np.int64))
-    pairs = [pair for pair in permutations(range(len(columns)), 2) if not columns[pair[1]].is_cluster]
-    # Of several pairs of times, such as with the start of training, that with the most values is meant.
-    most_values = np.zeros(size, dtype=np.int64)
-    for origin, date in pairs if is_holdout.any() else []:
-        n_values = columns[origin].n_values + columns[date].n_values
-        width = _width_by_times(columns[origin], columns[date])
-        is_finer = is_holdout & (width > 0) & (n_values > most_values)
-        found.adopt(origin, date, width, is_finer)
-        most_values[is_finer] = n_values[is_finer]
-    for origin, date in pairs:
-        if (is_open := is_holdout & (found.width == 0)).any():
-            found.adopt(origin, date, _width_by_numbers(columns[origin], columns[date]), is_open)
-    for origin, horizon in pairs:
+def find_backtests(columns: Sequence[IdColumn], declared: Mapping[str, int], y: Floats, is_holdout: Mask) -> Backtests:
+    """`declared` has the place of each role that is mapped, and `y` is of the rows that have weight."""
+    found = Backtests.none(len(is_holdout))
+    if not is_holdout.any():
+        return found
+    if len(declared) > 1:
+        mapped = {role: columns[place] for role, place in declared.items()}
+        found.adopt(_width_as_declared(mapped, y, is_holdout), is_holdout, **declared)
+        return found
+
+    free = [place for place in range(len(columns)) if place not in declared.values()]
+    origins = [declared["origin"]] if "origin" in declared else free
+    free = [place for place in free if not columns[place].is_cluster]
+    dates = [declared["date"]] if "date" in declared else [] if "horizon" in declared else free
+    horizons = [declared["horizon"]] if "horizon" in declared else [] if "date" in declared else free
+    readings = [(_as_one_axis, "date", dates), (_as_moving_windows, "date", dates), (_as_horizons, "horizon", horizons)]
+
+    for width_of, role, others in readings:
         is_open = is_holdout & (found.width == 0)
-        if is_open.any() and is_horizon(columns[horizon]):
-            found.adopt(origin, horizon, _width_by_horizons(columns[origin], columns[horizon], references), is_open)
+        best_merit = np.full(len(is_open), -np.inf)
+        for origin, other in product(origins, others):
+            if origin != other and is_open.any():
+                width, merit = width_of(columns[origin], columns[other], y, is_open)
+                is_better = is_open & (width > 0) & (merit > best_merit)
+                found.adopt(width, is_better, origin=origin, **{role: other})
+                best_merit[is_better] = merit[is_better]
+    if "origin" in declared:
+        found.adopt(np.ones_like(found.width), is_holdout & (found.width == 0), **declared)
     return found
 
 
-def is_horizon(column: IdColumn) -> bool:
-    return not column.is_cluster and (column.is_duration or bool(_HORIZON.search(column.header)))
+def _width_as_declared(columns: Mapping[str, IdColumn], y: Floats, is_holdout: Mask) -> Ints:
+    if "origin" not in columns:
+        return columns["horizon"].n_values
+    origin = columns["origin"]
+    if "date" in columns:
+        windows = Windows(origin, columns["date"])
+        return np.maximum(windows.n_sharing_dates(), _width_on_one_axis(windows, origin, columns["date"]))
+    return _width_by_recurring_y(origin, columns["horizon"], y, is_holdout, by_chance=1).clip(1)
 
 
-def _width_by_times(origin: IdColumn, date: IdColumn) -> Ints:
-    """Any two columns of times are a backtest if the one is never before the other."""
-    may_be = date.n_values >= origin.n_values
-    if not may_be.any() or origin.times is None or date.times is None:
-        return np.zeros_like(origin.n_values)
-    windows = _Windows(origin, origin.times, date, date.times)
-    return np.where(may_be & windows.look_ahead, windows.width(), 0)
+def _width_on_one_axis(windows: Windows, origin: IdColumn, date: IdColumn) -> Ints:
+    """A forecast's error builds up from its origin, also over dates that it does not predict."""
+    width = np.zeros_like(origin.n_values)
+    if (are_times := windows.look_ahead_in_time()).any():
+        width[are_times] = windows.n_origins_ahead(origin.times, date.times)[are_times]
+    if not are_times.all() and (are_numbers := windows.count_on_from_origins() & ~are_times).any():
+        width[are_numbers] = windows.n_origins_ahead(origin.numbers, date.numbers)[are_numbers]
+    return width
 
 
-def _width_by_numbers(origin: IdColumn, date: IdColumn) -> Ints:
-    """Numbers could be anything. They need the names of a backtest, or windows that count on from their origins."""
-    is_named = bool(_ORIGIN.search(origin.header) and _DATE.search(date.header))
-    may_be = (date.n_values >= origin.n_values) & (origin.n_values > 0)
-    if not may_be.any() or origin.numbers is None or date.numbers is None:
-        return np.zeros_like(origin.n_values)
-    first_origin = origin.first_of(origin.numbers)
-    if not is_named:
-        may_be &= date.first_of(date.numbers) == first_origin + 1
-        may_be &= (origin.n_values > 1) | (first_origin > 1)  # a lone 0 or 1 is rather a fold than a history
+def _as_one_axis(origin: IdColumn, date: IdColumn, y: Floats, is_open: Mask) -> tuple[Ints, Ints]:
+    """Of several such pairs, as with the start of training, that with the most values is meant."""
+    merit = origin.n_values + date.n_values
+    may_be = is_open & (date.n_values >= origin.n_values)
     if not may_be.any():
-        return np.zeros_like(origin.n_values)
-    windows = _Windows(origin, origin.numbers, date, date.numbers)
-    return np.where(may_be & windows.look_ahead & (is_named or windows.count_on()), windows.width(), 0)
+        return np.zeros_like(merit), merit
+    windows = Windows(origin, date)
+    width = _width_on_one_axis(windows, origin, date) * may_be
+    # Rows that are dealt out to folds in turn count on too, but leave gaps.
+    if (are_numbers := (width > 0) & ~windows.look_ahead_in_time()).any():
+        width[are_numbers & (origin.n_rows < _NEARLY_ALL * windows.n_dates_spanned())] = 0
+    return np.where(width > 0, np.maximum(width, windows.n_sharing_dates()), 0), merit
 
 
-class _Windows:
-    def __init__(self, origin: IdColumn, origins: Floats, date: IdColumn, dates: Floats) -> None:
-        self._origin = origin
-        self._origins = origins
-        self._dates_of_rows = dates[date.ranks.of_rows]
-        self._first_dates = -_greatest(-self._dates_of_rows, origin.ranks.of_rows, len(origins))
-        self._last_dates = _greatest(self._dates_of_rows, origin.ranks.of_rows, len(origins))
-        never_back = origin.count(self._first_dates >= origins) == origin.n_values
-        self.look_ahead: Mask = never_back & (origin.count(self._last_dates > origins) > 0)
-
-    def count_on(self) -> Mask:
-        """Whether most windows hold the dates origin + 1, origin + 2 and so on."""
-        of_rows = self._origin.ranks.of_rows
-        has_second = self._first_dates == self._last_dates
-        has_second[of_rows[self._dates_of_rows == self._origins[of_rows] + 2]] = True
-        counts_on = (self._first_dates == self._origins + 1) & has_second
-        return 2 * self._origin.count(counts_on) > self._origin.n_values
-
-    def width(self) -> Ints:
-        """The most origins from any one up to its last date. Origins 0, 7, 14 and 21 with a horizon of 14 give 2."""
-        owners = self._origin.owners
-        # Complex numbers sort by their real part first, so one search serves every reference.
-        origins = np.sort(owners + 1j * np.nan_to_num(self._origins))
-        reach = np.searchsorted(origins, owners + 1j * np.nan_to_num(self._last_dates)) - np.arange(len(owners))
-        return _greatest(reach, owners, len(self._origin.n_values)).clip(1).astype(np.int64)
-
-
-def _width_by_horizons(origin: IdColumn, horizon: IdColumn, references: References) -> Ints:
-    """A horizon has no unit, so the response shows the overlap: a window's first value recurs in the one before."""
-    may_be = origin.reads_as_times | bool(_ORIGIN.search(origin.header))
+def _as_moving_windows(origin: IdColumn, date: IdColumn, y: Floats, is_open: Mask) -> tuple[Ints, Ints]:
+    """Unbroken windows that move on. They share dates and the y of those, or they are equal stretches of time."""
+    merit = origin.n_values
+    may_be = is_open & (date.n_values > origin.n_values)
     if not may_be.any():
-        return np.zeros_like(origin.n_values)
-    origins, horizons, y = _responses(origin, horizon, references)
-    n_origins = len(origin.owners)
-    ahead = horizons - starts_of(horizon.n_values)[horizon.owners[horizons]]
-    first_y = np.full(n_origins + 1, np.nan)
-    first_y[origins[ahead == 0]] = y[ahead == 0]
-    has_next = np.append(origin.owners[1:] == origin.owners[:-1], False)
-    recurs = (ahead > 0) & has_next[origins] & _are_same(y, first_y[origins + 1])
-    n_recurring = np.bincount(horizons[recurs], minlength=len(horizon.owners))
-    is_step = n_recurring[horizons] > _MOST_WINDOWS * (origin.n_values - 1)[origin.owners[origins]]
-    steps = horizon.n_values.clip(1)
-    np.minimum.at(steps, origin.owners[origins[is_step]], ahead[is_step])
-    # With one response at all horizons, the column is the date. A horizon then spans one date for each of its steps.
-    varies = ~_are_same(y, _greatest(y, origins, n_origins)[origins])
-    is_date = np.bincount(origin.owners[origins[varies]], minlength=len(steps)) == 0
-    steps[is_date] = 1
-    return np.where(may_be, np.ceil(horizon.n_values / steps), 0).astype(np.int64)
+        return np.zeros_like(merit), merit
+    windows = Windows(origin, date)
+    may_be &= windows.move_on() & (origin.n_rows >= _NEARLY_ALL * windows.n_dates_spanned())
+    if not may_be.any():
+        return np.zeros_like(merit), merit
+    width = windows.n_sharing_dates()
+    is_backtest = may_be & (width == 1) & windows.are_of_one_length() & date.reads_as_times
+    if (overlap := may_be & (width > 1)).any():
+        n_shared, n_differing = _first_windows(origin, date, y, overlap).against_the_next(np.zeros_like(width))
+        is_backtest |= overlap & (n_shared - n_differing > _NEARLY_ALL * n_shared)
+    return width * is_backtest, merit
 
 
-def _responses(origin: IdColumn, horizon: IdColumn, references: References) -> tuple[Ints, Ints, Floats]:
-    """Each pair of an origin and a horizon, by their ranks, and its y. Of several series, the greatest y."""
-    y = references.held["y"].values
-    if origin.ranks.has_weight is not None:
-        y = y[origin.ranks.has_weight]
-    n_horizons = max(1, len(horizon.owners))
-    pairs_of_rows = origin.ranks.of_rows.astype(np.int64) * n_horizons + horizon.ranks.of_rows
-    pairs, places = np.unique(pairs_of_rows, return_inverse=True)
-    origins, horizons = np.divmod(pairs, n_horizons)
-    return origins, horizons, _greatest(y, places, len(pairs))
+def _as_horizons(origin: IdColumn, horizon: IdColumn, y: Floats, is_open: Mask) -> tuple[Ints, Ints]:
+    """Windows a step apart look the same with the columns swapped. A horizon counts from about 1.
+
+    Where both do, the fewer values are taken for origins, which claims the less evidence.
+    """
+    if not horizon.is_duration and horizon.numbers is None:
+        return np.zeros_like(origin.n_values), origin.n_values
+    is_near = is_open if horizon.numbers is None else horizon.first_of(horizon.numbers) <= 1
+    width = _width_by_recurring_y(origin, horizon, y, is_open, _BY_CHANCE)
+    if (is_left := is_open & (width == 0)).any():
+        width[is_left & (horizon.is_duration or _follow_on(origin, horizon))] = 1
+    return width, np.where(is_near, 0, -origin.n_rows) - origin.n_values
 
 
-def _are_same(these: Floats, those: Floats) -> Mask:
-    return np.isclose(these, those, rtol=_SAME_RESPONSE, atol=0)
+def _follow_on(origin: IdColumn, horizon: IdColumn) -> Mask:
+    """Whether each window ends as the next begins: origins 14 days apart, and the horizons 1 to 14."""
+    if horizon.numbers is None or origin.times is None:
+        return np.zeros(len(origin.n_values), dtype=bool)
+    counts_on = horizon.count(horizon.has_next & (np.diff(horizon.numbers, append=0) == 1)) == horizon.n_values - 1
+    hours_per_step = np.diff(origin.times, append=0) / _MILLISECONDS_AN_HOUR / horizon.n_values[origin.owners]
+    is_a_unit = np.isclose(hours_per_step[:, None], _UNITS_IN_HOURS, rtol=0.03).any(axis=1)
+    tile: Mask = origin.count(origin.has_next & is_a_unit) == origin.n_values - 1
+    tile &= counts_on & (horizon.first_of(horizon.numbers) <= 1)
+    return tile & (origin.n_values > 1) & (horizon.n_values > 1)
 
 
-def _greatest(values: np.ndarray, places: np.ndarray, n_places: int) -> Floats:
-    """Values [3, 5, 4] at the places [0, 0, 1] give [5, 4]. One NaN makes its place NaN."""
-    found = np.full(n_places, -np.inf)
-    np.maximum.at(found, places, values.astype(np.float64, copy=False))
-    return found
+def _width_by_recurring_y(origin: IdColumn, horizon: IdColumn, y: Floats, among: Mask, by_chance: float) -> Ints:
+    """A horizon has no unit, so y shows the overlap: one window's values recur in the next, so many steps earlier."""
+    from scipy import special
+
+    width = np.zeros_like(origin.n_values)
+    among = among & (origin.n_values > 1) & (horizon.n_values > 1)
+    if not among.any():
+        return width
+    responses = _first_windows(origin, horizon, y, among)
+    n_unshifted, n_unlike = responses.against_the_next(np.zeros_like(width))
+    usually_differ = n_unlike / (n_unshifted + 1)
+    for way in (-1, 1):
+        steps = responses.likeliest_shifts(way)
+        n_pairs, n_differing = responses.against_the_next(steps, way)
+        recurs = (steps > 0) & (n_pairs > 0) & (n_differing <= (1 - _NEARLY_ALL) * usually_differ * n_pairs)
+        recurs &= special.bdtr(n_differing, n_pairs, usually_differ) <= by_chance
+        width[recurs] = np.maximum(width, np.ceil(horizon.n_values / steps.clip(1)))[recurs]
+    return width
+
+
+def _first_windows(origin: IdColumn, other: IdColumn, y: Floats, among: Mask) -> Responses:
+    return Responses(origin, other, y, among[origin.owners] & (places_within(origin.n_values) < _WINDOWS_COMPARED))

@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from modelrank.core.positions import Floats, Ints, Mask, per_row, starts_of, taken
+from modelrank.core.positions import Floats, Ints, per_row, starts_of, taken
 from modelrank.core.ragged import evenly_shared, packed
 from modelrank.scan.match.matched import Matched
-from modelrank.scan.match.reference import References
 from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.cuts import Cut, cuts_of
+from modelrank.scan.reduce.timing import Timing
 from modelrank.scan.reduce.totals import term_of
 from modelrank.stats.losses import SQUARED
 from modelrank.stats.sums import unseen_loss
@@ -22,11 +22,11 @@ _FEWEST_NEIGHBOURS = 6  # on average
 
 
 class BlockSums:
-    def __init__(self, task: Task, references: References) -> None:
+    def __init__(self, task: Task, timing: Timing) -> None:
         has_leverage = "leverage" in task.roles and task.loss.kind.pearson is not None
         self._loss = unseen_loss(task.loss == SQUARED, has_leverage)
-        self._has_unseen_rows: Mask = task.traits["is_holdout"] | (has_leverage & ~task.traits["has_holdout"])
-        cuts = cuts_of(task, references, self._has_unseen_rows) if self._has_unseen_rows.any() else []
+        self._has_unseen_rows = task.traits.has_unseen_rows
+        cuts = cuts_of(timing) if self._has_unseen_rows.any() else []
         self._columns = [_PartSums(cut, task.reference_of) for cut in cuts]
 
     def terms(self, columns: Collection[str], batch: Batch) -> dict[str, pl.Expr]:

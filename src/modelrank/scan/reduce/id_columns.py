@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Floats, Ints, Mask, starts_of
+from modelrank.core.positions import Floats, Ints, Mask, counts_in, starts_of
 from modelrank.read.ids.order import are_times, as_numbers, as_times
 from modelrank.scan.match.reference import References
 from modelrank.scan.reduce.id_ranks import id_ranks
@@ -15,17 +15,29 @@ from modelrank.scan.reduce.id_ranks import id_ranks
 class IdColumn:
     """A *value* is a distinct id of one reference, its *owner*. Values are listed by rank."""
 
-    def __init__(self, ids: pl.Series, header: str, references: References) -> None:
-        self.header = header
+    def __init__(self, ids: pl.Series, references: References) -> None:
         self.is_cluster = ids.name == "cluster"
         self.is_duration = ids.dtype == pl.Duration
         self.ranks = id_ranks(ids, references)
         self.n_values = self.ranks.n_distinct
         self._ids = ids
+        self._sizes = references.sizes
 
     @cached_property
     def owners(self) -> Ints:
         return np.repeat(np.arange(len(self.n_values)), self.n_values)
+
+    @cached_property
+    def has_next(self) -> Mask:
+        """For each value, whether its owner has a greater one."""
+        has_next: Mask = np.diff(self.owners, append=-1) == 0
+        return has_next
+
+    @cached_property
+    def n_rows(self) -> Ints:
+        """For each reference, those that have weight."""
+        has_weight = self.ranks.has_weight
+        return self._sizes if has_weight is None else counts_in(has_weight, self._sizes)
 
     @cached_property
     def reads_as_times(self) -> Mask:

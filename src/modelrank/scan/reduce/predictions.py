@@ -29,12 +29,12 @@ def errors_from(columns: Collection[str]) -> dict[str, pl.Expr]:
 
 def medians_and_means(columns: Collection[str], batch: Batch, task: Task) -> dict[str, pl.Expr]:
     """Follows `errors_from`. For a lognormal fit, `fitted` and `error` become its mean's, and `median` is added."""
-    if not (task.traits["is_lognormal"][batch.members]).any():
+    if not (task.traits.is_lognormal[batch.members]).any():
         return {}
     weight = pl.col("sample_weight") if "sample_weight" in columns else 1.0
-    fitted, error = _scaled(_mean_over_median(batch.column_of(task.traits["log_variance"]), weight))
-    as_given = _mean_over_median(batch.column_of(task.traits["given_variance"]), weight)
-    median, median_error = _scaled(pl.lit(batch.column_of(task.traits["to_median"])) / as_given)
+    fitted, error = _scaled(_mean_over_median(batch.column_of(task.traits.log_variance), weight))
+    as_given = _mean_over_median(batch.column_of(task.traits.given_variance), weight)
+    median, median_error = _scaled(pl.lit(batch.column_of(task.traits.to_median)) / as_given)
     return {"fitted": fitted, "error": error, "median": median, "median_error": median_error}
 
 

@@ -29,13 +29,13 @@ def likelihood_constants(task: Task, references: References) -> dict[str, Floats
     """For each member, the part of its family's likelihood that no fitted value changes."""
     constants = np.zeros(len(task.members))
     weight = pl.col("sample_weight") if "sample_weight" in task.roles else pl.lit(1.0)
-    for number in np.unique(task.traits["family_number"]):
+    for number in np.unique(task.traits.family_number):
         constant: Callable[..., pl.Expr] | None = FAMILY_KINDS[number].constant
         if constant is None:
             continue
         # Members of one reference and parameter share the sum.
-        is_of_family = task.traits["family_number"] == number
-        pairs = np.column_stack([task.reference_of[is_of_family], task.traits["parameter"][is_of_family]])
+        is_of_family = task.traits.family_number == number
+        pairs = np.column_stack([task.reference_of[is_of_family], task.traits.parameter[is_of_family]])
         distinct, pair_of = np.unique(pairs, axis=0, return_inverse=True)
         totals = _summed(
             OF_FAMILY,
@@ -51,8 +51,8 @@ def likelihood_constants(task: Task, references: References) -> dict[str, Floats
 def gamma_shapes(task: Task, references: References, dispersions: Floats) -> dict[str, Floats]:
     """For each weighted gamma fit, the part of its likelihood that the rows' shapes decide: weight over dispersion."""
     terms = np.zeros(len(task.members))
-    is_gamma = task.traits["family_number"] == list(FAMILIES).index("gamma")
-    members = np.flatnonzero(is_gamma & ~task.traits["is_holdout"])
+    is_gamma = task.traits.family_number == list(FAMILIES).index("gamma")
+    members = np.flatnonzero(is_gamma & ~task.traits.is_holdout)
     if "sample_weight" in task.roles and len(members):
         terms[members] = _summed(
             OF_SHAPES,

@@ -46,15 +46,16 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
         columns["size_of_y"] = _of_members(response["size_of_y"], batch)
         columns["precision"] = batch.binding.fit_precision
     if "leverage" in rows.columns:
-        needs_leverage = _of_members(~task.traits["is_holdout"], batch)
+        needs_leverage = _of_members(~task.traits.is_holdout, batch)
         if "sample_weight" in rows.columns:
             needs_leverage &= pl.col("sample_weight") > 0
         columns["needs_leverage"] = needs_leverage
         columns["most_leverage"] = 1 - max(_UNIT_LEVERAGE, 2 * batch.binding.precision("leverage"))
     rows = rows.with_columns(**columns).with_columns(**medians_and_means(rows.columns, batch, task))
-    if task.traits["is_holdout"][batch.members].any():
+    if task.traits.is_holdout[batch.members].any():
+        rows = rows.with_columns(is_holdout=_of_members(task.traits.is_holdout, batch))
         rows = rows.with_columns(absolute_error=pl.col("median_error" if "median" in rows.columns else "error").abs())
-    if task.traits["needs_null_score"][batch.members].any():
+    if task.traits.needs_null_score[batch.members].any():
         rows = _with_null_score(rows, task.loss, batch.column_of(response["null_rate"]))
     return _with_losses(rows, batch, task)
 
@@ -64,9 +65,9 @@ def with_equal_sums(sums: Mapping[str, Floats], task: Task) -> dict[str, Floats]
     found = dict(sums)
     if task.loss == SQUARED:
         found |= {"sum_loss": sums["sum_e2"], "sum_pearson": sums["sum_e2"], "sum_loo_loss": sums["sum_loo_e2"]}
-    is_least_squares = np.array([kind.loss == "squared" for kind in FAMILY_KINDS])[task.traits["family_number"]]
+    is_least_squares = np.array([kind.loss == "squared" for kind in FAMILY_KINDS])[task.traits.family_number]
     for name in ("loss", "pearson"):
-        of_others = np.where(task.traits["has_own_loss"], found[f"sum_own_{name}"], found[f"sum_{name}"])
+        of_others = np.where(task.traits.has_own_loss, found[f"sum_own_{name}"], found[f"sum_{name}"])
         found[f"sum_own_{name}"] = np.where(is_least_squares, sums["sum_e2"], of_others)
     return found
 
@@ -94,13 +95,14 @@ def _with_null_score(rows: RowQuery, loss: Loss, null_rate: pl.Series) -> RowQue
 
 def _with_losses(rows: RowQuery, batch: Batch, task: Task) -> RowQuery:
     """Squared error needs no column, and a family needs none where its deviance is the segment's loss."""
-    has_own_loss = bool(task.traits["has_own_loss"][batch.members].any())
+    has_own_loss = bool(task.traits.has_own_loss[batch.members].any())
     if task.loss == SQUARED and not has_own_loss:
         return rows
-    families = tuple(np.unique(task.traits["family_number"][batch.members]).tolist())
+    families = tuple(np.unique(task.traits.family_number[batch.members]).tolist())
     if has_own_loss or len(families) > 1:
+        traits = task.traits
         rows = rows.with_columns(
-            **{name: batch.column_of(task.traits[name]) for name in ("family_number", "parameter")}
+            family_number=batch.column_of(traits.family_number), parameter=batch.column_of(traits.parameter)
         )
     return rows.with_columns(**_loss_columns(task.loss, families, has_own_loss, rows.columns))
 
@@ -111,6 +113,7 @@ def _loss_columns(
 ) -> dict[str, pl.Expr]:
     row = _row(loss, "median" in given)
     own_row = row._replace(parameter=pl.col("parameter")) if has_own_loss else row
+    judged = loss.moved_inside(row, pl.col("is_holdout")) if "is_holdout" in given else row
     if "median" in given:  # which is `fitted` itself in every other family
         own_row = _at_the_median(own_row)
     columns = {
@@ -119,9 +122,9 @@ def _loss_columns(
     }
     if loss != SQUARED:
         columns["y_is_allowed"] &= loss.kind.allows_y(row)
-        columns["loss"] = pl.when(loss.kind.allows_fitted(row)).then(loss.kind.of_row(row)).otherwise(np.nan)
+        columns["loss"] = pl.when(loss.kind.allows_fitted(row)).then(loss.kind.of_row(judged)).otherwise(np.nan)
     if loss != SQUARED and loss.kind.pearson:
-        columns["pearson"] = loss.kind.pearson(row)
+        columns["pearson"] = loss.kind.pearson(judged)
     if has_own_loss:
         columns["own_loss"] = _by_family(families, lambda kind: LOSSES[kind.loss].of_row(own_row))
         columns["own_pearson"] = _by_family(families, lambda kind: kind.pearson(own_row))

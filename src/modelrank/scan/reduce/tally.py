@@ -13,6 +13,7 @@ from modelrank.scan.reduce.blocks import BlockSums
 from modelrank.scan.reduce.faults import FaultCounter
 from modelrank.scan.reduce.response import gamma_shapes, likelihood_constants, response_totals
 from modelrank.scan.reduce.row_columns import row_query, with_equal_sums
+from modelrank.scan.reduce.timing import Timing
 from modelrank.scan.reduce.totals import Totals
 from modelrank.scan.reduce.worst_rows import WorstRows
 from modelrank.stats.losses import SQUARED
@@ -21,17 +22,23 @@ from modelrank.stats.sums import OF_CANDIDATE, SUMS
 _MOSTLY_0 = dict.fromkeys(FAULTS, pl.Int64()) | dict.fromkeys(SUMS, pl.Float64())
 
 
+class LacksResponseError(Exception):
+    """Some hold-out row has no valid y, and the catalog has not yet set the unobserved rows apart."""
+
+
 def tally(task: Task) -> pl.DataFrame:
     """A row for each member: its sums, its counts of faulty rows, and whether it has just the reference's rows."""
     faults = FaultCounter(len(task.members), keeps_examples=False)
     totals = Totals(OF_CANDIDATE, len(task.members))
     worst = WorstRows(len(task.members))
     loss_sum = "sum_e2" if task.loss == SQUARED else "sum_loss"
+    may_be_unobserved = np.flatnonzero(task.traits.is_holdout & ~task.traits.knows_unobserved)
     with Handles() as handles, np.errstate(all="ignore"):  # faulty values are counted, so NumPy need not warn
         references = References(task, handles)
         response = response_totals(task, references)
         coverage = Coverage(task, references)
-        blocks = BlockSums(task, references)
+        timing = Timing(task, references)
+        blocks = BlockSums(task, timing)
         for matched in matched_batches(task, references, handles):
             batch = matched.batch
             query = row_query(matched, task, response)
@@ -39,17 +46,20 @@ def tally(task: Task) -> pl.DataFrame:
             wanted = faults.terms(query.columns) | totals.terms(query.columns) | blocks.terms(query.columns, batch)
             terms = query.select(**wanted)
             faults.add_terms(terms, query.rows, batch)
+            if faults.counts["bad_y"][may_be_unobserved].any():
+                raise LacksResponseError
             totals.add_terms(terms, batch.members, batch.lengths)
             blocks.add_terms(terms, matched)
             worst.add(terms[loss_sum].to_numpy(), matched, totals.values[loss_sum])
             coverage.mark(matched)
         sums = response | likelihood_constants(task, references) | with_equal_sums(totals.values, task)
         sums |= gamma_shapes(task, references, sums["sum_own_loss"] / sums["n"])
+        times = timing.of_members()
     peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss_sum])}
     found = {"group": task.members.groups, "is_complete": coverage.is_complete(), "blocks": blocks.sums()}
     numbers: dict[str, np.ndarray] = {**sums, **faults.counts}
     kept = {name: values for name, values in numbers.items() if name not in _MOSTLY_0 or values.any()}
-    return pl.DataFrame({**found, **peaks, **kept})
+    return pl.DataFrame({**found, **peaks, **times, **kept})
 
 
 def with_zeros(tallies: pl.DataFrame) -> pl.DataFrame:

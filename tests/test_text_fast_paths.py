@@ -45,9 +45,9 @@ def seeded_text(seed):
     return rng.choice(["\n", "\r\n"]).join(separator.join(row) for row in [[*ROLES, "remark"], *rows])
 
 
-def outcome(path, shortcuts):
+def outcome(path, fast_paths):
     """The types and the cells, or else the error."""
-    spool = Spool(Tuning(piece_rows=32, shortcuts=shortcuts))
+    spool = Spool(Tuning(piece_rows=32, fast_paths=fast_paths))
     try:
         dtypes, pieces = TextTable(File(str(path), path.stat().st_size, 0), {"rowid"}, (), spool).load(ROLES)
     except modelrank.InputError as error:
@@ -65,11 +65,11 @@ def spelled_out(found):
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_shortcuts_change_no_cell_type_or_error(tmp_path, monkeypatch, seed):
+def test_fast_paths_change_no_cell_type_or_error(tmp_path, monkeypatch, seed):
     monkeypatch.setattr(delimited, "_BATCH_BYTES", 600)
     path = tmp_path / "r.csv"
     path.write_bytes(seeded_text(seed).encode())
-    assert spelled_out(outcome(path, shortcuts=True)) == spelled_out(outcome(path, shortcuts=False))
+    assert spelled_out(outcome(path, fast_paths=True)) == spelled_out(outcome(path, fast_paths=False))
 
 
 def test_polars_casts_nothing_that_cleaning_would_change():
@@ -83,7 +83,7 @@ def test_a_code_in_a_later_batch_leaves_all_ids_as_typed(tmp_path, monkeypatch):
     ids = [*map(str, range(-5, 50)), "007"]
     path = tmp_path / "r.csv"
     pl.DataFrame({**dict.fromkeys(ROLES, 1), "row_id": ids}).write_csv(path)
-    _, cells = outcome(path, shortcuts=True)
+    _, cells = outcome(path, fast_paths=True)
     assert pl.concat(each["row_id"] for each in cells).to_list() == ids
 
 
