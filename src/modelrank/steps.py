@@ -99,7 +99,7 @@ def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     settings = findings.settings
     choice = choose(findings.assessment, incumbents, settings)
     chosen = findings.assessment.candidates.hstack(choice)
-    workings = Workings.narrowed(chosen.hstack(nested_tests(chosen)).with_columns(gini=None))
+    workings = Workings.of(chosen.hstack(nested_tests(chosen)).with_columns(gini=None))
     # Those that are alike in these stay in the order of their ids.
     workings = in_order_of(workings, [SEGMENT_INDEX, "rank", "n_parameters"])
     table = SelectionTable.of(workings)

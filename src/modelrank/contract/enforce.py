@@ -60,7 +60,7 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     expected = facts.with_columns(**_holdout_of(groups), is_backtest=False, has_size=_DECLARES_SIZE | may_have_leverage)
     has_say = ~is_among(violations) & pl.col("has_rows")
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
-    return Declarations(Facts.narrowed(without_unobserved_segments(expected, catalog)), violations)
+    return Declarations(Facts.of(without_unobserved_segments(expected, catalog)), violations)
 
 
 def enforce(catalog: Catalog, declarations: Declarations, evidence: Evidence, settings: Settings) -> Verdict:

@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from modelrank.core.tables import StepTable, Violations
-from modelrank.core.validation import failure_cases, pa, row_schema
+from modelrank.core.validation import failure_cases, pa, passes, row_schema, table_schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +36,20 @@ class Rulebook:
         rules = dict.fromkeys(breach.rule for breach in self.breaches)
         return row_schema({rule: ~pl.any_horizontal(each.broken for each in self._ways(rule)) for rule in rules})
 
+    @cached_property
+    def screen(self) -> pa.DataFrameSchema:
+        """All rules as one check, since nearly every table keeps them."""
+        return table_schema("no rule is broken", ~pl.any_horizontal(breach.broken for breach in self.breaches))
+
     def violations(self, frame: pl.DataFrame, examples: pl.DataFrame | None = None) -> pl.DataFrame:
         """`examples` has further columns for the wording, by `group`."""
         found = [Violations.types().to_frame()]
         if frame.is_empty():
             return found[0]
-        for rule, cases in failure_cases(self.schema, self.table.narrowed(frame)).items():
+        narrowed = self.table.narrowed(frame)
+        if passes(self.screen, narrowed):
+            return found[0]
+        for rule, cases in failure_cases(self.schema, narrowed).items():
             described = cases if examples is None else cases.join(examples, on="group", how="left")
             for breach in self._ways(rule):
                 found.append(_worded(breach, described.filter(breach.broken.fill_null(True))))

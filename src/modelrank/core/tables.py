@@ -34,14 +34,23 @@ class StepTable(pa.DataFrameModel):
     @classmethod
     def narrowed(cls, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
         """The declared columns of a frame, in their types. No other column reaches the next step."""
-        return collected(frame.lazy().select(cls._casts()))
+        if isinstance(frame, pl.LazyFrame):
+            frame = collected(frame)
+        columns = ((frame.get_column(name), dtype) for name, dtype in cls.types().items())
+        return pl.DataFrame([column if column.dtype == dtype else column.cast(dtype) for column, dtype in columns])
 
     @classmethod
     def of(cls, frame: pl.DataFrame | pl.LazyFrame) -> DataFrame[Self]:
-        """Narrowed and validated."""
+        """Narrowed, and validated if it must be."""
         narrowed = cls.narrowed(frame)
-        validate(cls._constraints(), narrowed)
+        if cls.must_be_validated():
+            validate(cls._constraints(), narrowed)
         return cast("DataFrame[Self]", narrowed)
+
+    @classmethod
+    def must_be_validated(cls) -> bool:
+        """No input can break a table between two steps, so only the tests ask for that."""
+        return False
 
     @classmethod
     @cache
@@ -52,11 +61,6 @@ class StepTable(pa.DataFrameModel):
         checks = [*schema.checks, named_check("no_value_missing", pl.all_horizontal(True, *required))]
         constrained = {name: column for name, column in schema.columns.items() if column.checks}
         return pa.DataFrameSchema(constrained, checks=checks, name=schema.name)
-
-    @classmethod
-    @cache
-    def _casts(cls) -> list[pl.Expr]:
-        return [pl.col(name).cast(dtype) for name, dtype in cls.types().items()]
 
 
 def columns(types: Mapping[str, Any]) -> Any:
@@ -302,6 +306,10 @@ class SelectionTable(_Published, StepTable):  # type: ignore[misc]
 
     class Config:
         strict = False  # the `by` columns are the user's
+
+    @classmethod
+    def must_be_validated(cls) -> bool:
+        return True
 
     @pa.dataframe_check
     @classmethod

@@ -16,7 +16,7 @@ _UNSET = {"PYARROW_IGNORE_TIMEZONE", "SPARK_LOCAL_IP"}.difference(os.environ)
 try:
     import pandera.polars as pa
     from pandera.config import CONFIG, ValidationDepth, config_context, set_config
-    from pandera.errors import SchemaErrorReason, SchemaErrors
+    from pandera.errors import SchemaError, SchemaErrorReason, SchemaErrors
     from pandera.typing.polars import DataFrame
 finally:
     for _name in _UNSET:
@@ -46,6 +46,24 @@ def validate(schema: pa.DataFrameSchema, frame: pl.DataFrame) -> None:
     """Raises at the first check that fails."""
     with _switched_on():
         schema.validate(frame.lazy())
+
+
+def table_schema(name: str, holds: pl.Expr) -> pa.DataFrameSchema:
+    """For `passes`. Its one check answers for all rows at once, so Pandera looks for no failure cases."""
+    on_all_rows = holds.fill_null(False).all()
+    return pa.DataFrameSchema(
+        checks=[pa.Check(lambda data: collected(data.lazyframe.select(on_all_rows)).item(), name=name)]
+    )
+
+
+def passes(schema: pa.DataFrameSchema, frame: pl.DataFrame) -> bool:
+    try:
+        validate(schema, frame)
+    except SchemaError as error:
+        if error.reason_code != SchemaErrorReason.DATAFRAME_CHECK:
+            raise
+        return False
+    return True
 
 
 def row_schema(checks: Mapping[str, pl.Expr]) -> pa.DataFrameSchema:

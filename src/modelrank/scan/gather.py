@@ -53,7 +53,7 @@ def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataF
     row_of_group[found["group"].to_numpy()] = np.arange(found.height)
     found = rows_at(found.drop("group"), pl.Series(row_of_group[groups["group"].to_numpy()]))
     tallies = groups.hstack(with_zeros(found))
-    return Tallies.narrowed(tallies.with_columns(agrees=_AGREES, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0))
+    return Tallies.of(tallies.with_columns(agrees=_AGREES, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0))
 
 
 def _in_the_best_spelling(guesses: pl.DataFrame, layout: Layout, workers: Workers) -> tuple[Layout, pl.DataFrame]:

@@ -27,7 +27,7 @@ def groups_to_read(catalog: Catalog, facts: pl.DataFrame, workers: Workers) -> p
     is_train = pl.col("split") == "train"
     is_compared = pl.col("split") == "holdout"
     can_be_left_out = is_train & pl.col("is_deviance") & ("leverage" in catalog.layout.roles)
-    groups = Groups.narrowed(
+    groups = Groups.of(
         groups.drop_nulls("loss").with_columns(
             **_AS_GIVEN,
             reference="group",

@@ -43,7 +43,7 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     # Only now, so that neither `require` nor `size_by` can read it.
     found = found.with_columns(size=size, final_skill=skill_on("final_deviance", settings.baseline))
     pooled = found.hstack(pooling(found, across_segments="pooled_score" in policy.reads))
-    return Assessment(Assessed.narrowed(pooled), test)
+    return Assessment(Assessed.of(pooled), test)
 
 
 def _with_flags(candidates: pl.DataFrame, is_eligible: pl.Series) -> pl.DataFrame:
