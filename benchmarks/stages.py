@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelrank.core.settings import settings_from
 from modelrank.core.workers import Workers
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from tools import given
 from workloads import WORKLOADS
 
@@ -58,9 +58,9 @@ def shares(name: str, data: Path) -> dict[str, float]:
     workload = WORKLOADS[name]
     source = given(workload.written(data), workload.given_as)
     settings = settings_from(**workload.rows.settings)
-    rank_residuals(source, None, settings, ThisThread())
+    rank_residuals(Sources(source), settings, ThisThread())
     with cProfile.Profile() as profile:
-        rank_residuals(source, None, settings, ThisThread(), with_fingerprints=True)
+        rank_residuals(Sources(source), settings, ThisThread(), with_fingerprints=True)
     stats = pstats.Stats(profile)
     seconds = {}
     for (path, _, function), (*_, with_callees, _) in stats.stats.items():

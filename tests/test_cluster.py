@@ -16,7 +16,7 @@ import pytest
 import modelrank
 from modelrank.core.settings import Settings
 from modelrank.job.cluster import dask_workers
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from processes import cli
 from support import candidates, clean_selection, violations, without, write_job
 
@@ -170,7 +170,7 @@ def test_a_job_does_not_wait_for_ever_once_the_last_worker_has_left(folder):
     ):
         cluster.sync(cluster.workers[0].close)
         with pytest.raises(modelrank.ModelrankError, match="has had no worker for 2 s"):
-            rank_residuals(folder, None, Settings(), workers)
+            rank_residuals(Sources(folder), Settings(), workers)
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
 from modelrank.read.inputs import Input
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from support import assert_same, candidates, contents, write_job
 
 LIVE = candidates().with_columns(day=dt.date(2026, 1, 2), area=pl.lit("a/b c%41é"))
@@ -112,7 +112,9 @@ def test_deletion_vectors_hold_for_a_table_object(anywhere):
 @pytest.mark.parametrize("small_file_rows", [0, 1000])
 def test_deleted_positions_count_from_the_start_of_the_file(tmp_path, small_file_rows):
     workers = Workers(tuning=Tuning(piece_rows=30, small_file_rows=small_file_rows, worth_comparing=1))
-    assert_same(rank_residuals(with_deleted_rows(tmp_path, row_group_size=17), None, Settings(), workers)[0], EXPECTED)
+    assert_same(
+        rank_residuals(Sources(with_deleted_rows(tmp_path, row_group_size=17)), Settings(), workers)[0], EXPECTED
+    )
 
 
 def test_equal_bytes_with_other_deleted_rows_are_other_rows(tmp_path):
@@ -122,7 +124,7 @@ def test_equal_bytes_with_other_deleted_rows_are_other_rows(tmp_path):
     ]
     workers = Workers(tuning=Tuning(small_file_rows=0, worth_comparing=1))
     with pytest.raises(modelrank.ContractError, match="m2"):
-        rank_residuals(delta_log(tmp_path, LIVE, files), None, Settings(out_of_sample=True), workers)
+        rank_residuals(Sources(delta_log(tmp_path, LIVE, files)), Settings(out_of_sample=True), workers)
 
 
 def test_page_checksums_are_verified(tmp_path):

@@ -19,7 +19,7 @@ from test_properties import SMALL, seeds, writers
 import modelrank
 from modelrank.core.settings import Settings
 from modelrank.core.workers import Workers
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from support import rows
 
 AS_COUNTS = {"out_of_sample": True, "loss": "poisson", "columns": {"exposure": "years"}}
@@ -51,7 +51,7 @@ def portfolios(seed):
 
 def in_pieces(source, executor=None):
     asked = Settings(by="area", pin="fine", slices="zone", **AS_COUNTS)
-    return rank_residuals(source, None, asked, Workers(executor, tuning=SMALL), diagnoses=True)[0]
+    return rank_residuals(Sources(source), asked, Workers(executor, tuning=SMALL), diagnoses=True)[0]
 
 
 def exact_rows(frame, area):

@@ -24,7 +24,7 @@ from modelrank.read.inputs import Input
 from modelrank.scan.leaders.order import sorted_within
 from modelrank.scan.leaders.side_by_side import Rows
 from modelrank.scan.plan.shares import shares
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from modelrank.store import loading
 from support import candidates, query
 
@@ -90,7 +90,7 @@ def test_fast_paths_and_workers_change_no_bit_of_a_backtest_or_its_diagnostics(s
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
         table.sort(order, maintain_order=True).write_parquet(Path(folder, "rows.parquet"), row_group_size=50)
         usual, general = (
-            rank_residuals(folder, None, asked, workers, diagnoses=True)[0]
+            rank_residuals(Sources(folder), asked, workers, diagnoses=True)[0]
             for workers in (Workers(tuning=SMALL), Workers(threads, tuning=replace(SMALL, fast_paths=False)))
         )
     for name in ("table", "lift", "double_lift"):

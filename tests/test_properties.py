@@ -26,7 +26,7 @@ from modelrank.read.ids.order import sort_keys
 from modelrank.read.inputs import Input
 from modelrank.read.residuals import read_residuals
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from support import assert_same, candidates, changed, write_each
 
 seeds = st.integers(0, 2**32)
@@ -74,7 +74,7 @@ SMALL = Tuning(
 
 def rank_in_pieces(source, executor=None, fast_paths=True, tuning=SMALL, **settings):
     workers = Workers(executor, tuning=replace(tuning, fast_paths=fast_paths))
-    return rank_residuals(source, None, Settings(**{"on_violation": "exclude", **settings}), workers)[0]
+    return rank_residuals(Sources(source), Settings(**{"on_violation": "exclude", **settings}), workers)[0]
 
 
 def blamed_in_pieces(source):
@@ -280,7 +280,7 @@ def test_bins_are_those_of_the_rows_that_count(seed, write):
     settings = Settings(by="area", pin="m3", out_of_sample=True)
     with tempfile.TemporaryDirectory() as folder:
         write(frame, folder)
-        bins = rank_residuals(folder, None, settings, Workers(tuning=SMALL), diagnoses=True)[0].diagnostics
+        bins = rank_residuals(Sources(folder), settings, Workers(tuning=SMALL), diagnoses=True)[0].diagnostics
     for area in "ab":
         own = frame.filter(pl.col("sample_weight") > 0, area=area, model_id="m3")
         y, fitted = own["y", "fitted"].to_numpy().T

@@ -14,7 +14,7 @@ from modelrank.core import limits
 from modelrank.core.settings import Settings, settings_from
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from support import candidates, write_each
 
 CLEAN = candidates()
@@ -24,7 +24,7 @@ CLEAN = candidates()
 def test_the_limits_on_files_and_stretches(tmp_path, name):
     limit = replace(getattr(Tuning(), name), most=3)
     with pytest.raises(modelrank.InputError, match=f"more than 3 {limit.of}"):
-        rank_residuals(write_each(tmp_path), None, Settings(), Workers(tuning=Tuning(**{name: limit})))
+        rank_residuals(Sources(write_each(tmp_path)), Settings(), Workers(tuning=Tuning(**{name: limit})))
 
 
 def test_the_limit_on_candidates_in_a_models_table():
@@ -49,7 +49,7 @@ def test_the_segments_of_a_wide_table_are_counted_before_its_candidates_are_list
     settings = settings_from(by="store", columns={"candidates": "m*"}, out_of_sample=True)
     steps = set()
     with pytest.raises(modelrank.InputError, match="more than 2,000,000 candidates"):
-        rank_residuals(tables, None, settings, Workers(progress=lambda step, *_: steps.add(step)))
+        rank_residuals(Sources(tables), settings, Workers(progress=lambda step, *_: steps.add(step)))
     assert steps == {"Counting segments"}
 
 
@@ -64,7 +64,7 @@ def test_a_long_table_is_refused_before_its_labels_are_spelled_out(monkeypatch):
 def test_a_segment_that_recurs_in_a_wide_table_counts_once(monkeypatch):
     monkeypatch.setattr(limits, "CANDIDATES", replace(limits.CANDIDATES, most=300))
     settings = settings_from(by="store", columns={"candidates": "m*"}, out_of_sample=True)
-    selection, _ = rank_residuals(wide(np.arange(30) % 3), None, settings, Workers(tuning=Tuning(piece_rows=10)))
+    selection, _ = rank_residuals(Sources(wide(np.arange(30) % 3)), settings, Workers(tuning=Tuning(piece_rows=10)))
     assert selection.table.height == 300
 
 
@@ -91,7 +91,7 @@ def test_scattered_rows_are_refused_from_a_sample_of_the_pieces():
     tuning = Tuning(piece_rows=8, stretches=replace(Tuning().stretches, most=3000))
     steps = set()
     with pytest.raises(modelrank.InputError, match="more than 3,000 separate stretches"):
-        rank_residuals(shuffled, None, Settings(), Workers(progress=lambda step, *_: steps.add(step), tuning=tuning))
+        rank_residuals(Sources(shuffled), Settings(), Workers(progress=lambda step, *_: steps.add(step), tuning=tuning))
     assert steps == {"Sampling labels"}
 
 

@@ -99,7 +99,7 @@ def with_losses(losses):
     """A table with these losses, by series and model. A model is missing where its loss is NaN."""
     series, model = np.nonzero(~np.isnan(losses))
     rows = pl.DataFrame({"series": series, "model_id": model, "error": np.sqrt(losses[series, model] / 2)})
-    rows = rows.join(pl.DataFrame({"row_id": [0, 1], "y": [1.0, 2.0]}), how="cross")
+    rows = rows.join(pl.DataFrame({"row_id": [0, 1], "y": [100.0, 101.0]}), how="cross")
     return rows.with_columns(fitted=pl.col("y") - pl.col("error")).drop("error")
 
 

@@ -15,7 +15,7 @@ import modelrank
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from support import FIXTURES, assert_same, blamed, candidates, changed
 
 IDS = {"m0": "007", "m1": "7", "m2": "NA", "m3": '1,5; "ü"'}
@@ -236,7 +236,7 @@ def test_the_last_number_of_a_large_spooled_file_can_decide_the_decimal_mark(tmp
     ambiguous = frame.write_csv(separator=";", decimal_comma=True, float_precision=3)
     (tmp_path / "r.csv").write_text(ambiguous.removesuffix("00;1\n") + ";1\n")  # the last 0,500 becomes 0,5
     spooling = Workers(tuning=Tuning(spool_bytes=0))
-    on_disk, _ = rank_residuals(tmp_path, None, Settings(out_of_sample=True), spooling)
+    on_disk, _ = rank_residuals(Sources(tmp_path), Settings(out_of_sample=True), spooling)
     assert_same(on_disk, modelrank.rank(frame, out_of_sample=True))
 
 

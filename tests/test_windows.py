@@ -97,14 +97,14 @@ sys.modules["fcntl"] = None
 del os.pread, os.pwrite
 
 import modelrank
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
 
 with modelrank.connect("out") as connection:
     print(connection.sql("select model_id from winners").fetchall()[0][0])
-selection, _ = rank_residuals("r.csv", None, Settings(), Workers(tuning=Tuning(spool_bytes=0)))
+selection, _ = rank_residuals(Sources("r.csv"), Settings(), Workers(tuning=Tuning(spool_bytes=0)))
 print(selection.winners["model_id"][0])
 try:
     selection.publish("new")

@@ -15,7 +15,7 @@ import modelrank
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 from support import rows, violations
 
 # The families of a segment's two candidates, and its default loss.
@@ -79,7 +79,7 @@ def test_workers_change_no_bit_of_lognormal_and_weighted_gamma_fits(seed):
         workers = Workers(
             executor, tuning=Tuning(smallest_task=40, usual_task=120, rows_per_reference_row=2, fast_paths=False)
         )
-        found, _ = rank_residuals(segments(seed), None, Settings(by=("area",)), workers)
+        found, _ = rank_residuals(Sources(segments(seed)), Settings(by=("area",)), workers)
     assert_frame_equal(found.table, together(seed, None), check_exact=True)
 
 

@@ -9,13 +9,14 @@ from modelrank.core.settings import Settings, settings_from
 from modelrank.core.workers import Workers
 from modelrank.read.incumbents import read_incumbents
 from modelrank.selection import Selection
-from modelrank.steps import rank_residuals, rank_summary_table
+from modelrank.steps import Sources, rank_residuals, rank_summary_table
 
 
 def rank(
     residuals: object,
     models: object = None,
     *,
+    actuals: object = None,
     by: str | Sequence[str] = (),
     rank_by: str | None = None,
     columns: Mapping[str, str | Sequence[str] | None] | None = None,
@@ -24,6 +25,8 @@ def rank(
     out_of_sample: bool = False,
     family: str | None = None,
     loss: str | None = None,
+    quantiles: Sequence[float] = (),
+    season: int = 1,
     choose: str | None = None,
     incumbent: str | None = None,
     size_by: str | None = None,
@@ -45,12 +48,13 @@ def rank(
     settings = settings_from(
         by=by, rank_by=rank_by, columns=columns, on_violation=on_violation, out_of_sample=out_of_sample,
         family=family, loss=loss, choose=choose, incumbent=incumbent, size_by=size_by, baseline=baseline,
-        accept=accept, require=require, pin=pin, diagnose=diagnose, slices=slices,
+        accept=accept, require=require, pin=pin, diagnose=diagnose, slices=slices, quantiles=quantiles, season=season,
     )  # fmt: skip
     held = incumbents_from(incumbents, settings)
     diagnoses = settings.diagnoses(by_default=False)
+    sources = Sources(residuals, models, actuals)
     selection, _ = rank_residuals(
-        residuals, models, settings, Workers(executor), held, with_fingerprints=True, diagnoses=diagnoses
+        sources, settings, Workers(executor), held, with_fingerprints=True, diagnoses=diagnoses
     )
     return selection
 

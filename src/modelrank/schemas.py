@@ -11,7 +11,7 @@ from modelrank.core.roles import folded, usual_names
 from modelrank.core.settings import Settings, settings_from
 from modelrank.core.validation import named_check, pa
 from modelrank.core.workers import Workers
-from modelrank.steps import rank_residuals
+from modelrank.steps import Sources, rank_residuals
 
 # isort: split
 # Only after core.validation, which loads Pandera and leaves the environment as it was.
@@ -109,7 +109,7 @@ class SelectionTable(tables.SelectionTable):
 def _violations(frame: pl.DataFrame | pl.LazyFrame, settings: Settings) -> pl.DataFrame:
     """What `rank` finds wrong with the frame."""
     try:
-        selection, _ = rank_residuals(frame, None, _with_roles_by_name(settings, frame), Workers())
+        selection, _ = rank_residuals(Sources(frame), _with_roles_by_name(settings, frame), Workers())
     except ContractError as refusal:
         return refusal.violations
     except (ConfigError, InputError) as error:

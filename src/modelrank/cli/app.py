@@ -59,6 +59,7 @@ def rank(
         list[str], Argument(metavar="RESIDUALS...", help="Files, folders, globs, URLs or lake tables.")
     ],
     models: Annotated[str | None, Option(metavar="FILE", help="The table with each model's n_predictors.")] = None,
+    actuals: Annotated[list[str] | None, Option(metavar="FILE", help="Each series' past, for MASE and RMSSE.")] = None,
     by: Annotated[list[str] | None, Option(metavar="COL", help="A column whose values make segments.")] = None,
     rank_by: Annotated[str | None, Option(metavar="C", help=f"One of {', '.join(CRITERIA)}.")] = None,
     column: Annotated[
@@ -76,6 +77,10 @@ def rank(
     loss: Annotated[
         str | None, Option(metavar="L", help=f"One of {', '.join(LOSSES)}; for example 'quantile(0.9)'.")
     ] = None,
+    quantiles: Annotated[
+        list[str] | None, Option(metavar="LEVELS", help="The levels to read of a wide table, as in 0.1,0.5,0.9.")
+    ] = None,
+    season: Annotated[int, Option(metavar="STEPS", help="The lag of the changes that scale MASE and RMSSE.")] = 1,
     choose: Annotated[str | None, Option(metavar="|".join(POLICIES), help="The policy that selects.")] = None,
     incumbent: Annotated[
         str | None, Option(metavar="MODEL", help="The model in production. It stays until another is clearly better.")
@@ -86,7 +91,7 @@ def rank(
     pin: Annotated[
         list[str] | None, Option(metavar="[SEGMENT=]MODEL", help="Select this, as in region=north=glm.")
     ] = None,
-    diagnose: Annotated[bool, Option("--diagnose", help="Add the leaders' Gini index, lift and double lift.")] = False,
+    diagnose: Annotated[bool, Option("--diagnose", help="Add Gini, lift and errors by horizon.")] = False,
     slices: Annotated[
         list[str] | None, Option(metavar="COL", help="Add actual against expected at each level of this column.")
     ] = None,
@@ -104,10 +109,16 @@ def rank(
     from modelrank.cli.formats import saving_violations
     from modelrank.core.settings import settings_from
     from modelrank.core.workers import Workers
-    from modelrank.steps import rank_residuals, rank_summary_table
+    from modelrank.steps import Sources, rank_residuals, rank_summary_table
 
     chosen_format = None if output_format is Format.table else output_format
-    others = {"models": models, "incumbents": incumbents, "format": chosen_format, "violations": violations}
+    others = {
+        "models": models,
+        "actuals": actuals,
+        "incumbents": incumbents,
+        "format": chosen_format,
+        "violations": violations,
+    }
     in_a_command = advising(lambda advice: as_command(advice, residuals, others))
     with reporting(), in_a_command, saving_violations(violations) as save:
         settings = settings_from(
@@ -119,6 +130,8 @@ def rank(
             out_of_sample=out_of_sample,
             family=family,
             loss=loss,
+            quantiles=[level for levels in quantiles or [] for level in levels.split(",")],
+            season=season,
             choose=choose,
             incumbent=incumbent,
             size_by=size_by,
@@ -131,15 +144,19 @@ def rank(
         diagnoses = settings.diagnoses(by_default=False)
         if summaries and diagnoses:
             raise ConfigError("--diagnose and --slices need the rows, which --summaries does not have.")
-        if summaries and (models or out_of_sample):
-            raise ConfigError("--summaries takes one table of training sums: no --models, and no --out-of-sample.")
+        if summaries and (models or actuals or out_of_sample):
+            raise ConfigError(
+                "--summaries takes one table of training sums: no --models, --actuals or --out-of-sample."
+            )
         with progress_bar() as progress:
             if summaries:
                 selection = rank_summary_table(residuals, settings)
             else:
                 workers = Workers(progress=progress)
                 held = incumbents_from(incumbents, settings)
-                selection, _ = rank_residuals(residuals, models, settings, workers, held, diagnoses=diagnoses)
+                selection, _ = rank_residuals(
+                    Sources(residuals, models, actuals or None), settings, workers, held, diagnoses=diagnoses
+                )
         save(selection.violations)
         _show(selection, output_format)
         if diagnoses and output_format is Format.table:

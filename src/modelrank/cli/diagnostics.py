@@ -18,6 +18,7 @@ def print_diagnostics(selection: "Selection") -> None:
     winners = selection.winners.head(_MOST_SEGMENTS)
     is_shown = pl.col("segment").is_in(winners["segment"].implode())
     tables = {
+        "Errors by horizon": selection.horizons,
         "Gini index": selection.table.filter(is_shown).select("segment", "model_id", "gini").drop_nulls("gini"),
         "Lift": selection.lift.filter(is_among(winners)).drop("model_id"),
         "Double lift": selection.double_lift.filter(is_shown).drop("model_id", "n_rows"),

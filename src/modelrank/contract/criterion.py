@@ -94,7 +94,9 @@ def _criterion(settings: Settings) -> pl.Expr:
     # R² sets the errors against the spread about a mean that no forecaster knew, or that there is none of.
     is_flat = (~varies("holdout_")).any().over(SEGMENT_INDEX)
     on_holdout = (
-        pl.when(pl.col("loss") != "squared")
+        pl.when(loss="wis")
+        .then(pl.lit("holdout_wis"))
+        .when(pl.col("loss") != "squared")
         .then(pl.lit("holdout_deviance"))
         .when(pl.col("is_backtest") | is_flat)
         .then(pl.lit("holdout_rmse"))

@@ -1,6 +1,6 @@
 """Holds the evidence to the contract, rulebook by rulebook. What follows from an earlier fault is not reported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -9,13 +9,14 @@ from modelrank.contract.criterion import criterion_violations, with_criterion
 from modelrank.contract.declared import settle_facts
 from modelrank.contract.fit_kind import least_squares_signs, scale_signs
 from modelrank.contract.labels import label_violations
+from modelrank.contract.levels import level_violations
 from modelrank.contract.likelihoods import IS_RANKED_BY_LIKELIHOOD, doubts_about, likelihood_violations
 from modelrank.contract.refusal import refusal
 from modelrank.contract.rows import row_violations
 from modelrank.contract.signs import nothing_weighed, sign_violations
 from modelrank.contract.spread import spread_violations
 from modelrank.contract.unobserved import with_unobserved_counts, without_unobserved_segments
-from modelrank.contract.yardstick import with_judged_rows, with_loss, with_times
+from modelrank.contract.yardstick import with_judged_rows, with_levels, with_loss, with_times
 from modelrank.core.evidence import Evidence
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.ordering import in_order_of
@@ -52,6 +53,8 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     facts = declared.with_columns(has_rows=is_among(groups))
     unnamed = None if catalog.models is None else catalog.models.filter(pl.col("model_id").is_null())
     violations = pl.concat([label_violations(groups, unnamed), misdeclared])
+    if settings.loss == "wis":
+        violations = pl.concat([violations, level_violations(catalog.groups)])
     if groups.drop_nulls().is_empty():
         raise refusal(violations, facts.height)
 
@@ -65,9 +68,9 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
 
 def enforce(catalog: Catalog, declarations: Declarations, evidence: Evidence, settings: Settings) -> Verdict:
     tallies = evidence.tallies
-    found = pl.concat([declarations.violations, row_violations(tallies, evidence.examples)])
+    found = pl.concat([declarations.violations, row_violations(evidence.by_level, evidence.examples)])
     summed = with_unobserved_counts(with_sums(declarations.facts, tallies), catalog)
-    summed = with_times(summed, tallies, catalog.layout).with_columns(
+    summed = with_times(summed, evidence.by_level, catalog.layout).with_columns(
         **_holdout_of(tallies), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
     summed = with_judged_rows(summed, ~is_among(found) & pl.col("has_rows"), settings)
@@ -79,7 +82,8 @@ def enforce(catalog: Catalog, declarations: Declarations, evidence: Evidence, se
     found = pl.concat([found, sign_violations(off_scale, settings.accept)])
     other_fits = least_squares_signs(in_sample.filter(~is_among(found)), evidence.rounding)
     found = pl.concat([found, sign_violations(other_fits, settings.accept)]).unique(maintain_order=True)
-    return verdict_on(summed, found, settings, pl.concat([off_scale, other_fits]), evidence.likelihoods)
+    verdict = verdict_on(summed, found, settings, pl.concat([off_scale, other_fits]), evidence.likelihoods)
+    return replace(verdict, candidates=with_levels(verdict.candidates, evidence.by_level))
 
 
 def verdict_on(

@@ -4,6 +4,7 @@ import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.labels import CANDIDATE
+from modelrank.core.roles import MEDIAN
 from modelrank.core.tables import StepTable, optional
 from modelrank.core.text import counted
 
@@ -13,6 +14,7 @@ class _Labels(StepTable):
     model_id: pl.String = optional()
     split: pl.String = optional()
     split_name: pl.String = optional()
+    level: pl.Float64 = optional()
     n_rows: pl.Int64
     has_null_segment: pl.Boolean
 
@@ -27,6 +29,12 @@ _LABELS = Rulebook(
     _Labels,
     [
         _invalid(pl.col("model_id").is_null(), "model_id is empty on {}", "Name the candidate on every row."),
+        _invalid(
+            pl.col("level").is_null(),
+            "quantile is no level between 0 and 1 on {}",
+            "Give 0.9 for 90%, and keep only the rows of quantiles: in hubverse files, output_type tells them. "
+            "If the column means something else, switch the role off.",
+        ),
         _invalid(pl.col("has_null_segment"), "a by column is null on {}", "Fill it in, with a word such as 'unknown'."),
         _invalid(
             pl.col("split").is_null() & pl.col("split_name").ne_missing("train"),
@@ -49,7 +57,9 @@ def label_violations(groups: pl.DataFrame, listed: pl.DataFrame | None) -> pl.Da
         groups = pl.concat(
             [
                 groups,
-                listed.select(*CANDIDATE, r"^by:\d+$").with_columns(split=pl.lit("train"), split_name=None, n_rows=1),
+                listed.select(*CANDIDATE, r"^by:\d+$").with_columns(
+                    split=pl.lit("train"), split_name=None, level=MEDIAN, n_rows=1
+                ),
             ],
             how="diagonal_relaxed",
         )

@@ -111,6 +111,7 @@ def _peers(tallies: pl.DataFrame, groups: pl.Series) -> pl.DataFrame:
     """For each of these groups, how many others have just the reference's rows, and the names of the first few."""
     offenders = tallies.filter(pl.col("group").is_in(groups.implode()))
     peers = tallies.filter(_IS_PEER, pl.col("reference").is_in(offenders["reference"].implode()))
+    peers = peers.unique(["reference", "model_id"])  # a model has a group for each level
     first_few = pl.col("model_id").sort().head(_PEERS_NAMED).str.join(", ")
     names = first_few + pl.when(pl.len() > _PEERS_NAMED).then(pl.lit(", …")).fill_null("")
     of_references = peers.group_by("reference").agg(n_peers=pl.len().cast(pl.Int64), peer_names=names)

@@ -154,7 +154,7 @@ def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFr
     if found.is_empty():
         _refuse_r2_alone(summed, settings)
     unknown = {name: pl.lit(None, dtype) for name, dtype in _SUM_TYPES.items() if name not in summed.columns}
-    return with_size(summed.with_columns(**unknown, **WITHOUT_HOLDOUT, n_unobserved=None)), found
+    return with_size(summed.with_columns(**unknown, **WITHOUT_HOLDOUT)), found
 
 
 def _with_usual_sample(rows: pl.DataFrame) -> pl.DataFrame:

@@ -39,6 +39,7 @@ def without_unobserved_segments(candidates: pl.DataFrame, catalog: Catalog) -> p
 
 
 def with_unobserved_counts(summed: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
-    counts = catalog.unobserved.group_by(CANDIDATE).agg(n_unobserved=pl.sum("n_rows"))
+    of_splits = catalog.unobserved.group_by(*CANDIDATE, "split").agg(pl.max("n_rows"))  # the levels count once
+    counts = of_splits.group_by(CANDIDATE).agg(n_unobserved=pl.sum("n_rows"))
     none = pl.when(pl.col("holdout_n").is_not_null()).then(0)
     return beside(summed, counts, CANDIDATE).with_columns(pl.col("n_unobserved").fill_null(none))

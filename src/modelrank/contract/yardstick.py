@@ -5,31 +5,36 @@ Candidates carry their segment's columns of Yardstick. No segment has a say in a
 
 import polars as pl
 
+from modelrank.core.labels import CANDIDATE
 from modelrank.core.ordering import beside
 from modelrank.core.roles import TIME_ROLES
 from modelrank.core.settings import Settings
 from modelrank.read.catalog.layout import Layout
+from modelrank.stats.arithmetic import SEGMENT_INDEX
+from modelrank.stats.coverage import coverage_miss
 from modelrank.stats.families import FAMILIES, read_family
+from modelrank.stats.figures import CRITERIA
 
 _HAS_SAY = pl.col("has_say")
 
 WITHOUT_HOLDOUT = {
     "holdout_name": pl.lit(None, pl.String),
     **dict.fromkeys(("is_backtest", "has_few_series"), pl.lit(False)),
-    **dict.fromkeys(TIME_ROLES, pl.lit(None, pl.String)),
-    "window_width": pl.lit(None, pl.Int64),
+    **dict.fromkeys((*TIME_ROLES, "quantiles"), pl.lit(None, pl.String)),
+    **dict.fromkeys(("window_width", "n_unobserved", "coverage_error", "past_scale", "past_root_scale"), pl.lit(None)),
 }
 
 
-def with_times(candidates: pl.DataFrame, tallies: pl.DataFrame, layout: Layout) -> pl.DataFrame:
+def with_times(candidates: pl.DataFrame, by_level: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """What the scan found of each segment's hold-out rows. All its groups have that from their one reference."""
     binding = layout.pieces[0].binding
     names = {place: binding.columns[field] for place, field in enumerate(binding.id_fields)}
     is_backtest = pl.col("window_width") > 0
-    holdout = tallies.lazy().filter(pl.col("group") == pl.col("reference"), split="holdout")
+    holdout = by_level.lazy().filter(pl.col("group") == pl.col("reference"), split="holdout")
     segments = holdout.select(
         "segment",
         "has_few_series",
+        "first_date",
         *(
             pl.col(f"{role}_place").replace_strict(names, default=None, return_dtype=pl.String).alias(role)
             for role in TIME_ROLES
@@ -40,6 +45,20 @@ def with_times(candidates: pl.DataFrame, tallies: pl.DataFrame, layout: Layout) 
     )
     return beside(candidates, segments.collect(engine="in-memory"), ["segment"]).with_columns(
         pl.col("is_backtest", "has_few_series").fill_null(False)
+    )
+
+
+def with_levels(candidates: pl.DataFrame, by_level: pl.DataFrame) -> pl.DataFrame:
+    """Adds the `quantiles` that a segment's admitted candidates share, and each one's `coverage_error`."""
+    if not (candidates["loss"] == "wis").any():
+        return candidates.with_columns(quantiles=None, coverage_error=None)
+    holdout = by_level.select(*CANDIDATE, "split", "level", miss=coverage_miss()).filter(split="holdout")
+    own = holdout.group_by(CANDIDATE, maintain_order=True).agg("level", coverage_error=pl.max("miss"))
+    own = own.with_columns(quantiles=pl.col("level").cast(pl.List(pl.String)).list.join(" "))
+    admitted = pl.when(~pl.col("excluded"))
+    return beside(candidates, own.drop("level"), CANDIDATE).with_columns(
+        quantiles=admitted.then("quantiles").drop_nulls().first().over(SEGMENT_INDEX),
+        coverage_error=admitted.then("coverage_error"),
     )
 
 
@@ -60,7 +79,8 @@ def with_judged_rows(candidates: pl.DataFrame, has_say: pl.Expr, settings: Setti
 
 def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.Series:
     """For each candidate, the loss that is named or that suits its segment's families. Null where none suits them."""
-    named = settings.loss or ("absolute" if settings.rank_by == "holdout_mae" else None)
+    by_mae = settings.rank_by is not None and "holdout_mae" in (settings.rank_by, CRITERIA[settings.rank_by].orders_as)
+    named = settings.loss or ("absolute" if by_mae else None)
     if named or not candidates["family"].count():
         return pl.repeat(named or "squared", candidates.height, eager=True)
     families = {text: read_family(text) for text in {"gaussian", *candidates["family"].drop_nulls().unique()}}

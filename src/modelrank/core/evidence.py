@@ -8,7 +8,9 @@ import polars as pl
 @dataclass(frozen=True)
 class Evidence:
     tallies: pl.DataFrame
-    """Tallies, by candidate: a row for each fully labelled group."""
+    """Tallies, a row for each candidate and split."""
+    by_level: pl.DataFrame
+    """Tallies, a row for each fully labelled group. Without quantiles, they are the same."""
     examples: pl.DataFrame
     """For each `group` that has faulty rows, the ids of the first few."""
     rounding: pl.DataFrame | None = None

@@ -13,6 +13,8 @@ RUN_TABLES = (
     "violations",
     "details",
     "yardsticks",
+    "coverage",
+    "horizons",
     "residual_bins",
     "lift",
     "double_lift",

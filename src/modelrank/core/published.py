@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from modelrank.core.result import DIAGNOSTICS, YARDSTICK_COLUMNS
+from modelrank.core.result import COVERAGE_COLUMNS, DIAGNOSTICS, HORIZONS_COLUMNS, YARDSTICK_COLUMNS
 from modelrank.stats.figures import FIGURES
 
 Types = Mapping[str, pl.DataType | type[pl.DataType]]
@@ -65,6 +65,8 @@ DETAILS_COLUMNS: Types = {
     "size_order": pl.Int64,
     "compares_holdout": pl.Boolean,
     "is_backtest": pl.Boolean,
+    "holdout_size": pl.Float64,
+    "holdout_error": pl.Float64,
     "train_weight": pl.Float64,
     "holdout_weight": pl.Float64,
     "final_weight": pl.Float64,
@@ -100,5 +102,7 @@ STORED_COLUMNS: dict[str, Types] = {
     "violations": {**VIOLATIONS_COLUMNS, **STAMP},
     "details": DETAILS_COLUMNS,
     "yardsticks": YARDSTICK_COLUMNS,
+    "horizons": HORIZONS_COLUMNS,
+    "coverage": COVERAGE_COLUMNS,
     **DIAGNOSTICS,
 }

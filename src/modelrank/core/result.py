@@ -46,7 +46,14 @@ DIAGNOSTICS = {
 YARDSTICK_COLUMNS = {
     **dict.fromkeys(("segment", "judged_on", "loss", "ranked_by", "origin", "date", "horizon"), pl.String),
     "window_width": pl.Int64,
+    "quantiles": pl.String,
 }
+HORIZONS_COLUMNS = {
+    "model_id": pl.String,
+    **dict.fromkeys(("horizon", "n_rows"), pl.Int64),
+    **dict.fromkeys(("rmse", "wape", "bias"), pl.Float64),
+}
+COVERAGE_COLUMNS = {**_CANDIDATE, "quantile": pl.Float64, "coverage": pl.Float64}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +69,10 @@ class Result:
     inputs: Sequence[Source] = field(default=(), repr=False)
     diagnostics: Mapping[str, pl.DataFrame] = field(default_factory=dict, repr=False)
     """The tables of DIAGNOSTICS, by name. None of them, unless the leaders' rows were read."""
+    horizons: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=HORIZONS_COLUMNS), repr=False)
+    """Each model's errors at each horizon of a backtest, over all segments. `rank` makes them with `diagnose`."""
+    coverage: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=COVERAGE_COLUMNS), repr=False)
+    """For each candidate and quantile, the share of weight whose y is at most the prediction."""
     seconds: float = field(default=0.0, repr=False)
 
     @property

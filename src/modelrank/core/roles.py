@@ -98,6 +98,7 @@ ROLES = {
             "Exposure is above 0, and not its logarithm. Remove rows without any before fitting.",
         ),
     ),
+    "quantile": Role("id", also_called=("quantile_level", "output_type_id"), is_number=True),
     "split": Role("id"),
     "cluster": Role("id", needs_mapping=True, is_in_every_table=True),
     "n_predictors": _COUNT,
@@ -127,6 +128,10 @@ RESIDUAL_ROLES = roles_that(lambda role: role.kind not in ("sum", "criterion"))
 NUMBER_ROLES = roles_that(lambda role: role.is_number or role.kind in ("value", "sum", "criterion"))
 LABEL_ROLES = ("model_id", "by")
 ID_ROLES = ("by", "slices", *roles_that(lambda role: role.kind == "id" and not role.is_number))
+
+MEDIAN = 0.5
+"""The level of a point forecast too."""
+LEVEL_DECIMALS = 6  # so that a level is the same as a Float32, and as the sum of a sequence
 
 LACKS = {"lacks_y": "y", "lacks_residual": "residual"}
 """Labels that say of each row whether it is without that value."""

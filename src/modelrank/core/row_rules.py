@@ -184,8 +184,8 @@ ROW_RULES = [
         "duplicate_rows",
         None,
         "repeats an earlier row_id on {rows}",
-        "Remove copied files or rows. If the rows differ, add the column that tells them apart "
-        "to row_id, model_id or by.",
+        "Remove copied files or rows. If they are the quantiles of one forecast, map quantile to their level. "
+        "If they differ otherwise, add the column that tells them apart to row_id, model_id or by.",
         is_shared=True,
     ),
     RowRule(

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
 from modelrank.core.errors import ConfigError
-from modelrank.core.roles import COMPOSITE_ROLES, ROLES, TIME_ROLES, folded
+from modelrank.core.roles import COMPOSITE_ROLES, LEVEL_DECIMALS, ROLES, TIME_ROLES, folded
 from modelrank.stats.families import read_family, read_loss
 from modelrank.stats.figures import CRITERIA
 from modelrank.stats.policies import POLICIES
@@ -31,6 +31,8 @@ class Settings(BaseModel):
     out_of_sample: bool = False
     family: str | None = None
     loss: str | None = None
+    quantiles: tuple[Annotated[float, Field(gt=0, lt=1)], ...] = ()
+    season: Annotated[int, Field(ge=1)] = 1
     choose: str = "best"
     incumbent: str | None = None
     size_by: str | None = None
@@ -47,7 +49,7 @@ class Settings(BaseModel):
         """Whether training rows may decide. Without `rank_by`, each segment's candidates have the last word."""
         if self.rank_by:
             return CRITERIA[self.rank_by].in_sample
-        return not (self.out_of_sample or self.is_backtest or self.judges_a_quantile)
+        return not (self.out_of_sample or self.is_backtest or self.judges_a_quantile or self.loss == "wis")
 
     @property
     def is_backtest(self) -> bool:
@@ -61,6 +63,17 @@ class Settings(BaseModel):
     def needs_incumbents(self) -> bool:
         """Whether the policy reads earlier choices. It needs none where the incumbent is named."""
         return "is_incumbent" in POLICIES[self.choose].reads and self.incumbent is None
+
+    def for_quantile_forecasts(self) -> Self:
+        """Once the input is known to have levels."""
+        if self.loss not in (None, "wis"):
+            raise ConfigError(
+                f"The table holds quantile forecasts, whose loss is wis and not {self.loss}. Leave loss out, "
+                "or switch the role quantile off if that column means something else."
+            )
+        if self.rank_by and self.in_sample:
+            raise ConfigError(f"{self.rank_by} cannot judge quantile forecasts. Leave rank_by out.")
+        return self.model_copy(update={"loss": "wis"})
 
     def diagnoses(self, *, by_default: bool) -> bool:
         return bool(self.slices) or (by_default if self.diagnose is None else self.diagnose)
@@ -86,6 +99,16 @@ class Settings(BaseModel):
     def _one_or_several(cls, texts: object) -> object:
         return () if texts is None else as_list(texts)
 
+    @field_validator("quantiles", mode="before")
+    @classmethod
+    def _one_or_several_levels(cls, levels: object) -> object:
+        return () if levels is None else [levels] if isinstance(levels, float) else levels
+
+    @field_validator("quantiles")
+    @classmethod
+    def _in_order(cls, levels: tuple[float, ...]) -> tuple[float, ...]:
+        return tuple(sorted({round(level, LEVEL_DECIMALS) for level in levels}))
+
     @field_validator("columns", mode="before")
     @classmethod
     def _one_or_several_names(cls, columns: object) -> object:
@@ -109,6 +132,8 @@ class Settings(BaseModel):
             )
         if self.judges_a_quantile and self.rank_by not in (None, "holdout_deviance"):
             raise ValueError(f"{self.rank_by} would not judge the loss {self.loss}; leave rank_by out")
+        if self.quantiles and not self.columns.get("candidates"):
+            raise ValueError("quantiles reads a wide table, so map candidates. A long table has the role quantile")
         for rule in self.accept:
             if rule not in SIGNS:
                 raise ValueError(f"accept names {rule!r}, but only signs can be accepted: those of {', '.join(SIGNS)}")

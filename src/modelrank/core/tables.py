@@ -106,6 +106,7 @@ class Groups(PerCandidate):
     cell: pl.Int64
     split: pl.String
     split_name: pl.String
+    level: pl.Float64
     n_rows: pl.Int64
     precision: pl.Float64
     loss: pl.String
@@ -146,6 +147,8 @@ class Tallies(Groups, _Counted):  # type: ignore[misc]
     peak_row: pl.String = optional()
     window_width: pl.Int64
     has_few_series: pl.Boolean
+    first_date: pl.String = optional()
+    """Of hold-out rows."""
 
 
 class Violations(StepTable):
@@ -179,6 +182,8 @@ class Yardstick(StepTable):
     """The names of a backtest's columns."""
     window_width: pl.Int64 = optional()
     """How many origins in a row span one horizon."""
+    quantiles: pl.String = optional()
+    """The levels, such as `0.1 0.5 0.9`."""
     has_few_series: pl.Boolean
     """Whether the hold-out rows follow one another in time, in too few series to be independent evidence."""
 
@@ -217,6 +222,10 @@ class Candidates(Standing, _Sums):  # type: ignore[misc]
     holdout_peak_row: pl.String = optional()
     """The id of a row that holds over half of the loss."""
     n_unobserved: pl.Int64 = optional()
+    coverage_error: pl.Float64 = optional()
+    past_scale: pl.Float64 = optional()
+    past_root_scale: pl.Float64 = optional()
+    """The mean size of a season's change in the segment's actuals, and its root mean square."""
     has_scale: pl.Boolean
     """False where the sums are known only up to a factor."""
 

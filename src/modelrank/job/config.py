@@ -13,6 +13,7 @@ from modelrank.core.locations import plain_location
 from modelrank.core.settings import Settings, as_list, plain_errors
 
 _Text = Annotated[str, Field(min_length=1)]
+_Paths = Annotated[list[_Text], BeforeValidator(as_list), Field(min_length=1)]
 
 
 class _Section(BaseModel):
@@ -20,8 +21,9 @@ class _Section(BaseModel):
 
 
 class _Input(_Section):
-    residuals: Annotated[list[_Text], BeforeValidator(as_list), Field(min_length=1)]
+    residuals: _Paths
     models: _Text | None = None
+    actuals: _Paths | None = None
 
 
 class _Output(_Section):
@@ -40,8 +42,8 @@ class Config:
     """Its paths are as written, with their placeholders not yet filled in."""
 
     folder: Path
-    residuals: list[str]
-    models: str | None
+    inputs: dict[str, list[str]]
+    """The paths of each input that it names."""
     settings: Settings
     output: str
 
@@ -53,7 +55,9 @@ def read_config(config_path: str | os.PathLike[str]) -> Config:
         file = _File.model_validate(content)
     with plain_errors(f"{config_path}: ", "selection."):
         settings = Settings.model_validate({"columns": file.columns} | file.selection)
-    return Config(path.parent, file.input.residuals, file.input.models, settings, file.output.dir)
+    named = file.input.model_dump(exclude_none=True)
+    inputs = {name: [paths] if isinstance(paths, str) else paths for name, paths in named.items()}
+    return Config(path.parent, inputs, settings, file.output.dir)
 
 
 def _read_toml(path: Path, shown_as: str) -> dict[str, Any]:

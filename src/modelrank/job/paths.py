@@ -42,16 +42,16 @@ def job_request(
     return request
 
 
-def input_paths(config: Config, request: PublishRequest) -> tuple[list[str], str | None]:
-    """The residuals and the models. A retry or a correction reads the day that its run first read, and not today."""
+def input_paths(config: Config, request: PublishRequest) -> dict[str, list[str]]:
+    """Those of each input. A retry or a correction reads the day that its run first read, and not today."""
     as_of = request.as_of
-    is_dated = any(_follows_the_date(path) for path in [*config.residuals, config.models or ""])
+    is_dated = any(_follows_the_date(path) for paths in config.inputs.values() for path in paths)
     if is_dated and not request.is_as_of_given:
         as_of = read_history(request.place).stored_as_of(request.run_id) or as_of
-    residuals = [_filled_in(path, config.folder, request.run_id, as_of) for path in config.residuals]
-    if config.models is None:
-        return residuals, None
-    return residuals, _filled_in(config.models, config.folder, request.run_id, as_of)
+    return {
+        name: [_filled_in(path, config.folder, request.run_id, as_of) for path in paths]
+        for name, paths in config.inputs.items()
+    }
 
 
 def _check_that_incumbents_are_found(config: Config, request: PublishRequest) -> None:

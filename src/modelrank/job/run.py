@@ -13,7 +13,7 @@ from modelrank.job.cluster import dask_workers
 from modelrank.job.config import read_config
 from modelrank.job.paths import input_paths, job_request
 from modelrank.selection import Selection
-from modelrank.steps import Findings, rank_residuals, select_again
+from modelrank.steps import Findings, Sources, rank_residuals, select_again
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.publisher import OvertakenError, publish, rehearse
 from modelrank.store.request import PublishRequest
@@ -38,18 +38,17 @@ def run(
     started = time.perf_counter()
     config = read_config(config_path)
     request = job_request(config, run_id, as_of, replace)
-    residuals, models = input_paths(config, request)
-    diagnoses = not dry_run and config.settings.diagnoses(by_default=True)
-    incumbents = _incumbents(config.settings, request, diagnoses)
+    sources = Sources(**input_paths(config, request))
+    has_leaders = not dry_run and config.settings.diagnoses(by_default=not config.settings.is_backtest)
+    incumbents = _incumbents(config.settings, request, has_leaders)
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
         selection, findings = rank_residuals(
-            residuals,
-            models,
+            sources,
             config.settings,
             workers,
             incumbents,
             with_fingerprints=not dry_run,
-            diagnoses=diagnoses,
+            diagnoses=not dry_run and config.settings.diagnoses(by_default=True),
         )
     if dry_run:
         rehearse(selection, request)

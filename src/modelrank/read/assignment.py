@@ -3,11 +3,21 @@
 from collections.abc import Collection
 
 from modelrank.core.errors import ConfigError, InputError
-from modelrank.core.roles import POSITION, RESIDUAL_ROLES, ROLES, TIME_ROLES, VALUE_ROLES, folded, roles_that
+from modelrank.core.roles import (
+    POSITION,
+    RESIDUAL_ROLES,
+    ROLES,
+    TIME_ROLES,
+    VALUE_ROLES,
+    folded,
+    roles_that,
+    usual_names,
+)
 from modelrank.core.row_rules import ROW_NAMES
 from modelrank.core.settings import Settings
-from modelrank.read.columns.candidates import candidate_columns
+from modelrank.read.columns.candidates import candidate_columns, quantile_models
 from modelrank.read.columns.headers import Found, Headers, Mapped
+from modelrank.read.columns.levels import level_columns
 from modelrank.read.formats.table import Table
 from modelrank.read.shapes import refuse_other_shapes
 
@@ -15,7 +25,8 @@ from modelrank.read.shapes import refuse_other_shapes
 def assign_roles(table: Table, settings: Settings) -> Found:
     """The columns of the roles of time are among those of `row_id` too."""
     headers = table.all_headers()
-    mapped = _with_patterns_matched(table, headers, {**settings.columns, "by": settings.by}, settings.slices)
+    mapped = _with_the_level(headers, {**settings.columns, "by": settings.by}, settings)
+    mapped = _with_patterns_matched(table, headers, mapped, settings)
     for role in ("by", *roles_that(lambda role: role.is_in_every_table)):
         headers.require(mapped.get(role, ()), role)
     shape = "wide" if mapped.get("candidates") else "long"
@@ -49,12 +60,32 @@ def unclear_cluster(table: Table, found: Found, settings: Settings) -> str | Non
     )
 
 
-def _with_patterns_matched(table: Table, headers: Headers, mapped: Mapped, sliced: Collection[str]) -> Mapped:
+def _with_patterns_matched(table: Table, headers: Headers, mapped: Mapped, settings: Settings) -> Mapped:
     if not mapped.get("candidates"):
         return mapped
     other_roles = [name for role, names in mapped.items() if role != "candidates" for name in names]
-    taken = [*table.index_columns, *other_roles, *sliced]
-    return {**mapped, "candidates": candidate_columns(mapped["candidates"], headers, table.headers, taken)}
+    taken = [*table.index_columns, *other_roles, *settings.slices]
+    if not settings.quantiles:
+        return {**mapped, "candidates": candidate_columns(mapped["candidates"], headers, table.headers, taken)}
+    models = quantile_models(mapped["candidates"], headers, table.headers, taken)
+    return {**mapped, "candidates": level_columns(models, settings.quantiles, headers, table.headers), "quantile": ()}
+
+
+def _with_the_level(headers: Headers, mapped: Mapped, settings: Settings) -> Mapped:
+    """A level tells rows apart, but it is no id, and it stays the level where it is named as one or as a segment."""
+    named = {headers.named(name) for name in mapped.get("quantile", ())}
+    if "quantile" not in mapped:
+        listed = [column for name in (*mapped.get("row_id", ()), *settings.by) if (column := headers.named(name))]
+        named = {column for column in listed if folded(column) in usual_names("quantile")}
+    if not named - {None}:
+        # Such a loss names the level itself.
+        return {"quantile": (), **mapped} if settings.judges_a_quantile else mapped
+    row_id = (
+        {"row_id": [name for name in mapped["row_id"] if headers.named(name) not in named]}
+        if "row_id" in mapped
+        else {}
+    )
+    return {"quantile": [column for column in named if column][:1], **mapped, **row_id}
 
 
 def _implied_row_id(table: Table, headers: Headers, found: Found) -> Found:

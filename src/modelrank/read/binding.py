@@ -28,7 +28,9 @@ class Binding:
     times: Mapping[str, str]
     """For each role of time that is mapped, its field among the row id's."""
     candidate: str | None = None
-    """In a wide table, the header that is the model's id."""
+    """In a wide table, the model's id."""
+    level: float | None = None
+    """In a wide table of quantiles, that of the column."""
     day_first: Mapping[str, bool] = field(default_factory=dict)
     """For the text ids that are read as the values they spell: how to read 01/02/2026."""
     slice_types: Mapping[str, pl.DataType] = field(default_factory=dict)
@@ -48,6 +50,11 @@ class Binding:
     def keys(self) -> list[str]:
         """The fields of the row id."""
         return [field for field in self.key_types if field != "cluster"]
+
+    @property
+    def plain_date(self) -> str | None:
+        """The field that dates the rows of a table that is no backtest: the one that is mapped, or the only id."""
+        return self.times.get("date", self.keys[0] if len(self.keys) == 1 else None)
 
     @property
     def id_fields(self) -> list[str]:

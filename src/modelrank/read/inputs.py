@@ -12,7 +12,7 @@ from modelrank.core.errors import InputError
 from modelrank.core.files import File, Source
 from modelrank.core.forks import refuse_stalled_polars
 from modelrank.core.locations import ICEBERG, S3, plain_location
-from modelrank.core.roles import COMPOSITE_ROLES, folded, usual_names
+from modelrank.core.roles import COMPOSITE_ROLES, TIME_ROLES, folded, usual_names
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.read.fingerprints import of_files, of_rows, of_snapshot
@@ -59,7 +59,9 @@ class Input:
 
     def tables(self, settings: Settings) -> Iterator[Table]:
         id_headers = {name for role in COMPOSITE_ROLES for name in usual_names(role)}
-        id_headers |= {folded(name) for role in COMPOSITE_ROLES for name in settings.columns.get(role, ())}
+        id_headers |= {
+            folded(name) for role in (*COMPOSITE_ROLES, *TIME_ROLES) for name in settings.columns.get(role, ())
+        }
         in_folders = folder_columns(self.files)
 
         def opened(file: File) -> Table:

@@ -15,6 +15,7 @@ from modelrank.read.assignment import assign_roles, unclear_cluster
 from modelrank.read.binding import Binding, BoundPiece
 from modelrank.read.columns.candidates import refuse_whole_numbers
 from modelrank.read.columns.headers import Found
+from modelrank.read.columns.levels import model_and_level
 from modelrank.read.columns.needs import RESIDUAL_NEEDS, check_columns, refuse_unfound
 from modelrank.read.formats.bundles import bundled
 from modelrank.read.formats.table import Table
@@ -32,6 +33,10 @@ class ResidualPieces:
     segment_types: list[pl.DataType]
     unclear_cluster: str | None
     """The complaint about a column called `cluster` that plays no role."""
+
+    @property
+    def has_levels(self) -> bool:
+        return any(piece.binding.has("quantile") or piece.binding.level for piece in self.pieces)
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ def read_residuals(source: Input, settings: Settings, other_roles: Iterable[str]
     key_types = {field: _shared_type(tables, field) for field in key_fields}
     slice_types = {field: _slice_type(tables, field) for field in field_names("slices", len(settings.slices))}
     return ResidualPieces(
-        pieces=[piece for table in tables for piece in _bound_pieces(table, key_types, slice_types)],
+        pieces=[piece for table in tables for piece in _bound_pieces(table, key_types, slice_types, settings)],
         segment_types=[_shared_type(tables, field) for field in field_names("by", len(settings.by))],
         unclear_cluster=next(filter(None, (table.unclear_cluster for table in tables)), None),
     )
@@ -127,7 +132,7 @@ def _slice_type(tables: Sequence[_Loaded], field: str) -> pl.DataType:
 
 
 def _bound_pieces(
-    table: _Loaded, key_types: Mapping[str, pl.DataType], slice_types: Mapping[str, pl.DataType]
+    table: _Loaded, key_types: Mapping[str, pl.DataType], slice_types: Mapping[str, pl.DataType], settings: Settings
 ) -> list[BoundPiece]:
     """The candidates of a wide table follow one another piece by piece, so that they can share what is decoded."""
     precisions = {role: precision_of(table.dtypes[name]) for role, name in table.columns.items() if role in VALUE_ROLES}
@@ -139,7 +144,8 @@ def _bound_pieces(
             shared,
             columns={**table.columns, "fitted": name},
             precisions={**precisions, "fitted": precision_of(table.dtypes[name])},
-            candidate=name,
+            candidate=model_and_level(name)[0] if settings.quantiles else name,
+            level=model_and_level(name)[1] if settings.quantiles else None,
         )
         for name in table.found.get("candidates", ())
     ]

@@ -23,9 +23,9 @@ def latest_changes(record: Record) -> pl.DataFrame:
 
     The new choice has a `margin` on the criterion and an `extra_loss` on unseen rows, both against the old one.
     """
-    new = record.table.select("segment", "model_id", "score", "delta", "gap", "is_loss", "loss")
+    new = record.table.select("segment", "model_id", "measure", "delta", "gap", "is_loss", "loss")
     old = record.table.select(
-        "segment", previous_model_id="model_id", old_score="score", old_delta="delta", old_gap="gap"
+        "segment", previous_model_id="model_id", old_measure="measure", old_delta="delta", old_gap="gap"
     )
     cause = pl.col("cause")
     urgency = pl.when(cause.is_in(REAL)).then(0).when(cause == "within_noise").then(2).otherwise(1)
@@ -35,7 +35,7 @@ def latest_changes(record: Record) -> pl.DataFrame:
         .join(new, on=["segment", "model_id"], how="left")
         .join(old, on=["segment", "previous_model_id"], how="left")
         .with_columns(
-            margin=lead_over(pl.col("old_score"), pl.col("old_delta")),
+            margin=lead_over(pl.col("old_measure"), pl.col("old_delta")),
             extra_loss=extra_loss(pl.col("gap"), pl.col("old_gap")),
         )
         .sort(urgency, -size, "segment", nulls_last=True)

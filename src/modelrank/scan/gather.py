@@ -13,6 +13,7 @@ from modelrank.read.catalog.catalog import Catalog
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.catalog.respelling import with_ids_as_values
 from modelrank.scan.groups import groups_to_read
+from modelrank.scan.levels import merged_levels
 from modelrank.scan.match.digests import digests
 from modelrank.scan.match.vote import elect, guess_stands, likely_references
 from modelrank.scan.plan.tasks import Pass
@@ -42,9 +43,10 @@ def gather(catalog: Catalog, facts: pl.DataFrame, in_sample: bool, workers: Work
     # The main pass only finds that a group is incomplete. How many rows it lacks or repeats takes the explaining pass.
     counts = beside(tallies.select("group"), examples.select("group", "missing", "repeated"), ["group"])
     tallies = tallies.with_columns(counts.drop("group").fill_null(0))
-    sound = tallies.filter(~is_among(tallies.filter(_IS_OFFENDER)))
+    merged = merged_levels(tallies) if (facts["loss"] == "wis").any() else tallies
+    sound = merged.filter(~is_among(tallies.filter(_IS_OFFENDER)))
     looks = second_looks(sound, facts, in_sample, layout, workers)
-    return Evidence(tallies, examples.select("group", *DESCRIPTIONS), **looks), layout
+    return Evidence(merged, tallies, examples.select("group", *DESCRIPTIONS), **looks), layout
 
 
 def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
@@ -84,7 +86,7 @@ def _against_elected_references(
         return tallies
     again = _tallied(groups.join(changed, on="cell"), layout, workers)
     both = pl.concat([tallies.join(changed, on="cell", how="anti"), again], how="diagonal")
-    return in_order_of(both, [*CANDIDATE, "split"])
+    return in_order_of(both, [*CANDIDATE, "split", "level"])
 
 
 def _explained(offenders: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:

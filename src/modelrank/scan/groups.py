@@ -47,6 +47,12 @@ def groups_to_read(catalog: Catalog, facts: pl.DataFrame, workers: Workers) -> p
     return groups.with_columns(pl.col(name).fill_null(value) for name, value in _AS_GIVEN.items())
 
 
+def plain_groups(groups: pl.DataFrame) -> pl.DataFrame:
+    """For a pass over rows that are no candidate's."""
+    traits = {name: pl.lit(0) for name in Groups.types() if name not in groups.columns}
+    return Groups.of(groups.with_columns(**traits | {"reference": pl.col("group"), "loss": pl.lit("squared")}))
+
+
 def _kind(family_text: str, loss_text: str) -> dict[str, object]:
     family = read_family(family_text)
     loss = read_loss(loss_text)

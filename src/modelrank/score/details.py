@@ -23,7 +23,9 @@ def details(workings: pl.DataFrame) -> DataFrame[Details]:
         size_criterion=pl.when(is_by_adj_r2).then(pl.lit("adj_r2")).otherwise("ranked_by"),
     )
     named = set(found["size_criterion"].unique())
-    criteria = [each for each in CRITERIA.values() if found[each.name].count() or each.name in named]
+    criteria = [
+        each for each in CRITERIA.values() if (found[each.name].count() and not each.orders_as) or each.name in named
+    ]
     places = {each.name: pl.lit(placed(found, each)["place"]) for each in criteria}
     wins = {each.name: (places[each.name] == 1) & _is_a_verdict(each) for each in criteria}
     in_squares = _IS_SQUARED & pl.col("squares_add_up").is_not_null() & ~pl.col("has_exposure")

@@ -53,6 +53,8 @@ def leaders_of(result: Result) -> pl.DataFrame:
 
 def with_diagnostics(result: AnyResult, tables: Mapping[str, pl.DataFrame]) -> AnyResult:
     """`gini` becomes a column of the selection table."""
+    if not tables:
+        return result
     gini = result.workings.select(CANDIDATE).join(tables["gini"], on=CANDIDATE, how="left", maintain_order="left")
     return replace(
         result,
@@ -64,6 +66,8 @@ def with_diagnostics(result: AnyResult, tables: Mapping[str, pl.DataFrame]) -> A
 
 def still_fitting(earlier: Result, leaders: pl.DataFrame) -> dict[str, pl.DataFrame]:
     """Those diagnostics of an earlier choice that are about these leaders too."""
+    if not earlier.diagnostics:
+        return {}
     rivals = leaders.filter(place=1).select("segment", model_id="first_id", rival_id="model_id")
     due = {"double_lift": rivals, "residual_bins": leaders.filter(place=0).select(CANDIDATE)}
     fitting = {}

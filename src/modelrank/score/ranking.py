@@ -37,7 +37,7 @@ def placed(scores: pl.DataFrame, criterion: Criterion) -> pl.DataFrame:
 
 
 def _scored_on(criterion: Criterion) -> dict[str, pl.Expr]:
-    value = pl.col(criterion.name)
+    value = pl.coalesce(criterion.name, criterion.orders_as or criterion.name)
     has_error = pl.col(criterion.error).ne_missing(0) if criterion.error else pl.lit(True)
     return {
         "penalty": -value if criterion.higher_is_better else value,

@@ -15,13 +15,15 @@ _MOST_SHOWN = 3
 
 def meanings(yardsticks: pl.DataFrame) -> Iterator[Line]:
     """A line for each of the commonest yardsticks."""
-    alike = yardsticks.group_by("judged_on", "loss", *TIME_ROLES, maintain_order=True).agg(
+    alike = yardsticks.group_by("judged_on", "loss", "quantiles", *TIME_ROLES, maintain_order=True).agg(
         n_segments=pl.len(), least_width=pl.min("window_width"), most_width=pl.max("window_width")
     )
     alike = alike.drop_nulls("judged_on").sort("n_segments", descending=True, maintain_order=True)
     for yardstick in alike.head(_MOST_SHOWN).iter_rows(named=True):
         where = f" in {plural(yardstick['n_segments'], 'segment')}" if alike.height > 1 else ""
         basis = f"Judged{where} on {yardstick['judged_on']} rows, with {loss_title(yardstick['loss'])} as the loss."
+        if yardstick["quantiles"]:
+            basis += f" The quantiles are {yardstick['quantiles'].replace(' ', ', ')}."
         yield Line(basis + _as_a_backtest(yardstick), "dim")
     if alike.height > _MOST_SHOWN:
         yield Line("Other segments are judged in other ways: see yardsticks.", "dim")

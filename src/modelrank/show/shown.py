@@ -1,6 +1,7 @@
 """Figures as people read them, in the terminal and the report: their titles, their units and their digits."""
 
 import math
+from collections.abc import Callable
 
 import polars as pl
 
@@ -28,7 +29,7 @@ SUMS = {
     "loo_deviance": pl.col("train_weight"),
     "holdout_deviance": pl.col("holdout_weight"),
 }
-LOSS_CRITERIA = [*SUMS, "holdout_rmse", "holdout_mae"]
+LOSS_CRITERIA = [*SUMS, "holdout_rmse", "holdout_mae", *(name for name, each in CRITERIA.items() if each.orders_as)]
 _IS_SQUARED = pl.col("loss") == "squared"
 _IS_LEAST_SQUARES = _IS_SQUARED & pl.col("family").fill_null("gaussian").eq("gaussian").all().over("segment")
 # The shares explained, the most telling first. Each is null where the segment's loss gives it no meaning.
@@ -56,15 +57,18 @@ def as_shown(table: pl.DataFrame) -> pl.DataFrame:
     Where the criterion `is_loss`, the score is a mean, and `behind` is a share of rank 1's. A choice `is_biased`, or
     `is_biased_on_final`, if it misses the total of y by more than chance allows among all choices of the run.
     """
-    scores = (pl.when(ranked_by=name).then(pl.col(name) / SUMS.get(name, 1)) for name in table["ranked_by"].unique())
-    top = pl.col("score").filter(pl.col("rank") == 1).first().over("segment")
+    scores = [pl.when(ranked_by=name).then(pl.col(name) / SUMS.get(name, 1)) for name in table["ranked_by"].unique()]
+    # A scaled error is null where its divisor is, and the error itself then says how far each is behind.
+    unscaled = (pl.when(ranked_by=name).then(each.orders_as) for name, each in CRITERIA.items() if each.orders_as)
+    top = pl.col("measure").filter(pl.col("rank") == 1).first().over("segment")
     is_in_percent = pl.col("is_loss") & (pl.col("delta") > 0)
     return table.with_columns(
         score=pl.coalesce(scores),
+        measure=pl.coalesce(*scores, *unscaled),
         is_loss=pl.col("ranked_by").is_in(LOSS_CRITERIA),
         final_loss=pl.col("final_deviance") / pl.col("final_weight"),
         **_clear_misses(table),
-    ).with_columns(behind=pl.when(is_in_percent).then(pl.col("score") / top - 1).otherwise("delta"))
+    ).with_columns(behind=pl.when(is_in_percent).then(pl.col("measure") / top - 1).otherwise("delta"))
 
 
 def _clear_misses(table: pl.DataFrame) -> dict[str, pl.Expr]:
@@ -74,11 +78,11 @@ def _clear_misses(table: pl.DataFrame) -> dict[str, pl.Expr]:
     return {name: 2 * special("ndtr", -miss.abs()) * n_tests < _FALSE_ALARMS for name, miss in misses.items()}
 
 
-def lead_over(rival_score: pl.Expr, rival_delta: pl.Expr) -> pl.Expr:
+def lead_over(rival_measure: pl.Expr, rival_delta: pl.Expr) -> pl.Expr:
     """How far a candidate is ahead of a rival on the criterion. For a loss, that is a share of the rival's."""
     difference = rival_delta - pl.col("delta")
     is_in_percent = pl.col("is_loss") & (difference != 0)
-    return pl.when(is_in_percent).then(1 - pl.col("score") / rival_score).otherwise(difference).fill_nan(None)
+    return pl.when(is_in_percent).then(1 - pl.col("measure") / rival_measure).otherwise(difference).fill_nan(None)
 
 
 def extra_loss(gap: pl.Expr, rival_gap: pl.Expr) -> pl.Expr:
@@ -168,6 +172,15 @@ def percent(share: float | None) -> str:
 
 def signed_percent(share: float | None) -> str:
     return f"+{percent(share)}" if share is not None and share > FLOAT_NOISE else percent(share)
+
+
+FORECAST_FIGURES: dict[str, Callable[[float | None], str]] = {
+    "wape": percent,
+    "bias": signed_percent,
+    "mase": figure,
+    "rmsse": figure,
+}
+"""How a backtest's figures are written, by their names in `overall`. A candidate's have the prefix holdout_."""
 
 
 def margin(value: float | None, is_loss: bool) -> str:

@@ -13,6 +13,7 @@ from modelrank.show.meaning import meanings
 from modelrank.show.passages import Line, Passage, Sheet
 from modelrank.show.shown import (
     DETAILS,
+    FORECAST_FIGURES,
     NOTHING,
     SUMS,
     as_shown,
@@ -53,7 +54,7 @@ def verdict_of(result: Result) -> Iterator[Passage]:
     else:
         yield from _winners(table, winners)
         yield from _legend(winners.head(_SEGMENTS_SHOWN))
-        yield from _standing(overall(result.table, result.workings), loss_titles(table))
+        yield from _standing(overall(result.table, result.workings), loss_titles(table), table["is_backtest"].any())
         yield from _final_tests(winners)
     yield from meanings(result.yardsticks)
 
@@ -71,7 +72,7 @@ def _segment(segment: pl.DataFrame, winners: pl.DataFrame) -> Iterator[Passage]:
     yield from _choice(winner)
     shown = segment.filter(_IS_SHOWN)
     beside = [name for name in fit_figures(shown) if name != shown["ranked_by"][0]][:1]
-    spare = (*beside, "skill", "gini", *_SIZES.values())
+    spare = (*beside, "rmsse", "skill", "gini", *_SIZES.values(), "bias", "mase", "wape")
     yield from (Line(), _sheet(_candidate_columns(shown, beside), spare), Line())
     if segment.height > shown.height:
         more = plural(segment.height - shown.height, "more candidate")
@@ -109,12 +110,21 @@ def _candidate_columns(shown: pl.DataFrame, beside: Sequence[str]) -> Columns:
     columns["behind" if is_loss else "delta"] = [margin(value, is_loss) for value in shown["behind"]]
     if shown["ranked_by"][0] in ("aic", "aicc"):
         columns["weight"] = [NOTHING if weight is None else f"{weight:.3f}" for weight in shown["akaike_weight"]]
-    for name in (*beside, "gini"):
-        columns[name] = [figure(value) for value in shown[name]]
+    if shown["is_backtest"][0]:
+        columns |= _forecast_columns(shown)
+    else:
+        columns |= {name: [figure(value) for value in shown[name]] for name in (*beside, "gini")}
+    columns["coverage_error"] = [percent(value) for value in shown["coverage_error"]]
     columns["skill"] = [percent(value) for value in shown["skill"]]
     columns["contender"] = [_YES_NO[is_contender] for is_contender in shown["contender"]]
     columns["flags"] = shown["flags"].list.join(" ").to_list()
     return columns
+
+
+def _forecast_columns(shown: pl.DataFrame) -> Columns:
+    """Those that are not the criterion."""
+    others = {name: spell for name, spell in FORECAST_FIGURES.items() if f"holdout_{name}" not in shown["ranked_by"]}
+    return {name: list(map(spell, shown[f"holdout_{name}"])) for name, spell in others.items()}
 
 
 def _score_columns(shown: pl.DataFrame) -> Columns:
@@ -144,10 +154,11 @@ def _winners(table: pl.DataFrame, winners: pl.DataFrame) -> Iterator[Passage]:
         "winner": shown["model_id"].to_list(),
         **_score_columns(shown),
         "ahead by": [margin(lead, is_loss) for lead, is_loss in shown["margin", "is_loss"].iter_rows()],
+        **(_forecast_columns(shown) if shown["is_backtest"].all() else {}),
         "rivals": [count(n_contenders - 1 if n_contenders else None) for n_contenders in shown["n_contenders"]],
         "flags": shown["flags"].list.join(" ").to_list(),
     }
-    yield from (Line(), _sheet(columns), Line())
+    yield from (Line(), _sheet(columns, ("rmsse", "bias", "mase", "wape")), Line())
     if shown["n_contenders"].count():
         yield Line("rivals: the other contenders, which are not clearly worse.", "dim")
     if passed_over.height:
@@ -166,7 +177,7 @@ def _troubles(winners: pl.DataFrame, n_segments: int) -> Iterator[Passage]:
             yield Line(f"Warning: in {plural(n_troubled, 'segment')} {trouble}.", "yellow")
 
 
-def _standing(overall: pl.DataFrame, loss: str) -> Iterator[Passage]:
+def _standing(overall: pl.DataFrame, loss: str, is_backtest: bool) -> Iterator[Passage]:
     shown = overall.head(_MODELS_SHOWN)
     basis = f" by {loss} on unseen rows" if shown["loss_ratio"].count() else ""
     part = f", first {shown.height} of {overall.height:,}" if overall.height > shown.height else ""
@@ -176,10 +187,11 @@ def _standing(overall: pl.DataFrame, loss: str) -> Iterator[Passage]:
         "model": shown["model_id"].to_list(),
         "loss_ratio": [figure(value) for value in shown["loss_ratio"]],
         "skill": [percent(value) for value in shown["skill"]],
+        **{name: list(map(spell, shown[name])) for name, spell in FORECAST_FIGURES.items() if is_backtest},
         "selected in": [f"{chosen:,} of {ranked:,}" for chosen, ranked in shown["n_selected", "n_segments"].rows()],
         "mean_rank": [NOTHING if rank is None else f"{rank:.2f}" for rank in shown["mean_rank"]],
     }
-    yield _sheet(columns)
+    yield _sheet(columns, ("mean_rank", "rmsse"))
     if basis:
         yield Line("loss_ratio: its loss over each segment's least, on average.", "dim")
 

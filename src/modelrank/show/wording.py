@@ -50,7 +50,7 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
         top_eligible=pl.col("model_id").filter(~pl.col("flags").list.contains("ineligible")).first(),
         n_untested=pl.col("flags").list.contains("not_compared").sum(),
         runner_up=pl.col("model_id").filter(is_other).first(),
-        runner_up_score=pl.col("score").filter(is_other).first(),
+        runner_up_measure=pl.col("measure").filter(is_other).first(),
         runner_up_delta=pl.col("delta").filter(is_other).first(),
         best_predictor=pl.col("model_id").sort_by(~is_best, unseen, rank, nulls_last=True).first(),
         n_compared=pl.col("contender").count(),
@@ -58,7 +58,7 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
     )
     winners = table.filter("selected").join(of_segments, on="segment", maintain_order="left")
     return winners.with_columns(
-        margin=lead_over(pl.col("runner_up_score"), pl.col("runner_up_delta")),
+        margin=lead_over(pl.col("runner_up_measure"), pl.col("runner_up_delta")),
         doubts=pl.concat_list(pl.when(holds).then(pl.lit(words)) for words, holds in DOUBTS.items()).list.drop_nulls(),
     )
 

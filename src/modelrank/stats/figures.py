@@ -41,6 +41,7 @@ _SPARE_ROWS = _N - _N_PARAMETERS - 1
 _IS_PERFECT = pl.col("is_perfect")
 _RANKS_HOLDOUT = pl.col("ranks_holdout")
 _IS_SQUARED = pl.col("loss") == "squared"
+_IS_WIS = pl.col("loss") == "wis"
 _IS_DEVIANCE = pl.col("loss_is_deviance")
 
 Need = Literal["training rows", "leverage", "likelihood", "deviance", "hold-out rows"]
@@ -72,6 +73,9 @@ class Criterion(Figure):
     judges_squares: bool = False
     """Such a criterion is no verdict on a segment under another loss, unless it is asked for."""
 
+    orders_as: str | None = None
+    """The criterion that it is a multiple of within a segment. That one decides where this one is null."""
+
     @property
     def in_sample(self) -> bool:
         return self.needs != "hold-out rows"
@@ -102,6 +106,11 @@ def _information(name: str, title: str, penalty: pl.Expr) -> Criterion:
 
 def _total_loss(name: str, title: str, value: pl.Expr, needs: Need, *, judges_squares: bool = False) -> Criterion:
     return Criterion(name, value, title=title, needs=needs, sensitivity=pl.col(name), judges_squares=judges_squares)
+
+
+def _scaled_error(name: str, title: str, of: str, divisor: pl.Expr) -> Criterion:
+    value = pl.when(divisor > 0).then(ratio(pl.col(of), divisor))
+    return Criterion(name, value, title=title, needs="hold-out rows", sensitivity=pl.coalesce(name, of), orders_as=of)
 
 
 def _zero_if(is_zero: pl.Expr, value: pl.Expr) -> pl.Expr:
@@ -168,7 +177,8 @@ def _actual_to_expected(prefix: str) -> pl.Expr:
 def _rounding_loss(prefix: str, loss: str) -> pl.Expr:
     """As much of a loss as Float32 rounding of y explains. A deviance grows with the square of a small error."""
     share = ratio(_SINGLE_PRECISION**2 * pl.col(f"{prefix}sum_y2"), pl.col(f"{prefix}sum_e2")).clip(0, 2)
-    return pl.col(f"{prefix}{loss}") * pl.when(_IS_DEVIANCE).then(share).otherwise(share.sqrt()).fill_null(0)
+    linear = _SINGLE_PRECISION * pl.col(f"{prefix}sum_abs_y")
+    return pl.when(_IS_DEVIANCE).then(pl.col(f"{prefix}{loss}") * share.fill_null(0)).otherwise(linear)
 
 
 def _on_the_judged_rows(name: str) -> pl.Expr:
@@ -276,7 +286,7 @@ _DEFINED = [
     _total_loss(
         "holdout_deviance",
         "hold-out {loss}",
-        _zero_if(_IS_PERFECT_ON_HOLDOUT, pl.col("holdout_sum_loss")),
+        _zero_if(_IS_PERFECT_ON_HOLDOUT & ~_IS_WIS, pl.col("holdout_sum_loss")),
         "hold-out rows",
     ),
     Figure("holdout_d2", _explained_on("holdout_", pl.col("holdout_deviance"))),
@@ -286,6 +296,17 @@ _DEFINED = [
         _zero_if(_IS_PERFECT_ON_HOLDOUT, ratio(pl.col("holdout_sum_abs_e"), pl.col("holdout_sum_w"))),
         "hold-out rows",
     ),
+    _working("holdout_size", pl.col("holdout_sum_abs_y")),
+    _working("holdout_error", pl.col("holdout_sum_e")),
+    _scaled_error("holdout_wape", "WAPE", "holdout_mae", ratio(pl.col("holdout_size"), pl.col("holdout_sum_w"))),
+    Figure(
+        "holdout_bias",
+        pl.when(pl.col("holdout_size") > 0).then(ratio(0 - pl.col("holdout_error"), pl.col("holdout_size"))),
+    ),
+    _scaled_error("holdout_mase", "MASE", "holdout_mae", pl.col("past_scale")),
+    _scaled_error("holdout_rmsse", "RMSSE", "holdout_rmse", pl.col("past_root_scale")),
+    _scaled_error("holdout_wis", "WIS", "holdout_deviance", pl.when(_IS_WIS).then("holdout_sum_w")),
+    Figure("coverage_error", pl.col("coverage_error")),
     Figure("n_final", pl.col("final_n"), pl.Int64),
     Figure("final_deviance", pl.col("final_sum_loss")),
     Figure("final_d2", _explained_on("final_", pl.col("final_deviance"))),

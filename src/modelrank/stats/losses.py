@@ -112,6 +112,10 @@ def _squared(row: Row) -> pl.Expr:
     return row.error * row.error
 
 
+def _pinball(row: Row) -> pl.Expr:
+    return pl.max_horizontal(row.parameter * row.error, (row.parameter - 1) * row.error)
+
+
 def _squared_log(row: Row) -> pl.Expr:
     return _log_quotient(row) * _log_quotient(row)
 
@@ -155,9 +159,11 @@ LOSSES = {
     "absolute": LossKind("absolute error", lambda row: row.error.abs()),
     "quantile": LossKind(
         "quantile loss",
-        lambda row: pl.max_horizontal(row.parameter * row.error, (row.parameter - 1) * row.error),
+        _pinball,
         parameter=Parameter(lambda level: 0 < level < 1, "a level between 0 and 1, as in quantile(0.9)"),
     ),
+    # A candidate's loss is the mean of this over its levels.
+    "wis": LossKind("interval score", lambda row: 2 * _pinball(row._replace(parameter=pl.col("level")))),
     "lognormal": replace(
         _deviance("lognormal", _squared_log, _squared_log, lambda value, _: value > 0),
         is_on_logarithms=True,
@@ -239,6 +245,7 @@ class Loss:
 
 
 SQUARED = Loss("squared")
+WIS = Loss("wis")
 
 
 def with_parameter(name: str, parameter: float | None) -> str:

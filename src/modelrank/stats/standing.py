@@ -7,6 +7,7 @@ from modelrank.stats.arithmetic import ordered_sum, ratio
 from modelrank.stats.effects import means, model_effects
 
 _GAP = pl.col("gap")
+_OF_FORECASTS = ("holdout_mae", "holdout_mase", "holdout_rmsse")
 _IS_RANKED = pl.col("rank").is_not_null()
 
 
@@ -19,8 +20,10 @@ def overall(table: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
     """The least loss first. `details` is row for row with the table."""
     loss = pl.coalesce("holdout_deviance", "loo_deviance")
     segment = pl.col("segment").rle_id()
-    rows = table.select("model_id", "rank", "selected", "aic", "bic", "skill", loss=loss, segment=segment)
-    rows = rows.hstack(details.select("gap", "rounding_loss"))
+    rows = table.select(
+        "model_id", "rank", "selected", "aic", "bic", "skill", *_OF_FORECASTS, loss=loss, segment=segment
+    )
+    rows = rows.hstack(details.select("gap", "rounding_loss", "holdout_weight", "holdout_size", "holdout_error"))
     n_ranked_segments = rows.filter(_IS_RANKED)["segment"].n_unique()
     models = rows.group_by("model_id").agg(
         n_segments=_IS_RANKED.sum().cast(pl.Int64),
@@ -36,7 +39,32 @@ def overall(table: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
         loss_ratio=_mean_log(with_a_say, _GAP.log1p(), is_over_the_least=True).exp(),
         skill=1 - _mean_log(with_a_say, (-pl.col("skill")).log1p(), is_over_the_least=False).exp(),
     )
+    models = models.join(_forecasters_figures(rows), on="model_id", how="left")
     return models.sort("loss_ratio", -pl.col("n_selected"), "mean_rank", "model_id", nulls_last=True)
+
+
+def _forecasters_figures(rows: pl.DataFrame) -> pl.DataFrame:
+    """Over the segments in which a model is ranked. WAPE and bias come from sums, so that prices as weights count."""
+    rows = rows.filter(_IS_RANKED)
+    names = rows["model_id"].unique().sort()
+    models = rows["model_id"].cast(pl.Enum(names)).to_physical().to_numpy()
+
+    def total(value: pl.Expr) -> pl.Expr:
+        """NumPy adds in a fixed order."""
+        terms = rows.select(value.cast(pl.Float64).fill_null(0)).to_series().to_numpy()
+        return pl.lit(pl.Series(np.bincount(models, terms, len(names)), dtype=pl.Float64))
+
+    def share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
+        divisor = total(pl.when(part.is_not_null()).then(whole))
+        return pl.when(divisor > 0).then(ratio(total(pl.when(whole.is_not_null()).then(part)), divisor))
+
+    size = pl.col("holdout_size")
+    return names.to_frame().with_columns(
+        wape=share(pl.col("holdout_mae") * pl.col("holdout_weight"), size),
+        bias=share(0 - pl.col("holdout_error"), size),
+        mase=share(pl.col("holdout_mase"), _IS_RANKED),
+        rmsse=share(pl.col("holdout_rmsse"), _IS_RANKED),
+    )
 
 
 def _total_over(n_segments: int, name: str) -> pl.Expr:

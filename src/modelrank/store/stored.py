@@ -148,6 +148,8 @@ def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[s
         "violations": stamped(result.violations, placing.run_id, placing.as_of),
         "details": details,
         "yardsticks": result.yardsticks,
+        "horizons": result.horizons,
+        "coverage": result.coverage,
         **{name: result.diagnostic(name) for name in DIAGNOSTICS},
     }
     now = datetime.now(UTC)

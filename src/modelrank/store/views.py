@@ -33,6 +33,7 @@ _CHOOSING: dict[str, object] = {
     "family": None,
     "choose": "best",
     "incumbent": None,
+    "quantiles": [],
     "require": [],
     "size_by": None,
 }
@@ -80,7 +81,17 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     if "all_selections" in read:
         read.add("latest_selection")
     connection.execute(f"create schema {SCHEMA}")
-    for table in ("selection", "violations", "details", "yardsticks", "lift", "double_lift", "slices"):
+    for table in (
+        "selection",
+        "violations",
+        "details",
+        "yardsticks",
+        "horizons",
+        "coverage",
+        "lift",
+        "double_lift",
+        "slices",
+    ):
         if f"latest_{table}" in read:
             load(connection, f"latest_{table}", *_latest(runs[-1], table))
     if "latest_overall" in read:

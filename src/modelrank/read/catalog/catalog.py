@@ -12,7 +12,7 @@ from modelrank.core.labels import CANDIDATE, UserColumns, model_ids, segment_fie
 from modelrank.core.ordering import in_order_of, text_ranks
 from modelrank.core.positions import Ints, starts_of_equals
 from modelrank.core.published import SELECTION_COLUMNS
-from modelrank.core.roles import LACKS, MODEL_ROLES, role_of
+from modelrank.core.roles import LACKS, LEVEL_DECIMALS, MEDIAN, MODEL_ROLES, role_of
 from modelrank.core.settings import Settings
 from modelrank.core.workers import Workers
 from modelrank.read.binding import Binding
@@ -50,7 +50,7 @@ class Tables:
 @dataclass(frozen=True)
 class Catalog:
     groups: pl.DataFrame
-    """`group`, `segment`, the segment fields, `model_id`, `split`, `split_name`, `cell`, `n_rows` and `precision`.
+    """`group`, `segment` and its fields, `model_id`, `split`, `split_name`, `level`, `cell`, `n_rows`, `precision`.
 
     The rows go by segment and model, but groups are numbered in the order in which they are stored. A *cell* is the
     groups that must share their rows: those of one segment and split. `split_name` is the user's word for the split.
@@ -77,7 +77,7 @@ def catalogue(tables: Tables, settings: Settings, workers: Workers) -> Catalog:
     read = tables.residuals
     census = take_census(read.pieces, workers)
 
-    labels = _with_splits(census.labels.with_columns(_model_ids(census.labels)), settings)
+    labels = _with_splits(census.labels.with_columns(_model_ids(census.labels), level=_levels(census.labels)), settings)
     texts = census.label_texts if listing is None else pl.concat([census.label_texts, listing.label_texts])
     spellings = label_spellings(texts, labels, by)
     labels = with_spellings(labels, spellings).with_columns(segment_label(by))
@@ -111,6 +111,14 @@ def _model_ids(labels: pl.DataFrame) -> pl.Series:
     return model_ids(labels.select(field for field in labels.columns if role_of(field) == "model_id"))
 
 
+def _levels(labels: pl.DataFrame) -> pl.Expr:
+    """Null where it is no level of a quantile."""
+    if "quantile" not in labels.columns:
+        return pl.lit(MEDIAN)
+    level = pl.col("quantile").str.strip_chars().cast(pl.Float64, strict=False).round(LEVEL_DECIMALS)
+    return pl.when(level.is_between(0, 1, closed="none")).then(level)
+
+
 def _with_splits(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """`split` is `train`, `holdout`, `final` for test rows beside validation rows, or null where it is at fault."""
     typed = pl.col("split") if "split" in labels.columns else pl.lit(None, pl.String)
@@ -137,9 +145,10 @@ def _with_unobserved_apart(labels: pl.DataFrame, census: Census) -> pl.DataFrame
     lacks_y = pl.all_horizontal(pl.col("lacks_y").is_not_null(), pl.col("split") != "train", *lacks)
     sizes = np.bincount(census.stretches["label"].to_numpy(), census.stretches["length"].to_numpy(), labels.height)
     cell = ["segment", "split"]
+    group = ["model_id", "level", *cell]
     counted = labels.with_columns(lacks_y=lacks_y, size=sizes).with_columns(
-        n_rows=pl.sum("size").over("model_id", *cell),
-        n_lacking=(pl.col("size") * pl.col("lacks_y")).sum().over("model_id", *cell),
+        n_rows=pl.sum("size").over(group),
+        n_lacking=(pl.col("size") * pl.col("lacks_y")).sum().over(group),
     )
     n_lacking = pl.col("n_lacking")
     lacks_more = n_lacking > n_lacking.min().over("n_rows", *cell)
@@ -150,11 +159,15 @@ def _with_unobserved_apart(labels: pl.DataFrame, census: Census) -> pl.DataFrame
 
 
 def _numbers_of(labels: pl.DataFrame) -> pl.DataFrame:
-    """The `cell`, and a `group_rank` that puts the groups in order of their segment, model and split."""
+    """The `cell`, and a `group_rank` that puts the groups in order of their segment, model, split and level."""
     segment, model, split = (text_ranks(column) for column in labels["segment", "model_id", "split"])
     n_splits = split.max() + 1
     candidate = segment * (model.max() + 1) + model
-    return pl.DataFrame({"cell": segment * n_splits + split, "group_rank": candidate * n_splits + split})
+    group_rank = candidate * n_splits + split
+    if "quantile" in labels.columns:
+        level = labels["level"].rank("dense").fill_null(0).to_numpy()
+        group_rank = group_rank * (level.max() + 1) + level
+    return pl.DataFrame({"cell": segment * n_splits + split, "group_rank": group_rank})
 
 
 def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: list[str]) -> tuple[pl.DataFrame, Layout]:
@@ -169,7 +182,7 @@ def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: lis
         stretches.sort("group", maintain_order=True).select("piece", "start", "length"),
         np.bincount(stretches["group"].to_numpy()),
     )
-    groups = labels["segment", *by, "model_id", "split", "split_name", "cell"][firsts]
+    groups = labels["segment", *by, "model_id", "split", "split_name", "level", "cell"][firsts]
     if groups.height > limits.CANDIDATES.most:
         limits.CANDIDATES.enforce(groups.n_unique(CANDIDATE))
     limits.CANDIDATE_ROWS.enforce(int(layout.n_rows.max()))

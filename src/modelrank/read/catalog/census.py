@@ -161,7 +161,10 @@ def _as_text(alike: list[tuple[BoundPiece, Labelled]]) -> pl.DataFrame:
         columns[field] = as_fact(values) if field in MODEL_ROLES else as_text(values)
     if first_piece.binding.candidate is not None:
         candidates = pl.Series([piece.binding.candidate for piece, _ in alike])
-        columns["model_id:0"] = candidates[np.repeat(np.arange(len(alike)), [len(each.lengths) for _, each in alike])]
+        of_stretch = np.repeat(np.arange(len(alike)), [len(each.lengths) for _, each in alike])
+        columns["model_id:0"] = candidates[of_stretch]
+        if first_piece.binding.level is not None:
+            columns["quantile"] = pl.Series([str(piece.binding.level) for piece, _ in alike])[of_stretch]
     return pl.DataFrame(columns)
 
 

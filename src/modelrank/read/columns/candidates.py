@@ -10,6 +10,7 @@ from modelrank.core.errors import ConfigError
 from modelrank.core.roles import RESIDUAL_ROLES, ROLES, folded, usual_names
 from modelrank.core.text import listed
 from modelrank.read.columns.headers import Headers
+from modelrank.read.columns.levels import model_and_level
 
 # What statsforecast, mlforecast, neuralforecast and Prophet write beside a model's forecast.
 _OF_A_QUANTILE = re.compile(r"(-(lo|hi)-|[-_]ql)\d[\d.]*$")
@@ -28,24 +29,34 @@ def candidate_columns(
 
     It also passes over a model's quantiles, bounds and parameters, such as AutoETS-lo-80, unless it finds only those.
     """
-    spoken_for = _NEVER.union(map(folded, taken))
-    if "column2" not in stored:
-        spoken_for.add("column1")  # a text file's index, which has no header
-    free = [header for header in stored if folded(header) not in spoken_for]
+    free = _free(stored, taken)
     columns: list[str] = []
     for name in names:
         if not _is_pattern(name, headers):
             columns.append(name)
             continue
         matches = [header for header in free if _matches(header, name)]
-        matches = [header for header in matches if not is_part_of_a_forecast(header, stored)] or matches
+        matches = [header for header in matches if not _is_part_of_a_forecast(header, stored)] or matches
         if not matches:
             raise headers.lacking(f"column that matches {name!r}, the pattern for candidates", "Correct the pattern.")
         columns += matches
     return list(dict.fromkeys(columns))
 
 
-def is_part_of_a_forecast(header: str, stored: Collection[str]) -> bool:
+def quantile_models(names: Sequence[str], headers: Headers, stored: Sequence[str], taken: Collection[str]) -> list[str]:
+    """The same for a table of quantiles, where a name or a pattern stands for models, and not for their columns."""
+    models = list(dict.fromkeys(model_and_level(header)[0] for header in _free(stored, taken)))
+    return candidate_columns(names, headers, models, taken)
+
+
+def _free(stored: Sequence[str], taken: Collection[str]) -> list[str]:
+    spoken_for = _NEVER.union(map(folded, taken))
+    if "column2" not in stored:
+        spoken_for.add("column1")  # a text file's index, which has no header
+    return [header for header in stored if folded(header) not in spoken_for]
+
+
+def _is_part_of_a_forecast(header: str, stored: Collection[str]) -> bool:
     """M-median is a forecast of its own where there is no M."""
     beside = _BESIDE_A_MODEL.fullmatch(header)
     return bool(_OF_A_QUANTILE.search(header) or (beside and beside["model"] in stored))

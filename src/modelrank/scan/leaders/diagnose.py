@@ -8,7 +8,7 @@ import polars as pl
 
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.result import DIAGNOSTICS
-from modelrank.core.roles import field_names
+from modelrank.core.roles import MEDIAN, field_names
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 from modelrank.scan.leaders.grid import residual_bins
@@ -28,6 +28,10 @@ def diagnose(
     """The tables of DIAGNOSTICS, and `gini`, for the `leaders`. Their rows are in the order of the candidates."""
     labels = leaders.select(*CANDIDATE, "split", "place", "first_id")
     groups = tallies.drop("place").join(labels, on=[*CANDIDATE, "split"])
+    # Of a quantile forecast, the median is looked at.
+    groups = groups.filter(level=MEDIAN).with_columns(pl.col("loss").replace("wis", "absolute"))
+    if groups.is_empty():
+        return {}
     work = _Work(dict(zip(field_names("slices", len(sliced)), sliced, strict=True)), _noise(layout))
     found = Pass("Reading the leaders' rows", work, _BYTES_PER_ROW, keeps_cells_whole=True).over(
         groups, layout, workers

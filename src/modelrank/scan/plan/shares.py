@@ -20,10 +20,16 @@ _ROWS_PER_WASTED_ROW = 8
 
 
 def shares(
-    layout: Layout, groups: Ints, references: Ints, workers: Workers, bytes_per_row: int, keeps_cells_whole: bool
+    layout: Layout,
+    groups: Ints,
+    references: Ints,
+    workers: Workers,
+    bytes_per_row: int,
+    keeps_cells_whole: bool,
+    n_workers: int | None = None,
 ) -> list[Ints]:
     """For each task, its positions in `groups`, which are sorted. `references` has the reference of each."""
-    planner = _Planner(layout, groups, references, workers, bytes_per_row)
+    planner = _Planner(layout, groups, references, workers, bytes_per_row, n_workers)
     by_cell = np.argsort(references, kind="stable")
     cuts = planner.cuts(by_cell, planner.largest_reference)
     if keeps_cells_whole:
@@ -46,6 +52,7 @@ class _Planner:
     references: Ints
     workers: Workers
     bytes_per_row: int
+    n_workers: int | None
 
     @cached_property
     def largest_reference(self) -> int:
@@ -99,7 +106,7 @@ class _Planner:
 
     def _n_tasks(self, n_rows: int, task_rows: int, usual_waste: int) -> int:
         """A cut wastes the rows that are then read twice. All cuts together may waste as many as there are."""
-        n_workers = self.workers.count(self.largest_reference)
+        n_workers = self.n_workers or self.workers.count(self.largest_reference)
         n_rounds = math.ceil(n_rows / (max(task_rows, _ROWS_PER_WASTED_ROW * usual_waste) * n_workers))
         affordable = 1 + n_rows // max(1, usual_waste)
         return max(1, min(n_rounds * n_workers, n_rows // self.workers.tuning.smallest_task, affordable))

@@ -29,6 +29,7 @@ class Traits:
     is_holdout: Mask
     has_unseen_rows: Mask
     knows_unobserved: Mask
+    level: Floats
     family_number: Ints
     parameter: Floats
     has_own_loss: Mask
@@ -95,6 +96,8 @@ class Pass:
     bytes_per_row: int = 1
     """What the work keeps in memory for each row of its members."""
     keeps_cells_whole: bool = False
+    n_workers: int | None = None
+    """Work that adds up the members of a task plans for so many, and not for those there are. Its sums then repeat."""
 
     def over(self, groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
         """`groups` are rows of Groups."""
@@ -103,7 +106,7 @@ class Pass:
         for loss in needed["loss"].unique().sort():
             alike = in_order_of(needed.filter(loss=loss), ["group"])
             pairs = alike["group"].to_numpy(), alike["reference"].to_numpy()
-            for share in shares(layout, *pairs, workers, self.bytes_per_row, self.keeps_cells_whole):
+            for share in shares(layout, *pairs, workers, self.bytes_per_row, self.keeps_cells_whole, self.n_workers):
                 tasks.append(_task(layout, alike, share, read_loss(loss), workers.tuning))
         largest_reference = int(layout.n_rows[groups["reference"].to_numpy()].max())
         return pl.concat(workers.map(self.title, self.work, tasks, largest_reference), how="diagonal")

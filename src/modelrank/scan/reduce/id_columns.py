@@ -64,6 +64,10 @@ class IdColumn:
         found[has_values] = values[starts_of(self.n_values)[has_values]]
         return found
 
+    def first_ids(self, references: Ints) -> pl.Series:
+        """Of references that have a value."""
+        return self._ids[self.ranks.row_of_value[starts_of(self.n_values)[references]]]
+
     def count(self, holds: Mask) -> Ints:
         """Of how many of each reference's values something holds."""
         return np.bincount(self.owners[holds], minlength=len(self.n_values))
@@ -72,7 +76,7 @@ class IdColumn:
         """None where no reference's first value can be read, which saves a look at millions of other ids."""
         rows = self.ranks.row_of_value
         has_values = self.n_values > 0
-        firsts = self._ids[rows[starts_of(self.n_values)[has_values]]]
+        firsts = self.first_ids(np.flatnonzero(has_values))
         if not reader(firsts, pl.Series(np.flatnonzero(has_values))).count():
             return None
         return reader(self._ids[rows], pl.Series(self.owners)).to_numpy()

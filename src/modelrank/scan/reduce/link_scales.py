@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from modelrank.core.roles import MEDIAN
 from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.totals import Totals
 from modelrank.scan.reduce.unmatched import unmatched_rows
@@ -13,5 +14,9 @@ def undone_links(task: Task) -> pl.DataFrame:
     totals = Totals(OF_SCALE, len(task.members))
     with np.errstate(all="ignore"):
         for rows, batch in unmatched_rows(task):
-            totals.add(rows.with_columns(**errors_when_undone(task.loss)), batch.members, batch.lengths)
+            totals.add(
+                rows.with_columns(level=MEDIAN).with_columns(**errors_when_undone(task.loss)),
+                batch.members,
+                batch.lengths,
+            )
     return pl.DataFrame({"group": task.members.groups, **totals.values})

@@ -67,7 +67,8 @@ def gamma_shapes(task: Task, references: References, dispersions: Floats) -> dic
 def _null_model_totals(task: Task, references: References, totals: Mapping[str, Floats]) -> dict[str, Floats]:
     each = np.arange(len(references.sizes))
     has_exposure = "exposure" in task.roles
-    if task.loss == SQUARED and not has_exposure:  # the squares about the mean serve
+    # The squares about the mean serve for squared error, and only a deviance is least at the mean.
+    if (task.loss == SQUARED and not has_exposure) or not task.loss.kind.pearson:
         return dict.fromkeys(OF_NULL_MODEL, np.zeros(len(each)))
     exposure = pl.col("exposure") if has_exposure else pl.lit(1.0)
     if task.loss.kind.is_on_logarithms:

@@ -14,7 +14,7 @@ from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.predictions import errors_from, medians_and_means
 from modelrank.stats.families import FAMILY_KINDS, FamilyKind
-from modelrank.stats.losses import LOSSES, SQUARED, Loss, Row
+from modelrank.stats.losses import LOSSES, SQUARED, WIS, Loss, Row
 
 _UNIT_LEVERAGE = 1e-10
 
@@ -55,6 +55,9 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
     if task.traits.is_holdout[batch.members].any():
         rows = rows.with_columns(is_holdout=_of_members(task.traits.is_holdout, batch))
         rows = rows.with_columns(absolute_error=pl.col("median_error" if "median" in rows.columns else "error").abs())
+    if task.loss == WIS:
+        error = pl.col("error")
+        rows = rows.with_columns(level=_of_members(task.traits.level, batch), is_above=error > 0, is_below=error < 0)
     if task.traits.needs_null_score[batch.members].any():
         rows = _with_null_score(rows, task.loss, batch.column_of(response["null_rate"]))
     return _with_losses(rows, batch, task)

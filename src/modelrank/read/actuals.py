@@ -1,0 +1,49 @@
+"""Binds a table of actual values to the canonical fields: the `by` columns, ids and `y`, by the residuals' names."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from modelrank.core.errors import InputError
+from modelrank.core.labels import segment_fields
+from modelrank.core.roles import TABLE_NAME, field_names
+from modelrank.core.settings import Settings
+from modelrank.read.binding import Binding, BoundPiece
+from modelrank.read.columns.needs import Needs, check_columns
+from modelrank.read.formats.bundles import bundled
+from modelrank.read.ids.convert import precision_of, shared_key_type
+from modelrank.read.inputs import Input
+from modelrank.read.loading import load_columns
+from modelrank.read.residuals import ResidualPieces
+
+
+def read_actuals(source: Input, settings: Settings, ids: Sequence[str]) -> ResidualPieces:
+    """Its rows are those of one candidate, which has the input's name."""
+    wanted = {**segment_fields(settings.by), **dict(zip(field_names("row_id", len(ids)), ids, strict=True))}
+    wanted["y"] = (settings.columns.get("y") or ["y"])[0]
+    with_ids = settings.model_copy(update={"columns": {"row_id": tuple(ids)}})
+
+    tables = []
+    for table in bundled(source.tables(with_ids), source.tuning):
+        headers = table.all_headers()
+        columns = {field: column for field, name in wanted.items() if (column := headers.named(name))}
+        if absent := [name for field, name in wanted.items() if field not in columns]:
+            raise headers.lacking(f"column {absent[0]!r}", "Actuals go by the names that the residual table has.")
+        roles = {column: field.partition(":")[0] for field, column in columns.items()}
+        dtypes, pieces = load_columns(table, {TABLE_NAME: "table", **roles})
+        check_columns(Needs({}), {role: [column] for column, role in roles.items()}, dtypes, headers, table.name)
+        if pieces:
+            tables.append((table.name, columns, dtypes, pieces))
+    if not tables:
+        raise InputError(f"There are no rows in the {source.name}.")
+
+    def type_of(field: str) -> pl.DataType:
+        return shared_key_type(dtypes[columns[field]] for _, columns, dtypes, _ in tables)
+
+    key_types = {field: type_of(field) for field in field_names("row_id", len(ids))}
+    bound = []
+    for name, columns, dtypes, pieces in tables:
+        precisions = {"y": precision_of(dtypes[columns["y"]])}
+        binding = Binding(name, {"table": TABLE_NAME, **columns}, precisions, key_types, {}, candidate=source.name)
+        bound += [BoundPiece(binding, piece) for piece in pieces]
+    return ResidualPieces(bound, [type_of(field) for field in segment_fields(settings.by)], None)
