@@ -257,5 +257,5 @@ def test_without_pandera_no_rule_would_be_enforced(monkeypatch, rule):
 
 def test_a_check_that_cannot_run_does_not_pass():
     rulebook = Rulebook(PerCandidate, [Breach("typo", pl.col("absent") > 0, "", "")])
-    with pytest.raises(SchemaError, match="typo"):
+    with pytest.raises(SchemaError, match="absent"):
         rulebook.violations(pl.DataFrame({"segment": "", "model_id": "m"}))
