@@ -9,7 +9,7 @@ from pathlib import Path
 
 from modelrank.core.settings import settings_from
 from modelrank.core.workers import Workers
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from tools import given
 from workloads import WORKLOADS
 

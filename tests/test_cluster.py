@@ -16,7 +16,7 @@ import pytest
 import modelrank
 from modelrank.core.settings import Settings
 from modelrank.job.cluster import dask_workers
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from processes import cli
 from support import candidates, clean_selection, violations, without, write_job
 

@@ -18,7 +18,7 @@ from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
 from modelrank.read.inputs import Input
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from support import assert_same, candidates, contents, write_job
 
 LIVE = candidates().with_columns(day=dt.date(2026, 1, 2), area=pl.lit("a/b c%41é"))

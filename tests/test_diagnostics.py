@@ -19,7 +19,7 @@ from test_properties import SMALL, seeds, writers
 import modelrank
 from modelrank.core.settings import Settings
 from modelrank.core.workers import Workers
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from support import rows
 
 AS_COUNTS = {"out_of_sample": True, "loss": "poisson", "columns": {"exposure": "years"}}

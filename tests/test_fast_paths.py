@@ -24,7 +24,7 @@ from modelrank.read.inputs import Input
 from modelrank.scan.leaders.order import sorted_within
 from modelrank.scan.leaders.side_by_side import Rows
 from modelrank.scan.plan.shares import shares
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from modelrank.store import loading
 from support import candidates, query
 

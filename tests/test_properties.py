@@ -26,7 +26,7 @@ from modelrank.read.ids.order import sort_keys
 from modelrank.read.inputs import Input
 from modelrank.read.residuals import read_residuals
 from modelrank.scan.match.index import NOT_FOUND, KeyIndex, hashed
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from support import assert_same, candidates, changed, write_each
 
 seeds = st.integers(0, 2**32)

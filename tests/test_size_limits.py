@@ -14,7 +14,7 @@ from modelrank.core import limits
 from modelrank.core.settings import Settings, settings_from
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from support import candidates, write_each
 
 CLEAN = candidates()

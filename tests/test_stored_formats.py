@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 import modelrank
+from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.layout import RUN_FILES
 from modelrank.core.published import STORED_COLUMNS
-from modelrank.core.result import DIAGNOSTICS
 from modelrank.store.history import published_runs
 from modelrank.store.request import output_place
 from modelrank.store.views import view_names

@@ -15,7 +15,7 @@ import modelrank
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from support import FIXTURES, assert_same, blamed, candidates, changed
 
 IDS = {"m0": "007", "m1": "7", "m2": "NA", "m3": '1,5; "ü"'}

@@ -97,7 +97,7 @@ sys.modules["fcntl"] = None
 del os.pread, os.pwrite
 
 import modelrank
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers

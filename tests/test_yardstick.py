@@ -15,7 +15,7 @@ import modelrank
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 from support import rows, violations
 
 # The families of a segment's two candidates, and its default loss.

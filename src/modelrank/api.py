@@ -9,7 +9,7 @@ from modelrank.core.settings import Settings, settings_from
 from modelrank.core.workers import Workers
 from modelrank.read.incumbents import read_incumbents
 from modelrank.selection import Selection
-from modelrank.steps import Sources, rank_residuals, rank_summary_table
+from modelrank.steps.rank import Sources, rank_residuals, rank_summary_table
 
 
 def rank(

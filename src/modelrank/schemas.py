@@ -11,7 +11,7 @@ from modelrank.core.roles import folded, usual_names
 from modelrank.core.settings import Settings, settings_from
 from modelrank.core.validation import named_check, pa
 from modelrank.core.workers import Workers
-from modelrank.steps import Sources, rank_residuals
+from modelrank.steps.rank import Sources, rank_residuals
 
 # isort: split
 # Only after core.validation, which loads Pandera and leaves the environment as it was.

@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, which keeps the start short."""
 
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +7,8 @@ import typer
 from typer import Argument, Option
 
 from modelrank.cli.console import progress_bar, reporting
+from modelrank.cli.options import Format, FormatOption, OutputDir, ViolationsOption
+from modelrank.cli.report import report
 from modelrank.core.errors import ConfigError
 from modelrank.core.version import VERSION
 from modelrank.stats.families import USUAL_FAMILIES
@@ -19,19 +20,6 @@ if TYPE_CHECKING:
     from modelrank.selection import Selection
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-
-
-class Format(StrEnum):
-    table = "table"
-    json = "json"
-    csv = "csv"
-
-
-FormatOption = Annotated[
-    Format, Option("--format", case_sensitive=False, help="JSON and CSV are complete and unrounded.")
-]
-ViolationsOption = Annotated[Path | None, Option(metavar="FILE", help="Write all violations to this CSV file.")]
-OutputDir = Annotated[str, Argument(metavar="OUTPUT_DIR", help="The folder that `modelrank run` publishes to.")]
 
 
 def _show_version(wanted: bool) -> None:
@@ -109,7 +97,7 @@ def rank(
     from modelrank.cli.formats import saving_violations
     from modelrank.core.settings import settings_from
     from modelrank.core.workers import Workers
-    from modelrank.steps import Sources, rank_residuals, rank_summary_table
+    from modelrank.steps.rank import Sources, rank_residuals, rank_summary_table
 
     chosen_format = None if output_format is Format.table else output_format
     others = {
@@ -203,24 +191,7 @@ def sql(
             print_frame(frame, output_format)
 
 
-@app.command()
-def report(
-    output_dir: OutputDir,
-    run_id: Annotated[
-        str | None, Option(metavar="ID", help="The run to show. An earlier one gets a file of its own.")
-    ] = None,
-    to: Annotated[str | None, Option(metavar="FILE", help="Default: report.html in the output folder.")] = None,
-    segment: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Show only this segment, in a file of its own.")
-    ] = None,
-) -> None:
-    """Write a published run as one HTML file that opens offline."""
-    with reporting():
-        try:
-            from modelrank.report.page import write_report
-        except ModuleNotFoundError as error:
-            raise ConfigError(f"The report needs {error.name}. Install modelrank with its extra: [report].") from None
-        typer.echo(write_report(output_dir, run_id, to, segment or []))
+app.command()(report)
 
 
 def _roles(options: list[str]) -> dict[str, list[str]]:

@@ -2,24 +2,14 @@
 
 from urllib.parse import unquote
 
+from modelrank.core.diagnostics import DIAGNOSTICS
+
 RUNS = "runs"
 PRIVATE = ".modelrank"
 SELECTION = "selection.parquet"
 DATABASE = "selection.duckdb"
 MANIFEST = "run.json"
-RUN_TABLES = (
-    "selection",
-    "winners",
-    "violations",
-    "details",
-    "yardsticks",
-    "coverage",
-    "horizons",
-    "residual_bins",
-    "lift",
-    "double_lift",
-    "slices",
-)
+RUN_TABLES = ("selection", "winners", "violations", "details", "yardsticks", "coverage", "horizons", *DIAGNOSTICS)
 RUN_FILES = frozenset({MANIFEST, *(f"{table}.parquet" for table in RUN_TABLES)})
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from modelrank.core.result import COVERAGE_COLUMNS, DIAGNOSTICS, HORIZONS_COLUMNS, YARDSTICK_COLUMNS
+from modelrank.core.diagnostics import DIAGNOSTICS
+from modelrank.core.result import COVERAGE_COLUMNS, HORIZONS_COLUMNS, YARDSTICK_COLUMNS
 from modelrank.stats.figures import FIGURES
 
 Types = Mapping[str, pl.DataType | type[pl.DataType]]

@@ -5,43 +5,10 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.files import Source
 from modelrank.core.settings import Settings
 from modelrank.stats.arithmetic import SEGMENT_INDEX
-
-_CANDIDATE = {"segment": pl.String, "model_id": pl.String}
-_MEANS = dict.fromkeys(("weight", "actual", "expected", "std_error"), pl.Float64)
-
-DIAGNOSTICS = {
-    "residual_bins": {
-        **_CANDIDATE,
-        **dict.fromkeys(("fitted_low", "fitted_high", "residual_low", "residual_high"), pl.Float64),
-        "n_rows": pl.Int64,
-    },
-    "lift": {**_CANDIDATE, "band": pl.Int64, **_MEANS, "n_rows": pl.Int64, "coverage": pl.Float64},
-    "double_lift": {
-        "segment": pl.String,
-        "band": pl.Int64,
-        "weight": pl.Float64,
-        "actual": pl.Float64,
-        "model_id": pl.String,
-        "expected": pl.Float64,
-        "rival_id": pl.String,
-        "rival_expected": pl.Float64,
-        "n_rows": pl.Int64,
-    },
-    "slices": {
-        **_CANDIDATE,
-        "slice": pl.String,
-        "level": pl.String,
-        **_MEANS,
-        "deviance": pl.Float64,
-        "n_rows": pl.Int64,
-        "coverage": pl.Float64,
-        "level_number": pl.Int64,
-    },
-}
-"""The columns of the small tables that are made from the leaders' rows."""
 
 YARDSTICK_COLUMNS = {
     **dict.fromkeys(("segment", "judged_on", "loss", "ranked_by", "origin", "date", "horizon"), pl.String),
@@ -53,7 +20,7 @@ HORIZONS_COLUMNS = {
     **dict.fromkeys(("horizon", "n_rows"), pl.Int64),
     **dict.fromkeys(("rmse", "wape", "bias"), pl.Float64),
 }
-COVERAGE_COLUMNS = {**_CANDIDATE, "quantile": pl.Float64, "coverage": pl.Float64}
+COVERAGE_COLUMNS = {"segment": pl.String, "model_id": pl.String, "quantile": pl.Float64, "coverage": pl.Float64}
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,8 @@ from modelrank.job.cluster import dask_workers
 from modelrank.job.config import read_config
 from modelrank.job.paths import input_paths, job_request
 from modelrank.selection import Selection
-from modelrank.steps import Findings, Sources, rank_residuals, select_again
+from modelrank.steps.rank import Sources, rank_residuals
+from modelrank.steps.select import Findings, select_again
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.publisher import OvertakenError, publish, rehearse
 from modelrank.store.request import PublishRequest

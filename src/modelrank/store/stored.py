@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import AwareDatetime, BaseModel
 
+from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.files import Source
 from modelrank.core.labels import own_names_in
 from modelrank.core.layout import MANIFEST
-from modelrank.core.result import DIAGNOSTICS, Result
+from modelrank.core.result import Result
 from modelrank.core.version import VERSION
 from modelrank.read.incumbents import incumbents_of
 from modelrank.store.upgrade import FORMAT_VERSION

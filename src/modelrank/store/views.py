@@ -10,8 +10,8 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.published import STORED_COLUMNS
-from modelrank.core.result import DIAGNOSTICS
 from modelrank.stats.standing import overall
 from modelrank.store.connection import SCHEMA, new_connection, quoted
 from modelrank.store.history import StoredRun, published_runs
@@ -81,17 +81,7 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
     if "all_selections" in read:
         read.add("latest_selection")
     connection.execute(f"create schema {SCHEMA}")
-    for table in (
-        "selection",
-        "violations",
-        "details",
-        "yardsticks",
-        "horizons",
-        "coverage",
-        "lift",
-        "double_lift",
-        "slices",
-    ):
+    for table in STORED_COLUMNS:
         if f"latest_{table}" in read:
             load(connection, f"latest_{table}", *_latest(runs[-1], table))
     if "latest_overall" in read:

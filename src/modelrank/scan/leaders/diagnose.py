@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.labels import CANDIDATE
-from modelrank.core.result import DIAGNOSTICS
 from modelrank.core.roles import MEDIAN, field_names
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
