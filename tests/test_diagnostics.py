@@ -100,8 +100,9 @@ def exact_bands(exact, key):
 def exact_figures(part, name):
     bias = mean_of(part, "y") - mean_of(part, name)
     squares = sum((row["weight"] * (row["y"] - row[name] - bias)) ** 2 for row in part)
-    std_error = sqrt(squares * len(part) / (len(part) - 1)) / weight_of(part) if len(part) > 1 else np.nan
-    return [weight_of(part), mean_of(part, "y"), mean_of(part, name), std_error]
+    std_error = sqrt(squares * len(part) / (len(part) - 1)) / weight_of(part) if len(part) > 1 else 0
+    of_poisson = sqrt(mean_of(part, name) / weight_of(part))
+    return [weight_of(part), mean_of(part, "y"), mean_of(part, name), max(std_error, of_poisson)]
 
 
 def exact_tables(exact):

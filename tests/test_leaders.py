@@ -50,6 +50,14 @@ def test_the_leaders_and_the_rival(options, leaders, rival):
     assert (with_gini(result), set(result.double_lift["rival_id"])) == (leaders, {rival})
 
 
+def test_the_choice_is_set_against_each_other_leader():
+    settings = {"out_of_sample": True, "diagnose": True, "baseline": "e", "incumbents": held("d")}
+    others = modelrank.rank(forecasts(), **settings).diagnostic("challenger_lift")
+    as_the_rival = modelrank.rank(forecasts(), out_of_sample=True, diagnose=True).double_lift
+    assert set(others["rival_id"]) == {"b", "e"}
+    assert others.filter(rival_id="b").equals(as_the_rival)
+
+
 def test_an_incumbent_that_is_spelled_in_another_way_is_the_rival():
     result = modelrank.rank(forecasts("1234"), out_of_sample=True, diagnose=True, incumbents=held("4.0"))
     assert set(result.double_lift["rival_id"]) == {"4"}

@@ -33,5 +33,7 @@ def print_diagnostics(selection: "Selection") -> None:
 
 
 def _readable(table: pl.DataFrame) -> pl.DataFrame:
+    if "is_miss" in table.columns:
+        table = table.with_columns(is_miss=pl.when("is_miss").then(pl.lit("yes")))
     filled = [column.name for column in table if column.count() and (column.name != "segment" or column[0])]
     return table.select(filled).with_columns(pl.col(pl.Float64).round_sig_figs(5))

@@ -53,8 +53,8 @@ def leaders_of(result: Result) -> pl.DataFrame:
 
 def with_diagnostics(result: AnyResult, tables: Mapping[str, pl.DataFrame]) -> AnyResult:
     """`gini` becomes a column of the selection table."""
-    if not tables:
-        return result
+    if "gini" not in tables:
+        return replace(result, diagnostics=tables)
     gini = result.workings.select(CANDIDATE).join(tables["gini"], on=CANDIDATE, how="left", maintain_order="left")
     return replace(
         result,
@@ -68,10 +68,18 @@ def still_fitting(earlier: Result, leaders: pl.DataFrame) -> dict[str, pl.DataFr
     """Those diagnostics of an earlier choice that are about these leaders too."""
     if not earlier.diagnostics:
         return {}
-    rivals = leaders.filter(place=1).select("segment", model_id="first_id", rival_id="model_id")
-    due = {"double_lift": rivals, "residual_bins": leaders.filter(place=0).select(CANDIDATE)}
+    pair = {"segment": "segment", "model_id": "first_id", "rival_id": "model_id"}
+    due = {
+        "double_lift": leaders.filter(place=1).select(**pair),
+        "challenger_lift": leaders.filter(pl.col("place") > 1).select(**pair),
+        **dict.fromkeys(("residual_bins", "series"), leaders.filter(place=0).select(CANDIDATE)),
+    }
+    tables = {**earlier.diagnostics, "gini": earlier.workings.select(*CANDIDATE, "gini")}
+    duels = [name for name in ("double_lift", "challenger_lift") if name in tables]
+    if duels:  # a challenger may have become the rival
+        tables |= dict.fromkeys(duels, pl.concat(tables[name] for name in duels).sort("segment", maintain_order=True))
     fitting = {}
-    for name, table in {**earlier.diagnostics, "gini": earlier.workings.select(*CANDIDATE, "gini")}.items():
+    for name, table in tables.items():
         keys = due.get(name, leaders.select(CANDIDATE))
         fitting[name] = table.join(keys, on=keys.columns, how="semi", maintain_order="left")
     return fitting

@@ -18,6 +18,7 @@ from modelrank.scan.leaders.side_by_side import side_by_side
 from modelrank.scan.leaders.slices import slices
 from modelrank.scan.plan.tasks import Pass, Task
 from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.stats.misses import is_beyond_chance, miss_size, power_of
 
 _BYTES_PER_ROW = 100
 
@@ -36,9 +37,11 @@ def diagnose(
     found = Pass("Reading the leaders' rows", work, _BYTES_PER_ROW, keeps_cells_whole=True).over(
         groups, layout, workers
     )
-    names = groups.select("group", *CANDIDATE, "first_id").sort(CANDIDATE)
+    names = groups.select("group", *CANDIDATE, "first_id", "place", "loss", "is_lognormal").sort(CANDIDATE)
     tables = {column.name: _named(column.explode(empty_as_null=False).struct.unnest(), names) for column in found}
-    tables["double_lift"] = tables["double_lift"].rename({"model_id": "rival_id", "first_id": "model_id"})
+    duels = tables["double_lift"].rename({"model_id": "rival_id", "first_id": "model_id"})
+    tables |= {"double_lift": duels.filter(place=1), "challenger_lift": duels.filter(pl.col("place") > 1)}
+    tables |= _with_misses({name: tables[name] for name in ("lift", "slices") if name in tables})
     diagnostics = {name: pl.DataFrame(schema=types) for name, types in DIAGNOSTICS.items()}
     for name in DIAGNOSTICS.keys() & tables.keys():
         diagnostics[name] = tables[name].select(*DIAGNOSTICS[name]).cast(diagnostics[name].schema)
@@ -62,6 +65,20 @@ class _Work:
             if self.slice_names:
                 tables["slices"] = slices(leaders, order, self.slice_names)
         return pl.DataFrame({name: table.to_struct().implode() for name, table in tables.items()})
+
+
+def _with_misses(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    """A leader's bands and levels are tested together. Only a prediction of the mean is held to the mean."""
+    predicts_means = pl.col("coverage").is_null() & ~pl.col("is_lognormal") & (pl.col("loss") != "lognormal")
+    size = pl.when(predicts_means).then(miss_size(power_of(pl.col("loss"))))
+    sized = {name: table.with_columns(size=size) for name, table in tables.items()}
+    counts = (
+        pl.concat(table.select("group", "size") for table in sized.values()).group_by("group").agg(pl.count("size"))
+    )
+    n_tests = pl.col("group").replace_strict(counts["group"], counts["size"])
+    return {
+        name: table.with_columns(is_miss=is_beyond_chance(pl.col("size"), n_tests)) for name, table in sized.items()
+    }
 
 
 def _noise(layout: Layout) -> float:

@@ -73,7 +73,7 @@ def levels(values: pl.Series, order: Order) -> tuple[pl.DataFrame, Parts]:
     bounds = {"least": values[examples[least]], "most": values[examples[most]]}
     table = pl.DataFrame({"cell": filled // _N_SLOTS, "n_values": n_values[filled], **bounds})
     labels = table.select("cell", level=_label(values.dtype), level_number=pl.int_range(pl.len()).over("cell") + 1)
-    return labels, Parts(order.rows, part_of_row, len(filled))
+    return labels, Parts(order.rows, part_of_row, filled // _N_SLOTS)
 
 
 def _sorted_by(values: pl.Series, order: Order) -> tuple[Ints, Mask]:

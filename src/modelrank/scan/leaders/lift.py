@@ -27,13 +27,14 @@ def gini_and_lift(leaders: SideBySide, order: Order) -> tuple[pl.DataFrame, pl.D
 
 
 def double_lift(leaders: SideBySide, order: Order) -> pl.DataFrame:
-    """The first leader against the second. Its rows go by the `group` of the second."""
-    choice = leaders.places[0]
-    has_rivals = len(leaders.places) > 1
-    rival = leaders.places[1] if has_rivals else replace(choice, groups=np.full_like(choice.groups, NO_GROUP))
-    bands = _as_parts(order, order.balances(_disagreement(choice.fitted, rival.fitted, leaders.rows)))
-    means = {"expected": bands.mean_rates(choice.fitted), "rival_expected": bands.mean_rates(rival.fitted)}
-    return _labelled(bands.shared().with_columns(**means), rival)
+    """The first leader against each other. Its rows go by the `group` of the other."""
+    choice, *rivals = leaders.places
+    tables = []
+    for rival in rivals or [replace(choice, groups=np.full_like(choice.groups, NO_GROUP))]:
+        bands = _as_parts(order, order.balances(_disagreement(choice.fitted, rival.fitted, leaders.rows)))
+        means = {"expected": bands.mean_rates(choice.fitted), "rival_expected": bands.mean_rates(rival.fitted)}
+        tables.append(_labelled(bands.shared().with_columns(**means), rival))
+    return pl.concat(tables)
 
 
 def _areas(order: Order, balances: Ints) -> Floats:
@@ -70,7 +71,8 @@ def _as_parts(order: Order, balances: Ints) -> Parts:
     """N_BANDS parts for each cell."""
     rows = order.rows
     first_parts = N_BANDS * np.arange(len(rows.sizes))
-    return Parts(rows, rows.per_row(first_parts) + bands_of(balances, order.totals), N_BANDS * len(rows.sizes))
+    cells = np.repeat(np.arange(len(rows.sizes)), N_BANDS)
+    return Parts(rows, rows.per_row(first_parts) + bands_of(balances, order.totals), cells)
 
 
 def _labelled(bands: pl.DataFrame, place: Place) -> pl.DataFrame:
