@@ -7,6 +7,7 @@ with successions as (
         winner.segment,
         winner.segment_number,
         winner.model_id,
+        winner.mean_loss,
         lag(winner.model_id) over (partition by winner.segment_number order by run.run_number) as previous_model_id,
         run.run_number = max(run.run_number) over () as is_latest
     from modelrank_data.all_winners as winner
@@ -22,7 +23,8 @@ select
     winner.model_id,
     winner.previous_model_id,
     coalesce(winner.model_id <> winner.previous_model_id, false) as changed,
-    winner.is_latest
+    winner.is_latest,
+    winner.mean_loss
 from successions as winner
 inner join modelrank_data.segments_for_winner_history as segments on winner.segment_number = segments.segment_number
 order by winner.run_number, winner.segment

@@ -191,7 +191,7 @@ def test_the_bands_of_format_2_are_its_lift(format_2):
     bands = pl.read_parquet(format_2 / "runs" / "third" / "bands.parquet").sort("segment", "band")
     means = ["weight", "actual", "expected"]
     stored = bands.select("segment", pl.col("band") + 1, *means, "standard_error", "n_rows")
-    assert query(format_2, "select * exclude (model_id, coverage) from lift") == stored.rows() != []
+    assert query(format_2, "select * exclude (model_id, coverage, is_miss) from lift") == stored.rows() != []
 
 
 def test_the_lift_of_format_2_is_that_of_its_winners(format_2):

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from modelrank.job.run import run
     from modelrank.selection import Selection
     from modelrank.store.views import connect
+    from modelrank.use.apply import apply
+    from modelrank.use.outcomes import outcomes
 
 __version__ = VERSION
 __all__ = [
@@ -22,7 +24,9 @@ __all__ = [
     "ModelrankError",
     "PublishError",
     "Selection",
+    "apply",
     "connect",
+    "outcomes",
     "rank",
     "rank_summaries",
     "residual_table",
@@ -33,7 +37,9 @@ __all__ = [
 # Loaded on first use, so that a query or a cluster worker does not import Pandera and SciPy.
 _HOMES = {
     "Selection": "selection",
+    "apply": "use.apply",
     "connect": "store.views",
+    "outcomes": "use.outcomes",
     "rank": "api",
     "rank_summaries": "api",
     "residual_table": "fits.table",

@@ -5,6 +5,7 @@ from datetime import date, datetime
 
 import polars as pl
 
+from modelrank.core.applied import APPLIED_COLUMNS
 from modelrank.core.result import Result
 from modelrank.stats.standing import overall
 
@@ -50,6 +51,11 @@ class Selection(Result):
     def slices(self) -> pl.DataFrame:
         """Actual against expected at each level of the columns that `slices` names."""
         return self.diagnostic("slices")
+
+    @property
+    def predictions(self) -> pl.DataFrame:
+        """The choice, applied to a job's `predictions`. Empty without them."""
+        return self.applied.table if self.applied else pl.DataFrame(schema=APPLIED_COLUMNS)
 
     def publish(
         self,

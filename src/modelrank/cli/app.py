@@ -9,6 +9,7 @@ from typer import Argument, Option
 from modelrank.cli.console import progress_bar, reporting
 from modelrank.cli.options import Format, FormatOption, OutputDir, ViolationsOption
 from modelrank.cli.report import report
+from modelrank.cli.using import apply, outcomes
 from modelrank.core.errors import ConfigError
 from modelrank.core.version import VERSION
 from modelrank.stats.families import USUAL_FAMILIES
@@ -191,6 +192,8 @@ def sql(
             print_frame(frame, output_format)
 
 
+app.command()(apply)
+app.command()(outcomes)
 app.command()(report)
 
 

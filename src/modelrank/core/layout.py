@@ -9,7 +9,10 @@ PRIVATE = ".modelrank"
 SELECTION = "selection.parquet"
 DATABASE = "selection.duckdb"
 MANIFEST = "run.json"
-RUN_TABLES = ("selection", "winners", "violations", "details", "yardsticks", "coverage", "horizons", *DIAGNOSTICS)
+RUN_TABLES = (
+    *("selection", "winners", "violations", "details", "yardsticks", "coverage", "horizons", "predictions"),
+    *DIAGNOSTICS,
+)
 RUN_FILES = frozenset({MANIFEST, *(f"{table}.parquet" for table in RUN_TABLES)})
 
 

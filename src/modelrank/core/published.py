@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
+from modelrank.core.applied import APPLIED_COLUMNS
 from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.result import COVERAGE_COLUMNS, HORIZONS_COLUMNS, YARDSTICK_COLUMNS
 from modelrank.stats.figures import FIGURES
@@ -79,6 +80,7 @@ WINNERS_COLUMNS: Types = {
     "model_id": pl.String,
     "reason": pl.String,
     "yardstick": pl.String,
+    "mean_loss": pl.Float64,
     "previous_model_id": pl.String,
     "previous_may_stay": pl.Boolean,
     "previous_margin": pl.Float64,
@@ -105,5 +107,6 @@ STORED_COLUMNS: dict[str, Types] = {
     "yardsticks": YARDSTICK_COLUMNS,
     "horizons": HORIZONS_COLUMNS,
     "coverage": COVERAGE_COLUMNS,
+    "predictions": APPLIED_COLUMNS,
     **DIAGNOSTICS,
 }

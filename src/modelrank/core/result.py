@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
+from modelrank.core.applied import Applied
 from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.files import Source
 from modelrank.core.settings import Settings
@@ -40,6 +41,8 @@ class Result:
     """Each model's errors at each horizon of a backtest, over all segments. `rank` makes them with `diagnose`."""
     coverage: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=COVERAGE_COLUMNS), repr=False)
     """For each candidate and quantile, the share of weight whose y is at most the prediction."""
+    applied: Applied | None = field(default=None, repr=False)
+    """The choice, applied to a job's `predictions`."""
     seconds: float = field(default=0.0, repr=False)
 
     @property

@@ -24,6 +24,7 @@ class _Input(_Section):
     residuals: _Paths
     models: _Text | None = None
     actuals: _Paths | None = None
+    predictions: _Paths | None = None
 
 
 class _Output(_Section):

@@ -1,5 +1,6 @@
 """The batch job: rank what a config file names, and publish it."""
 
+import dataclasses
 import logging
 import os
 import time
@@ -8,16 +9,22 @@ from datetime import date, datetime
 
 from modelrank.core.errors import InputError
 from modelrank.core.settings import Settings
+from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Progress, Workers
 from modelrank.job.cluster import dask_workers
 from modelrank.job.config import read_config
 from modelrank.job.paths import input_paths, job_request
+from modelrank.read.inputs import Input
+from modelrank.read.predictions import Predictions, read_predictions
 from modelrank.selection import Selection
 from modelrank.steps.rank import Sources, rank_residuals
 from modelrank.steps.select import Findings, select_again
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.publisher import OvertakenError, publish, rehearse
 from modelrank.store.request import PublishRequest
+from modelrank.use.apply import PREDICTIONS, log_fallbacks
+from modelrank.use.ranking import Ranking
+from modelrank.use.serve import serve
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +46,9 @@ def run(
     started = time.perf_counter()
     config = read_config(config_path)
     request = job_request(config, run_id, as_of, replace)
-    sources = Sources(**input_paths(config, request))
+    paths = input_paths(config, request)
+    new_rows = Input(PREDICTIONS, paths.pop("predictions"), Tuning()) if "predictions" in paths else None
+    sources = Sources(**paths)
     has_leaders = not dry_run and config.settings.diagnoses(by_default=not config.settings.is_backtest)
     incumbents = _incumbents(config.settings, request, has_leaders)
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
@@ -51,12 +60,20 @@ def run(
             with_fingerprints=not dry_run,
             diagnoses=not dry_run and config.settings.diagnoses(by_default=True),
         )
+    predictions = None
+    if new_rows is not None:
+        with new_rows.unchanged():
+            predictions = read_predictions(new_rows, Ranking.of(selection).layout)
+            inputs = [*selection.inputs, *new_rows.sources(Workers().map, with_fingerprints=not dry_run)]
+        selection = _with_applied(dataclasses.replace(selection, inputs=inputs), predictions)
     if dry_run:
         rehearse(selection, request)
         outcome = "checked, nothing written"
     else:
-        selection, is_new = _published(selection, findings, request)
+        selection, is_new = _published(selection, findings, predictions, request)
         outcome = "published" if is_new else "was already published"
+    if selection.applied:
+        log_fallbacks(selection.applied, Ranking.of(selection))
     table = selection.table
     log.info(
         "Run %s %s: candidates=%d ranked=%d segments=%d violations=%d files=%d seconds=%.2f",
@@ -81,7 +98,15 @@ def _incumbents(settings: Settings, request: PublishRequest, diagnoses: bool) ->
     return {}
 
 
-def _published(selection: Selection, findings: Findings, request: PublishRequest) -> tuple[Selection, bool]:
+def _with_applied(selection: Selection, predictions: Predictions | None) -> Selection:
+    if predictions is None:
+        return selection
+    return dataclasses.replace(selection, applied=serve(Ranking.of(selection), predictions))
+
+
+def _published(
+    selection: Selection, findings: Findings, predictions: Predictions | None, request: PublishRequest
+) -> tuple[Selection, bool]:
     """The selection as it is stored, and whether the run is new. A job that is overtaken has other incumbents."""
     settings = selection.settings
     follows_history = settings.incumbent is None and (settings.needs_incumbents or bool(selection.diagnostics))
@@ -89,4 +114,4 @@ def _published(selection: Selection, findings: Findings, request: PublishRequest
         try:
             return selection, publish(selection, request, follows_history=follows_history)
         except OvertakenError:
-            selection = select_again(selection, findings, job_incumbents(request))
+            selection = _with_applied(select_again(selection, findings, job_incumbents(request)), predictions)

@@ -1,12 +1,12 @@
 """Binds a table of actual values to the canonical fields: the `by` columns, ids and `y`, by the residuals' names."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.labels import segment_fields
-from modelrank.core.roles import TABLE_NAME, field_names
+from modelrank.core.roles import TABLE_NAME, field_names, role_of
 from modelrank.core.settings import Settings
 from modelrank.read.binding import Binding, BoundPiece
 from modelrank.read.columns.needs import Needs, check_columns
@@ -47,3 +47,44 @@ def read_actuals(source: Input, settings: Settings, ids: Sequence[str]) -> Resid
         binding = Binding(name, {"table": TABLE_NAME, **columns}, precisions, key_types, {}, candidate=source.name)
         bound += [BoundPiece(binding, piece) for piece in pieces]
     return ResidualPieces(bound, [type_of(field) for field in segment_fields(settings.by)], None)
+
+
+class LackingColumnError(InputError):
+    """The actuals cannot be joined to a run's predictions."""
+
+
+def read_later_actuals(
+    source: Input, settings: Settings, names: Mapping[str, str], date: str | None
+) -> list[BoundPiece]:
+    """Those that judge predictions whose fields have these `names`. Of the ids, only the `date` is needed, or else one.
+
+    They may have the rows' weight and exposure too.
+    """
+    pieces = []
+    with_keys = {}
+    for table in bundled(source.tables(settings), source.tuning):
+        headers = table.all_headers()
+        keys = {field: column for field, name in names.items() if (column := headers.named(name))}
+        values = headers.assign(("y", "sample_weight", "exposure"), {**settings.columns, "by": settings.by})
+        columns = keys | {
+            role: found[0] for role, found in values.items() if role != "by" and found[0] in table.headers
+        }
+
+        ids = [field for field in names if role_of(field) == "row_id"]
+        needed = [*segment_fields(settings.by), date or next((field for field in ids if field in keys), ids[0]), "y"]
+        if absent := [field for field in needed if field not in columns]:
+            name = names.get(absent[0]) or (settings.columns.get("y") or ["y"])[0]
+            remedy = "Actuals go by the names that the residual table has."
+            raise LackingColumnError(str(headers.lacking(f"column {name!r}", remedy)))
+        roles = {column: role_of(field) for field, column in columns.items()}
+        dtypes, loaded = load_columns(table, {TABLE_NAME: "table", **roles})
+        check_columns(
+            Needs({}), {role_of(field): [name] for field, name in columns.items()}, dtypes, headers, table.name
+        )
+        binding = Binding(table.name, {"table": TABLE_NAME, **columns}, {}, {}, {})
+        pieces += [BoundPiece(binding, piece) for piece in loaded]
+        with_keys[tuple(keys)] = table.name
+    if len(with_keys) > 1:
+        first, second, *_ = with_keys.values()
+        raise InputError(f"{first} and {second} differ in their id columns. Give all actuals the same ones.")
+    return pieces

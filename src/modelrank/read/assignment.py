@@ -25,7 +25,7 @@ from modelrank.read.shapes import refuse_other_shapes
 def assign_roles(table: Table, settings: Settings) -> Found:
     """The columns of the roles of time are among those of `row_id` too."""
     headers = table.all_headers()
-    mapped = _with_the_level(headers, {**settings.columns, "by": settings.by}, settings)
+    mapped = with_the_level(headers, {**settings.columns, "by": settings.by}, settings)
     mapped = _with_patterns_matched(table, headers, mapped, settings)
     for role in ("by", *roles_that(lambda role: role.is_in_every_table)):
         headers.require(mapped.get(role, ()), role)
@@ -37,7 +37,7 @@ def assign_roles(table: Table, settings: Settings) -> Found:
 
     refuse_other_shapes(table, found, settings)
     if "row_id" not in found and "row_id" not in mapped:
-        found |= _implied_row_id(table, headers, found)
+        found |= implied_row_id(table, headers, found)
 
     undecided = [role for role in VALUE_ROLES if role not in found and role not in mapped]
     if "sample_weight" in undecided:
@@ -71,7 +71,7 @@ def _with_patterns_matched(table: Table, headers: Headers, mapped: Mapped, setti
     return {**mapped, "candidates": level_columns(models, settings.quantiles, headers, table.headers), "quantile": ()}
 
 
-def _with_the_level(headers: Headers, mapped: Mapped, settings: Settings) -> Mapped:
+def with_the_level(headers: Headers, mapped: Mapped, settings: Settings) -> Mapped:
     """A level tells rows apart, but it is no id, and it stays the level where it is named as one or as a segment."""
     named = {headers.named(name) for name in mapped.get("quantile", ())}
     if "quantile" not in mapped:
@@ -88,7 +88,7 @@ def _with_the_level(headers: Headers, mapped: Mapped, settings: Settings) -> Map
     return {"quantile": [column for column in named if column][:1], **mapped, **row_id}
 
 
-def _implied_row_id(table: Table, headers: Headers, found: Found) -> Found:
+def implied_row_id(table: Table, headers: Headers, found: Found) -> Found:
     """A pandas index. In a wide table a row's position will do, since it aligns the candidates."""
     if index := [name for name in table.index_columns if name not in _used(found)]:
         return {"row_id": index}

@@ -15,13 +15,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import ValidationError
 
+from modelrank.core.applied import Applied
 from modelrank.core.errors import InputError
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_of, run_id_of
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
-from modelrank.store.upgrade import FORMAT_VERSION, completed, file_of, has_table, in_todays_names
+from modelrank.store.upgrade import FORMAT_VERSION, completed, file_of, has_table, in_todays_names, mean_losses
 
 log = logging.getLogger(__name__)
 
@@ -89,6 +90,25 @@ class StoredRun:
     def winners(self) -> pl.DataFrame:
         """Every run has them, so they are not kept."""
         return self.read("winners", keep=False)
+
+    def applied(self) -> Applied:
+        """Of a run that has predictions. They are large, so they are not kept."""
+        return Applied.from_stored(
+            self.held("predictions", keep=False), self.facts.predicted, self.facts.predicted_date
+        )
+
+    def mean_losses(self) -> pl.Series:
+        """Row for row with the winners. A run that was stored without them has their parts in other tables."""
+        winners = self.held("winners", keep=False)
+        if "mean_loss" in winners.columns:
+            return winners["mean_loss"]
+        try:
+            selection = self.read("selection", keep=False)
+            losses = mean_losses(selection, self.read("details", keep=False))
+        except DamageError:
+            return pl.Series("mean_loss", dtype=pl.Float64).clear(winners.height)
+        chosen = selection.select("segment", mean_loss=losses).filter(selection["selected"])
+        return winners.select("segment").join(chosen, on="segment", how="left", maintain_order="left")["mean_loss"]
 
     def damage(self, table: str, cause: object) -> DamageError:
         return DamageError(f"{self.place}/{self.name_of(table)} is damaged ({cause}).")

@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
+from modelrank.core.applied import Applied
 from modelrank.core.published import STORED_COLUMNS
 from modelrank.core.result import Result
 from modelrank.core.version import VERSION
@@ -16,6 +17,8 @@ _SAME_IN_EVERY_VERSION = ("segment", "model_id", "rank", "selected", "ranked_by"
 
 def holds_result(run: StoredRun, result: Result, as_of: datetime, *, exactly: bool) -> bool:
     """A retry may meet the same rows in another order, as after a compaction, or run in another version."""
+    if not _holds_predictions(run, result, exactly=exactly):
+        return False
     selection = stamped(result.table, run.facts.run_id, as_of)
     violations = stamped(result.violations, run.facts.run_id, as_of)
     if exactly:
@@ -30,6 +33,15 @@ def holds_result(run: StoredRun, result: Result, as_of: datetime, *, exactly: bo
     if not _equal(run.held("violations"), _without_newer_columns(run, "violations", violations)):
         return False
     return _close(stored, _without_newer_columns(run, "selection", selection))
+
+
+def _holds_predictions(run: StoredRun, result: Result, *, exactly: bool) -> bool:
+    if result.applied is None or run.facts.predicted != result.applied.names:
+        return result.applied is None and not run.facts.predicted
+    keys = list(run.facts.predicted)
+    stored = run.applied().rows
+    new = Applied.from_stored(result.applied.stored, result.applied.names, result.applied.date).rows
+    return _equal(stored, new) or (not exactly and _close(stored.sort(keys), new.sort(keys)))
 
 
 def _without_newer_columns(run: StoredRun, table: str, frame: pl.DataFrame) -> pl.DataFrame:
@@ -53,5 +65,5 @@ def _is_close(own: pl.Series, other: pl.Series) -> bool:
     if own.dtype != pl.Float64:
         return own.equals(other)
     # Shares, and the tests that follow from them, are noise where they are close to 0.
-    floor = 0 if own.name in ("rss", "holdout_rmse") else 1e-9
+    floor = 0 if own.name in ("rss", "holdout_rmse", "chosen", "baseline") else 1e-9
     return bool(np.isclose(own.to_numpy(), other.to_numpy(), rtol=1e-9, atol=floor, equal_nan=True).all())

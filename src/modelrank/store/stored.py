@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import AwareDatetime, BaseModel
 
+from modelrank.core.applied import APPLIED_COLUMNS
 from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.files import Source
 from modelrank.core.labels import own_names_in
@@ -19,7 +20,7 @@ from modelrank.core.layout import MANIFEST
 from modelrank.core.result import Result
 from modelrank.core.version import VERSION
 from modelrank.read.incumbents import incumbents_of
-from modelrank.store.upgrade import FORMAT_VERSION
+from modelrank.store.upgrade import FORMAT_VERSION, mean_losses
 
 MARK = "modelrank_format_version"
 GIVEN_AS_OF = "modelrank_given_as_of"
@@ -68,6 +69,10 @@ class Manifest(RunFacts):
     """Of the result that this one replaced."""
     given_as_of: AwareDatetime | None = None
     """as_of in the zone that it was given in, which decides the day in a job's paths."""
+    predicted: dict[str, str] = {}
+    """The user's name for each field of the predictions' segment, id and level. Empty without predictions."""
+    predicted_date: str | None = None
+    is_weighted: bool = False
 
     @property
     def zone(self) -> timezone:
@@ -114,9 +119,9 @@ def winners_table(selection: pl.DataFrame, details: pl.DataFrame, previous: Prev
     rows = rows.hstack(selection.select(yardstick=pl.format("{} {}", "ranked_by", "loss")))
     rows = rows.hstack(details.select("p_behind_selected", "p_ahead_of_selected"))
     rows = rows.hstack(details.select("is_clearly_behind_selected", "is_clearly_ahead_of_selected"))
-    rows = rows.with_columns(previous_model_id=previous.model_id())
+    rows = rows.with_columns(previous_model_id=previous.model_id(), mean_loss=mean_losses(selection, details))
     return rows.group_by("run_id", "segment", maintain_order=True).agg(
-        pl.col("model_id", "reason").filter("selected").first(),
+        pl.col("model_id", "reason", "mean_loss").filter("selected").first(),
         pl.first("yardstick", "previous_model_id"),
         previous_may_stay=(pl.col("rank").is_not_null() & ~flags.contains("ineligible")).filter(is_previous).first(),
         previous_margin=margin.fill_nan(None),
@@ -151,6 +156,7 @@ def run_files(result: Result, details: pl.DataFrame, placing: Placing) -> dict[s
         "yardsticks": result.yardsticks,
         "horizons": result.horizons,
         "coverage": result.coverage,
+        "predictions": result.applied.stored if result.applied else pl.DataFrame(schema=APPLIED_COLUMNS),
         **{name: result.diagnostic(name) for name in DIAGNOSTICS},
     }
     now = datetime.now(UTC)
@@ -182,6 +188,9 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         follows=placing.follows,
         respelled=dict(placing.previous.respelled),
         response=", ".join(result.workings["response"].drop_nulls().unique().sort().head(5)) or None,
+        predicted=dict(result.applied.names) if result.applied else {},
+        predicted_date=result.applied.date if result.applied else None,
+        is_weighted=_is_weighted(result.workings),
         own_columns=own_names_in(table.columns),
         modelrank_version=VERSION,
         ranked_by=_distinct(table["ranked_by"]),
@@ -198,6 +207,11 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         },
         files={name: Checksum(size=len(content), crc32=zlib.crc32(content)) for name, content in files.items()},
     )
+
+
+def _is_weighted(workings: pl.DataFrame) -> bool:
+    differs = (pl.col("holdout_weight") != pl.col("n_holdout")) | (pl.col("train_weight") != pl.col("n"))
+    return bool(workings.select((differs & pl.col("selected")).any()).item())
 
 
 def _distinct(names: pl.Series) -> str:

@@ -22,6 +22,8 @@ def winners_in_turn(runs: Sequence[StoredRun]) -> Iterator[pl.DataFrame]:
     for before, run in zip([None, *runs], runs, strict=False):
         table, respelled = _following(before, run)
         numbers = numbering.of_next_run(run.by, table["segment"], respelled)
+        if table["mean_loss"].null_count() == table.height:
+            table = table.with_columns(run.mean_losses())
         yield table.select(list(WINNERS_COLUMNS)).with_columns(segment_number=numbers)
 
 

@@ -81,6 +81,18 @@ def in_todays_names(table: str, format_version: int, n_by: int, read: Callable[[
     return frame
 
 
+def mean_losses(selection: pl.DataFrame, details: pl.DataFrame) -> pl.Series:
+    """Each candidate's on unseen rows. Format 1 stored no deviance on hold-out rows, and knew only squared error."""
+    rows = selection.select("holdout_deviance", "holdout_rmse", "loo_deviance", "loss")
+    rows = rows.hstack(details.select("holdout_weight", "train_weight"))
+    mean_loss = pl.coalesce(
+        pl.col("holdout_deviance") / pl.col("holdout_weight"),
+        pl.when(loss="squared").then(pl.col("holdout_rmse") ** 2),
+        pl.col("loo_deviance") / pl.col("train_weight"),
+    )
+    return rows.select(mean_loss=mean_loss.fill_nan(None)).to_series()
+
+
 def _implied_by_the_run(
     table: str, frame: pl.DataFrame, settings: Mapping[str, object], selection: Callable[[], pl.DataFrame]
 ) -> dict[str, pl.Expr | pl.Series]:

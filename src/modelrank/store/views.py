@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 import polars as pl
 
+from modelrank.core.applied import shown
 from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.published import STORED_COLUMNS
 from modelrank.stats.standing import overall
@@ -41,7 +42,7 @@ _OLDEST_CLIENT = "v1.0.0"
 # The views that show the `by` columns of all runs, and those of their own columns that the selection table lacks.
 _WITH_SEGMENT_COLUMNS = {
     "changes": ("is_latest", "previous_model_id", "p_value", "cause"),
-    "winner_history": ("is_latest", "previous_model_id", "changed"),
+    "winner_history": ("is_latest", "previous_model_id", "changed", "mean_loss"),
 }
 
 
@@ -103,14 +104,16 @@ def _latest(run: StoredRun, table: str) -> tuple[pl.DataFrame, list[str]]:
     frame = run.read(table)
     types = STORED_COLUMNS[table]
     lists = [name for name, dtype in types.items() if dtype == pl.List(pl.String)]
+    if table == "predictions":
+        frame = shown(frame)
     if table in DIAGNOSTICS:
         frame = frame.select(list(types))
     return frame, lists
 
 
 def _runs_table(runs: Sequence[StoredRun]) -> pl.DataFrame:
-    shown = set(RunFacts.model_fields)
-    rows = [{**run.facts.model_dump(include=shown), "settings_key": _settings_key(run)} for run in runs]
+    fields = set(RunFacts.model_fields)
+    rows = [{**run.facts.model_dump(include=fields), "settings_key": _settings_key(run)} for run in runs]
     table = pl.DataFrame(rows, schema_overrides={"seconds": pl.Float64, "replaced_at": pl.Datetime("us", "UTC")})
     return table.with_row_index("run_number", offset=1)
 
