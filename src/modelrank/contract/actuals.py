@@ -25,17 +25,23 @@ class _Past(StepTable):
 
 
 def _breach(rule: str, fault: str, problem: str, remedy: str) -> Breach:
-    return Breach(rule, pl.col(fault).is_not_null(), pl.format(problem, fault), remedy)
+    return Breach(rule, (pl.col(fault) != "").fill_null(False), pl.format(problem, fault), remedy)
 
 
 _PASTS = Rulebook(
     _Past,
     [
+        Breach(
+            "invalid_value",
+            pl.col("unread_date").eq_missing(""),
+            pl.lit("the actuals have a row without a date"),
+            "Give it its date, or remove it.",
+        ),
         _breach(
             "invalid_value",
             "unread_date",
-            "the actuals have the date '{}', which is not of the kind that the residual table has",
-            "Give both tables times, or both numbers.",
+            "the actuals have the date '{}', which cannot be placed among those of the residual table",
+            "Give both tables dates, as in 2026-01-31, or both numbers.",
         ),
         _breach(
             "duplicate_rows",

@@ -27,13 +27,15 @@ _LEVELS = Rulebook(
 
 
 def level_violations(groups: pl.DataFrame) -> pl.DataFrame:
-    """The set of most candidates is taken to be right, and on a draw the larger."""
+    """In each split, the set of most candidates is taken to be right, and on a draw the larger."""
     groups = groups.select(*CANDIDATE, "split", "level").drop_nulls()
     last = groups.select(pl.struct(*CANDIDATE, "split").rle_id().max()).item() or 0
     if groups.height >= (last + 1) * groups["level"].n_unique():  # each has every level
         return _LEVELS.violations(groups.clear())
     sets = groups.group_by(*CANDIDATE, "split").agg(own=pl.col("level").unique().sort().cast(pl.String))
-    sets = with_usual(sets.with_columns(usual="own"), "usual", -pl.col("usual").list.len().cast(pl.Int64))
+    larger_first = -pl.col("usual").list.len().cast(pl.Int64)
+    of_splits = sets.with_columns(usual="own").sort("split", *CANDIDATE).partition_by("split")
+    sets = pl.concat(with_usual(each, "usual", larger_first) for each in of_splits)
     return _LEVELS.violations(
         sets.with_columns(
             lacking=pl.col("usual").list.set_difference("own").list.sort().list.join(", "),

@@ -1,20 +1,24 @@
 """Each model's errors at each horizon of a backtest, over all segments. It takes one more pass."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
-from modelrank.core.positions import taken
+from modelrank.core.positions import Ints, taken
 from modelrank.core.result import HORIZONS_COLUMNS
 from modelrank.core.roles import MEDIAN
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.formats.table import Handles
+from modelrank.read.ids.order import sort_keys
+from modelrank.scan.groups import plain_groups
 from modelrank.scan.match.matched import matched_batches
 from modelrank.scan.match.reference import References
 from modelrank.scan.plan.tasks import Pass, Task
+from modelrank.scan.reduce.backtests import NO_COLUMN
 from modelrank.scan.reduce.predictions import with_predictions
-from modelrank.scan.reduce.timing import Timing
 from modelrank.stats.arithmetic import ordered_sum, ratio
 
 _SUMS = ("n_rows", "weight", "size", "error", "absolute_error", "squared_error")
@@ -23,16 +27,26 @@ _PLANNED_WORKERS = 4
 
 def errors_by_horizon(admitted: pl.DataFrame, tallies: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
     """Of these candidates, where they have a point forecast."""
-    groups = tallies.filter(pl.col("window_width") > 0, split="holdout", level=MEDIAN)
+    step_place = pl.when(pl.col("horizon_place") == NO_COLUMN).then("date_place").otherwise("horizon_place")
+    origin_place = pl.when(pl.col("horizon_place") == NO_COLUMN).then("origin_place").otherwise(NO_COLUMN)
+    groups = tallies.with_columns(step_place=step_place, origin_place=origin_place)
+    groups = groups.filter(pl.col("window_width") > 0, pl.col("step_place") != NO_COLUMN, split="holdout", level=MEDIAN)
     if not groups.select(CANDIDATE).equals(admitted.select(CANDIDATE)):
         groups = groups.join(admitted.select(CANDIDATE), on=CANDIDATE, how="semi")
     if groups.is_empty():
         return pl.DataFrame(schema=HORIZONS_COLUMNS)
     names = groups["model_id"].unique().sort()
     groups = groups.with_columns(place=pl.col("model_id").cast(pl.Enum(names)).to_physical())
-    parts = Pass("Summing by horizon", _sums_by_horizon, n_workers=_PLANNED_WORKERS).over(groups, layout, workers)
+    unobserved = _unobserved_ids(admitted, groups, layout, workers)
+    parts = [
+        Pass("Summing by horizon", _Work(origin, step, unobserved), n_workers=_PLANNED_WORKERS).over(
+            alike, layout, workers
+        )
+        for (origin, step), alike in groups.group_by("origin_place", "step_place", maintain_order=True)
+    ]
 
-    sums = parts.group_by("place", "horizon").agg(ordered_sum(pl.col(name)) for name in _SUMS).sort("place", "horizon")
+    sums = pl.concat(parts).group_by("place", "horizon").agg(ordered_sum(pl.col(name)) for name in _SUMS)
+    sums = sums.sort("place", "horizon")
     size = pl.when(pl.col("size") > 0).then("size")
     figures = sums.with_columns(
         model_id=names[sums["place"]],
@@ -43,23 +57,64 @@ def errors_by_horizon(admitted: pl.DataFrame, tallies: pl.DataFrame, layout: Lay
     return figures.select(pl.col(name).cast(dtype) for name, dtype in HORIZONS_COLUMNS.items())
 
 
-def _sums_by_horizon(task: Task) -> pl.DataFrame:
-    """A member's `place` is the number of its model."""
-    places, model_of = np.unique(task.traits.place, return_inverse=True)
-    with Handles() as handles:
-        references = References(task, handles)
-        horizons = Timing(task, references).horizons()
-        width = int(horizons.max()) + 1
-        sums = np.zeros((len(_SUMS), len(places) * width))
-        for matched in matched_batches(task, references, handles):
-            rows = with_predictions(matched.frame, matched.batch, task)
-            slots = matched.batch.per_row(model_of * width) + taken(horizons, matched.positions)
-            for total, terms in zip(sums, _terms(rows), strict=True):
-                total += np.bincount(slots, terms, len(total))
+def _unobserved_ids(admitted: pl.DataFrame, groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
+    """Those of each `reference` whose y is missing. They keep their places in their windows."""
+    lacking = admitted.select("segment", group="unobserved_group").drop_nulls().unique("segment", keep="first")
+    lacking = lacking.join(groups.select("segment", "model_id", of="reference").unique("segment"), on="segment")
+    if lacking.is_empty():
+        return pl.DataFrame(schema={"reference": pl.Int64})
+    found = Pass("Reading unobserved rows", _ids).over(plain_groups(lacking), layout, workers)
+    return found.with_columns(pl.col("reference").replace_strict(lacking["group"], lacking["of"].cast(pl.Int64)))
 
-    model, horizon = np.divmod(np.arange(sums.shape[1]), width)
-    found = pl.DataFrame({"place": places[model], "horizon": horizon, **dict(zip(_SUMS, sums, strict=True))})
-    return found.filter(pl.col("horizon") > 0, pl.col("n_rows") > 0)
+
+def _ids(task: Task) -> pl.DataFrame:
+    with Handles() as handles:
+        return _ids_by_reference(task, References(task, handles)).drop_nulls()
+
+
+def _ids_by_reference(task: Task, references: References) -> pl.DataFrame:
+    owners = np.repeat(task.references.groups.astype(np.int64), references.sizes)
+    return pl.DataFrame(references.ids).with_columns(reference=owners)
+
+
+@dataclass(frozen=True)
+class _Work:
+    origin: int
+    step: int
+    """The places of two id columns: an origin and a date, or no origin and a horizon."""
+    unobserved: pl.DataFrame
+    __name__ = "horizons"
+
+    def __call__(self, task: Task) -> pl.DataFrame:
+        """A member's `place` is the number of its model."""
+        places, model_of = np.unique(task.traits.place, return_inverse=True)
+        with Handles() as handles:
+            references = References(task, handles)
+            horizons = self._horizons(_ids_by_reference(task, references))
+            width = int(horizons.max()) + 1
+            sums = np.zeros((len(_SUMS), len(places) * width))
+            for matched in matched_batches(task, references, handles):
+                rows = with_predictions(matched.frame, matched.batch, task)
+                slots = matched.batch.per_row(model_of * width) + taken(horizons, matched.positions)
+                for total, terms in zip(sums, _terms(rows), strict=True):
+                    total += np.bincount(slots, terms, len(total))
+
+        model, horizon = np.divmod(np.arange(sums.shape[1]), width)
+        found = pl.DataFrame({"place": places[model], "horizon": horizon, **dict(zip(_SUMS, sums, strict=True))})
+        return found.filter(pl.col("n_rows") > 0)
+
+    def _horizons(self, ids: pl.DataFrame) -> Ints:
+        """For each row, its place among its segment's dates or horizons, from 1 at the start of its window."""
+        unobserved = self.unobserved.filter(pl.col("reference").is_in(ids["reference"].unique().implode()))
+        rows = pl.concat([ids, unobserved], how="diagonal")
+        key = ["reference", ids.columns[self.step]]
+        values = rows.select(key).unique()
+        in_order = [values["reference"], *sort_keys(values[key[1]], values["reference"])]
+        values = values.sort([pl.lit(each) for each in in_order], nulls_last=True).with_row_index("rank")
+        window = ["reference"] if self.origin == NO_COLUMN else ["reference", ids.columns[self.origin]]
+        ranked = rows.join(values, on=key, how="left", nulls_equal=True, maintain_order="left")
+        horizons = ranked.select(pl.col("rank") - pl.min("rank").over(window) + 1).to_series()
+        return horizons.head(ids.height).cast(pl.Int64).to_numpy()
 
 
 def _terms(rows: pl.DataFrame) -> list[np.ndarray | None]:
@@ -70,4 +125,4 @@ def _terms(rows: pl.DataFrame) -> list[np.ndarray | None]:
     if "sample_weight" not in rows.columns:
         return [None, None, *terms]
     weight = rows["sample_weight"].to_numpy()
-    return [None, weight, *(term * weight for term in terms)]
+    return [weight > 0, weight, *(np.where(weight > 0, term * weight, 0) for term in terms)]

@@ -1,6 +1,7 @@
 """Reads each segment's actuals, for the scales of MASE and RMSSE: how much y changed in a season, in its past."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -10,45 +11,75 @@ from modelrank.core.positions import Floats, Ints, counts_in, starts_of
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.catalog import Catalog
 from modelrank.read.formats.table import Handles
-from modelrank.read.ids.axis import Axis
+from modelrank.read.ids.axis import Axis, by_the_clock, has_zone
 from modelrank.read.ids.convert import as_text
 from modelrank.read.ids.segments import segments_named
 from modelrank.scan.groups import plain_groups
 from modelrank.scan.match.reference import References
 from modelrank.scan.plan.tasks import Pass, Task
-from modelrank.scan.reduce.steps import step_numbers
+from modelrank.scan.reduce.steps import Steps, Weeks, weeks_with_closed_times
 
 _BYTES_PER_ROW = 40
-FAULTS = ("unread_date", "repeated_date", "invalid_y")
+_FAULTS = ("unread_date", "repeated_date", "invalid_y")
+_SCALES = dict.fromkeys(("past_scale", "past_root_scale"), pl.Float64())
+_FOUND = {**_SCALES, **dict.fromkeys(_FAULTS, pl.String())}
+_OF_A_PAST = {**_SCALES, "step": pl.Float64(), "span": pl.Float64(), "places": pl.List(pl.Int64)}
 
 
 def read_pasts(actuals: Catalog, first_dates: pl.DataFrame, date: str, season: int, workers: Workers) -> pl.DataFrame:
     """For each `segment` of `first_dates` that has actuals: its two scales, and the date of each kind of fault."""
     labels = first_dates["segment"]
-    groups = actuals.groups
+    groups = actuals.groups.drop_nulls("segment")
     if not labels.is_in(groups["segment"].implode()).all():
         respelled = segments_named(groups["segment"].to_list(), labels.to_list())
         groups = groups.with_columns(pl.col("segment").replace(respelled))
 
-    axis = Axis.of(first_dates["first_date"])
-    ends = first_dates.with_columns(end=axis.places(first_dates["first_date"], "The residual table", date))
-    groups = groups.join(ends.select("segment", "end"), on="segment", maintain_order="left")
+    ends = _Ends.of(first_dates["first_date"], date)
+    groups = groups.join(labels.to_frame().with_row_index("end"), on="segment", maintain_order="left")
     if groups.is_empty():
-        return groups.select(
-            "segment", past_scale=0.0, past_root_scale=0.0, **dict.fromkeys(FAULTS, pl.lit(""))
-        ).clear()
-    end_of_group = np.zeros(len(actuals.layout.n_rows))
+        return pl.DataFrame(schema={"segment": pl.String, **_FOUND})
+    end_of_group = np.zeros(len(actuals.layout.n_rows), dtype=np.int64)
     end_of_group[groups["group"].to_numpy()] = groups["end"].to_numpy()
-    work = _Work(axis, end_of_group, season)
-    found = Pass("Reading the actuals", work, _BYTES_PER_ROW).over(plain_groups(groups), actuals.layout, workers)
-    return groups.select("segment", "group").join(found, on="group", maintain_order="left").drop("group")
+
+    def read(series: pl.DataFrame, weeks: Weeks) -> pl.DataFrame:
+        work = _Work(ends, end_of_group, season, weeks)
+        return Pass("Reading the actuals", work, _BYTES_PER_ROW).over(plain_groups(series), actuals.layout, workers)
+
+    found = read(groups, {})
+    if weeks := weeks_with_closed_times(found):
+        closes = pl.col("step").is_in(list(weeks)).fill_null(False)
+        again = read(groups.join(found.filter(closes), on="group", how="semi"), weeks)
+        found = pl.concat([found.filter(~closes), again])
+    return groups.select("segment", "group").join(found, on="group", maintain_order="left").select("segment", *_FOUND)
+
+
+@dataclass(frozen=True)
+class _Ends:
+    """The first judged date of each segment."""
+
+    axis: Axis
+    has_zone: bool
+    places: Floats
+    clock: Floats
+
+    @classmethod
+    def of(cls, dates: pl.Series, column: str) -> Self:
+        axis = Axis.of(dates)
+        return cls(axis, has_zone(dates), *_places_and_clock(axis, dates, "The residual table", column))
+
+
+def _places_and_clock(axis: Axis, dates: pl.Series, table: str, column: str) -> tuple[Floats, Floats]:
+    """The two are one, but for times that have a zone."""
+    places = axis.places(dates, table, column).to_numpy()
+    return places, axis.places(by_the_clock(dates), table, column).to_numpy() if has_zone(dates) else places
 
 
 @dataclass(frozen=True)
 class _Work:
-    axis: Axis
-    end_of_group: Floats
+    ends: _Ends
+    end_of_group: Ints
     season: int
+    weeks: Weeks
     __name__ = "past"
 
     def __call__(self, task: Task) -> pl.DataFrame:
@@ -56,29 +87,37 @@ class _Work:
             references = References(task, handles)
         ids = references.ids[0]
         sizes = references.sizes
-        dates = self.axis.places(ids, task.binding.table, task.binding.columns[ids.name]).to_numpy()
+        dates, clock = _places_and_clock(self.ends.axis, ids, task.binding.table, task.binding.columns[ids.name])
         y = references.held["y"].values
 
         is_later = np.append(True, dates[1:] > dates[:-1])
         is_later[references.starts] = True
         if not is_later.all():
             order = np.lexsort((dates, np.repeat(np.arange(len(sizes)), sizes)))
-            ids, dates, y = ids[order], dates[order], y[order]
+            ids, dates, clock, y = ids[order], dates[order], clock[order], y[order]
             is_later[1:] = dates[1:] != dates[:-1]
             is_later[references.starts] = True
-        faults = dict(zip(FAULTS, (np.isnan(dates), ~is_later, np.abs(y) > LARGEST_VALUE), strict=True))
+        faults = dict(zip(_FAULTS, (np.isnan(dates), ~is_later, np.abs(y) > LARGEST_VALUE), strict=True))
         examples = {name: _first_ids(ids, rows, sizes) for name, rows in faults.items()}
 
-        # A row without a y still shows that its date is a step.
-        is_past = (dates < np.repeat(self.end_of_group[task.members.groups], sizes)) & is_later
+        ends = self.end_of_group[task.members.groups]
+        is_past = (dates < np.repeat(self.ends.places[ends], sizes)) & is_later
+        if has_zone(ids) != self.ends.has_zone:  # the table without one may mean UTC, or the local time
+            is_past &= clock < np.repeat(self.ends.clock[ends], sizes)
         n_past = counts_in(is_past, sizes)
-        scales = np.full((2, len(sizes)), np.nan)
-        if n_past.any():
-            lengths = n_past[n_past > 0]
-            steps = step_numbers(dates[is_past], lengths, self.axis.is_time)
-            scales[:, n_past > 0] = _scales(y[is_past], steps, lengths, self.season)
-        found = {"group": task.members.groups, "past_scale": scales[0], "past_root_scale": scales[1]}
-        return pl.DataFrame(found | examples, nan_to_null=True)
+        found = pl.DataFrame({"group": task.members.groups, **examples})
+        if not n_past.any():
+            return found.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in _OF_A_PAST.items())
+        past = dates[is_past]
+        of_pasts = self._of_pasts(past, clock[is_past] if has_zone(ids) else past, y[is_past], n_past[n_past > 0])
+        return found.join(of_pasts.with_columns(group=found["group"].filter(n_past > 0)), on="group", how="left")
+
+    def _of_pasts(self, dates: Floats, clock: Floats, y: Floats, lengths: Ints) -> pl.DataFrame:
+        """A row without a y still shows that its date is a step."""
+        steps = Steps(dates, lengths, self.ends.axis.is_time)
+        numbers = steps.numbers_within(self.weeks, clock) if self.weeks else steps.numbers
+        mean, root = _scales(y, numbers, lengths, min(self.season, int(numbers[-1]) + 1))
+        return pl.DataFrame({"past_scale": mean, "past_root_scale": root, **steps.open_times(clock)}, nan_to_null=True)
 
 
 def _first_ids(ids: pl.Series, is_faulty: np.ndarray, sizes: Ints) -> pl.Series:

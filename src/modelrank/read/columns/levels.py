@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from modelrank.core.roles import LEVEL_DECIMALS, MEDIAN
+from modelrank.core.roles import LEVEL_DECIMALS, MEDIAN, folded
 from modelrank.read.columns.headers import Headers
 
 _NUMBER = r"\d+(\.\d+)?"
@@ -25,6 +25,8 @@ def level_columns(models: Sequence[str], levels: Sequence[float], headers: Heade
     """For each model, those of each level."""
     # M is often a mean, so M-median comes after it, and takes its place.
     columns = {model_and_level(header): header for header in sorted(stored, key=len)}
+    spellings = {folded(model): model for model, _ in columns} | {model: model for model, _ in columns}
+    models = list(dict.fromkeys(spellings.get(model) or spellings.get(folded(model), model) for model in models))
     for model in models:
         for level in levels:
             if (model, level) not in columns:

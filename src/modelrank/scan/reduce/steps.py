@@ -1,61 +1,102 @@
-"""Counts the steps of series, so that a gap in the dates pairs no wrong seasons."""
+"""Counts the steps of series, so that a gap in the dates pairs no wrong seasons.
+
+Dates rise within a series, and come series after series. Each series has a row at least.
+"""
+
+from collections.abc import Mapping
 
 import numpy as np
+import polars as pl
 
-from modelrank.core.positions import Floats, Ints, Mask, starts_of
+from modelrank.core.positions import Floats, Ints, starts_of
 
 _DAY = 86_400_000
 _WEEK = 7 * _DAY
 _MONTH = 365.2425 / 12 * _DAY
+_FEWEST_WEEKS = 2  # in fewer, one gap would pass for a closed time
+
+Weeks = Mapping[float, Ints]
+"""For a length of step, the places in the week at which some series has a row. No other place is a step."""
 
 
-def step_numbers(dates: Floats, lengths: Ints, is_time: bool) -> Ints:
-    """Rising dates, series after series, each with a row at least. The dates 10, 12, 18 give 0, 1, 4.
+class Steps:
+    """The dates 10, 12, 18 have a step of 2, and the `numbers` 0, 1, 4. Those go on from one series to the next."""
 
-    A series' step is its shortest gap. Numbers go on from one series to the next.
-    """
-    starts = starts_of(lengths)
-    gaps = np.diff(dates, prepend=0.0)
-    gaps[starts] = np.inf
-    steps = np.minimum.reduceat(gaps, starts)
-    gaps[starts] = 0
-    is_uneven = np.maximum.reduceat(gaps, starts) > steps
-    if not is_uneven.any():
-        return np.arange(len(dates))
+    def __init__(self, dates: Floats, lengths: Ints, is_time: bool) -> None:
+        self._lengths = lengths
+        self._starts = starts = starts_of(lengths)
+        self._is_time = is_time
+        gaps = np.diff(dates, prepend=0.0)
+        gaps[starts] = np.inf
+        self._step = np.minimum.reduceat(gaps, starts)
+        gaps[starts] = 0
+        self._is_even = np.maximum.reduceat(gaps, starts) <= self._step
+        self.numbers = np.arange(len(dates))
+        if not self._is_even.all():
+            self._step = self._uneven_steps(gaps)
+            self.numbers = np.cumsum(self._in(self._step, gaps).clip(1))
 
-    if is_time:
-        is_calendar = np.logical_or.reduceat(gaps % np.repeat(steps, lengths) != 0, starts)
-        steps = np.where(is_calendar, _in_whole_units(steps), steps)
-    n_steps = np.rint(gaps / np.repeat(steps, lengths)).astype(np.int64)
-    n_steps[starts] = 1
-    if is_time:
-        spans = dates[starts + lengths - 1] - dates[starts]
-        for step in np.unique(steps[is_uneven & (steps <= _DAY) & (spans >= 2 * _WEEK)]):
-            among = (steps == step) & (spans >= 2 * _WEEK)
-            _skip_closed_times(n_steps, np.repeat(among, lengths), lengths[among], step)
-    return np.cumsum(n_steps.clip(1))
+    def open_times(self, clock: Floats) -> dict[str, np.ndarray | pl.Series]:
+        """The `step` and `span` of each series, and the `places` in the week of its rows. Null for all or no places."""
+        spans = clock[self._starts + self._lengths - 1] - clock[self._starts]
+        is_weekly = self._is_time & (self._step <= _DAY) & (_WEEK % self._step == 0)
+        may_close = is_weekly & ~(self._is_even & (spans >= _WEEK))
+        places = pl.Series(dtype=pl.List(pl.Int64)).clear(len(spans))
+        if may_close.any():
+            series = np.repeat(np.arange(len(spans)), self._lengths)
+            rows = pl.DataFrame({"series": series, "place": self._in_weeks(clock)[1]}).filter(may_close[series])
+            found = rows.group_by("series").agg(pl.col("place").unique())
+            each = pl.DataFrame({"series": np.arange(len(spans))})
+            places = each.join(found, on="series", how="left", maintain_order="left")["place"]
+        return {"step": np.where(is_weekly, self._step, np.nan), "span": spans, "places": places}
+
+    def numbers_within(self, weeks: Weeks, clock: Floats) -> Ints:
+        """Those of series whose steps are all among `weeks`. Friday to Monday may then be one step."""
+        week, place = self._in_weeks(clock)
+        counted = np.zeros(len(clock), dtype=np.int64)
+        for step, places in weeks.items():
+            rows = np.repeat(self._step == step, self._lengths)
+            counted[rows] = week[rows] * len(places) + np.searchsorted(places, place[rows])
+        n_steps = np.diff(counted, prepend=0)
+        n_steps[self._starts] = 1
+        return np.cumsum(n_steps.clip(1))
+
+    def _uneven_steps(self, gaps: Floats) -> Floats:
+        """The shortest gap, if most are that one. In a sparse series, the longest that goes into all its gaps."""
+        shortest = np.where(self._lengths > 1, self._step, 1)
+        units = np.ones(len(shortest))
+        steps = shortest
+        if self._is_time:
+            # February is a short month, and a day that changes the clocks a short day.
+            is_calendar = np.logical_or.reduceat(gaps % np.repeat(shortest, self._lengths) != 0, self._starts)
+            units = np.select([is_calendar & (shortest >= 28 * _DAY), shortest >= 23 / 24 * _DAY], [_MONTH, _DAY], 1)
+            steps = np.where(is_calendar, np.rint(shortest / units).clip(1) * units, shortest)
+        n_single = np.add.reduceat(self._in(steps, gaps) == 1, self._starts, dtype=np.int64)
+        is_sparse = (2 * n_single < self._lengths) & (self._lengths > 1) & (self._is_time | (shortest % 1 == 0))
+        if is_sparse.any():
+            steps = np.where(is_sparse, np.gcd.reduceat(self._in(units, gaps), self._starts).clip(1) * units, steps)
+        return np.where(self._lengths > 1, steps, np.inf)
+
+    def _in(self, units: Floats, spans: Floats) -> Ints:
+        """How many of its series' unit each row's span is."""
+        counts: Ints = np.rint(spans / np.repeat(units, self._lengths)).astype(np.int64)
+        return counts
+
+    def _in_weeks(self, clock: Floats) -> tuple[Ints, Ints]:
+        """Each row's week, and its place in that."""
+        steps = np.minimum(self._step, _DAY)
+        firsts = clock[self._starts]
+        since_first = self._in(steps, clock - np.repeat(firsts, self._lengths))
+        since_1970 = since_first + np.repeat(firsts // steps, self._lengths).astype(np.int64)
+        return np.divmod(since_1970, np.repeat(_WEEK // steps, self._lengths).astype(np.int64))
 
 
-def _in_whole_units(steps: Floats) -> Floats:
-    """February is a short month, and a day that changes the clocks a short day."""
-    units = np.select([steps >= 28 * _DAY, steps >= 23 / 24 * _DAY], [_MONTH, _DAY], steps)
-    with np.errstate(invalid="ignore"):
-        whole: Floats = np.rint(steps / units) * units
-    return whole
-
-
-def _skip_closed_times(n_steps: Ints, rows: Mask, lengths: Ints, step: float) -> None:
-    """A time of the week at which a series never has a row, such as a Sunday, is no step of it."""
-    per_week = round(_WEEK / step)
-    if per_week * step != _WEEK or per_week * len(lengths) > 4 * lengths.sum():
-        return
-    starts = starts_of(lengths)
-    counted = np.cumsum(n_steps[rows])
-    weeks, slots = np.divmod(counted - np.repeat(counted[starts], lengths), per_week)
-    series = np.repeat(np.arange(len(lengths)), lengths)
-    is_open = np.zeros((len(lengths), per_week), dtype=bool)
-    is_open[series, slots] = True
-    n_open_so_far = is_open.cumsum(axis=1)
-    skipping = np.diff(weeks * n_open_so_far[series, -1] + n_open_so_far[series, slots], prepend=0)
-    skipping[starts] = 1
-    n_steps[rows] = skipping
+def weeks_with_closed_times(open_times: pl.DataFrame) -> Weeks:
+    """Series with one step share a week: a shop that shuts on Sundays lacks a day only if other shops are open."""
+    weeks = {}
+    for (step,), alike in open_times.drop_nulls("step").group_by("step"):
+        if not alike["places"].has_nulls() and (alike["span"] >= _FEWEST_WEEKS * _WEEK).any():
+            places = np.unique(alike["places"].list.explode(keep_nulls=False, empty_as_null=False).to_numpy())
+            if len(places) * step < _WEEK:
+                weeks[step] = places
+    return weeks

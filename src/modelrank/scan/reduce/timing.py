@@ -5,15 +5,14 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Ints, Mask, places_within
+from modelrank.core.positions import Ints, Mask
 from modelrank.core.roles import TIME_ROLES
-from modelrank.read.formats.table import ALL_ROWS
-from modelrank.read.ids.convert import as_text
+from modelrank.read.ids.axis import as_clear_text
 from modelrank.scan.match.reference import References
 from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.backtests import NO_COLUMN, Backtests, find_backtests
 from modelrank.scan.reduce.id_columns import IdColumn
-from modelrank.scan.reduce.windows import Responses, Windows
+from modelrank.scan.reduce.windows import Responses
 from modelrank.stats.signs import FEWEST_SEGMENTS
 
 
@@ -51,34 +50,19 @@ class Timing:
         of_members = {name: values[self._task.reference_of] for name, values in found.items()}
         return {**of_members, "first_date": self._first_dates()[self._task.reference_of]}
 
-    def horizons(self) -> Ints:
-        """For each row, how far it lies into its window, from 1. It is 0 outside a backtest, and without weight."""
-        backtests = self.backtests
-        found = np.zeros(self._references.sizes.sum(), dtype=np.int64)
-        places = np.column_stack([backtests.origin, backtests.date, backtests.horizon])
-        for origin, date, horizon in np.unique(places[backtests.width > 0], axis=0):
-            weighted: Ints = np.ones(len(self._y), dtype=np.int64)
-            if horizon != NO_COLUMN:
-                weighted += places_within(self.columns[horizon].n_values)[self.columns[horizon].ranks.of_rows]
-            elif date != NO_COLUMN:
-                weighted += Windows(self.columns[origin], self.columns[date]).steps_of_rows()
-            on_all = np.zeros_like(found)
-            on_all[ALL_ROWS if self._references.has_weight is None else self._references.has_weight] = weighted
-            is_alike = (places == (origin, date, horizon)).all(axis=1)
-            found = np.where(np.repeat(is_alike, self._references.sizes), on_all, found)
-        return found
-
     def _first_dates(self) -> pl.Series:
         """As text. The date is a backtest's, or the one that is mapped, or the only id."""
         found = pl.Series(dtype=pl.String).clear(len(self.is_holdout))
         if not self.is_holdout.any():
             return found
-        fields = [ids.name for ids in self._references.ids]
+        ids = self._references.ids
+        fields = [column.name for column in ids]
         otherwise = fields.index(date) if (date := self._task.binding.plain_date) else NO_COLUMN
         places = np.where(self.backtests.width > 0, self.backtests.date, otherwise)
         for place in np.unique(places[places != NO_COLUMN]):
             among = np.flatnonzero(self.is_holdout & (places == place) & (self.columns[place].n_values > 0))
-            found = found.scatter(among, as_text(self.columns[place].first_ids(among)))
+            firsts = self.columns[place].first_ids(among)
+            found = found.scatter(among, as_clear_text(firsts, ids[place]))
         return found
 
     @cached_property

@@ -33,10 +33,6 @@ class Windows:
         """Summed over the windows."""
         return np.bincount(self._origin.owners, self._spans, len(self._origin.n_values)).astype(np.float64)
 
-    def steps_of_rows(self) -> Ints:
-        """For each row that has weight, how many dates it lies after its window's first."""
-        return self._date.ranks.of_rows.astype(np.int64) - self._firsts[self._origin.ranks.of_rows]
-
     def move_on(self) -> Mask:
         """Whether there are several, and each starts later than the one before, or each earlier."""
         steps = np.diff(self._firsts.astype(np.int64), append=0)
