@@ -74,7 +74,7 @@ def first_screen(browser, whole):
         ("#subject", "adjusted R²"),
         ("#subject", "best"),
         ("#attention", "128 segments changed"),
-        ("#attention", "gone since the run before: line=line 1"),
+        ("#attention", "gone since the run before: line=line 1 (last choice m1)"),
         ("#attention", "1 segment with violations"),
     ],
 )
@@ -110,7 +110,7 @@ def test_a_click_on_a_segment_draws_its_charts(browser, whole):
     with opened(browser, whole, bypass_csp=False) as page:
         page.get_by_role("link", name="line=home/contents").first.click()
         page.wait_for_selector(".plot svg")
-        assert page.locator(".plot.js-plotly-plot").count() == 6
+        assert page.locator(".plot.js-plotly-plot").count() == 7
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_an_attention_link_clears_the_filter(fresh_page):
 
 def test_a_link_to_a_vanished_segment_says_so(fresh_page):
     fresh_page.click("#attention a:text-is('line=line 1')")
-    assert "gone since the run before" in fresh_page.inner_text("#detail p")
+    assert fresh_page.inner_text("#detail p") == "This segment is gone since the run before. Its last choice was “m1”."
 
 
 def test_a_link_to_an_unknown_segment_says_so(fresh_page):

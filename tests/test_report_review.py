@@ -128,7 +128,7 @@ def test_lift_is_drawn_in_ten_rising_bands(pricing):
 
 
 def test_double_lift_is_drawn_against_the_rival(pricing):
-    assert traces(pricing, "Double lift")["tariff"] == approx([0.21] * 10)
+    assert traces(pricing, "Double lift against tariff")["tariff"] == approx([0.21] * 10)
 
 
 def test_a_level_that_misses_is_named_in_words(pricing):
@@ -207,7 +207,7 @@ def pinned(browser, tmp_path_factory):
 
 def test_a_choice_behind_its_runner_up_is_the_one_that_is_tested(pinned):
     sentence = pinned.inner_text("#detail p:has-text('runner-up')")
-    assert sentence.endswith("squared error than the runner-up, “m2” (p < 0.001), which is clearly worse.")
+    assert sentence.endswith("squared error than the runner-up, “m2” (p < 0.001). That is a clear difference.")
 
 
 def test_squared_error_shows_actual_over_expected(pinned):

@@ -46,7 +46,8 @@ def by_absolute_error():
     "words",
     [
         "wins on mean hold-out absolute error (3.0000), 25.0% lower than naive.",
-        "has the lowest hold-out absolute error;",
+        "has the lowest hold-out absolute error, but no other candidate is clearly worse.",
+        "That is 600% higher than naive, the best of the others there.",
         "2 naive 4.0000 33.3%",
         f"Final test. On 10 rows that took no part in the choice, {LONG} has a mean absolute error of 7.0000.",
     ],

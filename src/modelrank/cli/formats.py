@@ -1,4 +1,4 @@
-"""Frames as JSON, CSV or a plain table."""
+"""Frames as JSON, CSV, Markdown or a plain table."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from pathlib import Path
 
 import polars as pl
 
-from modelrank.cli.terminal import print_rows
+from modelrank.cli.terminal import print_markdown, print_rows
 from modelrank.core.errors import ConfigError, ContractError, PublishError
 
 _TEXT_OR_NON_FINITE = re.compile(r'"(?:[^"\\]|\\.)*"|Infinity|NaN')
@@ -21,6 +21,8 @@ _NON_FINITE = {"Infinity": "1e999", "NaN": "null"}
 def print_frame(frame: pl.DataFrame, output_format: str) -> None:
     if output_format == "table":
         print_rows(frame)
+    elif output_format == "markdown":
+        print_markdown(frame)
     elif output_format == "csv":
         sys.stdout.write(_as_csv(frame))
     else:

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from modelrank.show.grid import fits, grid
-from modelrank.show.passages import plain_console, write
+from modelrank.show.grid import Columns, fits, grid
+from modelrank.show.markdown import as_markdown
+from modelrank.show.passages import Sheet, plain_console, write
 from modelrank.show.shown import NOTHING
 from modelrank.show.verdict import verdict_of
 
@@ -19,8 +20,16 @@ _EXCLUSIONS_SHOWN = 5
 _ROWS_SHOWN = 100
 
 
-def print_ranking(selection: "Selection") -> None:
-    write(verdict_of(selection), plain_console())
+def print_ranking(selection: "Selection", output_format: str = "table") -> None:
+    if output_format == "markdown":
+        print(as_markdown(verdict_of(selection)), end="")
+    else:
+        write(verdict_of(selection), plain_console())
+
+
+def print_markdown(frame: pl.DataFrame) -> None:
+    """Every row."""
+    print(as_markdown([Sheet(_columns(frame), _numbers(frame))]), end="")
 
 
 def log_exclusions(violations: pl.DataFrame) -> None:
@@ -35,10 +44,9 @@ def log_exclusions(violations: pl.DataFrame) -> None:
 def print_rows(frame: pl.DataFrame) -> None:
     """A query's answer. One that is too wide for the terminal is shown row by row."""
     console = plain_console()
-    columns = {column.name: [_cell(value) for value in column.to_list()] for column in frame.head(_ROWS_SHOWN)}
+    columns = _columns(frame.head(_ROWS_SHOWN))
     if fits(columns, console.width):
-        numbers = [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
-        console.print(grid(columns, numbers, console.width))
+        console.print(grid(columns, _numbers(frame), console.width))
     else:
         for number, row in enumerate(zip(*columns.values(), strict=True), start=1):
             console.print(grid({f"row {number}": frame.columns, "": list(row)}, (), console.width), "")
@@ -46,6 +54,14 @@ def print_rows(frame: pl.DataFrame) -> None:
         console.print("No rows.")
     if frame.height > _ROWS_SHOWN:
         console.print(f"{frame.height - _ROWS_SHOWN:,} more rows; use --format csv or json for all.")
+
+
+def _columns(frame: pl.DataFrame) -> Columns:
+    return {column.name: [_cell(value) for value in column.to_list()] for column in frame}
+
+
+def _numbers(frame: pl.DataFrame) -> list[str]:
+    return [name for name, dtype in frame.schema.items() if dtype.is_numeric()]
 
 
 def _cell(value: object) -> str:

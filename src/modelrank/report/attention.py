@@ -8,10 +8,11 @@ import polars as pl
 from modelrank.report.changes import REAL
 from modelrank.report.overview import comparable_fit
 from modelrank.report.record import Record
-from modelrank.show.shown import figure, loss_title, loss_titles, signed_percent
+from modelrank.show.shown import figure, loss_title, loss_titles, percent, signed_percent
 from modelrank.show.wording import DOUBTS, Row
 
 _NAMED = 3
+_ALL_NAMED = 5
 _CAUSE = pl.col("cause")
 _HAS_CHOICE = pl.col("model_id").is_not_null()
 
@@ -32,17 +33,21 @@ def concerns_of(record: Record, segments: pl.DataFrame, changes: pl.DataFrame) -
     forced = with_choice.filter(~_CAUSE.is_in([*REAL, "within_noise", "new_segment"]))
     with_violations = f"with violations of the contract, {record.violations.height:,} in all"
     missing = segments.drop_nulls("z").sort(pl.col("z").abs(), descending=True, maintain_order=True)
-    passed_over = segments.filter(_HAS_CHOICE, pl.col("rank").ne_missing(1))
+    noise = changes.filter(cause="within_noise")
+    is_behind = ((pl.col("gap") > 0) & (pl.col("model_id") != pl.col("best_predictor"))).fill_null(False)
+    behind = segments.filter(is_behind).sort("gap", descending=True, maintain_order=True)
+    passed_over = segments.filter(_HAS_CHOICE, pl.col("rank").ne_missing(1), ~is_behind)
     found = [
         _concern("changed", "changed choice, beyond noise", with_choice.filter(_CAUSE.is_in(REAL)), _on_a_change),
         _concern("forced", "changed choice without a test to decide it", forced, _on_a_change),
-        _concern("gone", "gone since the run before", changes.filter(cause="segment_gone")),
+        _concern("gone", "gone since the run before", changes.filter(cause="segment_gone"), _on_the_last_choice),
         _concern("lost", "without a choice", segments.filter(~_HAS_CHOICE)),
         _concern("violations", with_violations, segments.drop_nulls("n_violations")),
         *_doubts(record, segments),
         _concern("misses", "where the choice misses by more than chance allows", missing, _on_a_miss),
-        _concern("noise", "changed choice within noise", changes.filter(cause="within_noise"), is_serious=False),
+        _concern("noise", "changed choice, with no clear gain", noise, _on_a_change, is_serious=False),
         _concern("new", "new since the run before", changes.filter(cause="new_segment"), is_serious=False),
+        _concern("second", "where the choice is not the best predictor", behind, _on_the_best, is_serious=False),
         _concern("passed", "where the choice is not rank 1", passed_over, is_serious=False),
     ]
     return [concern for concern in found if len(concern.segments)]
@@ -70,7 +75,8 @@ def by_urgency(segments: pl.DataFrame, concerns: list[Concern]) -> pl.DataFrame:
 def _concern(
     key: str, words: str, rows: pl.DataFrame, note: Callable[[Row], str] | None = None, *, is_serious: bool = True
 ) -> Concern:
-    examples = {row["segment"]: note(row) if note else "" for row in rows.head(_NAMED).to_dicts()}
+    named = rows if rows.height <= _ALL_NAMED else rows.head(_NAMED)
+    examples = {row["segment"]: note(row) if note else "" for row in named.to_dicts()}
     return Concern(key, words, rows["segment"], examples, is_serious)
 
 
@@ -78,9 +84,12 @@ def _doubts(record: Record, segments: pl.DataFrame) -> list[Concern]:
     title, _ = comparable_fit(record.table)
 
     def on_its_fit(row: Row) -> str:
+        if record.is_backtest:
+            return f"{row['model_id']}, WAPE {percent(row['holdout_wape'])}, bias {signed_percent(row['holdout_bias'])}"
         return row["model_id"] if row["fit"] is None else f"{row['model_id']}, {title} {figure(row['fit'])}"
 
-    worst_first = segments.sort("fit", nulls_last=True, maintain_order=True)
+    fit = -pl.col("holdout_wape") if record.is_backtest else pl.col("fit")
+    worst_first = segments.sort(fit, nulls_last=True, maintain_order=True)
     found = []
     for number, doubt in enumerate(DOUBTS):
         doubted = worst_first.filter(pl.col("doubts").list.contains(doubt))
@@ -94,6 +103,14 @@ def _on_a_change(row: Row) -> str:
     if row["extra_loss"] is None:
         return note
     return f"{note}, {loss_title(row['loss'])} {signed_percent(row['extra_loss'])}"
+
+
+def _on_the_last_choice(row: Row) -> str:
+    return f"last choice {row['previous_model_id']}"
+
+
+def _on_the_best(row: Row) -> str:
+    return f"{row['model_id']} has {percent(row['gap'])} more {loss_title(row['loss'])} than {row['best_predictor']}"
 
 
 def _on_a_miss(row: Row) -> str:

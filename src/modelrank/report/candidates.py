@@ -6,7 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from modelrank.core.text import printable
-from modelrank.report.tables import Column, filled, margins, numbers
+from modelrank.report.tables import Column, filled, forecast_figures, margins, numbers
 from modelrank.show.shown import (
     FIT_FIGURES,
     NOTHING,
@@ -16,6 +16,8 @@ from modelrank.show.shown import (
     loss_title,
     percent,
     predicts_means,
+    score_text,
+    signed_percent,
     title_of,
 )
 
@@ -41,10 +43,10 @@ def tables_of(rows: pl.DataFrame, own: pl.DataFrame) -> dict[str, dict[str, Pack
     """For each segment, its tables by name. `rows` has the candidates to show, each with its `best_predictor`."""
     found: dict[str, dict[str, Packed]] = {}
     # Titles follow from the criterion and the loss, so segments that share those are written together.
-    for (criterion, loss), alike in rows.group_by("ranked_by", "loss"):
+    for (criterion, loss, is_backtest), alike in rows.group_by("measured_on", "loss", "is_backtest"):
         tables = {
-            "ranking": _ranking(alike, criterion, loss),
-            "final": _final_test(alike, loss),
+            "ranking": _ranking(alike, criterion, loss, is_backtest),
+            "final": _final_test(alike, loss, is_backtest),
             "own": [_own_column(column.gather(alike["row"])) for column in own],
         }
         spans = alike.with_row_index("place").group_by("segment").agg(start=pl.min("place"), length=pl.len())
@@ -53,7 +55,7 @@ def tables_of(rows: pl.DataFrame, own: pl.DataFrame) -> dict[str, dict[str, Pack
     return found
 
 
-def _ranking(rows: pl.DataFrame, criterion: str, loss: str) -> list[Column]:
+def _ranking(rows: pl.DataFrame, criterion: str, loss: str, is_backtest: bool) -> list[Column]:
     size = pl.coalesce("n_predictors", pl.col("edf") - pl.col("has_intercept"), "n_parameters")
     shown = rows.select(
         **FIT_FIGURES,
@@ -64,17 +66,24 @@ def _ranking(rows: pl.DataFrame, criterion: str, loss: str) -> list[Column]:
         mae=pl.when(loss == "squared" and criterion != "holdout_mae").then("holdout_mae"),
     )
     is_loss = rows["is_loss"][0]
+    if is_backtest:
+        figures = forecast_figures(rows, but=criterion)
+    else:
+        figures = [
+            *(numbers(SHARE_TITLES[name], shown[name]) for name in FIT_FIGURES if name != criterion),
+            numbers("hold-out MAE", shown["mae"], _loss),
+            numbers("actual / expected", shown["actual_to_expected"]),
+            numbers("Gini", rows["gini"]),
+        ]
     return filled(
         [
             numbers("rank", rows["rank"], count),
             Column("family", rows["family"].str.replace(r"^(negative_binomial)\(.*", "${1}").to_list()),
             numbers("size", shown["size"], count),
-            numbers(title_of(criterion, loss), rows["score"], lambda score: figure(score, is_loss)),
+            numbers(title_of(criterion, loss), rows["measure"], lambda score: score_text(score, criterion, is_loss)),
             margins("behind rank 1", rows, "behind"),
-            *(numbers(SHARE_TITLES[name], shown[name]) for name in FIT_FIGURES if name != criterion),
-            numbers("hold-out MAE", shown["mae"], _loss),
-            numbers("actual / expected", shown["actual_to_expected"]),
-            numbers("Gini", rows["gini"]),
+            *figures,
+            numbers("coverage error", rows["coverage_error"], percent),
             numbers("skill", rows["skill"], percent),
             numbers("blend weight", rows["blend_weight"], _weight),
             Column(f"{loss_title(loss)} on unseen rows", shown["standing"].to_list()),
@@ -83,12 +92,20 @@ def _ranking(rows: pl.DataFrame, criterion: str, loss: str) -> list[Column]:
     )
 
 
-def _final_test(rows: pl.DataFrame, loss: str) -> list[Column]:
+def _final_test(rows: pl.DataFrame, loss: str, is_backtest: bool) -> list[Column]:
+    of_choice = pl.col("final_loss").filter("selected").first().over("segment")
+    shown = rows.select(
+        extra_loss=pl.when(~pl.col("selected"), of_choice > 0).then(pl.col("final_loss") / of_choice - 1),
+        actual_to_expected=pl.when(predicts_means(rows)).then("final_actual_to_expected"),
+    )
     return filled(
         [
             numbers("rows", rows["n_final"], count),
             numbers(f"mean {loss_title(loss)}", rows["final_loss"], _loss),
-            numbers("R²" if loss == "squared" else "D²", rows["final_d2"]),
+            numbers("against the choice", shown["extra_loss"], signed_percent),
+            *([] if is_backtest else [numbers("R²" if loss == "squared" else "D²", rows["final_d2"])]),
+            numbers("actual / expected", shown["actual_to_expected"]),
+            numbers("skill", rows["final_skill"], percent),
         ]
     )
 

@@ -4,6 +4,7 @@ import polars as pl
 
 from modelrank.report.record import Record
 from modelrank.show.shown import extra_loss, lead_over
+from modelrank.show.wording import Row
 
 CAUSES = {
     "better": "predicts clearly better",
@@ -16,6 +17,22 @@ CAUSES = {
     "settings_changed": "settings changed",
 }
 REAL = ("better", "worse")
+_SMALL_P = 0.05
+
+
+def why_it_is_noise(p: float | None, is_negligible: bool | None) -> str:
+    """A small p is no verdict: it is of one pair alone, and says nothing of the size of the difference."""
+    if p is None or p >= _SMALL_P:
+        return CAUSES["within_noise"]
+    if is_negligible is None:
+        return "too small to matter, or within noise for so many candidates"
+    return "real, but too small to matter" if is_negligible else "within noise for so many candidates"
+
+
+def cause_of(change: Row) -> str:
+    if change["cause"] == "within_noise":
+        return why_it_is_noise(change["p_value"], change.get("is_negligible"))
+    return CAUSES[change["cause"]]
 
 
 def latest_changes(record: Record) -> pl.DataFrame:
@@ -25,7 +42,12 @@ def latest_changes(record: Record) -> pl.DataFrame:
     """
     new = record.table.select("segment", "model_id", "measure", "delta", "gap", "is_loss", "loss")
     old = record.table.select(
-        "segment", previous_model_id="model_id", old_measure="measure", old_delta="delta", old_gap="gap"
+        "segment",
+        previous_model_id="model_id",
+        old_measure="measure",
+        old_delta="delta",
+        old_gap="gap",
+        is_negligible="is_negligibly_worse",
     )
     cause = pl.col("cause")
     urgency = pl.when(cause.is_in(REAL)).then(0).when(cause == "within_noise").then(2).otherwise(1)

@@ -1,11 +1,10 @@
 """The numbers behind each segment's charts. charts.js draws them."""
 
-from typing import Any
-
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.text import printable
+from modelrank.report.plain import BySegment, lists
 from modelrank.report.record import Record
 from modelrank.show.shown import SHARE_TITLES, SUMS, known_loss, predicts_means, title_of
 
@@ -15,27 +14,26 @@ _MOST_GAPS = 12
 _PLACE = pl.int_range(pl.len()).over("segment")
 _OF_COUNTS = "^(quasi)?_?(poisson|negative_binomial|binomial|tweedie)"
 
-_BySegment = dict[str, Any]
 
-
-def charts(record: Record, parts: pl.DataFrame) -> dict[str, _BySegment]:
+def charts(record: Record, parts: pl.DataFrame) -> dict[str, BySegment]:
     """For each chart, the data of each segment that has it. `parts` comes from `tested_parts`."""
     choices = record.table.filter("selected")
     of_means = choices.filter(predicts_means(choices)).select(CANDIDATE)
     double_lift = record.double_lift.join(of_means, on=CANDIDATE, how="semi", maintain_order="left")
+    others = record.slices.join(double_lift, left_on=CANDIDATE, right_on=["segment", "rival_id"], how="semi")
     means = ("weight", "actual", "expected", "std_error", "is_miss")
     parts = pl.concat([parts, _coverage(record, choices)], how="diagonal")
     return {
         "gaps": _gaps(record.table),
         "path": _paths(record),
-        "terms": _lists(record.terms.drop_nulls("importance").filter(_PLACE < _MOST_TERMS), "term", "importance"),
+        "terms": lists(record.terms.drop_nulls("importance").filter(_PLACE < _MOST_TERMS), "term", "importance"),
         "grid": _grids(record.bins, choices),
-        "lift": _lists(parts.drop_nulls("band").sort("segment", "band"), "band", *means),
+        "lift": lists(parts.drop_nulls("band").sort("segment", "band"), "band", *means),
         "quantile": {
             segment: _quantile_of(loss) for segment, loss in choices["segment", "loss"].rows() if _quantile_of(loss)
         },
         "doubleLift": _double_lifts(double_lift),
-        "slices": _slices(parts.drop_nulls("slice"), means),
+        "slices": _slices(parts.drop_nulls("slice"), means, others),
     }
 
 
@@ -57,13 +55,13 @@ def _coverage(record: Record, choices: pl.DataFrame) -> pl.DataFrame:
     return parts.with_columns(actual="coverage", expected="due", std_error=error, is_miss=False)
 
 
-def _gaps(table: pl.DataFrame) -> _BySegment:
+def _gaps(table: pl.DataFrame) -> BySegment:
     nearest_first = table.filter(pl.col("gap").is_finite()).sort("segment", "gap", maintain_order=True)
     shown = nearest_first.filter((_PLACE < _MOST_GAPS) | pl.col("selected"))
-    return _lists(shown.filter(pl.len().over("segment") > 1), "model_id", "gap", "gap_margin", "contender")
+    return lists(shown.filter(pl.len().over("segment") > 1), "model_id", "gap", "gap_margin", "contender")
 
 
-def _paths(record: Record) -> _BySegment:
+def _paths(record: Record) -> BySegment:
     """Each has a curve for every share that is known or, where none is, one for the criterion."""
     of_candidates = record.table.select(*CANDIDATE, "loss", plain_r2=pl.coalesce("r2", "holdout_r2"), **SUMS)
     paths = record.paths.filter((_PLACE < _MOST_SIZES) | pl.col("is_peak"), pl.len().over("segment") > 1)
@@ -79,7 +77,7 @@ def _paths(record: Record) -> _BySegment:
     shares = [name for name in SHARE_TITLES if name in paths.columns]
     kinds = paths.select("segment", "criterion", "loss", "is_r2").rows_by_key("segment", unique=True)
     found = {}
-    for segment, path in _lists(paths, "model_id", "size", "is_peak", "score", *shares, digits=6).items():
+    for segment, path in lists(paths, "model_id", "size", "is_peak", "score", *shares, digits=6).items():
         criterion, loss, is_in_r2 = kinds[segment]
         title = title_of(criterion, loss)
         curves = {
@@ -98,23 +96,32 @@ def _paths(record: Record) -> _BySegment:
     return found
 
 
-def _double_lifts(rows: pl.DataFrame) -> _BySegment:
-    found = _lists(rows.sort("segment", "band"), "band", "actual", "expected", "rival_expected")
-    for segment, rival in rows.select("segment", "rival_id").unique().iter_rows():
-        found[segment]["rival"] = printable(rival)
+def _double_lifts(rows: pl.DataFrame) -> BySegment:
+    """One for each other leader, the rival first."""
+    found: BySegment = {}
+    place = pl.col("rival_id").rle_id().over("segment")
+    for _, alike in (
+        rows.with_columns(place=place).sort("place", "segment", "band").group_by("place", maintain_order=True)
+    ):
+        rivals = dict(alike["segment", "rival_id"].iter_rows())
+        for segment, bands in lists(alike, "band", "actual", "expected", "rival_expected").items():
+            found.setdefault(segment, []).append({"rival": printable(rivals[segment]), **bands})
     return found
 
 
-def _slices(levels: pl.DataFrame, means: tuple[str, ...]) -> _BySegment:
+def _slices(levels: pl.DataFrame, means: tuple[str, ...], others: pl.DataFrame) -> BySegment:
+    """`others` has the levels of the other leaders."""
     in_order = levels.sort("segment", "slice", "level_number").with_columns(pl.col("level").fill_null("null"))
-    found: _BySegment = {}
+    found: BySegment = {}
     for (name,), rows in in_order.group_by("slice", maintain_order=True):
-        for segment, lists in _lists(rows, "level", *means).items():
-            found.setdefault(segment, []).append({"name": printable(name), **lists})
+        of_others = others.filter(slice=name).sort(*CANDIDATE, "level_number").group_by(CANDIDATE).agg("expected")
+        rivals = lists(of_others, "model_id", "expected")
+        for segment, own in lists(rows, "level", *means).items():
+            found.setdefault(segment, []).append({"name": printable(name), **own, "others": rivals.get(segment)})
     return found
 
 
-def _grids(bins: pl.DataFrame, choices: pl.DataFrame) -> _BySegment:
+def _grids(bins: pl.DataFrame, choices: pl.DataFrame) -> BySegment:
     """Bins as places on their grid: where it starts, its steps, and a column, a row and a count for each bin.
 
     The raw residuals of counts lie in stripes, and spread with the mean, however good the model is.
@@ -128,21 +135,3 @@ def _grids(bins: pl.DataFrame, choices: pl.DataFrame) -> _BySegment:
         place = ((low - low.min()) / step).round().cast(pl.Int64, strict=False).fill_null(0)
         parts |= {f"{name}0": low.min() + step / 2, f"d{name}": step, name: place}
     return shown.group_by("segment").agg(**parts, n=pl.col("n_rows")).rows_by_key("segment", named=True, unique=True)
-
-
-def _lists(frame: pl.DataFrame, *columns: str, digits: int = 5) -> _BySegment:
-    lists = frame.group_by("segment", maintain_order=True).agg(*columns)
-    return {
-        row["segment"]: {name: [_plain(value, digits) for value in row[name]] for name in columns}
-        for row in lists.iter_rows(named=True)
-    }
-
-
-def _plain(value: object, digits: int) -> object:
-    """Few digits keep the page small, and JSON has no infinity."""
-    if isinstance(value, float):
-        rounded = float(f"{value:.{digits}g}")
-        if not abs(rounded) < 1e300:
-            return None
-        return int(rounded) if rounded.is_integer() and abs(rounded) < 1e9 else rounded
-    return printable(value) if isinstance(value, str) else value

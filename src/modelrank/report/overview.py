@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from modelrank.core.roles import TIME_ROLES
 from modelrank.core.text import plural
 from modelrank.report.misses import worst_first
 from modelrank.report.record import Record
@@ -28,11 +29,18 @@ def subject(record: Record) -> dict[str, str]:
         "Rows": ", ".join(rows) or "none",
         "Candidates": f"{table.height:,} in {plural(sizes.height, 'segment')}",
         "Inputs": files if facts.n_input_files else "tables",
-        "Family": ", ".join(families.head(6)) or "none declared",
+        **(_times(record) or {"Family": ", ".join(families.head(6)) or "none declared"}),
         "Loss": loss_titles(table),
         "Criterion": criterion_titles(table),
         "Policy": _policy(settings),
     }
+
+
+def _times(record: Record) -> dict[str, str]:
+    if not record.is_backtest or record.yardsticks.is_empty():
+        return {}
+    yardstick = record.yardsticks.row(0, named=True)
+    return {"Backtest": ", ".join(f"{role} “{yardstick[role]}”" for role in TIME_ROLES if yardstick[role])}
 
 
 def _size(n_bytes: int) -> str:
@@ -70,7 +78,7 @@ def segments(record: Record, changes: pl.DataFrame, parts: pl.DataFrame) -> pl.D
     """A row of `outcomes` for each segment, with its change and its worst miss. One without a choice has little."""
     _, fit = comparable_fit(record.table)
     winners = outcomes(record.table.with_columns(fit=fit)).drop("loss", "ranked_by")
-    changed = changes.select("segment", "cause", "previous_model_id", "extra_loss")
+    changed = changes.select("segment", "cause", "previous_model_id", "extra_loss", "p_value", "is_negligible")
     violations = record.violations.group_by("segment").agg(n_violations=pl.len())
     misses = worst_first(parts.filter("is_clear_miss")).unique("segment", keep="first").select("segment", "part", "z")
     found = record.table.group_by("segment", maintain_order=True).agg(

@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 
 from modelrank.core.errors import ConfigError, PublishError
 from modelrank.core.text import listed, plural, printable
-from modelrank.report import detail, overview, tables
+from modelrank.report import backtest, detail, overview, tables
 from modelrank.report.attention import by_urgency, concerns_of
 from modelrank.report.changes import latest_changes
 from modelrank.report.misses import tested_parts
@@ -28,6 +28,8 @@ from modelrank.store.request import output_file, output_place
 
 _LONG_WORD = re.compile(r"\S{25,}")
 _AFTER_A_SEPARATOR = re.compile(r"(?<=[_/+=,:.])")
+_EXPLAINED = ("gini", "skill", "blend_weight", "n_final", "holdout_mase", "coverage_error", "n_parameters")
+_SCRIPTS = ("ranking.js", "plotting.js", "charts.js", "time_charts.js", "report.js")
 _MARK = b'<meta name="generator" content="modelrank">'
 
 
@@ -107,11 +109,13 @@ def _page(record: Record) -> str:
     in_order = by_urgency(segments, concerns)
     detailed = _serious_first(in_order.head(detail.n_detailed(record)))
     flags = record.table["flags"].explode(empty_as_null=False).drop_nulls().unique().sort()
-    scripts = {"plotly": get_plotlyjs(), "own": "\n".join(map(_asset, ("ranking.js", "charts.js", "report.js")))}
+    scripts = {"plotly": get_plotlyjs(), "own": "\n".join(map(_asset, _SCRIPTS))}
     inputs = record.run.audit().inputs
+    gone = changes.filter(cause="segment_gone").select("segment", "previous_model_id")
     data = {
         "segments": detail.details(record, detailed, parts),
-        "gone": changes.filter(cause="segment_gone")["segment"].to_list(),
+        "gone": [[label, printable(last)] for label, last in gone.iter_rows()],
+        "overall": backtest.overall_charts(record),
         "isWhole": detailed.height == record.run.facts.n_segments,
         "command": _command(record),
     }
@@ -122,6 +126,8 @@ def _page(record: Record) -> str:
         record=record,
         subject=overview.subject(record),
         loss=loss_titles(record.table),
+        lead=backtest.lead(record),
+        warnings=backtest.narrow_bands(record),
         concerns=concerns,
         n_segments=segments.height,
         n_detailed=detailed.height,
@@ -134,7 +140,7 @@ def _page(record: Record) -> str:
             "inputs": tables.inputs(inputs),
         },
         flags={flag: FLAGS[flag].meaning for flag in flags if flag in FLAGS},  # a later version may have more
-        has={name for name in ("gini", "skill", "blend_weight", "n_final") if record.table[name].count()},
+        has={name for name in _EXPLAINED if record.table[name].count()},
         has_misses=parts["z"].count() > 0,
         command=_command_for_more(record, in_order, detailed.height),
         data=data,

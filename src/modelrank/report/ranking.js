@@ -43,7 +43,7 @@ function candidateTable(segment, packed, most) {
 function ranking(segment, most = Infinity) {
   const table = candidateTable(segment, segment.ranking, most);
   const nodes = [...sentences(segment.says), ...sentences([...segment.doubts, ...segment.misses], "concern serious")];
-  nodes.push(...sentences(segment.calibration), table);
+  nodes.push(...sentences(segment.calibration), table, ...sentences(segment.notes, "note"));
   const nLeftOut = segment.count - table.querySelector("tbody").rows.length;
   if (nLeftOut) {
     const count = nLeftOut.toLocaleString("en");

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 import polars as pl
@@ -25,7 +25,9 @@ _OF_THE_REPORT = (
     "is_negligibly_worse",
 )
 _VIEWS = ("overall", "changes", "runs", "complexity_path", "term_importance")
-_PARTS = ("table", "changes", "violations", "paths", "terms", "bins", "lift", "double_lift", "slices")
+_OF_THE_RUN = ("violations", "lift", "slices", "series", "coverage", "yardsticks")
+_PARTS = ("table", "changes", "paths", "terms", "bins", "double_lift", *_OF_THE_RUN)
+RECENT_RUNS = 30
 # Each change is under the label that its segment has last. The view's own `by` columns could have any name.
 _CHANGES = """
     with numbers as (
@@ -51,10 +53,11 @@ _CHANGES = """
 
 @dataclass(frozen=True)
 class Record:
-    """All but `overall` cover only the segments that were asked for."""
+    """All but `overall` and `horizons` cover only the segments that were asked for."""
 
     run: StoredRun
     n_runs: int
+    """That were read: this one, and those just before it."""
     is_partial: bool
     table: pl.DataFrame
     """The selection with its details, `as_shown`."""
@@ -68,7 +71,20 @@ class Record:
     bins: pl.DataFrame
     lift: pl.DataFrame
     double_lift: pl.DataFrame
+    """Against each other leader, the rival first."""
     slices: pl.DataFrame
+    series: pl.DataFrame
+    coverage: pl.DataFrame
+    yardsticks: pl.DataFrame
+    horizons: pl.DataFrame
+
+    @property
+    def is_backtest(self) -> bool:
+        return bool(self.table["is_backtest"].fill_null(False).all())
+
+    @property
+    def baseline(self) -> str | None:
+        return cast(str | None, self.run.facts.settings.get("baseline"))
 
     def of_segments(self, labels: Sequence[str]) -> "Record":
         parts: dict[str, Any] = {name: getattr(self, name).filter(pl.col("segment").is_in(labels)) for name in _PARTS}
@@ -77,6 +93,7 @@ class Record:
 
 def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
     """The record of the last of the runs."""
+    runs = runs[-RECENT_RUNS:]
     run = runs[-1]
     selection = run.read("selection")
     # Other columns could have the names of those that the report adds. A later version may rank by one of its own.
@@ -91,13 +108,12 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
             own=pl.DataFrame([selection[name] for name in run.facts.own_columns]),
             overall=connection.sql("from overall").pl(),
             changes=connection.sql(_CHANGES).pl(),
-            violations=run.read("violations"),
             paths=connection.sql("from complexity_path").pl(),
             terms=connection.sql("from term_importance").pl(),
             bins=run.read("residual_bins"),
-            lift=run.read("lift"),
-            double_lift=run.read("double_lift"),
-            slices=run.read("slices"),
+            double_lift=pl.concat([run.read("double_lift"), run.read("challenger_lift")], how="diagonal"),
+            horizons=run.read("horizons"),
+            **{name: run.read(name) for name in _OF_THE_RUN},
         )
     if not only:
         return record

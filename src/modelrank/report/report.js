@@ -9,21 +9,62 @@ const counted = count => count.toLocaleString("en");
 const labelIn = hash => new URLSearchParams(hash.slice(1)).get("segment");
 const unescaped = label => label.replaceAll("%2F", "/").replaceAll("%null", "null").replaceAll("%25", "%");
 
+// By the name of their data: how they are drawn, and what is said where they cannot be.
+const CHARTS = {
+  series: [seriesChart],
+  gaps: [gapChart, "The gaps need leverage or test rows."],
+  coverage: [segment => coverageChart(segment.coverage, `the choice's quantiles, on ${segment.rows}`)],
+  lift: [liftChart, "Lift needs a job (modelrank run) or diagnose, and a choice of means or quantiles."],
+  doubleLift: [segment => segment.doubleLift.map((bands, place) => doubleLiftChart(segment, bands, place))],
+  slices: [segment => segment.slices.map(slice => sliceChart(segment, slice))],
+  path: [pathChart, "Fit against size needs candidates of several known sizes."],
+  terms: [termChart, "Term importance needs terms and likelihoods."],
+  grid: [residualChart],
+};
+const FOR_A_SERIES = "The series needs a job (modelrank run) or diagnose, and a segment that is one series.";
+
+function drawCharts(segment, container, width) {
+  const kinds = Object.entries(CHARTS);
+  const charts = kinds.flatMap(([name, [chartsOf]]) => (name in segment ? chartsOf(segment) : []));
+  const ofRegressions = kinds.flatMap(([name, [, need]]) => (name in segment || !need ? [] : need));
+  const needs = segment.isBacktest ? ("series" in segment ? [] : [FOR_A_SERIES]) : ofRegressions;
+  drawAll(charts, container, width);
+  if (needs.length) container.append(make("p", "note", `Not drawn: ${needs.join(" ")}`));
+}
+
+function drawOverall(width) {
+  const { horizons, coverage } = data.overall;
+  const charts = horizons ? horizonCharts(horizons) : [];
+  if (coverage) charts.push(coverageChart(coverage, "the choices' quantiles, on hold-out rows, as a mean over the segments"));
+  drawAll(charts, byId("overall-charts"), width);
+}
+
 let openSegment = null;
 
 function drawOpenSegment(width) {
   if (openSegment) drawCharts(openSegment, byId("detail").querySelector(".charts"), width);
 }
 
-// A table that is wider than the screen says so, since a phone shows no scroll bar.
-function markWideTables() {
-  for (const box of document.querySelectorAll(".scroll")) {
-    box.classList.toggle("wide", box.scrollWidth > box.clientWidth + 1);
+function redraw(width) {
+  drawOverall(width);
+  drawOpenSegment(width);
+}
+
+// A table that is wider or longer than its box says so, since a phone shows no scroll bar.
+function markCutTables() {
+  for (const hint of document.querySelectorAll(".more-rows")) hint.remove();
+  const boxes = [...document.querySelectorAll(".scroll")];
+  const measured = boxes.map(box => [box, box.scrollWidth > box.clientWidth + 1, box.scrollHeight > box.clientHeight + 1]);
+  for (const [box, isWide, isLong] of measured) {
+    box.classList.toggle("wide", isWide);
+    const nRows = box.querySelectorAll("tbody tr:not(.filtered)").length;
+    if (isLong) box.after(make("p", "note more-rows", `Scroll the table for all its ${counted(nRows)} rows ↓`));
   }
 }
 
 function whyAbsent(label) {
-  if (data.gone.includes(label)) return ["This segment is gone since the run before."];
+  const [, lastChoice] = data.gone.find(([gone]) => gone === label) ?? [];
+  if (lastChoice) return [`This segment is gone since the run before. Its last choice was “${lastChoice}”.`];
   if (data.isWhole) return ["This run has no such segment."];
   const quoted = `'${label.replaceAll("'", "'\\''")}'`;
   return ["This page does not hold this segment's detail. If the run has it, use: ", make("code", "", `${data.command} ${quoted}`)];
@@ -41,7 +82,7 @@ function showDetail() {
   const label = labelIn(location.hash);
   if (label === null) {
     if (data.segments.length === 1 && openSegment === null) openDetail(data.segments[0]);
-    return markWideTables();
+    return markCutTables();
   }
   const segment = data.segments.find(each => each.label === label);
   if (!segment) {
@@ -50,7 +91,7 @@ function showDetail() {
   } else if (segment !== openSegment) {
     openDetail(segment);
   }
-  markWideTables();
+  markCutTables();
   byId("detail").scrollIntoView();
 }
 
@@ -75,10 +116,11 @@ function filterSegments() {
   const part = found.length > MOST_LISTED ? `, the first ${MOST_LISTED} listed` : "";
   byId("count").textContent = `${counted(found.length)} of ${counted(rows.length)}${part}. Choose one for its detail and charts.`;
   byId("segments").querySelector(".scroll").scrollTop = 0;
+  markCutTables();
 }
 
 function numberIn(text) {
-  return parseFloat(text.replaceAll(",", "").replace("inf", "Infinity"));
+  return parseFloat(text.replaceAll(/[,<]/g, "").replace("inf", "Infinity"));
 }
 
 function sortBy(header) {
@@ -124,7 +166,7 @@ function preparePrint(isPrinting) {
   document.documentElement.classList.toggle("printing", isPrinting);
   byId("rankings").replaceChildren();
   if (isPrinting && data.segments.length > 1) printRankings();
-  drawOpenSegment(isPrinting ? PRINT_WIDTH : undefined);
+  redraw(isPrinting ? PRINT_WIDTH : undefined);
 }
 
 function showConcern(key) {
@@ -138,13 +180,15 @@ let lastWidth = innerWidth;
 function onResize() {
   if (lastWidth === innerWidth || matchMedia("print").matches) return;
   lastWidth = innerWidth;
-  drawOpenSegment();
-  markWideTables();
+  redraw();
+  markCutTables();
 }
 
+// A header holds plain text, since Chromium leaves a button blank where it repeats a header in print.
 for (const header of document.querySelectorAll(".sortable th")) {
-  header.replaceChildren(make("button", "", header.textContent));
+  header.tabIndex = 0;
   header.onclick = () => sortBy(header);
+  header.onkeydown = event => event.key === "Enter" && sortBy(header);
 }
 for (const link of document.querySelectorAll("[data-show]")) link.onclick = () => showConcern(link.dataset.show);
 byId("search").oninput = filterSegments;
@@ -157,7 +201,8 @@ addEventListener("click", event => {
 addEventListener("beforeprint", () => preparePrint(true));
 addEventListener("afterprint", () => preparePrint(false));
 addEventListener("resize", onResize);
-matchMedia("(prefers-color-scheme: dark)").onchange = () => drawOpenSegment();
+matchMedia("(prefers-color-scheme: dark)").onchange = () => redraw();
+drawOverall();
 filterSegments();
 showDetail();
 setTimeout(loadPlotly, 1000);

@@ -1,16 +1,16 @@
 """What a segment's detail says in words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
 from modelrank.core.text import plural, printable
-from modelrank.report.changes import CAUSES, latest_changes
+from modelrank.report.changes import cause_of, latest_changes, why_it_is_noise
+from modelrank.report.leaders import against_the_choice
 from modelrank.report.misses import worst_first
 from modelrank.report.record import Record
 from modelrank.show.shown import (
     LOSS_CRITERIA,
-    extra_loss,
     figure,
     loss_title,
     margin,
@@ -24,7 +24,9 @@ from modelrank.show.wording import (
     doubts_of,
     on_prediction,
     on_the_choice,
+    on_the_figures,
     on_the_final_test,
+    on_the_scales,
     unseen_loss_title,
 )
 from modelrank.stats.figures import CRITERIA
@@ -41,8 +43,12 @@ class Sentences:
     def __init__(self, record: Record, parts: pl.DataFrame) -> None:
         table = record.table
         peaks = record.paths.filter("is_peak", pl.len().over("segment") > 1)
-        firsts = table.filter(pl.col("best_on").list.len() > 0)
-        self._runners_up = _runners_up(table).rows_by_key("segment", named=True, unique=True)
+        criteria = pl.col("best_on")
+        if record.is_backtest:
+            criteria = criteria.list.filter(pl.element() != "holdout_r2")  # nobody knew its mean
+        firsts = table.with_columns(criteria).filter(pl.col("best_on").list.len() > 0)
+        self._leaders = against_the_choice(record).rows_by_key("segment", named=True)
+        self._notes = _notes_on_figures(table)
         self._peaks = peaks.select("segment", "model_id", "size", "criterion").rows_by_key("segment", unique=True)
         self._firsts = firsts.select("segment", "model_id", "best_on").rows_by_key("segment")
         self._latest_changes = latest_changes(record).rows_by_key("segment", named=True)
@@ -52,33 +58,34 @@ class Sentences:
 
     def of(self, row: Row) -> dict[str, list[Sentence]]:
         """`row` is one of `overview.segments`."""
-        said = {
+        said: dict[str, Iterable[str | None]] = {
             "says": self._on_the_outcome(row),
-            "doubts": [f"{_named(row['model_id'])} is {doubt}." for doubt in doubts_of(row)],
+            "doubts": [f"{named(row['model_id'])} is {doubt}." for doubt in doubts_of(row)],
             "misses": self._on_misses(row),
             "calibration": [self._on_no_miss(row)],
-            "finalTest": [on_the_final_test(row, _named)],
+            "notes": self._notes[row["segment"]],
+            "finalTest": [on_the_final_test(row, named)],
             "history": self._on_changes(row),
         }
-        return {kind: [each.split(_MARK) for each in sentences if each] for kind, sentences in said.items()}
+        return {kind: in_parts(sentences) for kind, sentences in said.items()}
 
     def _on_the_outcome(self, row: Row) -> Iterator[str | None]:
         if row["model_id"] is None:
             yield "No candidate could be selected. The violations below say why."
             return
-        yield on_the_choice(row, _named)
-        if row["runner_up"] is not None:
-            yield _on_the_runner_up(row, self._runners_up[row["segment"]])
-        yield on_prediction(row, _named)
+        yield on_the_choice(row, named)
+        yield on_the_scales(row)
+        yield from (_on_a_leader(row, other) for other in self._leaders.get(row["segment"], []))
+        yield on_prediction(row, named)
         if peak := self._peaks.get(row["segment"]):
             model, size, criterion = peak
-            yield f"On {title_of(criterion, row['loss'])}, fit peaks at size {size:.4g}, with {_named(model)}."
+            yield f"On {title_of(criterion, row['loss'])}, fit peaks at size {size:.4g}, with {named(model)}."
         yield _on_criteria(self._firsts.get(row["segment"], []), row["loss"])
 
     def _on_misses(self, row: Row) -> Iterator[str]:
         misses = self._misses.get(row["segment"], [])
         for miss in misses[:_MOST_MISSES]:
-            part = _named(miss["part"]) if miss["slice"] is not None else miss["part"]
+            part = named(miss["part"]) if miss["slice"] is not None else miss["part"]
             means = f"actual {figure(miss['actual'])} against expected {figure(miss['expected'])}"
             direction = "low" if miss["z"] > 0 else "high"
             yield f"The choice predicts too {direction} in {part}: {means}, {abs(miss['z']):.1f} standard errors apart."
@@ -101,51 +108,54 @@ class Sentences:
             yield f"The view changes has {plural(len(earlier) - _MOST_CHANGES, 'earlier change')}."
 
 
-def _named(name: str) -> str:
+def named(name: str) -> str:
     return f"{_MARK}{printable(name)}{_MARK}"
 
 
-def _runners_up(table: pl.DataFrame) -> pl.DataFrame:
-    """Each against its segment's choice. Of the two, the one with more loss is tested for being worse."""
-    gap = pl.col("gap")
-    gap_of_choice = pl.col("gap_of_choice")
-    is_ahead = (gap < gap_of_choice).fill_null(False)
-    others = table.with_columns(gap_of_choice=gap.filter("selected").first().over("segment"))
-    runners_up = others.filter(~pl.col("selected")).drop_nulls("rank").unique("segment", keep="first")
-    return runners_up.select(
-        "segment",
-        "contender",
-        is_ahead=is_ahead,
-        extra_loss=pl.when(is_ahead).then(extra_loss(gap_of_choice, gap)).otherwise(extra_loss(gap, gap_of_choice)),
-        p=pl.when(is_ahead).then("p_ahead_of_selected").otherwise("p_behind_selected"),
-        is_clear=pl.when(is_ahead).then("is_clearly_ahead_of_selected").otherwise("is_clearly_behind_selected"),
+def in_parts(sentences: Iterable[str | None]) -> list[Sentence]:
+    return [each.split(_MARK) for each in sentences if each]
+
+
+def _notes_on_figures(table: pl.DataFrame) -> dict[str, list[str]]:
+    """Segments that are alike have the same, so each kind is looked at once."""
+    kinds = table.group_by("segment").agg(
+        pl.first("ranked_by", "loss"), family=pl.col("family").filter(pl.col("family") == "lognormal").first()
     )
+    found: dict[str, list[str]] = {}
+    for alike in kinds.partition_by("ranked_by", "loss", "family"):
+        found |= dict.fromkeys(alike["segment"], on_the_figures(alike))
+    return found
 
 
-def _on_the_runner_up(row: Row, runner_up: Row) -> str | None:
-    name = _named(row["runner_up"])
-    if runner_up["p"] is None and runner_up["contender"] is None:
-        return f"The runner-up, {name}, could not be tested against the choice, for want of enough unseen rows."
-    if runner_up["p"] is None or runner_up["extra_loss"] is None:
+def _on_a_leader(row: Row, other: Row) -> str | None:
+    """`other` is a row of `against_the_choice`."""
+    role = "runner-up" if other["is_runner_up"] else "baseline" if other["is_baseline"] else "challenger"
+    name = named(other["model_id"])
+    if other["p"] is None and other["contender"] is None:
+        return f"The {role}, {name}, could not be tested against the choice, for want of enough unseen rows."
+    if other["p"] is None or other["extra_loss"] is None:
         return None
-    more = f"{percent(runner_up['extra_loss'])} more {unseen_loss_title(row)}"
-    if runner_up["is_ahead"]:
-        sentence = f"The choice has {more} than the runner-up, {name} ({p_value(runner_up['p'])})"
+    more = f"{percent(other['extra_loss'])} more {unseen_loss_title(row)}"
+    if other["is_ahead"]:
+        sentence = f"The choice has {more} than the {role}, {name} ({p_value(other['p'])})."
     else:
-        sentence = f"The runner-up, {name}, has {more} than the choice ({p_value(runner_up['p'])})"
-    if runner_up["is_clear"] is None:
-        return f"{sentence}."  # the run was stored without the verdict
-    return f"{sentence}, which is {'clearly' if runner_up['is_clear'] else 'not clearly'} worse."
+        sentence = f"The {role}, {name}, has {more} than the choice ({p_value(other['p'])})."
+    if other["is_clear"] is None:
+        return sentence  # the run was stored without the verdict
+    verdict = "a clear difference" if other["is_clear"] else why_it_is_noise(other["p"], other["is_negligible"])
+    if other["is_ruled_out"] and not other["is_clear"]:
+        verdict += f", but {named(row['model_id']) if other['is_ahead'] else name} is clearly worse than a third"
+    return f"{sentence} That is {verdict}."
 
 
 def _on_criteria(firsts: list[tuple[str, list[str]]], loss: str) -> str | None:
     """`firsts` has each candidate that some criteria put first, with those criteria."""
     if len(firsts) > 1:
-        picks = [f"{_named(model)} on {', '.join(title_of(name, loss) for name in names)}" for model, names in firsts]
+        picks = [f"{named(model)} on {', '.join(title_of(name, loss) for name in names)}" for model, names in firsts]
         return f"The criteria disagree. First comes {'; '.join(picks)}."
     for model, names in firsts:
         if len(names) > 1:
-            return f"All {len(names)} criteria put {_named(model)} first."
+            return f"{'Both' if len(names) == 2 else f'All {len(names)}'} criteria put {named(model)} first."
     return None
 
 
@@ -167,9 +177,9 @@ def _sizes_of_an_earlier(change: Row) -> list[str]:
 
 
 def _on_a_change(change: Row, sizes: list[str]) -> str:
-    old = _named(change["previous_model_id"]) if change["previous_model_id"] else "none"
-    new = _named(change["model_id"]) if change["model_id"] else "none"
-    why = [CAUSES[change["cause"]], *sizes]
+    old = named(change["previous_model_id"]) if change["previous_model_id"] else "none"
+    new = named(change["model_id"]) if change["model_id"] else "none"
+    why = [cause_of(change), *sizes]
     if change["p_value"] is not None:
         why.append(p_value(change["p_value"]))
-    return f"{change['as_of']:%Y-%m-%d}: from {old} to {new} ({', '.join(why)})."
+    return f"{change['as_of']:%Y-%m-%d}: from {old} to {new} ({'; '.join(why)})."

@@ -7,16 +7,20 @@ from typing import Any, Literal
 import polars as pl
 
 from modelrank.core.text import plural
-from modelrank.report.changes import CAUSES
+from modelrank.report.changes import CAUSES, cause_of
 from modelrank.report.overview import comparable_fit
 from modelrank.report.record import Record
+from modelrank.show.forecasts import median_skills
 from modelrank.show.shown import (
+    FORECAST_FIGURES,
+    FORECAST_TITLES,
     NOTHING,
     count,
     criterion_titles,
     figure,
     loss_titles,
     margin,
+    p_value,
     percent,
     share_title,
     signed_percent,
@@ -59,12 +63,21 @@ def margins(title: str, rows: pl.DataFrame, name: str) -> Column:
     return Column(title, [margin(value, is_loss) for value, is_loss in rows[name, "is_loss"].iter_rows()], "number")
 
 
+def forecast_figures(rows: pl.DataFrame, prefix: str = "holdout_", but: str = "") -> list[Column]:
+    """What a backtest has in place of R² and Gini."""
+    figures = {name: spell for name, spell in FORECAST_FIGURES.items() if prefix + name != but}
+    return [numbers(FORECAST_TITLES[name], rows[prefix + name], spell) for name, spell in figures.items()]
+
+
 def overall(record: Record) -> Listing:
     rows = record.overall.head(_MOST_LINES)
+    medians = median_skills(record.table)
     columns = [
         Column("model", rows["model_id"].to_list()),
         numbers("loss ratio", rows["loss_ratio"]),
+        *(forecast_figures(rows, "") if record.is_backtest else ()),
         numbers("skill", rows["skill"], percent),
+        Column("median skill", [percent(medians.get(model)) for model in rows["model_id"]], "number"),
         numbers("selected in", rows["n_selected"], count),
         numbers("ranked in", rows["n_segments"], count),
         numbers("mean rank", rows["mean_rank"], lambda rank: NOTHING if rank is None else f"{rank:.2f}"),
@@ -77,19 +90,19 @@ def segments(record: Record, in_order: pl.DataFrame) -> Listing:
     rows = in_order.head(_MOST_SEGMENTS)
     reasons = rows["reason"].str.replace_all("_", " ")
     fit, _ = comparable_fit(record.table)
-    noted = rows.select("cause", "n_violations", "doubts", "loss", "part")
+    noted = rows.select("cause", "p_value", "is_negligible", "n_violations", "doubts", "loss", "part")
     columns = [
         Column("segment", rows["segment"].to_list(), "segment"),
         Column("choice", rows["model_id"].fill_null("none").to_list()),
         Column("reason", reasons.to_list()),
         numbers("training rows", rows["n"], count),
         numbers("hold-out rows", rows["n_holdout"], count),
-        numbers(fit, rows["fit"]),
+        *(forecast_figures(rows) if record.is_backtest else (numbers(fit, rows["fit"]), numbers("Gini", rows["gini"]))),
         numbers("skill", rows["skill"], percent),
-        numbers("Gini", rows["gini"]),
         Column("runner-up", rows["runner_up"].to_list()),
         margins(f"ahead by ({criterion_titles(record.table)})", rows, "margin"),
-        numbers(f"final test ({share_title(record.table)})", rows["final_d2"]),
+        *([] if record.is_backtest else [numbers(f"final test ({share_title(record.table)})", rows["final_d2"])]),
+        numbers("final skill", rows["final_skill"], percent),
         Column("notes", [_notes(row) for row in noted.iter_rows(named=True)]),
     ]
     return Listing(filled(columns), in_order.height, rows["concerns"].to_list())
@@ -100,7 +113,7 @@ def _notes(row: Row) -> str:
     if row["cause"] == "new_segment":
         notes.append(CAUSES[row["cause"]])
     elif row["cause"]:
-        notes.append(f"changed: {CAUSES[row['cause']]}")
+        notes.append(f"changed: {cause_of(row)}")
     if row["n_violations"]:
         notes.append(plural(row["n_violations"], "violation"))
     notes += [doubt.partition(":")[0] for doubt in doubts_of(row)]
@@ -115,12 +128,16 @@ def changes(record: Record, latest: pl.DataFrame) -> Listing:
         Column("segment", rows["segment"].to_list(), "segment"),
         Column("from", rows["previous_model_id"].fill_null("none").to_list()),
         Column("to", rows["model_id"].fill_null("none").to_list()),
-        Column("cause", [CAUSES[cause] for cause in rows["cause"]]),
+        Column("cause", [cause_of(change) for change in rows.iter_rows(named=True)]),
         margins(f"ahead by ({criterion_titles(record.table)})", rows, "margin"),
         numbers(f"{loss_titles(record.table)} on unseen rows", rows["extra_loss"], signed_percent),
-        numbers("p", rows["p_value"]),
+        numbers("p", rows["p_value"], _p),
     ]
     return Listing(filled(columns), latest.height)
+
+
+def _p(value: float | None) -> str:
+    return NOTHING if value is None else p_value(value).removeprefix("p ").removeprefix("= ")
 
 
 def earlier_changes(record: Record) -> Listing:

@@ -29,7 +29,8 @@ SUMS = {
     "loo_deviance": pl.col("train_weight"),
     "holdout_deviance": pl.col("holdout_weight"),
 }
-LOSS_CRITERIA = [*SUMS, "holdout_rmse", "holdout_mae", *(name for name, each in CRITERIA.items() if each.orders_as)]
+_UNSCALED = {name: each.orders_as for name, each in CRITERIA.items() if each.orders_as}
+LOSS_CRITERIA = [*SUMS, "holdout_rmse", "holdout_mae", *_UNSCALED]
 _IS_SQUARED = pl.col("loss") == "squared"
 _IS_LEAST_SQUARES = _IS_SQUARED & pl.col("family").fill_null("gaussian").eq("gaussian").all().over("segment")
 # The shares explained, the most telling first. Each is null where the segment's loss gives it no meaning.
@@ -58,13 +59,16 @@ def as_shown(table: pl.DataFrame) -> pl.DataFrame:
     `is_biased_on_final`, if it misses the total of y by more than chance allows among all choices of the run.
     """
     scores = [pl.when(ranked_by=name).then(pl.col(name) / SUMS.get(name, 1)) for name in table["ranked_by"].unique()]
-    # A scaled error is null where its divisor is, and the error itself then says how far each is behind.
-    unscaled = (pl.when(ranked_by=name).then(each.orders_as) for name, each in CRITERIA.items() if each.orders_as)
+    # A scaled error is null where its divisor is. The `measure` is then the error itself, as `measured_on` says.
+    unscaled = (pl.when(ranked_by=name).then(error) for name, error in _UNSCALED.items())
     top = pl.col("measure").filter(pl.col("rank") == 1).first().over("segment")
     is_in_percent = pl.col("is_loss") & (pl.col("delta") > 0)
     return table.with_columns(
         score=pl.coalesce(scores),
         measure=pl.coalesce(*scores, *unscaled),
+        measured_on=pl.when(pl.coalesce(scores).count().over("segment") == 0)
+        .then(pl.col("ranked_by").replace(_UNSCALED))
+        .otherwise("ranked_by"),
         is_loss=pl.col("ranked_by").is_in(LOSS_CRITERIA),
         final_loss=pl.col("final_deviance") / pl.col("final_weight"),
         **_clear_misses(table),
@@ -123,8 +127,15 @@ def loss_titles(table: pl.DataFrame) -> str:
 def title_of(criterion: str, loss: str) -> str:
     if criterion not in CRITERIA:
         return criterion  # of a later version
+    if is_cp_of_a_deviance(criterion, loss):
+        return f"{loss_title(loss)} with a charge for size (Cp)"
     title = CRITERIA[criterion].title.format(loss=loss_title(loss))
     return f"mean {title}" if criterion in SUMS else title
+
+
+def is_cp_of_a_deviance(criterion: str, loss: str) -> bool:
+    """Unlike that of least squares, it is not near the model's size, and only its differences mean something."""
+    return criterion == "cp" and loss != "squared"
 
 
 def criterion_titles(table: pl.DataFrame) -> str:
@@ -140,6 +151,10 @@ def share_title(table: pl.DataFrame) -> str:
 def _any_of(titles: list[str]) -> str:
     distinct = list(dict.fromkeys(titles))
     return " or ".join(distinct if len(distinct) <= 3 else [*distinct[:2], "others"])
+
+
+def in_a_row(parts: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(parts[:-1]), parts[-1])))
 
 
 def figure(value: float | None, is_loss: bool = False) -> str:
@@ -174,6 +189,13 @@ def signed_percent(share: float | None) -> str:
     return f"+{percent(share)}" if share is not None and share > FLOAT_NOISE else percent(share)
 
 
+def lower_or_higher(share_saved: float) -> str:
+    if abs(share_saved) <= FLOAT_NOISE:
+        return "the same as"
+    return f"{percent(abs(share_saved))} {'lower' if share_saved > 0 else 'higher'} than"
+
+
+FORECAST_TITLES = {"wape": "WAPE", "bias": "bias", "mase": "MASE", "rmsse": "RMSSE"}
 FORECAST_FIGURES: dict[str, Callable[[float | None], str]] = {
     "wape": percent,
     "bias": signed_percent,
@@ -181,6 +203,10 @@ FORECAST_FIGURES: dict[str, Callable[[float | None], str]] = {
     "rmsse": figure,
 }
 """How a backtest's figures are written, by their names in `overall`. A candidate's have the prefix holdout_."""
+
+
+def score_text(score: float | None, criterion: str, is_loss: bool) -> str:
+    return percent(score) if criterion == "holdout_wape" else figure(score, is_loss)
 
 
 def margin(value: float | None, is_loss: bool) -> str:

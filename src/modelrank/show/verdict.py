@@ -7,6 +7,7 @@ import polars as pl
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.result import Result
 from modelrank.core.text import plural
+from modelrank.show.forecasts import on_coverage, on_the_backtest
 from modelrank.show.grid import Columns
 from modelrank.show.incumbency import missing_incumbents
 from modelrank.show.meaning import meanings
@@ -24,9 +25,20 @@ from modelrank.show.shown import (
     loss_titles,
     margin,
     percent,
+    score_text,
     share_title,
 )
-from modelrank.show.wording import DOUBTS, Row, doubts_of, on_prediction, on_the_choice, on_the_final_test, outcomes
+from modelrank.show.wording import (
+    DOUBTS,
+    Row,
+    doubts_of,
+    on_prediction,
+    on_the_choice,
+    on_the_figures,
+    on_the_final_test,
+    on_the_scales,
+    outcomes,
+)
 from modelrank.stats.flags import FLAGS
 from modelrank.stats.policies import REASONS
 from modelrank.stats.standing import overall
@@ -46,22 +58,29 @@ def verdict_of(result: Result) -> Iterator[Passage]:
     # Users' own columns stay out, since they could have the names of those that are added here.
     table = as_shown(result.table.select(*SELECTION_COLUMNS).hstack(result.workings.select(DETAILS)))
     winners = outcomes(table)
+    is_backtest = table["is_backtest"].all()
     yield from missing_incumbents(result)
     if table["segment"].n_unique() <= _SEGMENTS_IN_FULL:
         for segment in table.partition_by("segment"):
             yield from _segment(segment, winners)
         yield from _legend(table.filter(_IS_SHOWN))
     else:
+        standing = overall(result.table, result.workings)
+        if is_backtest:
+            yield from (Line(" ".join(on_the_backtest(standing, table, result.settings.baseline))), Line())
         yield from _winners(table, winners)
         yield from _legend(winners.head(_SEGMENTS_SHOWN))
-        yield from _standing(overall(result.table, result.workings), loss_titles(table), table["is_backtest"].any())
+        yield from _standing(standing, table)
         yield from _final_tests(winners)
+    if sentence := on_coverage(result.coverage, table):
+        yield Line(sentence)
     yield from meanings(result.yardsticks)
 
 
 def _legend(shown: pl.DataFrame) -> Iterator[Passage]:
     for flag in shown["flags"].explode(empty_as_null=False).drop_nulls().unique().sort():
         yield Line(f"{flag}: {FLAGS[flag].meaning}.", "dim")
+    yield from (Line(note, "dim") for note in on_the_figures(shown))
 
 
 def _segment(segment: pl.DataFrame, winners: pl.DataFrame) -> Iterator[Passage]:
@@ -72,7 +91,7 @@ def _segment(segment: pl.DataFrame, winners: pl.DataFrame) -> Iterator[Passage]:
     yield from _choice(winner)
     shown = segment.filter(_IS_SHOWN)
     beside = [name for name in fit_figures(shown) if name != shown["ranked_by"][0]][:1]
-    spare = (*beside, "rmsse", "skill", "gini", *_SIZES.values(), "bias", "mase", "wape")
+    spare = (*beside, "rmsse", "skill", "gini", *_SIZES.values(), "coverage_error", "bias", "mase", "wape")
     yield from (Line(), _sheet(_candidate_columns(shown, beside), spare), Line())
     if segment.height > shown.height:
         more = plural(segment.height - shown.height, "more candidate")
@@ -89,7 +108,7 @@ def _choice(winner: Row | None) -> Iterator[Passage]:
     if winner is None:
         yield Line("No candidate could be selected.")
         return
-    for sentence in filter(None, (on_the_choice(winner), on_prediction(winner))):
+    for sentence in filter(None, (on_the_choice(winner), on_the_scales(winner), on_prediction(winner))):
         yield Line(sentence)
     for doubt in doubts_of(winner):
         yield Line(f"Warning: {winner['model_id']} is selected, but {doubt}.", "yellow")
@@ -106,7 +125,7 @@ def _candidate_columns(shown: pl.DataFrame, beside: Sequence[str]) -> Columns:
     if shown.filter("selected", pl.col("rank").ne_missing(1)).height:
         columns["chosen"] = ["yes" if is_selected else "" for is_selected in shown["selected"]]
     is_loss = shown["is_loss"][0]
-    columns |= _score_columns(shown)
+    columns |= _score_columns(shown.with_columns(ranked_by="measured_on", score="measure"))
     columns["behind" if is_loss else "delta"] = [margin(value, is_loss) for value in shown["behind"]]
     if shown["ranked_by"][0] in ("aic", "aicc"):
         columns["weight"] = [NOTHING if weight is None else f"{weight:.3f}" for weight in shown["akaike_weight"]]
@@ -130,7 +149,9 @@ def _forecast_columns(shown: pl.DataFrame) -> Columns:
 def _score_columns(shown: pl.DataFrame) -> Columns:
     """A mean does not go under the name of the column that holds the sum."""
     names = ["mean loss" if criterion in SUMS else criterion for criterion in shown["ranked_by"]]
-    scores = [figure(score, is_loss) for score, is_loss in shown["score", "is_loss"].iter_rows()]
+    if shown["is_backtest"].all():
+        names = [name.removeprefix("holdout_") for name in names]  # it has no other rows
+    scores = [score_text(*row) for row in shown["score", "ranked_by", "is_loss"].iter_rows()]
     if len(set(names)) == 1:
         return {names[0]: scores}
     return {"criterion": names, "score": scores}
@@ -142,7 +163,7 @@ def _winners(table: pl.DataFrame, winners: pl.DataFrame) -> Iterator[Passage]:
     rivalled = winners.filter(pl.col("n_contenders") > 1)
     if rivalled.height:
         where = plural(rivalled.height, "segment")
-        yield Line(f"In {where}, some rival is not clearly worse than the best on {loss_titles(rivalled)}.")
+        yield Line(f"In {where}, a rival could be as good as the best on {loss_titles(rivalled)}.")
     passed_over = winners.filter(pl.col("rank").ne_missing(1))
     for reason, n_passed in passed_over["reason"].value_counts().sort("reason").iter_rows():
         why = REASONS[reason].format(top="another")
@@ -160,7 +181,9 @@ def _winners(table: pl.DataFrame, winners: pl.DataFrame) -> Iterator[Passage]:
     }
     yield from (Line(), _sheet(columns, ("rmsse", "bias", "mase", "wape")), Line())
     if shown["n_contenders"].count():
-        yield Line("rivals: the other contenders, which are not clearly worse.", "dim")
+        yield Line("rivals: how many other candidates could be as good as the best.", "dim")
+    if shown.filter(pl.col("measured_on") != pl.col("ranked_by")).height:
+        yield Line(f"{NOTHING}: a series without a scale. Its plain error gives the same order.", "dim")
     if passed_over.height:
         yield Line("ahead by: it is negative where the choice is not rank 1.", "dim")
     if winners.height > shown.height:
@@ -177,9 +200,10 @@ def _troubles(winners: pl.DataFrame, n_segments: int) -> Iterator[Passage]:
             yield Line(f"Warning: in {plural(n_troubled, 'segment')} {trouble}.", "yellow")
 
 
-def _standing(overall: pl.DataFrame, loss: str, is_backtest: bool) -> Iterator[Passage]:
+def _standing(overall: pl.DataFrame, table: pl.DataFrame) -> Iterator[Passage]:
+    is_backtest = table["is_backtest"].any()
     shown = overall.head(_MODELS_SHOWN)
-    basis = f" by {loss} on unseen rows" if shown["loss_ratio"].count() else ""
+    basis = f" by {loss_titles(table)} on unseen rows" if shown["loss_ratio"].count() else ""
     part = f", first {shown.height} of {overall.height:,}" if overall.height > shown.height else ""
     yield Line()
     yield Line(f"Overall standing{basis}{part}:")
@@ -193,7 +217,7 @@ def _standing(overall: pl.DataFrame, loss: str, is_backtest: bool) -> Iterator[P
     }
     yield _sheet(columns, ("mean_rank", "rmsse"))
     if basis:
-        yield Line("loss_ratio: its loss over each segment's least, on average.", "dim")
+        yield Line("loss_ratio: its loss over each segment's least, as a geometric mean.", "dim")
 
 
 def _final_tests(winners: pl.DataFrame) -> Iterator[Passage]:
@@ -209,7 +233,8 @@ def _final_tests(winners: pl.DataFrame) -> Iterator[Passage]:
         "winner": shown["model_id"].to_list(),
         "rows": [count(value) for value in shown["n_final"]],
         "mean loss": [figure(value, is_loss=True) for value in shown["final_loss"]],
-        share_title(shown): [figure(value) for value in shown["final_d2"]],
+        share_title(shown): [figure(value) for value in shown["final_d2"] if not shown["is_backtest"].all()],
+        "skill": [percent(value) for value in shown["final_skill"]],
     }
     yield _sheet(columns)
 

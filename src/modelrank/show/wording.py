@@ -6,7 +6,16 @@ from typing import Any
 import polars as pl
 
 from modelrank.core.text import plural
-from modelrank.show.shown import figure, lead_over, loss_title, percent, title_of
+from modelrank.show.shown import (
+    figure,
+    is_cp_of_a_deviance,
+    lead_over,
+    loss_title,
+    lower_or_higher,
+    percent,
+    score_text,
+    title_of,
+)
 from modelrank.stats.bias import LEAST_MISS
 from modelrank.stats.flags import FLAGS
 from modelrank.stats.policies import REASONS
@@ -14,6 +23,7 @@ from modelrank.stats.policies import REASONS
 Row = dict[str, Any]
 
 _NO_DIFFERENCE = 1e-6
+_OF_THE_FINAL_RIVAL = ("model_id", "final_loss", "final_skill")
 _BIASED = f"biased in total: its predictions miss the sum of y by over {LEAST_MISS:.0%}, and by more than chance allows"
 _BIASED_ON_FINAL = "biased in total on the final rows: its predictions clearly miss their sum of y"
 _BEHIND_THE_MEAN = "worse than the mean on the final rows: their average, had it been known, would predict them better"
@@ -45,6 +55,8 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
     on_holdout = pl.coalesce("holdout_deviance", "holdout_rmse")
     unseen = pl.when("compares_holdout").then(on_holdout).otherwise("loo_deviance")
     is_best = pl.col("contender") & (pl.col("p_worse") == 1).fill_null(False)
+    final_loss = pl.when(is_other).then("final_loss")
+    is_final_rival = final_loss == final_loss.min()
     of_segments = table.group_by("segment").agg(
         top=pl.col("model_id").filter(rank == 1).first(),
         top_eligible=pl.col("model_id").filter(~pl.col("flags").list.contains("ineligible")).first(),
@@ -55,6 +67,7 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
         best_predictor=pl.col("model_id").sort_by(~is_best, unseen, rank, nulls_last=True).first(),
         n_compared=pl.col("contender").count(),
         n_contenders=pl.col("contender").sum(),
+        **{f"final_rival_{name}": pl.col(name).filter(is_final_rival).first() for name in _OF_THE_FINAL_RIVAL},
     )
     winners = table.filter("selected").join(of_segments, on="segment", maintain_order="left")
     return winners.with_columns(
@@ -66,7 +79,9 @@ def outcomes(table: pl.DataFrame) -> pl.DataFrame:
 def on_the_choice(winner: Row, name: Callable[[str], str] = str) -> str:
     """Who is chosen, on what and by how much. `winner` is a row of `outcomes`."""
     chosen = name(winner["model_id"])
-    basis = f"{title_of(winner['ranked_by'], winner['loss'])} ({figure(winner['score'], winner['is_loss'])})"
+    basis = title_of(winner["measured_on"], winner["loss"])
+    if not is_cp_of_a_deviance(winner["ranked_by"], winner["loss"]):
+        basis += f" ({score_text(winner['measure'], winner['measured_on'], winner['is_loss'])})"
     if winner["rank"] != 1:
         top = winner["top_eligible" if winner["reason"] == "best_contender" else "top"]
         reason = REASONS.get(winner["reason"], f"its reason is {winner['reason']}")  # of a later version
@@ -77,6 +92,15 @@ def on_the_choice(winner: Row, name: Callable[[str], str] = str) -> str:
     else:
         sentence = f"{chosen} wins on {basis}, {_lead(winner)} {name(winner['runner_up'])}."
     return f"{sentence} It is pinned." if winner["reason"] == "pinned" else sentence
+
+
+def on_the_scales(winner: Row) -> str | None:
+    """Why the criterion is not the one that was asked for."""
+    if winner["measured_on"] == winner["ranked_by"]:
+        return None
+    cause = "every y is 0" if winner["ranked_by"] == "holdout_wape" else "the series' past is missing or constant"
+    title = title_of(winner["ranked_by"], winner["loss"])
+    return f"There is no {title}, because {cause}. It would give the same order."
 
 
 def _lead(winner: Row) -> str:
@@ -98,13 +122,14 @@ def on_prediction(winner: Row, name: Callable[[str], str] = str) -> str | None:
     if n_others < 1:
         return None
     candidate = "tested candidate" if winner["n_untested"] else "candidate"
-    if n_others == 1:
-        rest = f"the other {candidate} is {'not clearly' if n_close else 'clearly'} worse"
-    elif n_close == 0:
-        rest = f"every other {candidate} is clearly worse"
-    else:
-        rest = f"{n_close:,} of the other {n_others:,} {'is' if n_close == 1 else 'are'} not clearly worse"
-    return f"{name(winner['best_predictor'])} has the lowest {unseen_loss_title(winner)}; {rest}."
+    lowest = f"{name(winner['best_predictor'])} has the lowest {unseen_loss_title(winner)}"
+    if n_close == 0:
+        return f"{lowest}; {'the' if n_others == 1 else 'every'} other {candidate} is clearly worse."
+    if n_close == n_others:
+        return f"{lowest}, but no other {candidate} is clearly worse."
+    n_worse = n_others - n_close
+    verb = "is" if n_worse == 1 else "are"
+    return f"{lowest}; {n_worse:,} of the {n_others:,} other {candidate}s {verb} clearly worse."
 
 
 def on_the_final_test(winner: Row, name: Callable[[str], str] = str) -> str | None:
@@ -112,9 +137,28 @@ def on_the_final_test(winner: Row, name: Callable[[str], str] = str) -> str | No
         return None
     rows = plural(winner["n_final"], "row")
     result = f"a mean {loss_title(winner['loss'])} of {figure(winner['final_loss'], is_loss=True)}"
-    if winner["final_d2"] is not None:
+    if winner["final_d2"] is not None and not winner["is_backtest"]:
         result += f" ({'R²' if winner['loss'] == 'squared' else 'D²'} {figure(winner['final_d2'])})"
-    return f"On {rows} that took no part in the choice, {name(winner['model_id'])} has {result}."
+    sentence = f"On {rows} that took no part in the choice, {name(winner['model_id'])} has {result}."
+    if not winner["final_rival_final_loss"]:
+        return sentence
+    lead = lower_or_higher(1 - winner["final_loss"] / winner["final_rival_final_loss"])
+    margins = f"{lead} {name(winner['final_rival_model_id'])}, the best of the others there"
+    if winner["final_skill"] and winner["final_rival_final_skill"]:  # only the baseline has a skill of 0
+        margins += f", and {lower_or_higher(winner['final_skill'])} the baseline"
+    return f"{sentence} That is {margins}."
+
+
+def on_the_figures(candidates: pl.DataFrame) -> list[str]:
+    """What could be misread in a table of these candidates."""
+    notes = []
+    if "lognormal" in candidates["loss"]:
+        notes.append("Under the lognormal loss, D² is the R² of log(y). R² itself is on the scale of y.")
+    elif "lognormal" in candidates["family"]:
+        notes.append("A lognormal fit's R² and D² are on the scale of y, and not of log(y).")
+    if any(is_cp_of_a_deviance(*pair) for pair in candidates["ranked_by", "loss"].unique().iter_rows()):
+        notes.append("Cp is the deviance over the dispersion, with a charge for size. Only its differences count.")
+    return notes
 
 
 def doubts_of(winner: Row) -> list[str]:
