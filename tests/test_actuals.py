@@ -150,6 +150,14 @@ def test_times_in_two_zones_are_compared_as_moments():
     assert_scales(series, 24, pl.col("ds").dt.convert_time_zone("America/Lima"))
 
 
+@pytest.mark.parametrize(("frequency", "period"), [("W", "1w"), ("ME", "1mo"), ("QE", "1q"), ("YE", "1y")])
+def test_one_table_may_date_a_period_by_its_start_and_the_other_by_its_end(frequency, period):
+    series = with_gaps(a=calendar(frequency), b=calendar(frequency, n_steps=31))
+    start = pl.col("ds").dt.truncate(period)
+    assert_scales(series, 1, in_actuals=start)
+    assert_scales(series, 1, in_backtest=start)
+
+
 def test_periods_meet_dates():
     periods = points().to_pandas().assign(ds=lambda rows: rows.ds.dt.to_period("Q"))
     assert ranked(periods, actuals=actuals()).table["holdout_mase"].equals(scaled()["holdout_mase"])

@@ -109,12 +109,15 @@ class _Work:
         if not n_past.any():
             return found.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in _OF_A_PAST.items())
         past = dates[is_past]
-        of_pasts = self._of_pasts(past, clock[is_past] if has_zone(ids) else past, y[is_past], n_past[n_past > 0])
+        clock = clock[is_past] if has_zone(ids) else past
+        of_pasts = self._of_pasts(past, clock, y[is_past], n_past[n_past > 0], self.ends.clock[ends[n_past > 0]])
         return found.join(of_pasts.with_columns(group=found["group"].filter(n_past > 0)), on="group", how="left")
 
-    def _of_pasts(self, dates: Floats, clock: Floats, y: Floats, lengths: Ints) -> pl.DataFrame:
+    def _of_pasts(self, dates: Floats, clock: Floats, y: Floats, lengths: Ints, ends: Floats) -> pl.DataFrame:
         """A row without a y still shows that its date is a step."""
         steps = Steps(dates, lengths, self.ends.axis.is_time)
+        lasts = np.cumsum(lengths) - 1
+        y[lasts[steps.run_up_to(clock[lasts], ends)]] = np.nan  # it is the first judged period, dated by its start
         numbers = steps.numbers_within(self.weeks, clock) if self.weeks else steps.numbers
         mean, root = _scales(y, numbers, lengths, min(self.season, int(numbers[-1]) + 1))
         return pl.DataFrame({"past_scale": mean, "past_root_scale": root, **steps.open_times(clock)}, nan_to_null=True)

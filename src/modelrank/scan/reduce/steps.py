@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Floats, Ints, starts_of
+from modelrank.core.positions import Floats, Ints, Mask, starts_of
 
 _DAY = 86_400_000
 _WEEK = 7 * _DAY
@@ -61,6 +61,14 @@ class Steps:
         n_steps[self._starts] = 1
         return np.cumsum(n_steps.clip(1))
 
+    def run_up_to(self, lasts: Floats, ends: Floats) -> Mask:
+        """Whether each series' last date is the first day of a week, month or quarter whose last day is its end."""
+        nexts = ends + _DAY
+        are_months = (self._step >= 28 * _DAY) & _is_first_of_a_month(lasts) & _is_first_of_a_month(nexts)
+        is_one_step = np.where(are_months, nexts - lasts < 1.5 * self._step, nexts - lasts == _WEEK)
+        run_up: Mask = self._is_time & is_one_step & (are_months | (self._step == _WEEK))
+        return run_up
+
     def _uneven_steps(self, gaps: Floats) -> Floats:
         """The shortest gap, if most are that one. In a sparse series, the longest that goes into all its gaps."""
         shortest = np.where(self._lengths > 1, self._step, 1)
@@ -89,6 +97,12 @@ class Steps:
         since_first = self._in(steps, clock - np.repeat(firsts, self._lengths))
         since_1970 = since_first + np.repeat(firsts // steps, self._lengths).astype(np.int64)
         return np.divmod(since_1970, np.repeat(_WEEK // steps, self._lengths).astype(np.int64))
+
+
+def _is_first_of_a_month(dates: Floats) -> Mask:
+    days = (dates // _DAY).astype("datetime64[D]")
+    is_first: Mask = days == days.astype("datetime64[M]")
+    return is_first
 
 
 def weeks_with_closed_times(open_times: pl.DataFrame) -> Weeks:
