@@ -91,6 +91,7 @@ def run_page(page):
         "report",
         "selection",
         "summaries",
+        "using",
         "views",
     ],
 )
@@ -113,7 +114,7 @@ def test_lake_recipes_leave_the_deleted_winner_out(checkout):
 @pytest.fixture(scope="module")
 def recipes(tmp_path_factory):
     """What each block of the page gave."""
-    names = ("statsmodels", "test rows", "sklearn", "glum", "r", "broom", "tidymodels", "nixtla", "polars", "sql")
+    names = ("statsmodels", "test rows", "sklearn", "glum", "r", "broom", "tidymodels", "nixtla")
     with pytest.MonkeyPatch.context() as monkeypatch:
         enter_checkout(tmp_path_factory.mktemp("recipes"), monkeypatch)
         return dict(zip(names, run_page(ROOT / "docs" / "recipes.md"), strict=True))
@@ -168,17 +169,17 @@ def test_the_tidymodels_recipe_gives_its_error(recipes):
     assert recipes["tidymodels"].startswith(f"{best}/pre0_mod0_post0 wins on hold-out R² ({r2:.4f})")
 
 
-@pytest.mark.parametrize(("block", "name"), [("polars", "next_week"), ("sql", "next_week_in_sql")])
-def test_the_nixtla_recipe_gives_the_chosen_and_the_blended_forecast(recipes, block, name):
+def test_the_nixtla_recipe_gives_the_chosen_and_the_blended_forecast(recipes):
     backtest = recipes["nixtla"]["backtest"]
     forecasters = ["SeasonalNaive", "SeasWA", "SeasonalES"]
     is_early = backtest.cutoff < backtest.cutoff.median()
     halves = (mse(backtest[half].drop(columns="cutoff"), forecasters) for half in (is_early, ~is_early))
     scores, weights = scores_and_weights(*(half[forecasters].to_numpy() for half in halves))
-    forecasts = recipes[block]["forecasts"].sort("unique_id", "ds")[forecasters].to_numpy().reshape(20, 7, 3)
+    predicted = recipes["nixtla"]["forecaster"].forecast(df=recipes["nixtla"]["series"], h=7)
+    forecasts = pl.from_pandas(predicted).sort("unique_id", "ds")[forecasters].to_numpy().reshape(20, 7, 3)
     chosen = forecasts[range(20), :, scores.argmin(axis=1)]
     blended = (forecasts * weights[:, None]).sum(axis=2)
-    found = recipes[block][name].sort("unique_id", "ds")
+    found = recipes["nixtla"]["next_week"].sort("unique_id", "ds")
     assert [found["chosen"].to_numpy(), found["blended"].to_numpy()] == [
         approx(chosen.ravel()),
         approx(blended.ravel()),
@@ -196,9 +197,10 @@ def test_the_economy_example_gives_the_skill_of_each_forecaster(checkout):
 def test_the_fit_scripts_make_the_committed_tables(checkout, example):
     subprocess.run([sys.executable, f"data/{example}/fit.py"], check=True)
     for path in Path("data", example).rglob("*.parquet"):
-        committed = pl.read_parquet(ROOT / path)["fitted"].to_list()
+        name = "y" if path.stem == "series" else "fitted"
+        committed = pl.read_parquet(ROOT / path)[name].to_list()
         # Where an optimiser stops depends on its version, from the fifth digit on.
-        assert pl.read_parquet(path)["fitted"].to_list() == approx(committed, rel=1e-4)
+        assert pl.read_parquet(path)[name].to_list() == approx(committed, rel=1e-4)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
