@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from contextlib import contextmanager
 
 import pytest
@@ -9,6 +10,17 @@ from playwright.sync_api import sync_playwright
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update --disable-sync"
+_LEGIBLE_LABELS = """plot => {
+    const frame = plot.querySelector("svg").getBoundingClientRect();
+    const isVisible = tick => tick.checkVisibility({opacityProperty: true});
+    const ticks = [...plot.querySelectorAll(".xtick text")].filter(isVisible);
+    const boxes = ticks.map(tick => tick.getBoundingClientRect());
+    const isInside = box => box.left >= frame.left && box.right <= frame.right && box.bottom <= frame.bottom + 1;
+    // The box of a line of text is a fifth higher than its letters.
+    const isClear = (box, next) => !next || box.right - 0.2 * Math.min(box.width, box.height) <= next.left;
+    const isLegible = (_, at) => isInside(boxes[at]) && isClear(boxes[at], boxes[at + 1]);
+    return ticks.filter(isLegible).map(tick => tick.textContent);
+}"""
 
 
 @contextmanager
@@ -44,6 +56,27 @@ def opened(browser, path, fragment="", **options):
     yield page
     page.close()
     assert troubles == []
+
+
+def printed_pages(page):
+    """The text of each sheet of A4, without white space."""
+    text = subprocess.check_output(["pdftotext", "-raw", "-", "-"], input=page.pdf(format="A4")).decode()
+    return ["".join(sheet.split()) for sheet in text.split("\f")]
+
+
+def figure(page, title):
+    return page.locator("figure", has=page.get_by_role("heading", name=title, exact=True))
+
+
+def traces(page, title):
+    """Each curve of a chart, by its name."""
+    curves = "plot => Object.fromEntries(plot.data.map(trace => [trace.name, trace.y]))"
+    return figure(page, title).locator(".plot").evaluate(curves)
+
+
+def legible_labels(page, title):
+    """Those of a chart's x axis that are visible, lie inside it, and keep clear of the next."""
+    return figure(page, title).locator(".plot").evaluate(_LEGIBLE_LABELS)
 
 
 def cells(page, selector, column):

@@ -6,9 +6,11 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+from markdown_it import MarkdownIt
 from pytest import approx
 
 import modelrank
+from modelrank.cli.terminal import print_ranking
 from processes import cli
 from support import FIXTURES, query
 
@@ -39,6 +41,26 @@ def test_print_gives_what_the_command_prints(aic_table, selection):
 
 def test_a_notebook_shows_the_verdict_with_names_as_text(page):
     assert page.find("p").text == f"{MARKUP} wins on AIC (100.00), 2.0000 ahead of plain."
+
+
+def rendered(markdown):
+    html = MarkdownIt().enable(["table", "strikethrough"]).render(markdown)
+    return ElementTree.fromstring(f"<div>{html}</div>")
+
+
+@pytest.mark.parametrize("name", [MARKUP, "1. a|b", "# *c*_d_ ~~e~~", "- `f`\\", "[g](h) a_b", "&amp;", "1) $x$"])
+def test_markdown_has_what_a_notebook_shows(name, capsys):
+    ranked = modelrank.rank_summaries(pl.DataFrame({"model": [name, "plain"], "K": [3, 2], "AIC": [100, 102]}))
+    print_ranking(ranked, "markdown")
+    pages = (rendered(capsys.readouterr().out), ElementTree.fromstring(ranked._repr_html_()))
+    found, due = ([(each.tag, (each.text or "").strip()) for each in page.iter()] for page in pages)
+    assert found == due
+
+
+def test_a_query_gives_every_row_as_markdown(selection, tmp_path):
+    selection.publish(tmp_path)
+    answer = cli("sql", tmp_path, "select i, 'a|b' as name from range(150) as numbers(i)", "--format", "markdown")
+    assert [cell.text for cell in rendered(answer.stdout).iter("td")][-2:] == ["149", "a|b"]
 
 
 def test_a_ranking_by_aic_shows_akaike_weights(page):

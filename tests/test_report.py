@@ -3,12 +3,11 @@
 import json
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import polars as pl
 import pytest
-from browsing import cells, chromium, opened
+from browsing import cells, chromium, opened, printed_pages
 from pytest import approx
 
 import modelrank
@@ -92,6 +91,9 @@ def test_many_segments_make_no_long_page(first_screen):
 
 def test_nothing_is_drawn_until_a_segment_is_asked_for(first_screen):
     assert first_screen.locator("svg").count() == 0
+    first_screen.locator("#segments a:text-is('line=home/contents')").click()
+    first_screen.wait_for_selector(".plot svg")
+    assert first_screen.locator(".plot.js-plotly-plot").count() == 8
 
 
 def test_every_change_is_listed(first_screen):
@@ -106,17 +108,17 @@ def test_a_change_has_its_margin(first_screen):
     assert float(cells(first_screen, "#changes", 5)[0]) > 0
 
 
-def test_a_click_on_a_segment_draws_its_charts(browser, whole):
-    with opened(browser, whole, bypass_csp=False) as page:
-        page.get_by_role("link", name="line=home/contents").first.click()
-        page.wait_for_selector(".plot svg")
-        assert page.locator(".plot.js-plotly-plot").count() == 7
+@pytest.fixture(scope="module")
+def used_page(browser, whole):
+    with opened(browser, whole) as page:
+        yield page
 
 
 @pytest.fixture
-def fresh_page(browser, whole):
-    with opened(browser, whole) as page:
-        yield page
+def fresh_page(used_page):
+    """Each test sorts a table of its own."""
+    used_page.evaluate("showConcern('')")
+    return used_page
 
 
 def test_segments_sort_in_natural_order(fresh_page):
@@ -160,6 +162,7 @@ def test_a_link_to_a_vanished_segment_says_so(fresh_page):
 
 def test_a_link_to_an_unknown_segment_says_so(fresh_page):
     fresh_page.evaluate("location.hash = 'segment=<b>nowhere'")
+    fresh_page.wait_for_selector("#detail h2:text-is('<b>nowhere')")
     assert fresh_page.inner_text("#detail p") == "This run has no such segment."
 
 
@@ -171,7 +174,7 @@ def north(browser, whole):
 
 @pytest.fixture
 def ticks(north):
-    return north.locator(".plot").first.locator(".ytick").all_text_contents()
+    return north.locator("figure:has-text('Gaps to') .ytick").all_text_contents()
 
 
 @pytest.mark.parametrize(
@@ -191,7 +194,7 @@ def test_a_shortened_name_keeps_what_sets_it_apart(ticks, part):
 
 
 def test_a_name_stays_text_under_the_pointer(north, ticks):
-    hover = "row => Plotly.Fx.hover(document.querySelector('.plot'), [{curveNumber: 0, pointNumber: row}])"
+    hover = "row => Plotly.Fx.hover(document.querySelectorAll('.plot')[1], [{curveNumber: 0, pointNumber: row}])"
     north.evaluate(hover, next(row for row, tick in enumerate(ticks) if "script" in tick))
     assert north.locator(".hovertext").text_content().startswith(HOSTILE)
 
@@ -209,18 +212,15 @@ def test_a_name_makes_no_element(north):
 
 
 @pytest.fixture(scope="module")
-def page_to_print(browser, whole):
-    with opened(browser, whole, "#segment=line%3Dline%200") as page:
+def page_to_print(browser, output):
+    with opened(browser, report(output, "--segment", "line 0", "--segment", "line 127")) as page:
         page.fill("#search", "home")
         yield page
 
 
 @pytest.fixture(scope="module")
-def printed(page_to_print, tmp_path_factory):
-    """Without white space."""
-    path = tmp_path_factory.mktemp("print") / "r.pdf"
-    page_to_print.pdf(path=path, format="A4")
-    return "".join(subprocess.check_output(["pdftotext", "-raw", path, "-"], text=True).split())
+def printed(page_to_print):
+    return "".join(printed_pages(page_to_print))
 
 
 @pytest.mark.parametrize("words", ["missing_rows", "Signature", "Termimportance", "excluded"])
@@ -233,20 +233,35 @@ def test_the_print_has_the_inputs_fingerprint(output, printed):
 
 
 def test_the_print_has_the_segments_that_a_filter_hides(printed):
-    assert printed.count("line=line127") == 3
+    assert printed.count("line=line127") == 4  # for attention, as a segment, as a change, and with its ranking
 
 
-def test_the_print_has_the_charts_of_segments_that_need_attention(printed):
+@pytest.fixture(scope="module")
+def many_pages(browser, tmp_path_factory):
+    """Of 90 segments, which all need attention, since they come from summaries."""
+    folder = tmp_path_factory.mktemp("long")
+    models = pl.DataFrame({"model_id": ["small", "large"], "n": 40, "n_predictors": [1, 2], "r2": [0.4, 0.5]})
+    modelrank.rank_summaries(models.join(pl.DataFrame({"area": range(90)}), how="cross"), by="area").publish(folder)
+    with opened(browser, report(folder), "#segment=area%3D0") as page:
+        return printed_pages(page)
+
+
+def test_a_printed_table_repeats_its_header_on_its_next_page(many_pages):
+    assert many_pages[1].count("area=") > 10
+    assert "segmentchoicereason" in many_pages[1]
+
+
+def test_the_print_has_the_charts_of_segments_that_need_attention(many_pages):
     """Those of the open segment, and of ten more."""
-    assert printed.count("Termimportance") == 11
+    assert "".join(many_pages).count("Thedottedline") == 11
 
 
-def test_the_print_says_whose_charts_are_left_out(printed):
-    assert "Leftout:thechartsof118ofthesesegments" in printed
+def test_the_print_says_whose_charts_are_left_out(many_pages):
+    assert "Leftout:thechartsof79ofthesesegments" in "".join(many_pages)
 
 
-def test_the_print_has_the_candidates_of_every_segment(printed):
-    assert printed.count("clearlyworse") > 250
+def test_the_print_has_the_candidates_of_every_segment(many_pages):
+    assert "".join(many_pages).count("small210.3842") == 91
 
 
 def test_the_printed_tables_fit_the_paper(page_to_print, printed):
@@ -269,6 +284,11 @@ def test_the_page_fits_a_phone(dark_phone):
 def test_on_a_phone_a_table_says_that_it_scrolls(dark_phone):
     hint = dark_phone.evaluate("getComputedStyle(document.querySelector('#detail .scroll'), '::before').content")
     assert "Scroll sideways" in hint
+
+
+def test_on_a_phone_a_table_says_that_it_has_more_rows(dark_phone):
+    assert dark_phone.inner_text("#segments .more-rows") == "Scroll the table for all its 129 rows ↓"
+    assert dark_phone.locator("#inputs .more-rows").count() == 0
 
 
 def test_on_a_phone_a_long_name_breaks_between_its_words(dark_phone):
@@ -454,7 +474,7 @@ def test_a_run_of_format_1_has_no_fingerprint(format_1):
 def test_a_run_of_format_2_gets_all_its_charts(browser, tmp_path):
     folder = shutil.copytree(FIXTURES / "format_2", tmp_path / "out")
     with opened(browser, report(folder), "#segment=skill%3D2%2Farea%3Dsouth") as page:
-        assert page.locator(".js-plotly-plot").count() == 5
+        assert page.locator(".js-plotly-plot").count() == 6
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from browsing import cells, chromium, column, opened
+from browsing import cells, chromium, column, figure, legible_labels, opened, traces
 from pytest import approx
 from sklearn.metrics import mean_poisson_deviance, roc_auc_score
 
@@ -29,12 +29,6 @@ def page_of(folder):
 def published(selection, folder):
     selection.publish(folder)
     return page_of(folder)
-
-
-def traces(page, title):
-    """Each curve of a chart, by its name."""
-    plot = page.locator("figure", has=page.get_by_role("heading", name=title, exact=True)).locator(".plot")
-    return plot.evaluate("plot => Object.fromEntries(plot.data.map(trace => [trace.name, trace.y]))")
 
 
 @pytest.fixture(scope="module")
@@ -143,6 +137,75 @@ def test_counts_get_no_map_of_raw_residuals(pricing):
     assert "Residuals of the choice" not in pricing.inner_text("#detail")
 
 
+def test_the_final_test_gives_the_margin_over_the_choice(pricing, policies):
+    extra = mean_deviance(policies, "tariff", "test") / mean_deviance(policies, "glm", "test") - 1
+    assert column(pricing, ".final", "against the choice") == ["-", f"{extra:+.1%}"]
+
+
+def test_each_caption_of_rows_names_them(pricing):
+    captions = pricing.locator("#detail figcaption").all_text_contents()
+    assert ["validation rows" in caption for caption in captions] == [True] * 4
+
+
+TOWNS = [f"{number:02} a town with a long name" for number in range(30)]
+
+
+@pytest.fixture(scope="module")
+def challenged(browser, policies, tmp_path_factory):
+    """The rival is the baseline, and the challenger has rank 2."""
+    town = pl.lit(pl.Series(TOWNS)).gather(pl.col("row_id") % 30)
+    frame = policies.with_columns(boosted=pl.col("glm") * 0.93, town=town, value=pl.col("row_id") * 1111.5)
+    columns = {"exposure": "years", "candidates": ["glm", "boosted", "tariff"]}
+    slices = ["town", "value", "driver"]
+    selection = modelrank.rank(frame, columns=columns, family="poisson", slices=slices, baseline="tariff", pin="glm")
+    with opened(browser, published(selection, tmp_path_factory.mktemp("challenged"))) as page:
+        yield page, selection.slices
+
+
+def test_the_challenger_has_a_double_lift_of_its_own(challenged):
+    curves = traces(challenged[0], "Double lift against boosted")
+    assert curves["boosted"] == approx([0.93 * rate for rate in curves["glm"]], rel=1e-4)
+
+
+@pytest.mark.parametrize("model", ["glm", "boosted", "tariff"])
+def test_a_slice_has_a_line_for_each_leader(challenged, model):
+    page, slices = challenged
+    due = slices.filter(model_id=model, slice="value")["expected"].to_list()
+    assert traces(page, "Actual against expected by value")[model] == approx(due, rel=1e-4)
+
+
+def test_the_diamonds_are_the_misses_of_the_view(challenged):
+    page, slices = challenged
+    shapes = (
+        figure(page, "Actual against expected by driver").locator(".plot").evaluate("p => p.data.at(-1).marker.symbol")
+    )
+    due = slices.filter(model_id="glm", slice="driver")["is_miss"].to_list()
+    assert [shape == "diamond" for shape in shapes] == due != [False] * 3
+
+
+@pytest.mark.parametrize("medium", ["desktop", "phone", "print"])
+def test_every_level_has_a_legible_label(challenged, medium):
+    page, slices = challenged
+    if medium != "desktop":
+        page.set_viewport_size({"width": 375 if medium == "phone" else 688, "height": 700})
+        page.wait_for_function("lastWidth === innerWidth")
+    if medium == "print":
+        page.evaluate("preparePrint(true)")
+    for name, levels in slices.filter(model_id="glm").group_by("slice").agg("level").rows():
+        assert legible_labels(page, f"Actual against expected by {name}") == levels
+
+
+def test_a_small_p_within_noise_is_explained(tmp_path):
+    """On each night, the other model is ahead by a hair on every row."""
+    y = np.random.default_rng(0).normal(size=400)
+    for day, (a, b) in enumerate([(1, 1.001), (1.001, 1)], start=1):
+        frame = pl.DataFrame({"row_id": range(400), "y": y, "a": y + a * np.cos(9 * y), "b": y + b * np.cos(9 * y)})
+        modelrank.rank(frame, columns={"candidates": "*"}, out_of_sample=True).publish(
+            tmp_path, as_of=f"2026-01-0{day}"
+        )
+    assert "<td>real, but too small to matter" in page_of(tmp_path).read_text(encoding="utf-8")
+
+
 def test_gini_is_in_the_table(browser, policies, tmp_path):
     frame = policies.select("row_id", "y", model_id=pl.lit("glm"), fitted=pl.col("glm").clip(0, 0.9))
     selection = modelrank.rank(frame, out_of_sample=True, loss="binomial", diagnose=True)
@@ -163,10 +226,10 @@ def test_many_calibrated_segments_raise_no_alarm(tmp_path):
 
 @pytest.fixture(scope="module")
 def history(browser, tmp_path_factory):
-    """In the second night, a second predictor matters in three regions, and most in the last by name."""
+    """In the second night, a second predictor matters in four regions, and most in the last by name."""
     folder = tmp_path_factory.mktemp("history")
     x, noise = np.split(np.random.default_rng(0).normal(size=(200, 3)), [2], axis=1)
-    nights = [{"a": 0, "b/c": 0, "z": 0}, {"a": 0.7, "b/c": 1.5, "z": 4}]
+    nights = [{"a": 0, "b/c": 0, "m": 0, "z": 0}, {"a": 0.7, "b/c": 1.5, "m": 1, "z": 4}]
     for day, effects in enumerate(nights, start=1):
         fits = []
         for region, effect in effects.items():
@@ -182,7 +245,7 @@ def history(browser, tmp_path_factory):
 
 def test_the_largest_real_changes_come_first(history):
     named = history.locator(".concern:has([data-show=changed]) a[href^='#segment=']").all_text_contents()
-    assert named == [f"region={region}, line=motor" for region in ("z", "b/c", "a")]
+    assert named == [f"region={region}, line=motor" for region in ("z", "b/c", "m", "a")]
 
 
 @pytest.mark.parametrize(
@@ -208,6 +271,10 @@ def pinned(browser, tmp_path_factory):
 def test_a_choice_behind_its_runner_up_is_the_one_that_is_tested(pinned):
     sentence = pinned.inner_text("#detail p:has-text('runner-up')")
     assert sentence.endswith("squared error than the runner-up, “m2” (p < 0.001). That is a clear difference.")
+
+
+def test_the_first_screen_says_that_the_choice_is_not_the_best_predictor(pinned):
+    assert "The choice is not the best predictor (m1 has " in pinned.inner_text("#attention")
 
 
 def test_squared_error_shows_actual_over_expected(pinned):

@@ -79,6 +79,49 @@ def test_final_tests_of_many_segments_stand_apart(printed, of_many_segments):
     assert "area=3 steady 10 36.00" in in_one_line(printed(of_many_segments).partition("Final test")[2])
 
 
+def backtest(n_shops, **errors):
+    shop, window, ahead = np.indices((n_shops, 4, 2)).reshape(3, -1)
+    y = 100.0 + 2 * window + ahead
+    rows = pl.DataFrame({"shop": shop, "cutoff": 2 * window, "ds": 2 * window + ahead + 1, "y": y})
+    return rows.with_columns(**{name: y + np.resize(own, n_shops)[shop] for name, own in errors.items()})
+
+
+BACKTEST = {"by": "shop", "columns": {"origin": "cutoff", "date": "ds", "candidates": "*"}}
+
+
+def test_a_backtest_leads_with_who_does_best(printed):
+    frame = backtest(5, good=[1, 1, 1, 1, 0.02], fair=-1.5, naive=2)
+    text = in_one_line(printed(modelrank.rank(frame, baseline="naive", **BACKTEST)))
+    ratio = 0.02 ** (2 / 5)
+    assert text.startswith(f"good does best over the 5 segments: its squared error is {1 - ratio / 2.25:.1%} lower")
+    assert "a WAPE of 0.78% against 1.4% and a bias of +0.78% against -1.4%" in text
+    assert f"is {1 - ratio / 4:.1%} as a geometric mean, and 75.0% in the median segment" in text
+
+
+def test_a_series_without_a_scale_is_shown_by_its_plain_error(printed):
+    flat = pl.DataFrame({"shop": 0, "ds": [-2, -1, 0], "y": 5.0})
+    selection = modelrank.rank(backtest(1, good=1, naive=2), actuals=flat, rank_by="holdout_mase", **BACKTEST)
+    due = "good wins on hold-out MAE (1.0000), 50.0% lower than naive. There is no MASE, because"
+    assert due in in_one_line(printed(selection))
+
+
+def test_quantiles_say_how_often_they_held(printed):
+    frame = backtest(4, **{"m-lo-80": [-1, -1, -1, 0.1], "m": 0.5, "m-hi-80": 1})
+    text = in_one_line(printed(modelrank.rank(frame, quantiles=[0.1, 0.5, 0.9], **BACKTEST)))
+    assert "10%, 50% and 90% quantiles had 25.0%, 100% and 100% of the actuals at or below them" in text
+
+
+@pytest.mark.parametrize(
+    ("family", "words"),
+    [
+        ("tweedie(1.5)", "wins on Tweedie deviance (1.5) with a charge for size (Cp), "),
+        ("lognormal", "D² is the R² of log(y). R² itself is on the scale of y."),
+    ],
+)
+def test_a_figure_that_could_mislead_is_explained(printed, family, words):
+    assert words in in_one_line(printed(modelrank.rank(candidates().drop("leverage"), family=family)))
+
+
 def test_segments_keep_their_own_criteria(printed):
     squares = candidates().with_columns(family=pl.lit("gaussian"))
     counts = squares.with_columns(

@@ -19,6 +19,9 @@ def report(
     segment: Annotated[
         list[str] | None, Option(metavar="NAME", help="Show only this segment, in a file of its own.")
     ] = None,
+    actuals: Annotated[
+        list[str] | None, Option(metavar="FILE", help="What has happened since, to show what each choice delivered.")
+    ] = None,
 ) -> None:
     """Write a published run as one HTML file that opens offline."""
     with reporting():
@@ -26,4 +29,4 @@ def report(
             from modelrank.report.page import write_report
         except ModuleNotFoundError as error:
             raise ConfigError(f"The report needs {error.name}. Install modelrank with its extra: [report].") from None
-        typer.echo(write_report(output_dir, run_id, to, segment or []))
+        typer.echo(write_report(output_dir, run_id, to, segment or [], actuals or []))

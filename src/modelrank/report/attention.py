@@ -8,7 +8,7 @@ import polars as pl
 from modelrank.report.changes import REAL
 from modelrank.report.overview import comparable_fit
 from modelrank.report.record import Record
-from modelrank.show.shown import figure, loss_title, loss_titles, percent, signed_percent
+from modelrank.show.shown import figure, loss_title, loss_titles, percent, signed_percent, times
 from modelrank.show.wording import DOUBTS, Row
 
 _NAMED = 3
@@ -33,11 +33,13 @@ def concerns_of(record: Record, segments: pl.DataFrame, changes: pl.DataFrame) -
     forced = with_choice.filter(~_CAUSE.is_in([*REAL, "within_noise", "new_segment"]))
     with_violations = f"with violations of the contract, {record.violations.height:,} in all"
     missing = segments.drop_nulls("z").sort(pl.col("z").abs(), descending=True, maintain_order=True)
+    worse = segments.filter("is_worse").sort("growth", descending=True, maintain_order=True)
     noise = changes.filter(cause="within_noise")
     is_behind = ((pl.col("gap") > 0) & (pl.col("model_id") != pl.col("best_predictor"))).fill_null(False)
     behind = segments.filter(is_behind).sort("gap", descending=True, maintain_order=True)
     passed_over = segments.filter(_HAS_CHOICE, pl.col("rank").ne_missing(1), ~is_behind)
     found = [
+        _concern("worse", "where the loss has clearly grown", worse, _on_growth),
         _concern("changed", "changed choice, beyond noise", with_choice.filter(_CAUSE.is_in(REAL)), _on_a_change),
         _concern("forced", "changed choice without a test to decide it", forced, _on_a_change),
         _concern("gone", "gone since the run before", changes.filter(cause="segment_gone"), _on_the_last_choice),
@@ -102,7 +104,11 @@ def _on_a_change(row: Row) -> str:
     note = f"{row['previous_model_id']} to {row['model_id']}"
     if row["extra_loss"] is None:
         return note
-    return f"{note}, {loss_title(row['loss'])} {signed_percent(row['extra_loss'])}"
+    return f"{note}, {loss_title(row['loss'])} {signed_percent(row['extra_loss'])} against the old choice"
+
+
+def _on_growth(row: Row) -> str:
+    return f"{loss_title(row['loss'])} {times(row['growth'])} times its usual"
 
 
 def _on_the_last_choice(row: Row) -> str:

@@ -9,6 +9,7 @@ from modelrank.core.text import printable
 from modelrank.report.backtest import series_charts
 from modelrank.report.candidates import tables_of
 from modelrank.report.chart_data import charts
+from modelrank.report.history import history_charts
 from modelrank.report.record import Record, segment_name
 from modelrank.report.sentences import Sentences
 from modelrank.show.shown import loss_title
@@ -42,7 +43,7 @@ def details(record: Record, segments: pl.DataFrame, parts: pl.DataFrame) -> list
     candidates = leading.join(segments.select("segment", "best_predictor"), on="segment", maintain_order="left")
     models = dict(candidates.group_by("segment").agg("model_id").iter_rows())
     tables = tables_of(candidates, record.own)
-    drawn = charts(record, parts) | series_charts(record)
+    drawn = charts(record, parts) | series_charts(record) | history_charts(record)
     rows_of = _rows_that_are_drawn(record)
     sentences = Sentences(record, parts)
     return [

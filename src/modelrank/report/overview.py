@@ -75,7 +75,7 @@ def comparable_fit(table: pl.DataFrame) -> tuple[str, pl.Expr]:
 
 
 def segments(record: Record, changes: pl.DataFrame, parts: pl.DataFrame) -> pl.DataFrame:
-    """A row of `outcomes` for each segment, with its change and its worst miss. One without a choice has little."""
+    """A row of `outcomes` for each segment, with its change, worst miss and growth. One without a choice has little."""
     _, fit = comparable_fit(record.table)
     winners = outcomes(record.table.with_columns(fit=fit)).drop("loss", "ranked_by")
     changed = changes.select("segment", "cause", "previous_model_id", "extra_loss", "p_value", "is_negligible")
@@ -84,6 +84,6 @@ def segments(record: Record, changes: pl.DataFrame, parts: pl.DataFrame) -> pl.D
     found = record.table.group_by("segment", maintain_order=True).agg(
         pl.first("loss", "ranked_by"), n_candidates=pl.len()
     )
-    for more in (winners, changed, violations, misses):
+    for more in (winners, changed, violations, misses, record.worsening):
         found = found.join(more, on="segment", how="left", maintain_order="left")
     return found

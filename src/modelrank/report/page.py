@@ -15,7 +15,7 @@ from plotly.offline import get_plotlyjs
 
 from modelrank.core.errors import ConfigError, PublishError
 from modelrank.core.text import listed, plural, printable
-from modelrank.report import backtest, detail, overview, tables
+from modelrank.report import backtest, detail, history, overview, tables
 from modelrank.report.attention import by_urgency, concerns_of
 from modelrank.report.changes import latest_changes
 from modelrank.report.misses import tested_parts
@@ -33,14 +33,16 @@ _SCRIPTS = ("ranking.js", "plotting.js", "charts.js", "time_charts.js", "report.
 _MARK = b'<meta name="generator" content="modelrank">'
 
 
-def write_report(output_dir: str, run_id: str | None, to: str | None, only_segments: Sequence[str]) -> str:
+def write_report(
+    output_dir: str, run_id: str | None, to: str | None, only_segments: Sequence[str], actuals: Sequence[str] = ()
+) -> str:
     """Returns where it is."""
     folder = output_place(output_dir)
     runs = published_runs(folder)
     ids = [run.facts.run_id for run in runs]
     if run_id is not None and run_id not in ids:
         raise ConfigError(f"{folder} has no run {run_id!r}. Its latest runs are {listed(ids[::-1], 5)}.")
-    record = read_record(runs if run_id is None else runs[: ids.index(run_id) + 1], only_segments)
+    record = read_record(runs if run_id is None else runs[: ids.index(run_id) + 1], only_segments, actuals)
     place, name = (folder, _file_name(record, record.run is runs[-1])) if to is None else output_file(to)
     try:
         start = _start_of(place, name)
@@ -115,6 +117,7 @@ def _page(record: Record) -> str:
     data = {
         "segments": detail.details(record, detailed, parts),
         "gone": [[label, printable(last)] for label, last in gone.iter_rows()],
+        "runs": history.run_names(record),
         "overall": backtest.overall_charts(record),
         "isWhole": detailed.height == record.run.facts.n_segments,
         "command": _command(record),
@@ -136,6 +139,8 @@ def _page(record: Record) -> str:
             "segments": tables.segments(record, _serious_first(in_order)),
             "changes": tables.changes(record, changes),
             "earlier": tables.earlier_changes(record),
+            "worse": history.worse_segments(record, segments),
+            "outcomes": history.promised_and_delivered(record),
             "violations": tables.violations(record),
             "inputs": tables.inputs(inputs),
         },

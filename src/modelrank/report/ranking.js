@@ -42,7 +42,7 @@ function candidateTable(segment, packed, most) {
 // What the choice rests on.
 function ranking(segment, most = Infinity) {
   const table = candidateTable(segment, segment.ranking, most);
-  const nodes = [...sentences(segment.says), ...sentences([...segment.doubts, ...segment.misses], "concern serious")];
+  const nodes = [...sentences(segment.says), ...sentences([...segment.worse, ...segment.doubts, ...segment.misses], "concern serious")];
   nodes.push(...sentences(segment.calibration), table, ...sentences(segment.notes, "note"));
   const nLeftOut = segment.count - table.querySelector("tbody").rows.length;
   if (nLeftOut) {

@@ -11,6 +11,7 @@ from modelrank.core.errors import ConfigError
 from modelrank.core.labels import NO_SEGMENT_VALUE
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.text import listed
+from modelrank.report.nights import nights_of, outcomes_by_night, worsening_of
 from modelrank.show.shown import DETAILS, as_shown
 from modelrank.store.history import StoredRun
 from modelrank.store.views import connect_to
@@ -26,7 +27,7 @@ _OF_THE_REPORT = (
 )
 _VIEWS = ("overall", "changes", "runs", "complexity_path", "term_importance")
 _OF_THE_RUN = ("violations", "lift", "slices", "series", "coverage", "yardsticks")
-_PARTS = ("table", "changes", "paths", "terms", "bins", "double_lift", *_OF_THE_RUN)
+_PARTS = ("table", "changes", "paths", "terms", "bins", "double_lift", "nights", "worsening", *_OF_THE_RUN)
 RECENT_RUNS = 30
 # Each change is under the label that its segment has last. The view's own `by` columns could have any name.
 _CHANGES = """
@@ -56,8 +57,8 @@ class Record:
     """All but `overall` and `horizons` cover only the segments that were asked for."""
 
     run: StoredRun
-    n_runs: int
-    """That were read: this one, and those just before it."""
+    runs: Sequence[StoredRun]
+    """The recent ones, with this one last."""
     is_partial: bool
     table: pl.DataFrame
     """The selection with its details, `as_shown`."""
@@ -77,6 +78,11 @@ class Record:
     coverage: pl.DataFrame
     yardsticks: pl.DataFrame
     horizons: pl.DataFrame
+    nights: pl.DataFrame
+    """Each segment's choice and its `mean_loss` in each `run`, which is a place in `runs`."""
+    worsening: pl.DataFrame
+    outcomes: pl.DataFrame | None
+    """With the `run`, and by today's labels. None without actuals."""
 
     @property
     def is_backtest(self) -> bool:
@@ -88,10 +94,12 @@ class Record:
 
     def of_segments(self, labels: Sequence[str]) -> "Record":
         parts: dict[str, Any] = {name: getattr(self, name).filter(pl.col("segment").is_in(labels)) for name in _PARTS}
+        if self.outcomes is not None:
+            parts["outcomes"] = self.outcomes.filter(pl.col("segment").is_in(labels))
         return replace(self, **parts)
 
 
-def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
+def read_record(runs: Sequence[StoredRun], only: Sequence[str], actuals: Sequence[str] = ()) -> Record:
     """The record of the last of the runs."""
     runs = runs[-RECENT_RUNS:]
     run = runs[-1]
@@ -99,12 +107,14 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
     # Other columns could have the names of those that the report adds. A later version may rank by one of its own.
     known = dict.fromkeys([*SELECTION_COLUMNS, *selection["ranked_by"].unique()])
     details = run.read("details").select(*DETAILS, *_OF_THE_REPORT)
+    table = as_shown(selection.select(list(known)).hstack(details)).with_row_index("row")
+    nights = nights_of(runs)
     with connect_to(runs, _VIEWS) as connection:
         record = Record(
             run=run,
-            n_runs=len(runs),
+            runs=runs,
             is_partial=bool(only),
-            table=as_shown(selection.select(list(known)).hstack(details)).with_row_index("row"),
+            table=table,
             own=pl.DataFrame([selection[name] for name in run.facts.own_columns]),
             overall=connection.sql("from overall").pl(),
             changes=connection.sql(_CHANGES).pl(),
@@ -112,6 +122,9 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str]) -> Record:
             terms=connection.sql("from term_importance").pl(),
             bins=run.read("residual_bins"),
             double_lift=pl.concat([run.read("double_lift"), run.read("challenger_lift")], how="diagonal"),
+            nights=nights,
+            worsening=worsening_of(nights, table, run.read("yardsticks")),
+            outcomes=outcomes_by_night(runs, nights, actuals) if actuals else None,
             horizons=run.read("horizons"),
             **{name: run.read(name) for name in _OF_THE_RUN},
         )

@@ -12,6 +12,7 @@ const unescaped = label => label.replaceAll("%2F", "/").replaceAll("%null", "nul
 // By the name of their data: how they are drawn, and what is said where they cannot be.
 const CHARTS = {
   series: [seriesChart],
+  nights: [segment => historyChart(segment, data.runs)],
   gaps: [gapChart, "The gaps need leverage or test rows."],
   coverage: [segment => coverageChart(segment.coverage, `the choice's quantiles, on ${segment.rows}`)],
   lift: [liftChart, "Lift needs a job (modelrank run) or diagnose, and a choice of means or quantiles."],

@@ -17,6 +17,7 @@ from modelrank.show.shown import (
     p_value,
     percent,
     signed_percent,
+    times,
     title_of,
 )
 from modelrank.show.wording import (
@@ -61,6 +62,7 @@ class Sentences:
         said: dict[str, Iterable[str | None]] = {
             "says": self._on_the_outcome(row),
             "doubts": [f"{named(row['model_id'])} is {doubt}." for doubt in doubts_of(row)],
+            "worse": [_on_growth(row)],
             "misses": self._on_misses(row),
             "calibration": [self._on_no_miss(row)],
             "notes": self._notes[row["segment"]],
@@ -148,6 +150,14 @@ def _on_a_leader(row: Row, other: Row) -> str | None:
     return f"{sentence} That is {verdict}."
 
 
+def _on_growth(row: Row) -> str | None:
+    if not row["is_worse"]:
+        return None
+    latest, usual = (figure(row[name], is_loss=True) for name in ("latest_loss", "usual_loss"))
+    grown = f"{times(row['growth'])} times the {usual} that was usual in earlier runs"
+    return f"This segment got clearly worse: the choice's mean {loss_title(row['loss'])} is {latest}, {grown}."
+
+
 def _on_criteria(firsts: list[tuple[str, list[str]]], loss: str) -> str | None:
     """`firsts` has each candidate that some criteria put first, with those criteria."""
     if len(firsts) > 1:
@@ -164,7 +174,7 @@ def _sizes_of_the_latest(change: Row, criterion: str) -> list[str]:
     if change["margin"] is not None:
         sizes.append(f"ahead by {margin(change['margin'], change['is_loss'])} on {criterion}")
     if change["extra_loss"] is not None:
-        sizes.append(f"{loss_title(change['loss'])} {signed_percent(change['extra_loss'])}")
+        sizes.append(f"{loss_title(change['loss'])} {signed_percent(change['extra_loss'])} against the old choice")
     return sizes
 
 

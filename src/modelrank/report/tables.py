@@ -90,7 +90,7 @@ def segments(record: Record, in_order: pl.DataFrame) -> Listing:
     rows = in_order.head(_MOST_SEGMENTS)
     reasons = rows["reason"].str.replace_all("_", " ")
     fit, _ = comparable_fit(record.table)
-    noted = rows.select("cause", "p_value", "is_negligible", "n_violations", "doubts", "loss", "part")
+    noted = rows.select("cause", "p_value", "is_negligible", "is_worse", "n_violations", "doubts", "loss", "part")
     columns = [
         Column("segment", rows["segment"].to_list(), "segment"),
         Column("choice", rows["model_id"].fill_null("none").to_list()),
@@ -109,7 +109,7 @@ def segments(record: Record, in_order: pl.DataFrame) -> Listing:
 
 
 def _notes(row: Row) -> str:
-    notes = []
+    notes = ["clearly worse than in earlier runs"] if row["is_worse"] else []
     if row["cause"] == "new_segment":
         notes.append(CAUSES[row["cause"]])
     elif row["cause"]:
@@ -130,7 +130,7 @@ def changes(record: Record, latest: pl.DataFrame) -> Listing:
         Column("to", rows["model_id"].fill_null("none").to_list()),
         Column("cause", [cause_of(change) for change in rows.iter_rows(named=True)]),
         margins(f"ahead by ({criterion_titles(record.table)})", rows, "margin"),
-        numbers(f"{loss_titles(record.table)} on unseen rows", rows["extra_loss"], signed_percent),
+        numbers(f"{loss_titles(record.table)} against the old choice", rows["extra_loss"], signed_percent),
         numbers("p", rows["p_value"], _p),
     ]
     return Listing(filled(columns), latest.height)

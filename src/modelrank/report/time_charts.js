@@ -72,3 +72,32 @@ function seriesChart({ series, chosen, rows }) {
     layout: width => ({ height: 300, margin: { t: 8, r: 36, b: 30, l: 30 }, xaxis: someLabels(series.date, width), showlegend: true }),
   };
 }
+
+function historyChart({ nights, loss, unseenRows }, runs) {
+  const { run: x, model_id: models, mean_loss: y } = nights;
+  const choices = [...new Set(models)];
+  const names = labels(choices);
+  const hover = { hovertext: x.map(run => runs[run]), hovertemplate: "%{hovertext}: %{y:.4g}" };
+  const traces = [line("loss", x, y, "quiet", { mode: "lines", showlegend: false, hoverinfo: "skip", hovertemplate: "" })];
+  choices.forEach((choice, place) => {
+    const own = y.map((value, night) => (models[night] === choice ? value : null));
+    const trace = nthLine(place, names[place], x, own, { mode: "markers", ...hover });
+    traces.push({ ...trace, marker: { ...trace.marker, size: 9, color: trace.line.color } });
+  });
+  const delivered = [["delivered", nights.chosen_loss, "ink"], ["baseline delivered", nights.baseline_loss, "warning"]];
+  const known = delivered.filter(([, values]) => values?.some(value => value !== null));
+  const dashed = shade => ({ line: { color: colour(shade), width: 1.5, dash: "dash" }, ...hover });
+  traces.push(...known.map(([name, values, shade]) => line(name, x, values, shade, dashed(shade))));
+  return {
+    title: "Choice and loss by run",
+    note: `The mean ${loss} of each run's choice, on ${unseenRows}.${known.length ? " That is what it promised. The dashed lines are on the actuals that came later." : ""}`,
+    traces,
+    layout: width => ({
+      height: 280,
+      margin: { t: 8, r: 48, b: 30, l: 30 },
+      xaxis: { ...someLabels(runs, width), range: [-0.5, runs.length - 0.5] },
+      yaxis: { rangemode: "tozero" },
+      showlegend: true,
+    }),
+  };
+}

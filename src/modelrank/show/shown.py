@@ -214,6 +214,10 @@ def margin(value: float | None, is_loss: bool) -> str:
     return percent(value) if is_loss else figure(value)
 
 
+def times(factor: float) -> str:
+    return f"{factor:,.{1 if factor < 10 else 0}f}"
+
+
 def count(value: float | None) -> str:
     return NOTHING if value is None else f"{value:,.2f}".rstrip("0").removesuffix(".")
 
