@@ -8,12 +8,13 @@ import logging
 import statistics
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import duckdb
 import polars as pl
 
-from workloads import WORKLOADS, Backtest, Rows, Workload
+from workloads import WORKLOADS, Backtest, QuantileBacktest, Rows, Workload
 
 Y = pl.col("y")
 
@@ -40,7 +41,10 @@ def scanned(source: object, folder: Path, given_as: str) -> pl.LazyFrame:
 
 
 def predictions(rows: Rows) -> list[str]:
-    return [f"m{number}" for number in range(rows.n_candidates)] if rows.is_wide else ["fitted"]
+    names = [f"m{number}" for number in range(rows.n_candidates)]
+    if isinstance(rows, QuantileBacktest):
+        return [f"{name}{level}" for name in names for level in ("", "-lo-80", "-lo-50", "-hi-50", "-hi-80")]
+    return names if rows.is_wide else ["fitted"]
 
 
 def keys(rows: Rows) -> list[str]:
@@ -60,37 +64,40 @@ def sums(rows: Rows) -> dict[str, pl.Expr]:
     return found
 
 
-def with_modelrank(source: object, folder: Path, given_as: str, rows: Rows) -> None:
+def with_modelrank(source: object, folder: Path, workload: Workload) -> None:
     import modelrank
 
-    modelrank.rank(source, **rows.settings)
+    modelrank.rank(source, **workload.rows.settings, **workload.more_settings(folder.parent))
 
 
-def with_polars(source: object, folder: Path, given_as: str, rows: Rows) -> None:
-    table = scanned(source, folder, given_as)
+def with_polars(source: object, folder: Path, workload: Workload) -> None:
+    rows = workload.rows
+    table = scanned(source, folder, workload.given_as)
     query = table.group_by(keys(rows)).agg(**sums(rows)) if keys(rows) else table.select(**sums(rows))
     query.collect()
 
 
-def with_duckdb(source: object, folder: Path, given_as: str, rows: Rows) -> None:
-    totals = ["count(*)", "var_pop(y)", *(f"sum((y - {name}) * (y - {name}))" for name in predictions(rows))]
+def with_duckdb(source: object, folder: Path, workload: Workload) -> None:
+    rows = workload.rows
+    totals = ["count(*)", "var_pop(y)", *(f'sum((y - "{name}") * (y - "{name}"))' for name in predictions(rows))]
     if getattr(rows, "has_leverage", False):
         totals.append("sum((y - fitted) * (y - fitted) / ((1 - leverage) * (1 - leverage)))")
     if getattr(rows, "is_poisson", False):
         totals.append("2 * sum(case when y > 0 then y * ln(y / fitted) else 0 end - y + fitted)")
         totals.append("sum(y * ln(fitted) - fitted - lgamma(y + 1))")
-    if given_as == "pandas":
+    if workload.given_as == "pandas":
         table = duckdb.from_df(source)
-    elif given_as == "csv":
+    elif workload.given_as == "csv":
         table = duckdb.read_csv(f"{folder}/*.csv")
     else:
         table = duckdb.read_parquet(f"{folder}/*.parquet")
     table.aggregate(", ".join(keys(rows) + totals)).to_arrow_table()
 
 
-def with_a_join(source: object, folder: Path, given_as: str, rows: Rows) -> None:
+def with_a_join(source: object, folder: Path, workload: Workload) -> None:
     """Counts each candidate's distinct ids, and the rows whose y is that of the first candidate."""
-    table = scanned(source, folder, given_as)
+    rows = workload.rows
+    table = scanned(source, folder, workload.given_as)
     ids = [*rows.by, *rows.row_id]
     first = table.select("model_id").head(1).collect().item()
     reference = table.filter(model_id=first).select(*ids, expected=Y).with_row_index("position")
@@ -98,14 +105,25 @@ def with_a_join(source: object, folder: Path, given_as: str, rows: Rows) -> None
     table.join(reference, on=ids, how="left").group_by(keys(rows)).agg(**sums(rows), **checks).collect()
 
 
-def with_utilsforecast(source: object, folder: Path, given_as: str, rows: Rows) -> None:
+def with_utilsforecast(source: object, folder: Path, workload: Workload) -> None:
+    from utilsforecast import losses
     from utilsforecast.evaluation import evaluate
-    from utilsforecast.losses import mae, rmse
 
-    table = source if given_as == "pandas" else pl.read_parquet(folder)
+    rows = workload.rows
+    table = source if workload.given_as == "pandas" else pl.read_parquet(folder)
     if not rows.is_wide:
         table = table.pivot("model_id", values="fitted")
-    evaluate(table[["unique_id", "ds", "y", *(f"m{number}" for number in range(rows.n_candidates))]], [rmse, mae])
+    table = table[[name for name in table.columns if name != "cutoff"]]
+    models = [f"m{number}" for number in range(rows.n_candidates)]
+    if isinstance(rows, QuantileBacktest):
+        evaluate(table, [losses.rmse, losses.mae, losses.mqloss, losses.calibration], models, level=[50, 80])
+    elif workload.past:
+        settings = workload.more_settings(folder.parent)
+        scaled = [partial(loss, seasonality=settings["season"]) for loss in (losses.mase, losses.rmsse)]
+        figures = [losses.rmse, losses.mae, losses.wape, losses.bias, *scaled]
+        evaluate(table, figures, models, train_df=pl.read_parquet(settings["actuals"]))
+    else:
+        evaluate(table, [losses.rmse, losses.mae], models)
 
 
 TOOLS = {
@@ -134,7 +152,7 @@ def median_seconds(tool: str, name: str, data: Path, repeats: int) -> float:
     seconds = []
     for _ in range(1 + repeats):
         started = time.perf_counter()
-        TOOLS[tool](source, folder, workload.given_as, workload.rows)
+        TOOLS[tool](source, folder, workload)
         seconds.append(time.perf_counter() - started)
     return statistics.median(seconds[1:] or seconds)
 

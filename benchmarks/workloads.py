@@ -9,6 +9,7 @@ import polars as pl
 
 N_WINDOWS = 4
 HORIZON = 28
+FIRST_CUTOFF = np.datetime64("2026-01-01")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,10 @@ class Regressions:
                 yield table[rng.permutation(table.height)] if self.is_shuffled else table
 
 
+def series_names(n_series: int) -> pl.Series:
+    return pl.Series([f"FOODS_{number % 3}_{number:06}_CA_1" for number in range(n_series)])
+
+
 @dataclass(frozen=True)
 class Backtest:
     """Daily sales, many of them sparse, and forecasters that misjudge each window's level more or less."""
@@ -83,9 +88,8 @@ class Backtest:
         rng = np.random.default_rng(0)
         series, window, day = np.indices((self.n_series, N_WINDOWS, HORIZON)).reshape(3, -1)
         level = rng.gamma(1, 2, self.n_series)[series]
-        cutoff = np.datetime64("2026-01-01") + window * HORIZON
-        names = pl.Series([f"FOODS_{number % 3}_{number:06}_CA_1" for number in range(self.n_series)])
-        columns = {"unique_id": names[series], "ds": cutoff + day + 1, "cutoff": cutoff}
+        cutoff = FIRST_CUTOFF + window * HORIZON
+        columns = {"unique_id": series_names(self.n_series)[series], "ds": cutoff + day + 1, "cutoff": cutoff}
         columns["y"] = rng.poisson(level).astype(float)
         shared = list(columns)
         for number in range(self.n_candidates):
@@ -96,6 +100,39 @@ class Backtest:
             table = table.unpivot(index=shared, variable_name="model_id", value_name="fitted")
             table = table.sort("unique_id", "ds", maintain_order=True)
         yield table
+
+
+@dataclass(frozen=True)
+class QuantileBacktest(Backtest):
+    """Each forecast has two normal intervals about it, in statsforecast's columns."""
+
+    @property
+    def settings(self) -> dict:
+        return super().settings | {"rank_by": "holdout_wis", "quantiles": [0.1, 0.25, 0.5, 0.75, 0.9]}
+
+    def tables(self) -> Iterator[pl.DataFrame]:
+        deviations = {"lo-80": -1.2816, "lo-50": -0.6745, "hi-50": 0.6745, "hi-80": 1.2816}
+        for table in super().tables():
+            for name in (f"m{number}" for number in range(self.n_candidates)):
+                middle = pl.col(name)
+                bounds = {f"{name}-{side}": (middle + z * middle.sqrt()).clip(0) for side, z in deviations.items()}
+                table = table.with_columns(**bounds)
+            yield table
+
+
+@dataclass(frozen=True)
+class Sales:
+    """The days of each series of a Backtest, up to its first cutoff."""
+
+    n_series: int
+    n_days: int
+
+    def tables(self) -> Iterator[pl.DataFrame]:
+        rng = np.random.default_rng(0)
+        series, day = np.indices((self.n_series, self.n_days)).reshape(2, -1)
+        y = rng.poisson(rng.gamma(1, 2, self.n_series)[series]).astype(float)
+        dates = FIRST_CUTOFF + day + 1 - self.n_days
+        yield pl.DataFrame({"unique_id": series_names(self.n_series)[series], "ds": dates, "y": y})
 
 
 @dataclass(frozen=True)
@@ -122,7 +159,7 @@ class Predictions:
         yield pl.DataFrame(columns)
 
 
-Rows = Regressions | Backtest | Predictions
+Rows = Regressions | Backtest | Predictions | Sales
 
 
 @dataclass(frozen=True)
@@ -131,6 +168,10 @@ class Workload:
     rows: Rows
     given_as: str = "parquet"
     """Or csv, delta, lazy, pandas or relation."""
+    past: Sales | None = None
+
+    def more_settings(self, data: Path) -> dict:
+        return {"actuals": Workload("", self.past).written(data), "season": 7} if self.past else {}
 
     def written(self, data: Path) -> Path:
         """The folder of its files, which are written if need be."""
@@ -154,6 +195,8 @@ M5_SERIES = 30_490
 WORKLOADS = {
     "wide": Workload("a backtest of 30,490 series, wide", Backtest(M5_SERIES)),
     "long": Workload("the same, long, by series and date", Backtest(M5_SERIES, is_wide=False)),
+    "scaled": Workload("the wide one, with a year of actuals", Backtest(M5_SERIES), past=Sales(M5_SERIES, 365)),
+    "quantiles": Workload("five forecasters of five quantiles", QuantileBacktest(M5_SERIES, n_candidates=5)),
     "csv": Workload("10M rows of CSV", Regressions(10, 10**6, in_one_file=True), "csv"),
     "lazy": Workload("20M rows as a LazyFrame", Regressions(20, 10**6), "lazy"),
     "columns": Workload("30 columns of 2M test rows", Predictions(30, 2 * 10**6)),
