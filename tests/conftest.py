@@ -33,7 +33,7 @@ def every_core():
 def pytest_collection_finish():
     from modelrank.core.tables import StepTable
 
-    StepTable.must_be_validated = classmethod(lambda _: True)
+    StepTable.must_be_validated = classmethod(lambda *_: True)
     gc.freeze()  # the libraries' objects last to the end
 
 

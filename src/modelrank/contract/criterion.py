@@ -1,18 +1,20 @@
 """The criterion of each segment, and the rule that a segment must have one."""
 
+from functools import cache
+
 import polars as pl
 
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.contract.yardstick import segment_losses
 from modelrank.core.settings import Settings
 from modelrank.core.tables import StepTable, optional
-from modelrank.core.validation import collected
 from modelrank.stats.arithmetic import SEGMENT_INDEX
+from modelrank.stats.evaluation import with_figures
 from modelrank.stats.families import read_family
-from modelrank.stats.figures import with_figures
 from modelrank.stats.sums import varies
 
 _ADMITTED = ~pl.col("excluded")
+_RANKED_BY = pl.col("ranked_by")
 _FAMILIES = pl.col("families").list
 _WITHOUT_LIKELIHOOD = pl.col("without_likelihood").list
 
@@ -57,12 +59,12 @@ def with_criterion(candidates: pl.DataFrame, settings: Settings) -> pl.DataFrame
     """Adds `ranked_by`, and `lacks_criterion` where that is a stand-in, since nothing compares the candidates."""
     candidates = candidates.with_columns(lacks_loss=segment_losses(candidates, _ADMITTED, settings).is_null())
     if settings.in_sample:
-        figures = ["log_lik", "is_unlike_the_declared"]
-        candidates = collected(with_figures(candidates.lazy(), figures))
-    criterion = _criterion(settings)
-    return candidates.with_columns(
-        ranked_by=criterion.fill_null("aic"), lacks_criterion=criterion.is_null()
-    ).with_columns(pl.col("lacks_criterion") | _needs_a_loss(settings))
+        candidates = with_figures(candidates, ["log_lik", "is_unlike_the_declared"])
+    criterion = pl.lit(settings.rank_by) if settings.rank_by else _usual_criterion(settings.in_sample)
+    found = candidates.with_columns(ranked_by=criterion)
+    return found.with_columns(
+        _RANKED_BY.fill_null("aic"), lacks_criterion=_RANKED_BY.is_null() | _needs_a_loss(settings)
+    )
 
 
 def criterion_violations(candidates: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -88,9 +90,8 @@ def _needs_a_loss(settings: Settings) -> pl.Expr:
     return pl.col("lacks_loss") & pl.col("ranks_holdout") & (settings.rank_by in (None, "holdout_deviance"))
 
 
-def _criterion(settings: Settings) -> pl.Expr:
-    if settings.rank_by:
-        return pl.lit(settings.rank_by)
+@cache
+def _usual_criterion(may_be_in_sample: bool) -> pl.Expr:
     # R² sets the errors against the spread about a mean that no forecaster knew, or that there is none of.
     is_flat = (~varies("holdout_")).any().over(SEGMENT_INDEX)
     on_holdout = (
@@ -102,7 +103,7 @@ def _criterion(settings: Settings) -> pl.Expr:
         .then(pl.lit("holdout_rmse"))
         .otherwise(pl.lit("holdout_r2"))
     )
-    if not settings.in_sample:
+    if not may_be_in_sample:
         return on_holdout
     declares_likelihood = pl.col("declared_log_lik").is_not_null() | pl.col("lacks_log_lik")
     is_least_squares = (pl.col("family_name") == "gaussian") & ~declares_likelihood

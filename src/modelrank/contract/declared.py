@@ -186,6 +186,8 @@ def _by_candidate(parsed: pl.DataFrame) -> pl.DataFrame:
 
 def with_usual(candidates: pl.DataFrame, column: str, *then: pl.Expr) -> pl.DataFrame:
     """Gives each row the value of most candidates of its segment. A draw goes by `then`, then by model_id."""
+    if candidates[column].n_unique() == 1:
+        return candidates
     votes = candidates.drop_nulls(column).group_by("segment", column).agg(pl.min("model_id"), votes=pl.len())
     usual = votes.sort(-pl.col("votes").cast(pl.Int64), *then, "model_id").unique("segment", keep="first")
     return beside(candidates.drop(column), usual.select("segment", column), ["segment"])

@@ -50,7 +50,7 @@ class Verdict:
 def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     declared, misdeclared = settle_facts(catalog.stated, settings.family)
     groups = pl.concat([catalog.groups, catalog.unobserved.with_columns(pl.col("split").str.strip_suffix(UNOBSERVED))])
-    facts = declared.with_columns(has_rows=is_among(groups))
+    facts = declared.with_columns(has_rows=True if catalog.models is None else is_among(groups))
     unnamed = None if catalog.models is None else catalog.models.filter(pl.col("model_id").is_null())
     violations = pl.concat([label_violations(groups, unnamed), misdeclared])
     if settings.loss == "wis":

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from modelrank.contract.declared import with_usual
-from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.contract.signs import Reading, is_refused, nothing_weighed, weighed
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.ordering import beside
 from modelrank.core.tables import PerCandidate, optional
-from modelrank.core.validation import collected
 from modelrank.stats.declared_likelihoods import DOUBTS, unconfirmed_gain
-from modelrank.stats.figures import CRITERIA, with_figures
+from modelrank.stats.evaluation import with_figures
+from modelrank.stats.figures import CRITERIA
 from modelrank.stats.partial_likelihoods import OF_PARTIAL_LIKELIHOODS
 
 _BY_LIKELIHOOD = [name for name, criterion in CRITERIA.items() if criterion.needs == "likelihood"]
@@ -53,6 +53,7 @@ _LIKELIHOODS = Rulebook(
 _READINGS = [
     Reading("likelihood_differs", each.problem, each.remedy, each.sign, is_proof=each.proof) for each in DOUBTS.values()
 ]
+_NO_GAINS = pl.DataFrame(schema={**PerCandidate.types(), "unconfirmed_gain": pl.Float64})
 _OF_THE_VALUE = [doubt.problem for doubt in DOUBTS.values() if doubt.is_about_the_value]
 
 
@@ -63,7 +64,9 @@ class Doubts:
     """The `unconfirmed_gain` of candidates."""
 
     def added_to(self, candidates: pl.DataFrame, accepted: Sequence[str]) -> pl.DataFrame:
-        doubtful = self.signs.filter(is_refused(accepted), pl.col("problem").is_in(_OF_THE_VALUE))
+        doubtful = self.signs
+        if doubtful.height:
+            doubtful = doubtful.filter(is_refused(accepted), pl.col("problem").is_in(_OF_THE_VALUE))
         is_doubtful = is_among(doubtful) & ~pl.col("excluded")
         return beside(candidates, self.gains, CANDIDATE).with_columns(has_doubtful_likelihood=is_doubtful)
 
@@ -71,12 +74,12 @@ class Doubts:
 def doubts_about(candidates: pl.DataFrame, looked_at: pl.DataFrame | None) -> Doubts:
     """Holds each declared likelihood against the rows, whatever the criterion."""
     if not candidates["declared_log_lik"].count() and not candidates["declared_n_parameters"].count():
-        return Doubts(nothing_weighed(), candidates.clear().select(*CANDIDATE, unconfirmed_gain=pl.lit(0.0)))
+        return Doubts(nothing_weighed(), _NO_GAINS)
     if looked_at is None:
         looked_at = candidates.clear().with_columns(**dict.fromkeys(OF_PARTIAL_LIKELIHOODS, 0.0))
     fits = candidates.filter(~pl.col("excluded"), pl.col("n").is_not_null())
     fits = beside(fits, looked_at.select(*CANDIDATE, *OF_PARTIAL_LIKELIHOODS), CANDIDATE)
-    fits = collected(with_figures(fits.lazy(), ["rows_log_lik", "rss", "own_pearson"]))
+    fits = with_figures(fits, ["rows_log_lik", "rss", "own_pearson"])
     return Doubts(
         weighed(fits, _READINGS), fits.with_columns(unconfirmed_gain=unconfirmed_gain())[*CANDIDATE, "unconfirmed_gain"]
     )
@@ -85,6 +88,8 @@ def doubts_about(candidates: pl.DataFrame, looked_at: pl.DataFrame | None) -> Do
 def likelihood_violations(candidates: pl.DataFrame) -> pl.DataFrame:
     """Of counts and densities, the rarer kind is blamed."""
     compared = candidates.filter(IS_RANKED_BY_LIKELIHOOD)
+    if compared.is_empty():
+        return no_violations()
     # A likelihood without a family, of a response that is not whole, is a density.
     is_discrete = pl.col("is_discrete").fill_null(pl.when(pl.col("n_fractional") > 0).then(False))
     compared = compared.with_columns(is_discrete=is_discrete, usual_kind=is_discrete)

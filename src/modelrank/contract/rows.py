@@ -1,6 +1,7 @@
 """The rules on rows, checked on the tally of each group."""
 
 import re
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -86,7 +87,7 @@ _ROWS = Rulebook(
 
 
 def row_violations(tallies: pl.DataFrame, examples: pl.DataFrame) -> pl.DataFrame:
-    described = examples.join(_peers(tallies, examples["group"]), on="group")
+    described = partial(_with_peers, examples, tallies)
     marked = tallies.with_columns(
         totals_add_up=_totals_add_up() if (tallies["n_called_total"] > 0).any() else False,
         y_is_a_rate=_y_is_a_rate() if (tallies["sum_exposure"] > 0).any() else False,
@@ -107,14 +108,15 @@ def _y_is_a_rate() -> pl.Expr:
     return ((pl.sum("n_fractional_totals") == 0) & (n_rates.sum() > 0)).over("model_id")
 
 
-def _peers(tallies: pl.DataFrame, groups: pl.Series) -> pl.DataFrame:
-    """For each of these groups, how many others have just the reference's rows, and the names of the first few."""
-    offenders = tallies.filter(pl.col("group").is_in(groups.implode()))
+def _with_peers(examples: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
+    """Adds how many others have just the reference's rows, and the names of the first few."""
+    offenders = tallies.filter(pl.col("group").is_in(examples["group"].implode()))
     peers = tallies.filter(_IS_PEER, pl.col("reference").is_in(offenders["reference"].implode()))
     peers = peers.unique(["reference", "model_id"])  # a model has a group for each level
     first_few = pl.col("model_id").sort().head(_PEERS_NAMED).str.join(", ")
     names = first_few + pl.when(pl.len() > _PEERS_NAMED).then(pl.lit(", …")).fill_null("")
     of_references = peers.group_by("reference").agg(n_peers=pl.len().cast(pl.Int64), peer_names=names)
-    return offenders.join(of_references, on="reference", how="left").select(
+    counted_peers = offenders.join(of_references, on="reference", how="left").select(
         "group", "peer_names", n_peers=pl.col("n_peers").fill_null(0) - _IS_PEER
     )
+    return examples.join(counted_peers, on="group")

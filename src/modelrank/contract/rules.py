@@ -1,6 +1,6 @@
 """Makes each rule of the contract a named Pandera check, and words its failure cases as violations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -41,16 +41,17 @@ class Rulebook:
         """All rules as one check, since nearly every table keeps them."""
         return table_schema("no rule is broken", ~pl.any_horizontal(breach.broken for breach in self.breaches))
 
-    def violations(self, frame: pl.DataFrame, examples: pl.DataFrame | None = None) -> pl.DataFrame:
-        """`examples` has further columns for the wording, by `group`."""
-        found = [Violations.types().to_frame()]
+    def violations(self, frame: pl.DataFrame, examples: Callable[[], pl.DataFrame] | None = None) -> pl.DataFrame:
+        """`examples` gives further columns for the wording, by `group`."""
         if frame.is_empty():
-            return found[0]
+            return no_violations()
         narrowed = self.table.narrowed(frame)
         if passes(self.screen, narrowed):
-            return found[0]
+            return no_violations()
+        found = [no_violations()]
+        more = examples() if examples else None
         for rule, cases in failure_cases(self.schema, narrowed).items():
-            described = cases if examples is None else cases.join(examples, on="group", how="left")
+            described = cases if more is None else cases.join(more, on="group", how="left")
             for breach in self._ways(rule):
                 found.append(_worded(breach, described.filter(breach.broken.fill_null(True))))
         return pl.concat(found)
@@ -59,9 +60,13 @@ class Rulebook:
         return [breach for breach in self.breaches if breach.rule == rule]
 
 
+def no_violations() -> pl.DataFrame:
+    return Violations.empty()
+
+
 def _worded(breach: Breach, offenders: pl.DataFrame) -> pl.DataFrame:
     if offenders.is_empty():
-        return Violations.types().to_frame()
+        return no_violations()
     words = {"rule": breach.rule, "problem": breach.problem, "remedy": breach.remedy}
     return Violations.narrowed(
         offenders.with_columns(

@@ -69,6 +69,8 @@ def with_judged_rows(candidates: pl.DataFrame, has_say: pl.Expr, settings: Setti
     """
     if settings.rank_by or not settings.in_sample:
         return candidates.with_columns(ranks_holdout=not settings.in_sample)
+    if not candidates["has_holdout"].any():
+        return candidates.with_columns(ranks_holdout=False)
 
     def for_all(holds: str) -> pl.Expr:
         return pl.col(holds).filter(_HAS_SAY).all()

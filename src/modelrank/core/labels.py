@@ -35,11 +35,12 @@ class UserColumns:
         own_names = free_own_names([each.name.removeprefix(OWN) for each in own_values], [*self.reserved, *by_names])
         by_columns = map(pl.Series.alias, by_values, by_names)
         own_columns = map(pl.Series.alias, own_values, own_names)
-        return pl.DataFrame([table["segment"], *by_columns, *table.drop("segment"), *own_columns])
+        ours = [name for name in table.columns if name != "segment"]
+        return table.hstack([*by_columns, *own_columns])["segment", *by_names, *ours, *own_names]
 
 
 def _values_for(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> list[pl.Series]:
-    return beside(table.select(keys), other, keys).get_columns()[len(keys) :]
+    return beside(table[keys], other, keys).get_columns()[len(keys) :]
 
 
 def joined_ids(parts: pl.DataFrame) -> pl.Series:

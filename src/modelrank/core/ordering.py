@@ -1,6 +1,7 @@
 """Puts tables of many rows and columns in order, and beside each other, with as few copies as may be."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -20,19 +21,24 @@ def in_order_of(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
 
 
 def rows_at(table: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
-    """`order` has each row once. Polars would copy every column, even an empty one, and even if no row moves."""
+    """`order` has each row once. Polars would copy every column, even if no row moves."""
     if order.is_sorted():
         return table
-    filled = [column.name for column in table if column.null_count() < table.height]
-    return table.with_columns(table[filled][order])
+    return table[order]
 
 
-def beside(table: pl.DataFrame, other: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
+def beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """A left join on the unique `keys` of `other`. Tables that are row for row already, as most are, need none."""
-    if other.is_empty():
-        return table.with_columns(pl.lit(None, dtype).alias(name) for name, dtype in other.drop(keys).schema.items())
-    if other.width == len(keys):
+    added = other[[name for name in other.columns if name not in keys]]
+    if not added.width:
         return table
-    if table.select(keys).equals(other.select(keys)):
-        return table.hstack(other.drop(keys))
+    if other.is_empty():
+        return table.with_columns_seq(_nulls(tuple(added.columns), tuple(added.dtypes)))
+    if table[keys].equals(other[keys]):
+        return pl.concat([table, added], how="horizontal_extend")  # hstack would spell out the constants
     return table.join(other, on=keys, how="left", maintain_order="left")
+
+
+@lru_cache(maxsize=64)
+def _nulls(names: tuple[str, ...], dtypes: tuple[pl.DataType, ...]) -> list[pl.Expr]:
+    return [pl.lit(None, dtype).alias(name) for name, dtype in zip(names, dtypes, strict=True)]

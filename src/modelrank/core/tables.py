@@ -9,7 +9,7 @@ import polars as pl
 from modelrank.core.published import DETAILS_COLUMNS, SELECTION_COLUMNS
 from modelrank.core.roles import TIME_ROLES
 from modelrank.core.row_rules import FAULTS
-from modelrank.core.validation import DataFrame, collected, named_check, on_each_row, pa, validate
+from modelrank.core.validation import DataFrame, collected, named_check, on_each_row, pa, passes, table_schema, validate
 from modelrank.stats.figures import FIGURES
 from modelrank.stats.signs import SIGNS
 from modelrank.stats.sums import FINAL_SUMS, SUMS
@@ -32,23 +32,32 @@ class StepTable(pa.DataFrameModel):
         return pl.Schema({name: column.dtype.type for name, column in cls.to_schema().columns.items()})
 
     @classmethod
+    @cache
+    def empty(cls) -> pl.DataFrame:
+        return cls.types().to_frame()
+
+    @classmethod
     def narrowed(cls, frame: pl.DataFrame | pl.LazyFrame) -> pl.DataFrame:
         """The declared columns of a frame, in their types. No other column reaches the next step."""
         if isinstance(frame, pl.LazyFrame):
             frame = collected(frame)
-        columns = ((frame.get_column(name), dtype) for name, dtype in cls.types().items())
-        return pl.DataFrame([column if column.dtype == dtype else column.cast(dtype) for column, dtype in columns])
+        empty = cls.empty()
+        # Unlike a Series, a column of a frame can hold a constant without repeating it.
+        narrowed = frame[empty.columns]
+        pairs = zip(empty.columns, empty.dtypes, narrowed.dtypes, strict=True)
+        casts = [pl.col(name).cast(due) for name, due, dtype in pairs if dtype is not due and dtype != due]
+        return narrowed.with_columns_seq(casts) if casts else narrowed
 
     @classmethod
     def of(cls, frame: pl.DataFrame | pl.LazyFrame) -> DataFrame[Self]:
         """Narrowed, and validated if it must be."""
         narrowed = cls.narrowed(frame)
-        if cls.must_be_validated():
+        if cls.must_be_validated(narrowed):
             validate(cls._constraints(), narrowed)
         return cast("DataFrame[Self]", narrowed)
 
     @classmethod
-    def must_be_validated(cls) -> bool:
+    def must_be_validated(cls, frame: pl.DataFrame) -> bool:
         """No input can break a table between two steps, so only the tests ask for that."""
         return False
 
@@ -308,6 +317,19 @@ class Details(_Details, StepTable):  # type: ignore[misc]
 
 
 _Published: Any = columns(SELECTION_COLUMNS)
+_FLOATS = pl.col(name for name, dtype in SELECTION_COLUMNS.items() if dtype == pl.Float64)
+_IS_NAMED = pl.col("segment").is_not_null() & pl.col("model_id").is_not_null()
+_HAS_ONE_ROW = _IS_NAMED & pl.struct("segment", "model_id").is_first_distinct()
+_HAS_NO_NAN = ~pl.any_horizontal(_FLOATS.is_nan()).fill_null(False)
+_IS_IN_TURN = pl.col("rank") == pl.int_range(1, pl.len() + 1).over("segment")
+_IS_RANKED_IN_TURN = pl.col("rank").is_null() | (_IS_IN_TURN & (pl.col("delta") >= 0))
+_IS_RANKED_OR_FLAGGED = pl.col("rank").is_not_null() | (pl.col("flags").list.len() > 0)
+_IS_ONLY_CHOICE = pl.col("selected").sum().over("segment") <= 1
+_IS_CHOSEN_ALONE = _IS_ONLY_CHOICE & (pl.col("selected") == pl.col("reason").is_not_null())
+_IS_FIT_TO_PUBLISH = table_schema(
+    "all checks hold",
+    pl.all_horizontal(_HAS_ONE_ROW, _HAS_NO_NAN, _IS_RANKED_IN_TURN, _IS_RANKED_OR_FLAGGED, _IS_CHOSEN_ALONE),
+)
 
 
 class SelectionTable(_Published, StepTable):  # type: ignore[misc]
@@ -317,34 +339,31 @@ class SelectionTable(_Published, StepTable):  # type: ignore[misc]
         strict = False  # the `by` columns are the user's
 
     @classmethod
-    def must_be_validated(cls) -> bool:
-        return True
+    def must_be_validated(cls, frame: pl.DataFrame) -> bool:
+        """One check answers for all, and they are run apart only to name the one that fails."""
+        return not passes(_IS_FIT_TO_PUBLISH, frame)
 
     @pa.dataframe_check
     @classmethod
     def one_row_for_each_candidate(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        is_named = pl.col("segment").is_not_null() & pl.col("model_id").is_not_null()
-        return on_each_row(data, is_named & pl.struct("segment", "model_id").is_first_distinct())
+        return on_each_row(data, _HAS_ONE_ROW)
 
     @pa.dataframe_check
     @classmethod
     def no_nan(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        figures = pl.col(name for name, dtype in SELECTION_COLUMNS.items() if dtype == pl.Float64)
-        return on_each_row(data, ~pl.any_horizontal(figures.is_nan()).fill_null(False))
+        return on_each_row(data, _HAS_NO_NAN)
 
     @pa.dataframe_check
     @classmethod
     def ranks_count_from_one(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        is_in_turn = pl.col("rank") == pl.int_range(1, pl.len() + 1).over("segment")
-        return on_each_row(data, pl.col("rank").is_null() | (is_in_turn & (pl.col("delta") >= 0)))
+        return on_each_row(data, _IS_RANKED_IN_TURN)
 
     @pa.dataframe_check
     @classmethod
     def unranked_is_flagged(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        return on_each_row(data, pl.col("rank").is_not_null() | (pl.col("flags").list.len() > 0))
+        return on_each_row(data, _IS_RANKED_OR_FLAGGED)
 
     @pa.dataframe_check
     @classmethod
     def one_choice_with_a_reason(cls, data: pa.PolarsData) -> pl.LazyFrame:
-        has_one_at_most = pl.col("selected").sum().over("segment") <= 1
-        return on_each_row(data, has_one_at_most & (pl.col("selected") == pl.col("reason").is_not_null()))
+        return on_each_row(data, _IS_CHOSEN_ALONE)

@@ -29,6 +29,7 @@ _HAS_A_VOTE = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.costs_t
 _IS_OFFENDER = ~_AGREES | pl.any_horizontal(rule.is_violated for rule in ROW_RULES)
 # How coarse the shared values are. A y rebuilt from a diverged fit has lost digits besides.
 _BLUR = pl.col("precision") * pl.max_horizontal("rebuilt_from", "size_of_y").clip(1e-100)
+_NO_EXAMPLES = pl.DataFrame(schema={**dict.fromkeys(("group", "missing", "repeated"), pl.Int64), **DESCRIPTIONS})
 _N_STRANGE_ROWS = pl.sum_horizontal("extra", "other_cluster").sum()
 
 
@@ -38,15 +39,17 @@ def gather(catalog: Catalog, facts: pl.DataFrame, in_sample: bool, workers: Work
     guesses = beside(groups.drop("reference"), likely_references(groups), ["cell"])
     layout, tallies = _in_the_best_spelling(guesses, catalog.layout, workers)
     tallies = _against_elected_references(tallies, groups.drop("reference"), layout, workers)
-    examples = _explained(tallies.filter(_IS_OFFENDER), layout, workers)
-
-    # The main pass only finds that a group is incomplete. How many rows it lacks or repeats takes the explaining pass.
-    counts = beside(tallies.select("group"), examples.select("group", "missing", "repeated"), ["group"])
-    tallies = tallies.with_columns(counts.drop("group").fill_null(0))
+    offenders = tallies.filter(_IS_OFFENDER)
+    examples = _explained(offenders, layout, workers)
+    if offenders.height:
+        # The main pass only finds that a group is incomplete. It takes the explaining pass to count its rows.
+        counts = beside(tallies.select("group"), examples.select("group", "missing", "repeated"), ["group"])
+        tallies = tallies.with_columns(counts.drop("group").fill_null(0))
+        offenders = tallies.filter(_IS_OFFENDER)
     merged = merged_levels(tallies) if (facts["loss"] == "wis").any() else tallies
-    sound = merged.filter(~is_among(tallies.filter(_IS_OFFENDER)))
+    sound = merged.filter(~is_among(offenders)) if offenders.height else merged
     looks = second_looks(sound, facts, in_sample, layout, workers)
-    return Evidence(merged, tallies, examples.select("group", *DESCRIPTIONS), **looks), layout
+    return Evidence(merged, tallies, examples["group", *DESCRIPTIONS], **looks), layout
 
 
 def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
@@ -54,7 +57,7 @@ def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataF
     row_of_group = np.empty(len(layout.n_rows), dtype=np.uint32)
     row_of_group[found["group"].to_numpy()] = np.arange(found.height)
     found = rows_at(found.drop("group"), pl.Series(row_of_group[groups["group"].to_numpy()]))
-    tallies = groups.hstack(with_zeros(found))
+    tallies = with_zeros(groups.hstack(found))
     return Tallies.of(tallies.with_columns(agrees=_AGREES, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0))
 
 
@@ -76,7 +79,10 @@ def _against_elected_references(
     tallies: pl.DataFrame, groups: pl.DataFrame, layout: Layout, workers: Workers
 ) -> pl.DataFrame:
     """Where nobody has a vote the guess stays, and every group is blamed for a fault of its own."""
-    voters = tallies.filter(~guess_stands(tallies)).filter(_HAS_A_VOTE).select(*groups.columns, "blur")
+    stands = guess_stands(tallies)
+    if stands.all():
+        return tallies
+    voters = tallies.filter(~stands).filter(_HAS_A_VOTE).select(*groups.columns, "blur")
     if voters.is_empty():
         return tallies
     voters = voters.join(_DIGESTS.over(voters.with_columns(reference="group"), layout, workers), on="group")
@@ -90,7 +96,6 @@ def _against_elected_references(
 
 
 def _explained(offenders: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
-    nothing = pl.DataFrame(schema={**dict.fromkeys(("group", "missing", "repeated"), pl.Int64), **DESCRIPTIONS})
     if offenders.is_empty():
-        return nothing
-    return pl.concat([nothing, _EXPLAIN.over(offenders, layout, workers)], how="diagonal")
+        return _NO_EXAMPLES
+    return pl.concat([_NO_EXAMPLES, _EXPLAIN.over(offenders, layout, workers)], how="diagonal")

@@ -15,7 +15,8 @@ from modelrank.score.pooling import pooling
 from modelrank.score.ranking import rank_on
 from modelrank.score.skill import skill_on, skills
 from modelrank.score.totals import total_misses
-from modelrank.stats.figures import FINAL_FIGURES, with_figures
+from modelrank.stats.evaluation import with_figures
+from modelrank.stats.figures import FINAL_FIGURES
 from modelrank.stats.flags import flag_lists
 from modelrank.stats.policies import POLICIES
 
@@ -29,7 +30,7 @@ class Assessment:
 
 def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, settings: Settings) -> Assessment:
     policy = POLICIES[settings.choose]
-    scores = Scores.of(with_figures(candidates.lazy()))
+    scores = Scores.of(with_figures(candidates))
     ranks = rank_on(scores)
     test = PairedTest(scores, candidates["blocks"])
     compared = scores.hstack([*ranks, *compare(scores, ranks, test)])

@@ -3,10 +3,7 @@
 A figure may read the candidate's sums and declarations, and any other figure. docs/figures.md gives the formulas.
 """
 
-from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
-from graphlib import TopologicalSorter
 from typing import Literal
 
 import polars as pl
@@ -341,31 +338,3 @@ _DEFINED = [
 FIGURES = {figure.name: figure for figure in _DEFINED}
 FINAL_FIGURES = ("n_final", "final_deviance", "final_d2", "final_actual_to_expected")
 CRITERIA = {figure.name: figure for figure in _DEFINED if isinstance(figure, Criterion)}
-
-
-def with_figures(candidates: pl.LazyFrame, names: Iterable[str] = FIGURES) -> pl.LazyFrame:
-    """Adds these figures, each after those that it reads."""
-    needed = {name: _reads(name) for name in _with_all_they_read(names)}
-    order = TopologicalSorter(needed)
-    order.prepare()
-    while ready := order.get_ready():
-        candidates = candidates.with_columns(FIGURES[name].value.alias(name) for name in ready)
-        order.done(*ready)
-    scaled = [name for name in needed if not FIGURES[name].is_scale_free]
-    return candidates.with_columns(pl.when(_is_known(name)).then(name).alias(name) for name in scaled)
-
-
-@cache
-def _reads(name: str) -> set[str]:
-    return set(FIGURES[name].value.meta.root_names()) & FIGURES.keys() - {name}
-
-
-def _with_all_they_read(names: Iterable[str]) -> set[str]:
-    return {each for name in names for each in (name, *_with_all_they_read(_reads(name)))}
-
-
-def _is_known(name: str) -> pl.Expr:
-    """A summary with r2 alone has no scale. What follows from a declared likelihood needs none."""
-    if "log_lik" in {name, *_reads(name)}:
-        return pl.col("has_scale") | pl.col("declared_log_lik").is_not_null()
-    return pl.col("has_scale")

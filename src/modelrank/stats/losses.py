@@ -113,7 +113,7 @@ def _squared(row: Row) -> pl.Expr:
 
 
 def _pinball(row: Row) -> pl.Expr:
-    return pl.max_horizontal(row.parameter * row.error, (row.parameter - 1) * row.error)
+    return row.error * pl.when(row.error < 0).then(row.parameter - 1).otherwise(row.parameter)
 
 
 def _squared_log(row: Row) -> pl.Expr:

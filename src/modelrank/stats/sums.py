@@ -33,6 +33,8 @@ class Sum:
     is_peak: bool = False
     """The largest term stands in for the total."""
     is_count: bool = False
+    is_truth: bool = False
+    """Whether it sums the weight of the rows on which the term holds."""
 
     @property
     def of_no_rows(self) -> float:
@@ -51,7 +53,7 @@ def _is_whole(value: pl.Expr) -> pl.Expr:
 OF_RESPONSE = {
     "n": Sum(_Y.is_not_null(), is_count=True),
     "n_weighted": Sum(_WEIGHT != 1, is_count=True),
-    "sum_w": Sum(_Y.is_not_null()),
+    "sum_w": Sum(_Y.is_not_null(), is_truth=True),
     "sum_log_w": Sum(_WEIGHT.log(), is_weighted=False),
     "sum_exposure": Sum(_EXPOSURE),
     "sum_exposure2": Sum(_EXPOSURE * _EXPOSURE),
@@ -91,8 +93,8 @@ OF_CANDIDATE = {
     "sum_null_score": Sum(pl.col("null_score")),
     "sum_fitted_exposure": Sum(_FITTED * _EXPOSURE),
     "sum_abs_e": Sum(pl.col("absolute_error")),
-    "sum_above": Sum(pl.col("is_above")),
-    "sum_below": Sum(pl.col("is_below")),
+    "sum_above": Sum(pl.col("is_above"), is_truth=True),
+    "sum_below": Sum(pl.col("is_below"), is_truth=True),
     "sum_h": Sum(_LEVERAGE, is_weighted=False),
     "n_leverage": Sum(_LEVERAGE.is_not_null(), is_count=True),
     "n_unit_leverage": Sum(_HAS_UNIT_LEVERAGE, is_count=True),

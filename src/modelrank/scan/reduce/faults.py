@@ -26,9 +26,10 @@ class FaultCounter:
         """One that is true on at least every faulty row. Nearly all batches are clean, which it shows at once."""
         return {_MAY_BREAK: _screen(frozenset(columns))}
 
-    def add_terms(self, terms: pl.DataFrame, lazy_rows: pl.LazyFrame, batch: Batch) -> None:
+    def add_terms(self, terms: pl.DataFrame, lazy_rows: pl.LazyFrame, batch: Batch) -> bool:
+        """Whether any row may be faulty."""
         if not terms[_MAY_BREAK].any():
-            return
+            return False
         rows = lazy_rows.collect(engine="in-memory")
         for rule in _rules_for(rows.columns):
             is_broken = rows.with_columns(is_broken=rule.broken)["is_broken"].fill_null(False)
@@ -40,6 +41,7 @@ class FaultCounter:
                 keys = [key.filter(is_broken) for key in batch.keys]
                 values = rows.select(sorted(rule.reads)).filter(is_broken)
                 self.add_examples(rule.fault, np.repeat(batch.members, counts), keys, values)
+        return True
 
     def add_examples(
         self, fault: str, members: Ints, keys: list[pl.Series], values: pl.DataFrame | None = None

@@ -27,10 +27,10 @@ class RowQuery:
     columns: frozenset[str]
 
     def with_columns(self, **columns: pl.Expr | pl.Series | float) -> Self:
-        return type(self)(self.rows.with_columns(**columns), self.columns.union(columns))
+        return type(self)(self.rows.with_columns_seq(**columns), self.columns.union(columns))
 
     def select(self, **terms: pl.Expr) -> pl.DataFrame:
-        return self.rows.select(**terms).collect(engine="in-memory")
+        return self.rows.select_seq(**terms).collect(engine="in-memory")
 
 
 def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> RowQuery:

@@ -20,6 +20,7 @@ from modelrank.stats.losses import SQUARED
 from modelrank.stats.sums import OF_CANDIDATE, SUMS
 
 _MOSTLY_0 = dict.fromkeys(FAULTS, pl.Int64()) | dict.fromkeys(SUMS, pl.Float64())
+_ZEROS = {name: pl.lit(0, dtype).alias(name) for name, dtype in _MOSTLY_0.items()}
 
 
 class LacksResponseError(Exception):
@@ -45,8 +46,8 @@ def tally(task: Task) -> pl.DataFrame:
             # One query serves all three, since handing work to Polars' threads costs as much as a sum.
             wanted = faults.terms(query.columns) | totals.terms(query.columns) | blocks.terms(query.columns, batch)
             terms = query.select(**wanted)
-            faults.add_terms(terms, query.rows, batch)
-            if faults.counts["bad_y"][may_be_unobserved].any():
+            may_be_faulty = faults.add_terms(terms, query.rows, batch)
+            if may_be_faulty and faults.counts["bad_y"][may_be_unobserved].any():
                 raise LacksResponseError
             totals.add_terms(terms, batch.members, batch.lengths)
             blocks.add_terms(terms, matched)
@@ -64,10 +65,8 @@ def tally(task: Task) -> pl.DataFrame:
 
 def with_zeros(tallies: pl.DataFrame) -> pl.DataFrame:
     """Most counts and sums are 0 for all members. A task leaves those out, and as constants they take no memory."""
-    return tallies.with_columns(
-        pl.col(name).fill_null(0) if name in tallies.columns else pl.lit(0, dtype).alias(name)
-        for name, dtype in _MOSTLY_0.items()
-    )
+    given = set(tallies.columns)
+    return tallies.with_columns_seq(pl.col(name).fill_null(0) if name in given else _ZEROS[name] for name in _MOSTLY_0)
 
 
 def explain(task: Task) -> pl.DataFrame:

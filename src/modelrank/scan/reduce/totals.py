@@ -34,7 +34,7 @@ class Totals:
 
     def add(self, rows: pl.DataFrame, members: Ints, lengths: Ints) -> None:
         """`rows` holds a stretch of the given length for each of the members."""
-        self.add_terms(rows.select(**self.terms(rows.columns)), members, lengths)
+        self.add_terms(rows.select_seq(**self.terms(rows.columns)), members, lengths)
 
     def add_terms(self, terms: pl.DataFrame, members: Ints, lengths: Ints) -> None:
         columns = [column.rechunk() for column in terms if column.name in self._sums]
@@ -59,7 +59,7 @@ class Totals:
     def _as_lists(self, columns: list[pl.Series], lengths: Ints) -> list[np.ndarray]:
         offsets = pa.array(np.append(0, np.cumsum(lengths)))
         lists = {each.name: imported(pa.LargeListArray.from_arrays(offsets, each.to_arrow())) for each in columns}
-        reduced = pl.DataFrame(lists).select(
+        reduced = pl.DataFrame(lists).select_seq(
             pl.col(name).list.max() if self._sums[name].is_peak else pl.col(name).list.sum() for name in lists
         )
         return [column.to_numpy() for column in reduced]
@@ -70,6 +70,8 @@ def term_of(each: Sum, has_weights: bool) -> pl.Expr:
     weight = pl.col("sample_weight")
     if each.is_count:
         return (each.term & (weight > 0) if has_weights else each.term).fill_null(False)
+    if each.is_truth:  # Polars is slow to make a number of it
+        return pl.when(each.term, weight > 0).then(weight).otherwise(0.0) if has_weights else each.term.fill_null(False)
     term = each.term.cast(pl.Float64)
     if has_weights:
         term = pl.when(weight > 0).then(term * weight if each.is_weighted else term)
