@@ -3,6 +3,9 @@
 In a table they are *packed*: the bytes of a Binary column. Polars copies lists in every join, but it shares bytes.
 """
 
+from collections.abc import Sequence
+from functools import reduce
+from operator import add
 from types import SimpleNamespace
 
 import numpy as np
@@ -39,4 +42,25 @@ def packed_lengths(items: pl.Series) -> Ints:
 def unpacked(items: pl.Series) -> Floats:
     """The floats of all items, end to end. They cannot be written to."""
     array = items.drop_nulls().rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
-    return np.frombuffer(array.buffers()[2], dtype=np.float64, count=int(packed_lengths(items).sum()))
+    return np.frombuffer(array.buffers()[2], dtype=np.float64, count=array.total_values_length // _FLOAT_BYTES)
+
+
+def bundle(parts: Sequence[pl.Series]) -> pl.Series:
+    """One item for each row of the parts. The items [7] and [8, 9] give [2, 1, 2, 7, 8, 9]: a header, then both."""
+    n_rows = len(parts[0])
+    header = np.column_stack([np.full(n_rows, len(parts)), *map(packed_lengths, parts)]).astype(np.float64)
+    return reduce(add, parts, packed(header.ravel(), np.full(n_rows, header.shape[1])))
+
+
+def parts_of(bundles: pl.Series) -> list[pl.Series]:
+    """Undoes `bundle`. All have equally many parts, and those of a null are null."""
+    if not bundles.count():
+        return [bundles]
+    n_parts = int(unpacked(bundles.drop_nulls()[:1])[0])
+    header = np.zeros((len(bundles), 1 + n_parts), dtype=np.int64)
+    known = unpacked(bundles.bin.slice(0, _FLOAT_BYTES * (1 + n_parts)))
+    header[bundles.is_not_null().to_numpy()] = known.reshape(-1, 1 + n_parts)
+    header[:, 0] += 1
+    sizes = _FLOAT_BYTES * header.T
+    stops = sizes.cumsum(axis=0)
+    return [bundles.bin.slice(pl.Series(stops[place]), pl.Series(sizes[place + 1])) for place in range(n_parts)]

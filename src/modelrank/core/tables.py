@@ -152,7 +152,7 @@ class Tallies(Groups, _Counted):  # type: ignore[misc]
     blur: pl.Float64
     """How coarse its shared values are."""
     is_y_rebuilt: pl.Boolean
-    blocks: pl.List = optional(pl.Binary)
+    blocks: pl.Binary = optional()
     peak_row: pl.String = optional()
     window_width: pl.Int64
     has_few_series: pl.Boolean
@@ -225,8 +225,8 @@ _Sums: Any = columns(SUM_COLUMNS)
 class Candidates(Standing, _Sums):  # type: ignore[misc]
     """From the contract. An excluded candidate has no sums."""
 
-    blocks: pl.List = optional(pl.Binary)
-    """Packed sums of the loss on unseen rows: first those of their two halves, then the blocks of each id column."""
+    blocks: pl.Binary = optional()
+    """A bundle of sums of the loss on unseen rows: first those of their two halves, then the blocks of each id column."""
     peak_row: pl.String = optional()
     holdout_peak_row: pl.String = optional()
     """The id of a row that holds over half of the loss."""

@@ -7,8 +7,7 @@ from modelrank.core.labels import CANDIDATE
 from modelrank.core.positions import Ints, places_within, starts_of, starts_of_equals
 from modelrank.core.ragged import packed, packed_lengths, unpacked
 from modelrank.core.roles import MEDIAN
-
-_OF_A_POINT = ("sum_e", "sum_e2", "sum_abs_e", "sum_centred_fit2")
+from modelrank.stats.sums import OF_A_POINT
 
 
 def merged_levels(by_level: pl.DataFrame) -> pl.DataFrame:
@@ -20,21 +19,17 @@ def merged_levels(by_level: pl.DataFrame) -> pl.DataFrame:
     middles = np.lexsort((off_the_middle, forecaster))[starts]
 
     return by_level[middles].with_columns(
-        pl.when(level=MEDIAN).then(pl.col(_OF_A_POINT)).name.keep(),
+        pl.when(level=MEDIAN).then(pl.col(OF_A_POINT)).name.keep(),
         sum_loss=np.add.reduceat(by_level["sum_loss"].to_numpy(), starts) / n_levels,
         blocks=_mean_blocks(by_level["blocks"], forecaster, starts, n_levels),
         peak_row=pl.lit(None, pl.String),
     )
 
 
-def _mean_blocks(lists: pl.Series, forecaster: Ints, starts: Ints, n_levels: Ints) -> pl.Series:
-    """All levels have one reference, and so the same blocks."""
-    means = {}
-    for place in range(lists.list.len().fill_null(1).to_numpy().max()):
-        items = lists.list.get(place, null_on_oob=True)
-        lengths = packed_lengths(items)
-        n_blocks = lengths[starts]
-        slots = np.repeat(starts_of(n_blocks)[forecaster], lengths) + places_within(lengths)
-        totals = np.bincount(slots, unpacked(items), n_blocks.sum())
-        means[str(place)] = packed(totals / np.repeat(n_levels, n_blocks), n_blocks)
-    return pl.DataFrame(means).select(pl.when(lists.is_not_null()[starts]).then(pl.concat_list(pl.all()))).to_series()
+def _mean_blocks(bundles: pl.Series, forecaster: Ints, starts: Ints, n_levels: Ints) -> pl.Expr:
+    """All levels have one reference, and so the same blocks. The mean of their headers is that header."""
+    lengths = packed_lengths(bundles)
+    n_values = lengths[starts]
+    slots = np.repeat(starts_of(n_values)[forecaster], lengths) + places_within(lengths)
+    totals = np.bincount(slots, unpacked(bundles), n_values.sum())
+    return pl.when(pl.Series(n_values > 0)).then(packed(totals / np.repeat(n_levels, n_values), n_values))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints, Mask, places_within, starts_of
-from modelrank.core.ragged import packed, packed_lengths, unpacked
+from modelrank.core.ragged import packed, packed_lengths, parts_of, unpacked
 
 _SUMS_AT_ONCE = 1 << 17
 
@@ -14,14 +14,13 @@ _SUMS_AT_ONCE = 1 << 17
 class Blocks:
     """A *cut* has the packed sums of one id column, for each candidate."""
 
-    def __init__(self, lists: pl.Series, segment: Ints, is_perfect: Mask) -> None:
-        n_items = lists.list.len().fill_null(1).to_numpy().max()
-        halves, *self._cuts = (lists.list.get(place, null_on_oob=True) for place in range(n_items))
+    def __init__(self, bundles: pl.Series, segment: Ints, is_perfect: Mask) -> None:
+        halves, *self._cuts = parts_of(bundles)
         self._is_perfect = is_perfect
-        self.halves = np.full((len(lists), 2), np.nan)
+        self.halves = np.full((len(bundles), 2), np.nan)
         self.halves[packed_lengths(halves) > 0] = unpacked(halves).reshape(-1, 2)
         self.halves[is_perfect[:, None] & np.isfinite(self.halves)] = 0
-        self.counts = np.array([packed_lengths(cut) for cut in self._cuts], dtype=np.int64).reshape(-1, len(lists))
+        self.counts = np.array([packed_lengths(cut) for cut in self._cuts], dtype=np.int64).reshape(-1, len(bundles))
         """How many blocks there are, by cut and candidate."""
         self.loss: Floats = np.where(self.counts.any(axis=0), self.halves.sum(axis=1), np.nan)
         """The total over the blocks that are tested. NaN where there is no test."""

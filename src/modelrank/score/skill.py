@@ -58,9 +58,9 @@ def _check(candidates: pl.DataFrame, baseline: str) -> None:
         log.warning("The baseline %r is excluded or has no loss on unseen rows, so there is no skill.", baseline)
 
 
-def _ratio_intervals(rows: pl.DataFrame, lists: pl.Series) -> Floats:
+def _ratio_intervals(rows: pl.DataFrame, bundles: pl.Series) -> Floats:
     """Of each loss over the baseline's. It spans the intervals of all id columns, so the least sure decides."""
-    blocks = Blocks(lists, rows[SEGMENT_INDEX].to_numpy(), (rows["unseen_loss"] == 0).to_numpy())
+    blocks = Blocks(bundles, rows[SEGMENT_INDEX].to_numpy(), (rows["unseen_loss"] == 0).to_numpy())
     places = rows.select(SEGMENT_INDEX, "is_baseline", place=pl.int_range(pl.len()))
     pairs = places.select(pl.when("is_baseline").then("place").max().over(SEGMENT_INDEX).alias("baseline"), "place")
     found = np.full((rows.height, 2), np.nan)

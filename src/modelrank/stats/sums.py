@@ -100,6 +100,8 @@ OF_CANDIDATE = {
     "n_unit_leverage": Sum(_HAS_UNIT_LEVERAGE, is_count=True),
     "rebuilt_from": Sum(pl.col("rebuilt_from"), is_weighted=False, is_peak=True),
 }
+OF_A_POINT = ("sum_e", "sum_e2", "sum_abs_e", "sum_centred_fit2", "sum_own_loss", "sum_own_pearson")
+"""Of quantile forecasts, only the median has these."""
 _KEPT_OF_CANDIDATE = [name for name in OF_CANDIDATE if name != "rebuilt_from"]
 SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *OF_SHAPES, *_KEPT_OF_CANDIDATE, "peak_loss")
 """Figures read those of hold-out rows with the prefix `holdout_`."""

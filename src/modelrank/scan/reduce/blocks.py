@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modelrank.core.positions import Floats, Ints, per_row, starts_of, taken
-from modelrank.core.ragged import evenly_shared, packed
+from modelrank.core.ragged import bundle, evenly_shared, packed
 from modelrank.scan.match.matched import Matched
 from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
@@ -41,16 +41,15 @@ class BlockSums:
                 column.add(losses, matched)
 
     def sums(self) -> pl.Series:
-        """For each member, the list that `Candidates.blocks` describes."""
+        """For each member, the bundle that `Candidates.blocks` describes."""
         if not self._columns:
-            return pl.Series(dtype=pl.List(pl.Binary)).clear(len(self._has_unseen_rows))
+            return pl.Series(dtype=pl.Binary).clear(len(self._has_unseen_rows))
         halves = np.full((len(self._has_unseen_rows), 2), np.nan)
         for column in self._columns:
             halves[column.gives_halves] = column.joined(2 * column.gives_halves).reshape(-1, 2)
         items = [packed(halves.ravel(), np.full(len(halves), 2))]
         items += [packed(column.joined(column.n_blocks), column.n_blocks) for column in self._columns]
-        frame = pl.DataFrame({str(place): item for place, item in enumerate(items)})
-        return frame.select(pl.when(pl.Series(self._has_unseen_rows)).then(pl.concat_list(pl.all()))).to_series()
+        return pl.select(pl.when(pl.Series(self._has_unseen_rows)).then(bundle(items))).to_series()
 
 
 class _PartSums:

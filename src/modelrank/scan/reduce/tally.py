@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from modelrank.core.roles import MEDIAN
 from modelrank.core.row_rules import EXAMPLES, FAULTS
 from modelrank.read.formats.table import Handles
 from modelrank.scan.match.coverage import Coverage, Gaps
@@ -16,8 +17,8 @@ from modelrank.scan.reduce.row_columns import row_query, with_equal_sums
 from modelrank.scan.reduce.timing import Timing
 from modelrank.scan.reduce.totals import Totals
 from modelrank.scan.reduce.worst_rows import WorstRows
-from modelrank.stats.losses import SQUARED
-from modelrank.stats.sums import OF_CANDIDATE, SUMS
+from modelrank.stats.losses import SQUARED, WIS
+from modelrank.stats.sums import OF_A_POINT, OF_CANDIDATE, SUMS
 
 _MOSTLY_0 = dict.fromkeys(FAULTS, pl.Int64()) | dict.fromkeys(SUMS, pl.Float64())
 _ZEROS = {name: pl.lit(0, dtype).alias(name) for name, dtype in _MOSTLY_0.items()}
@@ -45,6 +46,8 @@ def tally(task: Task) -> pl.DataFrame:
             query = row_query(matched, task, response)
             # One query serves all three, since handing work to Polars' threads costs as much as a sum.
             wanted = faults.terms(query.columns) | totals.terms(query.columns) | blocks.terms(query.columns, batch)
+            if task.loss == WIS and MEDIAN not in task.traits.level[batch.members]:
+                wanted = {name: term for name, term in wanted.items() if name not in OF_A_POINT}
             terms = query.select(**wanted)
             may_be_faulty = faults.add_terms(terms, query.rows, batch)
             if may_be_faulty and faults.counts["bad_y"][may_be_unobserved].any():
