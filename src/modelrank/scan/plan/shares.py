@@ -16,6 +16,7 @@ from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 
 _REFERENCE_ROW_BYTES = 40
+_BACKTEST_ROW_BYTES = 160  # several id columns are tried as origins and dates
 _ROWS_PER_WASTED_ROW = 8
 
 
@@ -58,13 +59,17 @@ class _Planner:
     def largest_reference(self) -> int:
         return int(self.layout.n_rows[self.references].max())
 
+    @property
+    def reference_row_bytes(self) -> int:
+        return _BACKTEST_ROW_BYTES if len(self.layout.pieces[0].binding.keys) > 1 else _REFERENCE_ROW_BYTES
+
     def cuts(self, order: Ints, reference_rows: int) -> Ints:
         """`reference_rows` is how many of those a task would have to read in this order."""
         tuning = self.workers.tuning
         task_rows = max(tuning.usual_task, tuning.rows_per_reference_row * reference_rows)
         for_balance = self._even_cuts(self.groups[order], task_rows)
         most_bytes = max(
-            tuning.task_bytes, self.largest_reference * (tuning.rows_per_reference_row + _REFERENCE_ROW_BYTES)
+            tuning.task_bytes, self.largest_reference * (tuning.rows_per_reference_row + self.reference_row_bytes)
         )
         return _with_bounded_loads(for_balance, self._bytes_held(order), most_bytes)
 
@@ -87,7 +92,7 @@ class _Planner:
         is_first = pl.Series(references).is_first_distinct().to_numpy()
         reference_rows: Ints = np.where(is_first, self.layout.n_rows[references], 0)
         own_bytes: Ints = self.bytes_per_row * self.layout.n_rows[self.groups[order]]
-        return own_bytes + _REFERENCE_ROW_BYTES * reference_rows
+        return own_bytes + self.reference_row_bytes * reference_rows
 
     def _even_cuts(self, groups: Ints, task_rows: int) -> Ints:
         """As many tasks for each worker, of about `task_rows` rows, cut where few pieces are needed on both sides."""
