@@ -165,7 +165,8 @@ def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Decl
     is_missing = pl.col("declared_log_lik").is_null() & pl.col("declared_n_parameters").is_not_null()
     facts = facts.with_columns(lacks_log_lik=is_missing & ("log_lik" in roles), usual_response="response")
     facts = with_usual(facts, "usual_response")
-    violations = pl.concat([_MODELS.violations(parsed).unique(maintain_order=True), _SETTLED.violations(facts)])
+    unreadable = _MODELS.violations(parsed if roles else parsed.clear()).unique(maintain_order=True)
+    violations = pl.concat([unreadable, _SETTLED.violations(facts)])
     return Declared.of(facts), violations
 
 

@@ -100,7 +100,9 @@ def verdict_on(
     doubts = doubts_about(admitted, likelihoods)
     candidates = with_criterion(admitted, settings)
     if settings.in_sample:
-        telling = doubts.signs.join(candidates.filter(IS_RANKED_BY_LIKELIHOOD), on=CANDIDATE, how="semi")
+        telling = doubts.signs
+        if telling.height:
+            telling = telling.join(candidates.filter(IS_RANKED_BY_LIKELIHOOD), on=CANDIDATE, how="semi")
         signs = pl.concat([signs, telling])
         doubted = pl.concat([sign_violations(telling, settings.accept), likelihood_violations(candidates)])
         if doubted.height:
@@ -119,7 +121,9 @@ def verdict_on(
 
 
 def _holdout_of(groups: pl.DataFrame) -> dict[str, pl.Expr]:
-    holdout = groups.select(*CANDIDATE, "split", "split_name").filter(split="holdout")
+    holdout = groups[*CANDIDATE, "split", "split_name"].filter(split="holdout")
+    if holdout.height == groups.height and "validation" not in holdout["split_name"]:
+        return {"has_holdout": pl.col("has_rows"), "has_validation": pl.lit(False)}  # which spares hashing every label
     return {"has_holdout": is_among(holdout), "has_validation": is_among(holdout.filter(split_name="validation"))}
 
 

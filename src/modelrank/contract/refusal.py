@@ -6,6 +6,7 @@ import polars as pl
 
 from modelrank.core.errors import ContractError
 from modelrank.core.labels import CANDIDATE
+from modelrank.core.published import VIOLATIONS_COLUMNS
 from modelrank.core.row_rules import EXAMPLES
 from modelrank.core.text import counted, unmistakable
 
@@ -16,6 +17,8 @@ _SEGMENTS_NAMED = 8
 
 def violation_table(found: pl.DataFrame) -> pl.DataFrame:
     """One row for each candidate and rule."""
+    if found.is_empty():
+        return pl.DataFrame(schema=VIOLATIONS_COLUMNS)
     message = pl.format("{}. {}", "problem", "remedy")
     return (
         found.sort("problem")

@@ -32,6 +32,8 @@ class _Tally(PerCandidate, _Counts):  # type: ignore[misc]
     group: pl.Int64
     split: pl.String
     split_name: pl.String
+    loss: pl.String
+    level: pl.Float64
     n_rows: pl.Int64
     n: pl.Int64
     n_called_total: pl.Int64
@@ -49,6 +51,7 @@ def _worded(rule: RowRule) -> Breach:
     words = [places.get(part, pl.lit(part)) for part in re.split(r"(\{\w+\})", rule.problem)]
     if rule.detail is not None:
         words.append(pl.col(f"{rule.fault}_detail"))
+    words.append(pl.when(loss="wis").then(pl.format(", at the quantile {}", "level")))
     problem = pl.concat_str(words, ignore_nulls=True)
     remedy = _LIKELY_CAUSE.fill_null(rule.remedy) if rule.fault in ("missing", "extra", "repeated") else rule.remedy
     return Breach(rule.rule, rule.is_violated, problem, remedy, pl.col(rule.fault), f"{rule.fault}_at")
@@ -116,7 +119,9 @@ def _with_peers(examples: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     first_few = pl.col("model_id").sort().head(_PEERS_NAMED).str.join(", ")
     names = first_few + pl.when(pl.len() > _PEERS_NAMED).then(pl.lit(", …")).fill_null("")
     of_references = peers.group_by("reference").agg(n_peers=pl.len().cast(pl.Int64), peer_names=names)
+    pair = pl.struct("reference", "model_id")
+    is_own_peer = pair.is_in(peers.select(pair).to_series().implode())
     counted_peers = offenders.join(of_references, on="reference", how="left").select(
-        "group", "peer_names", n_peers=pl.col("n_peers").fill_null(0) - _IS_PEER
+        "group", "peer_names", n_peers=pl.col("n_peers").fill_null(0) - is_own_peer
     )
     return examples.join(counted_peers, on="group")

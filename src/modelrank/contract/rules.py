@@ -61,7 +61,7 @@ class Rulebook:
 
 
 def no_violations() -> pl.DataFrame:
-    return Violations.empty()
+    return Violations.without_rows()
 
 
 def _worded(breach: Breach, offenders: pl.DataFrame) -> pl.DataFrame:

@@ -10,12 +10,18 @@ from modelrank.stats.policies import Policy
 
 _PIN = pl.col("pin")
 _IS_OPEN = _PIN.is_null() & (pl.col("n_ranked") > 0)
+_TO_SUPPLY = (
+    "Supply what the criterion needs, or rank by another. Only holdout criteria rank hold-out rows, and they "
+    "need rows that the models never saw, marked test in a split column."
+)
+_NO_MEDIAN = "The figures of a point forecast need the level 0.5. Leave rank_by out, to rank by the interval score."
 
 
 class _Outcome(StepTable):
     segment: pl.String
     model_id: pl.String = optional()
     ranked_by: pl.String
+    quantiles: pl.String = optional()
     pin: pl.String = optional()
     flags: pl.String
     n_admitted: pl.Int64
@@ -34,8 +40,7 @@ _SEGMENTS = Rulebook(
             "nothing_to_rank",
             (pl.col("n_ranked") == 0) & (pl.col("n_admitted") > 0),
             pl.format("no candidate has a value for {} ({})", "ranked_by", "flags"),
-            "Supply what the criterion needs, or rank by another. Only holdout criteria rank hold-out rows, and they "
-            "need rows that the models never saw, marked test in a split column.",
+            pl.when(pl.col("quantiles").is_null()).then(pl.lit(_TO_SUPPLY)).otherwise(pl.lit(_NO_MEDIAN)),
         ),
         Breach(
             "nothing_to_select",
@@ -65,7 +70,7 @@ def segment_violations(workings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
     unranked = workings.select(SEGMENT_INDEX, "flags", "rank", "excluded").filter(is_admitted, pl.col("rank").is_null())
     flags_of_unranked = unranked.group_by(SEGMENT_INDEX).agg(flags=flags)
     segments = workings.group_by(SEGMENT_INDEX).agg(
-        pl.first("segment", "ranked_by", "pin", "dead_end"),
+        pl.first("segment", "ranked_by", "quantiles", "pin", "dead_end"),
         n_admitted=is_admitted.sum(),
         n_ranked=pl.col("rank").count(),
         n_eligible=(pl.col("is_eligible") & pl.col("rank").is_not_null()).sum(),

@@ -53,8 +53,10 @@ def with_levels(candidates: pl.DataFrame, by_level: pl.DataFrame) -> pl.DataFram
     if not (candidates["loss"] == "wis").any():
         return candidates.with_columns(quantiles=None, coverage_error=None)
     holdout = by_level.select(*CANDIDATE, "split", "level", miss=coverage_miss()).filter(split="holdout")
-    own = holdout.group_by(CANDIDATE, maintain_order=True).agg("level", coverage_error=pl.max("miss"))
-    own = own.with_columns(quantiles=pl.col("level").cast(pl.List(pl.String)).list.join(" "))
+    own = holdout.group_by(number=pl.struct(CANDIDATE).rle_id().set_sorted(), maintain_order=True).agg(
+        pl.first(*CANDIDATE), "level", coverage_error=pl.max("miss")
+    )
+    own = own.drop("number").with_columns(quantiles=pl.col("level").cast(pl.List(pl.String)).list.join(" "))
     admitted = pl.when(~pl.col("excluded"))
     return beside(candidates, own.drop("level"), CANDIDATE).with_columns(
         quantiles=admitted.then("quantiles").drop_nulls().first().over(SEGMENT_INDEX),

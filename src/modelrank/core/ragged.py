@@ -63,4 +63,5 @@ def parts_of(bundles: pl.Series) -> list[pl.Series]:
     header[:, 0] += 1
     sizes = _FLOAT_BYTES * header.T
     stops = sizes.cumsum(axis=0)
-    return [bundles.bin.slice(pl.Series(stops[place]), pl.Series(sizes[place + 1])) for place in range(n_parts)]
+    bounds = zip(map(pl.Series, stops[:-1]), map(pl.Series, sizes[1:]), strict=True)
+    return [pl.select(pl.lit(bundles).bin.slice(start, size)).to_series() for start, size in bounds]

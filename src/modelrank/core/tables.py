@@ -33,7 +33,7 @@ class StepTable(pa.DataFrameModel):
 
     @classmethod
     @cache
-    def empty(cls) -> pl.DataFrame:
+    def without_rows(cls) -> pl.DataFrame:
         return cls.types().to_frame()
 
     @classmethod
@@ -41,7 +41,7 @@ class StepTable(pa.DataFrameModel):
         """The declared columns of a frame, in their types. No other column reaches the next step."""
         if isinstance(frame, pl.LazyFrame):
             frame = collected(frame)
-        empty = cls.empty()
+        empty = cls.without_rows()
         # Unlike a Series, a column of a frame can hold a constant without repeating it.
         narrowed = frame[empty.columns]
         pairs = zip(empty.columns, empty.dtypes, narrowed.dtypes, strict=True)
@@ -226,7 +226,7 @@ class Candidates(Standing, _Sums):  # type: ignore[misc]
     """From the contract. An excluded candidate has no sums."""
 
     blocks: pl.Binary = optional()
-    """A bundle of sums of the loss on unseen rows: first those of their two halves, then the blocks of each id column."""
+    """A bundle of sums of the loss on unseen rows: those of their two halves, then the blocks of each id column."""
     peak_row: pl.String = optional()
     holdout_peak_row: pl.String = optional()
     """The id of a row that holds over half of the loss."""

@@ -33,8 +33,10 @@ def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Sett
         frame = frame.with_columns(is_best=is_best, is_behind_best=against_best["is_clearly_behind"])
     if "is_within_one_error" in policy.reads:
         frame = frame.with_columns(is_within_one_error=_is_within_one_error(frame, assessment))
-    unpinned = (replace(pick, among=pick.among & pl.col("pin").is_null()) for pick in policy.picks)
-    chosen = _picked(frame, [PINNED, *unpinned])
+    picks = policy.picks
+    if settings.pin is not None:
+        picks = (PINNED, *(replace(pick, among=pick.among & pl.col("pin").is_null()) for pick in picks))
+    chosen = _picked(frame, picks)
     against_selected = against_marked(chosen["selected"], frame, assessment.test)
     dead_ends = (pl.when(each.holds).then(number) for number, each in enumerate(policy.if_nothing))
     return Choice.of(
@@ -73,6 +75,8 @@ def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str],
 def _are_incumbents(
     candidates: pl.DataFrame, incumbents: Mapping[str, str], labels: list[str], settings: Settings
 ) -> pl.Series:
+    if settings.incumbent is None and not incumbents:
+        return pl.repeat(False, candidates.height, eager=True)
     name = pl.lit(settings.incumbent, pl.String)
     if settings.incumbent is None:
         name = _by_segment(_of_these_segments(incumbents, labels, settings))

@@ -1,5 +1,7 @@
 """Lets each segment's few unseen rows borrow from all other segments. docs/methods.md gives the method."""
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 
@@ -106,11 +108,13 @@ def _standard_errors(halved: pl.DataFrame, n: Floats) -> Floats:
     return errors
 
 
+@cache
 def _odds() -> pl.Expr:
     score = pl.when("may_be_chosen").then("pooled_score")
     return (-2 * ratio(score - score.min().over(SEGMENT_INDEX), pl.col("standard_error"))).exp()
 
 
+@cache
 def _blend_weight() -> pl.Expr:
     weight = ratio(pl.col("odds"), segment_sum(pl.col("odds")))
     return pl.when(pl.col("pooled_score").is_not_null()).then(weight.fill_null(0.0))

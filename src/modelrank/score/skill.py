@@ -19,10 +19,11 @@ _LEVEL_OF_EACH_END = 0.05
 
 def skills(candidates: pl.DataFrame, blocks: pl.Series, baseline: str | None) -> pl.DataFrame:
     """Row for row: `skill`, `skill_low` and `skill_high`. No third candidate has a say in them."""
-    if baseline is not None:
-        _check(candidates, baseline)
+    if baseline is None:
+        return pl.DataFrame(schema=dict.fromkeys(("skill", "skill_low", "skill_high"), pl.Float64)).clear(len(blocks))
+    _check(candidates, baseline)
     rows = candidates.with_columns(skill=skill_on("unseen_loss", baseline)).with_row_index("row")
-    is_baseline = pl.col("model_id") == pl.lit(baseline, pl.String)
+    is_baseline = pl.col("model_id") == baseline
     # Neither has an infinite loss, so no block is left out for a row of leverage 1.
     paired = rows.select(
         "row",

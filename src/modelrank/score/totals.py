@@ -7,7 +7,7 @@ from modelrank.core.limits import MOST_BLOCKS
 from modelrank.core.positions import Floats, Ints
 from modelrank.core.tables import Candidates, DataFrame, Scores
 from modelrank.score.blocks import Blocks
-from modelrank.stats.arithmetic import FLOAT_NOISE, ratio, special
+from modelrank.stats.arithmetic import FLOAT_NOISE, ratio
 from modelrank.stats.bias import total_miss
 
 _LEAST_TAIL = 1e-300
@@ -22,20 +22,19 @@ def total_misses(candidates: DataFrame[Candidates], scores: DataFrame[Scores], b
     """
     on_holdout = pl.col("compares_holdout")
     is_one_stretch_of_time = pl.col("has_few_series") & ~pl.col("is_backtest")
-    rows = scores.select(
+    in_the_fit = candidates.select_seq(total_miss("")).to_series() if candidates["n"].count() else None
+    rows = scores.select_seq(
         "n_final",
         "final_total_miss",
         n=pl.when(on_holdout).then("n_holdout").otherwise("n"),
-        total_miss=pl.when(on_holdout).then("total_miss").otherwise(candidates.select(total_miss("")).to_series()),
+        total_miss=pl.when(on_holdout).then("total_miss").otherwise(in_the_fit),
         may_be_judged=~on_holdout | (~is_one_stretch_of_time & pl.Series(blocks.counts.sum(axis=0) > 0)),
     )
     misses = rows.select(pl.any_horizontal(pl.col("total_miss", "final_total_miss") != 0)).to_series()
     n_independent = pl.Series(_n_independent(blocks, misses.arg_true().to_numpy()), nan_to_null=True)
     share = pl.when("may_be_judged").then(ratio(pl.lit(n_independent), pl.col("n")).fill_null(1))
-    return rows.with_columns(share=share).select(
-        total_miss=_normal_score(pl.col("total_miss"), pl.col("n")),
-        final_total_miss=_normal_score(pl.col("final_total_miss"), pl.col("n_final")),
-    )
+    rows = rows.with_columns(share=share)
+    return pl.DataFrame([_normal_scores(rows, "total_miss", "n"), _normal_scores(rows, "final_total_miss", "n_final")])
 
 
 def _n_independent(blocks: Blocks, rows: Ints) -> Floats:
@@ -58,8 +57,14 @@ def _correlation_of_neighbours(losses: Floats) -> Floats:
     return correlation
 
 
-def _normal_score(t_of_rows: pl.Expr, n: pl.Expr) -> pl.Expr:
+def _normal_scores(rows: pl.DataFrame, t_of_rows: str, n_rows: str) -> pl.Series:
     """The t of the blocks is at least this large, since their means vary no more than the rows do."""
-    df = n * pl.col("share") - 1
-    t = pl.when(df > 0).then(t_of_rows * ratio(df, n - 1).sqrt())
-    return -t.sign() * special("ndtri", special("stdtr", df, -t.abs()).clip(_LEAST_TAIL))
+    from scipy import special
+
+    t, n, share = (column.to_numpy() for column in rows[t_of_rows, n_rows, "share"])
+    df = n * share - 1
+    scores = np.where(df > 0, t, np.nan)
+    far = np.abs(scores) > 0
+    tails = special.stdtr(df[far], -np.abs(t[far]) * np.sqrt(df[far] / (n[far] - 1)))
+    scores[far] = -np.sign(t[far]) * special.ndtri(tails.clip(_LEAST_TAIL))
+    return pl.Series(t_of_rows, scores, nan_to_null=True)

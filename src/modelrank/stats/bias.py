@@ -1,5 +1,7 @@
 """How surely a candidate's predictions miss the total of y. docs/methods.md gives the method."""
 
+from functools import cache
+
 import polars as pl
 
 from modelrank.stats.arithmetic import ratio
@@ -10,6 +12,7 @@ LEAST_MISS = 0.05
 _LOSS = pl.col("loss")
 
 
+@cache
 def total_miss(prefix: str) -> pl.Expr:
     """The total of y less that of the predictions, in standard errors, were the rows independent.
 

@@ -1,11 +1,12 @@
 """Works out figures: each after those that it reads, and none for which the table has nothing."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from graphlib import TopologicalSorter
 
 import polars as pl
 
+from modelrank.stats.families import read_family
 from modelrank.stats.figures import FIGURES
 from modelrank.stats.sums import FINAL_SUMS, SUMS
 
@@ -20,17 +21,20 @@ _SOURCES = {
 
 def with_figures(candidates: pl.DataFrame, names: Iterable[str] = FIGURES) -> pl.DataFrame:
     absent = frozenset(name for name in set(_SOURCES.values()) if not candidates[name].count())
-    for layer in _layers(tuple(names), absent, candidates["has_scale"].all()):
+    families = frozenset(read_family(text or "gaussian").name for text in candidates["family"].unique())
+    for layer in _layers(tuple(names), absent, families, candidates["has_scale"].all()):
         # In turn, since threads would only wait for each other's calls of NumPy.
         candidates = candidates.with_columns_seq(layer)
     return candidates
 
 
-@cache
-def _layers(names: tuple[str, ...], absent: frozenset[str], all_have_scale: bool) -> list[list[pl.Expr]]:
+@lru_cache(maxsize=256)
+def _layers(
+    names: tuple[str, ...], absent: frozenset[str], families: frozenset[str], all_have_scale: bool
+) -> list[list[pl.Expr]]:
     """A backtest has no training rows, so it is spared over half of the figures."""
     needed = sorted(set().union(*map(_with_all_it_reads, names)) & FIGURES.keys())
-    unknown = [name for name in needed if _is_unknown(name, absent)]
+    unknown = [name for name in needed if _is_unknown(name, absent) or FIGURES[name].family not in {None, *families}]
     layers = [[pl.lit(None, FIGURES[name].dtype).alias(name) for name in unknown]]
     known = {name for name in needed if name not in unknown}
     order = TopologicalSorter({name: _reads(name) & known for name in sorted(known)})

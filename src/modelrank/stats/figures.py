@@ -10,7 +10,7 @@ import polars as pl
 
 from modelrank.stats import bias, likelihoods
 from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum, special
-from modelrank.stats.families import IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
+from modelrank.stats.families import FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
 from modelrank.stats.sums import total_squares, varies
 
@@ -53,6 +53,8 @@ class Figure:
     is_published: bool = True
     is_scale_free: bool = False
     """Whether it stays the same when y is rescaled. No other figure can be had from a summary that gives r2 alone."""
+    family: str | None = None
+    """The only one whose candidates have it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -159,12 +161,12 @@ def _fitted_squares() -> pl.Expr:
 
 
 def _effect_size() -> pl.Expr:
-    def size(value: pl.Expr, *thresholds: float) -> pl.Expr:
-        steps = pl.sum_horizontal((value >= threshold - FLOAT_NOISE for threshold in thresholds), ignore_nulls=False)
-        return steps.replace_strict([0, 1, 2, 3], ["negligible", "small", "medium", "large"], default=None)
+    def steps(value: pl.Expr, *thresholds: float) -> pl.Expr:
+        return pl.sum_horizontal((value >= threshold - FLOAT_NOISE for threshold in thresholds), ignore_nulls=False)
 
-    by_f2 = size(pl.col("cohen_f2"), 0.02, 0.15, 0.35)
-    return pl.when(_P == 1).then(size(_R2.clip(0).sqrt(), 0.1, 0.3, 0.5)).otherwise(by_f2)
+    by_f2 = steps(pl.col("cohen_f2"), 0.02, 0.15, 0.35)
+    size = pl.when(_P == 1).then(steps(_R2.clip(0).sqrt(), 0.1, 0.3, 0.5)).otherwise(by_f2)
+    return pl.lit(pl.Series(["negligible", "small", "medium", "large"])).gather(size)
 
 
 def _actual_to_expected(prefix: str) -> pl.Expr:
@@ -189,6 +191,12 @@ def _one_row_dominates() -> pl.Expr:
 
 _CAN_LEAVE_OUT = (pl.col("n_leverage") > 0) & (pl.col("n_unit_leverage") == 0) & (_DF > 0).fill_null(True)
 _IS_PERFECT_ON_HOLDOUT = pl.col("holdout_sum_e2") <= _PERFECT * pl.col("holdout_sum_y2")
+# Of the fitted values.
+_IN_EACH_FAMILY = [
+    Figure(f"{name}_log_lik", pl.when(family_name=name).then(kind.log_lik), is_published=False, family=name)
+    for name, kind in FAMILIES.items()
+    if kind.log_lik is not None
+]
 
 _DEFINED = [
     Figure("n", _N, pl.Int64, is_scale_free=True),
@@ -228,7 +236,8 @@ _DEFINED = [
     Figure("effect_size", _effect_size(), pl.String, is_scale_free=True),
     _working("own_deviance", _zero_if(_IS_PERFECT, pl.col("sum_own_loss"))),
     _working("own_pearson", _zero_if(_IS_PERFECT, pl.col("sum_own_pearson"))),
-    _working("rows_log_lik", likelihoods.rows_log_likelihood(), is_scale_free=False),
+    *_IN_EACH_FAMILY,
+    _working("rows_log_lik", pl.coalesce(each.name for each in _IN_EACH_FAMILY).fill_nan(None), is_scale_free=False),
     _working("family_log_lik", likelihoods.family_log_likelihood(), is_scale_free=False),
     Figure("log_lik", pl.coalesce("declared_log_lik", "family_log_lik")),
     _working("is_of_its_family", likelihoods.is_of_its_family(), pl.Boolean),

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from modelrank.stats.arithmetic import SEGMENT_INDEX
@@ -75,7 +76,7 @@ FLAGS = {
         "no test can tell whether it predicts worse, for want of unseen rows with enough distinct ids",
     ),
     "not_least_squares": Flag(
-        ~pl.col("squares_add_up") & pl.col("declared_log_lik").is_null(),
+        ~pl.col("squares_add_up") & pl.col("declared_log_lik").is_null() & (pl.col("loss") != "wis"),
         "its sums of squares do not add up, so it gets no F test",
     ),
     "one_row_dominates": Flag(pl.col("one_row_dominates"), "over half of its loss lies in one row"),
@@ -120,8 +121,12 @@ def flag_lists(candidates: pl.DataFrame) -> pl.Series:
 
 def names_that_hold(candidates: pl.DataFrame, conditions: Mapping[str, pl.Expr]) -> pl.Series:
     """A list for each row. Lists are slow to make, so each distinct one is made once."""
-    bits = (pl.when(holds).then(pl.lit(1 << place, pl.Int64)) for place, holds in enumerate(conditions.values()))
-    marks = candidates.lazy().select(pl.sum_horizontal(bits)).collect(engine="in-memory").to_series()
+    holds = candidates.select_seq(condition.fill_null(False).alias(name) for name, condition in conditions.items())
+    bits = np.zeros(candidates.height, dtype=np.int64)
+    for place, column in enumerate(holds):
+        if column.any():
+            bits += column.to_numpy() * (1 << place)
+    marks = pl.Series(bits)
     distinct = marks.unique().sort()
     lists = [[name for place, name in enumerate(conditions) if mark & (1 << place)] for mark in distinct]
     return pl.Series(lists, dtype=pl.List(pl.String)).gather(distinct.search_sorted(marks))

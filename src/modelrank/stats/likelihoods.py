@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio, special
-from modelrank.stats.families import ESTIMATES_SPREAD, FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is
+from modelrank.stats.families import ESTIMATES_SPREAD, IS_GAUSSIAN, IS_NAMED_ONLY, family_is
 from modelrank.stats.partial_likelihoods import ROUNDING
 
 _N = pl.col("n")
@@ -17,14 +17,6 @@ _SCORE_NOISE = 5e-3  # in standard errors; what is left when an iteration stops
 
 IS_ROBUST = pl.col("model_form").str.contains("(?i)robust").fill_null(False)
 """Its errors are clustered or uneven, which no test from the likelihood allows for."""
-
-
-def rows_log_likelihood() -> pl.Expr:
-    """Of the fitted values, in the candidate's family."""
-    computed = (
-        pl.when(family_name=name).then(kind.log_lik) for name, kind in FAMILIES.items() if kind.log_lik is not None
-    )
-    return pl.coalesce(computed).fill_nan(None)
 
 
 def family_log_likelihood() -> pl.Expr:

@@ -4,6 +4,7 @@ Fits whose likelihoods are all partial in the same way can be compared with each
 """
 
 import math
+from functools import cache
 
 import polars as pl
 
@@ -45,6 +46,7 @@ OF_PARTIAL_LIKELIHOODS = {
 """Summed in a second look. The rows count in the order of their ids, however they are stored."""
 
 
+@cache
 def may_be_partial() -> pl.Expr:
     """On the sound training tallies of declared Gaussian likelihoods: whether some one is not that of its rows."""
     return ((_DECLARED - normal_log_lik(pl.col("sum_e2"))).abs() > ROUNDING).any().over("reference")

@@ -4,6 +4,8 @@ One tolerance cannot do that. A GLM's errors miss being orthogonal to its fit by
 does, so the allowance has to follow the digits that each export shows.
 """
 
+from functools import cache
+
 import numpy as np
 import polars as pl
 
@@ -29,6 +31,7 @@ OF_ROUNDING = {
 """Summed in the second look, for the candidates that `may_be_rounded`."""
 
 
+@cache
 def may_be_rounded() -> pl.Expr:
     """On the tallies: a fit that is no least squares, unless rounding explains it."""
     return ~_is_least_squares(rounding=pl.lit(0), rounding_effect=pl.lit(0))

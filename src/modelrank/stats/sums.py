@@ -123,11 +123,13 @@ def unseen_loss(is_squared: bool, has_leverage: bool) -> Sum:
     return Sum(pl.when("needs_leverage").then(left_out).otherwise(loss))
 
 
+@cache
 def total_squares(prefix: str = "") -> pl.Expr:
     """What the centre is off by is taken out of the squares again."""
     drift = pl.col(f"{prefix}sum_centred_y")
     return pl.col(f"{prefix}sum_centred_y2") - ratio(drift * drift, pl.col(f"{prefix}sum_w"))
 
 
+@cache
 def varies(prefix: str = "") -> pl.Expr:
     return pl.col(f"{prefix}floor") + pl.col(f"{prefix}negated_ceiling") > 0

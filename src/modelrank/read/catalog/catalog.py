@@ -83,11 +83,12 @@ def catalogue(tables: Tables, settings: Settings, workers: Workers) -> Catalog:
     labels = with_spellings(labels, spellings).with_columns(segment_label(by))
     labels = _with_unobserved_apart(labels, census)
     labels = labels.with_row_index("label").hstack(_numbers_of(labels))
-    labels = in_order_of(labels, ["group_rank", "label"])
+    labels = in_order_of(labels, ["group_rank"])
     groups, layout = _grouped(labels, census, read, list(by))
     _refuse_unclear_cluster(read, groups, layout)
 
     stated = _facts_in(labels)
+    stated = stated.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))  # splits and levels repeat it
     segments = groups.select("segment", *by).filter(pl.col("segment").ne_missing(pl.col("segment").shift()))
     listed = None
     if listing is not None:

@@ -8,8 +8,10 @@ import polars as pl
 from modelrank.read.ids.convert import as_text
 from modelrank.read.ids.dates import MOMENT, date_styles, moments
 
-_PERIOD = r"^(19|20)\d\d($|[-/Q]|(0[1-9]|1[0-2])(\d\d)?$)"
+_PERIOD = r"^(19|20)\d\d($|[-/Q]| [QW]\d|(0[1-9]|1[0-2])(\d\d)?$)"
 _SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?-[A-Za-z]{{3}}-)({year})($| )"
+_YEAR = r"((?:19|20)\d\d)"
+_MONTH = "((?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*)"
 _MILLISECONDS_A_DAY = 86_400_000
 _WORD = r"([A-Za-z][A-Za-z _#:/-]*)?"
 
@@ -30,7 +32,7 @@ def sort_keys(ids: pl.Series, owners: pl.Series) -> list[pl.Series]:
         return [ids]
     if (serial_numbers := _serial_numbers(ids)) is not None:
         return [serial_numbers, ids]
-    has_dates = _with_century(ids).str.contains(MOMENT).any()
+    has_dates = _completed(ids).str.contains(MOMENT).any()
     numbers = ids.cast(pl.Float64, strict=False)
     if not has_dates and ids.str.len_bytes().n_unique() == 1 and not numbers.count():
         return [ids]
@@ -48,7 +50,7 @@ def are_times(ids: pl.Series) -> pl.Series:
     if ids.dtype in (pl.Date, pl.Datetime):
         return ids.is_not_null()
     distinct = ids.unique()
-    times = distinct.filter(_with_century(as_text(distinct)).str.contains(f"{MOMENT}|{_PERIOD}"))
+    times = distinct.filter(_completed(as_text(distinct)).str.contains(f"{MOMENT}|{_PERIOD}"))
     return ids.is_in(times.implode()).fill_null(False)
 
 
@@ -76,7 +78,7 @@ def _start(text: pl.Expr) -> pl.Expr:
     iso = iso.str.replace(r"^((?:19|20)\d\d)[-/M ]*(\d\d)$", "${1}-${2}-01")
     iso = iso.str.replace(r"^((?:19|20)\d\d)(\d\d)(\d\d)$", "${1}-${2}-${3}")
     iso = iso.str.replace(r"^(\d{4}-\d\d-\d\d)(/.*)?$", "${1} 00:00:00")
-    monday = (text + "-1").str.to_date("%G-W%V-%u", strict=False).cast(pl.Datetime("ms"))
+    monday = (text.str.replace(" W", "-W") + "-1").str.to_date("%G-W%V-%u", strict=False).cast(pl.Datetime("ms"))
     return pl.coalesce(iso.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False), monday)
 
 
@@ -88,15 +90,17 @@ def _serial_numbers(ids: pl.Series) -> pl.Series | None:
     return None
 
 
-def _with_century(text: pl.Series) -> pl.Series:
-    """Only to put dates in order. As in POSIX, 69 to 99 come before 00."""
+def _completed(text: pl.Series) -> pl.Series:
+    """Only to put dates in order. A month gets its first day. As in POSIX, the years 69 to 99 come before 00."""
+    text = text.str.replace(rf"^{_YEAR}[ -]{_MONTH}$", "1 ${2} ${1}")
+    text = text.str.replace(rf"^{_MONTH}[ -]{_YEAR}$", "1 ${1} ${2}")
     before_2000 = text.str.replace(_SHORT_YEAR.format(year=r"69|[789]\d"), "${1}19${2}${3}")
     return before_2000.str.replace(_SHORT_YEAR.format(year=r"\d\d"), "${1}20${2}${3}")
 
 
 def _dates_as_iso(ids: pl.Series, owners: pl.Series) -> pl.Series:
     distinct = ids.unique()
-    text = _with_century(distinct)
+    text = _completed(distinct)
     readings = pl.DataFrame(
         {"id": distinct, "style": date_styles(text), "by_day": moments(text, True), "by_month": moments(text, False)}
     )
