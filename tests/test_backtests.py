@@ -105,7 +105,7 @@ def test_y_that_recurs_shows_the_overlap_of_sparse_counts_too():
 def test_a_mapped_origin_needs_neither_row_id_nor_out_of_sample():
     frame = backtest(6, 1, 18).select("y", "up", "down", **DATED)
     selection = modelrank.rank(frame, columns={"origin": "cutoff", "date": "ds", "candidates": "*"})
-    assert selection.yardsticks.row(0) == ("", "hold-out", "squared", "holdout_rmse", "cutoff", "ds", None, 6)
+    assert selection.yardsticks.row(0) == ("", "hold-out", "squared", "holdout_rmse", "cutoff", "ds", None, 6, None)
     assert "origin 'cutoff' and date 'ds', in which 6 windows in a row overlap" in " ".join(str(selection).split())
     assert not selection.table["flags"].list.contains("worse_than_mean").any()
 

@@ -168,3 +168,16 @@ def test_the_advice_on_two_tweedie_powers_cures_them(names):
     frame = in_splits(*names).with_columns(pl.col("y").clip(0), pl.col("fitted").exp(), family=family)
     assert "such as tweedie(1.6)." in violations(frame, out_of_sample="train" not in names)["message"][0]
     assert modelrank.rank(frame, rank_by="holdout_deviance", loss="tweedie(1.6)").table["rank"].count() == 3
+
+
+def test_a_segment_without_weight_is_left_out(caplog):
+    frame = long().with_columns(sample_weight=pl.col("shop").cast(pl.Float64))
+    assert_as_if_absent(modelrank.rank(frame, **LONG), frame.filter(pl.col("shop") > 0), **LONG)
+    assert "Left out 1 segment whose rows all have a weight of 0: 'shop=0'" in caplog.text
+
+
+def test_a_candidate_that_alone_has_no_weight_is_refused():
+    is_weightless = (pl.col("shop") == 0) & (pl.col("model_id") == "a")
+    frame = long().with_columns(sample_weight=1.0 - is_weightless)
+    with pytest.raises(modelrank.ContractError, match="a in shop=0"):
+        modelrank.rank(frame, **LONG)

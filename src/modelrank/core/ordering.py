@@ -29,9 +29,9 @@ def rows_at(table: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
 
 def beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """A left join on the unique `keys` of `other`. Tables that are row for row already, as most are, need none."""
-    added = other[[name for name in other.columns if name not in keys]]
-    if not added.width:
+    if other.width == len(keys):
         return table
+    added = other[[name for name in other.columns if name not in keys]]
     if other.is_empty():
         return table.with_columns_seq(_nulls(tuple(added.columns), tuple(added.dtypes)))
     if table[keys].equals(other[keys]):

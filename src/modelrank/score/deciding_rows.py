@@ -25,7 +25,8 @@ def warn_of_deciding_rows(workings: pl.DataFrame) -> None:
         "worst_loss",
         n_judged=pl.when("ranks_holdout").then("n_holdout").otherwise("n"),
         is_chosen_for_its_rows=pl.col("selected") & (pl.col("rank") == 1) & rests_on_its_rows,
-        is_dominated=pl.col("one_row_dominates") & pl.col("is_eligible"),
+        # In a backtest of sparse sales, one large order often decides, and is no fault.
+        is_dominated=pl.col("one_row_dominates") & pl.col("is_eligible") & ~pl.col("is_backtest"),
     )
     pairs = rows.filter("is_dominated").join(rows.filter("is_chosen_for_its_rows"), on="segment", suffix="_of_choice")
     on_that_row = (

@@ -6,6 +6,7 @@ import polars as pl
 
 from modelrank.contract.actuals import date_column, past_violations, with_scales
 from modelrank.contract.enforce import Verdict, check_declarations, enforce, with_due_losses
+from modelrank.contract.weightless import without_weightless_segments
 from modelrank.core.evidence import Evidence
 from modelrank.core.labels import UserColumns
 from modelrank.core.settings import Settings
@@ -40,6 +41,8 @@ def _examine(catalog: Catalog, settings: Settings, workers: Workers) -> Examined
     """Gathers the evidence, and holds it to the contract. Once more, if the verdict changes a segment's loss."""
     declarations = check_declarations(catalog, settings)
     evidence, layout = gather(catalog, declarations.facts, settings.in_sample, workers)
+    facts, evidence = without_weightless_segments(declarations.facts, evidence)
+    declarations = replace(declarations, facts=facts)
     verdict = enforce(catalog, declarations, evidence, settings)
 
     corrected = with_due_losses(declarations, verdict, settings)
