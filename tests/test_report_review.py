@@ -203,7 +203,7 @@ def test_a_small_p_within_noise_is_explained(tmp_path):
         modelrank.rank(frame, columns={"candidates": "*"}, out_of_sample=True).publish(
             tmp_path, as_of=f"2026-01-0{day}"
         )
-    assert "<td>real, but too small to matter" in page_of(tmp_path).read_text(encoding="utf-8")
+    assert "<td>too slight to count, for this number of rows" in page_of(tmp_path).read_text(encoding="utf-8")
 
 
 def test_gini_is_in_the_table(browser, policies, tmp_path):

@@ -25,8 +25,8 @@ def why_it_is_noise(p: float | None, is_negligible: bool | None) -> str:
     if p is None or p >= _SMALL_P:
         return CAUSES["within_noise"]
     if is_negligible is None:
-        return "too small to matter, or within noise for so many candidates"
-    return "real, but too small to matter" if is_negligible else "within noise for so many candidates"
+        return "too slight for this number of rows, or within noise for so many candidates"
+    return "too slight to count, for this number of rows" if is_negligible else "within noise for so many candidates"
 
 
 def cause_of(change: Row) -> str:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
+from modelrank.core.roles import MEDIAN
 from modelrank.core.text import printable
 from modelrank.report.plain import BySegment, lists
 from modelrank.report.record import Record
@@ -38,11 +39,11 @@ def charts(record: Record, parts: pl.DataFrame) -> dict[str, BySegment]:
 
 
 def _quantile_of(loss: str) -> float | None:
-    """The share of rows that are due at or below a prediction, where the loss asks for one."""
+    """The share of rows that are due at or below a prediction, where the loss asks for one. Of several, the median."""
     known = known_loss(loss)
     if known is None:
         return None
-    return {"absolute": 0.5, "quantile": known.parameter}.get(known.name)
+    return {"absolute": MEDIAN, "wis": MEDIAN, "quantile": known.parameter}.get(known.name)
 
 
 def _coverage(record: Record, choices: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ function actuals(x, { actual, std_error: errors, is_miss: misses }) {
 }
 
 // A quantile is not meant to match the mean of its rows.
-const measure = quantile => (quantile ? "The share of rows at or below the prediction" : "The mean");
+const measure = quantile => (quantile ? `The share of rows at or below the predicted ${quantile} quantile` : "The mean");
 
 function liftChart({ lift, quantile, rows }) {
   return {

@@ -154,8 +154,8 @@ def _on_growth(row: Row) -> str | None:
     if not row["is_worse"]:
         return None
     latest, usual = (figure(row[name], is_loss=True) for name in ("latest_loss", "usual_loss"))
-    grown = f"{times(row['growth'])} times the {usual} that was usual in earlier runs"
-    return f"This segment got clearly worse: the choice's mean {loss_title(row['loss'])} is {latest}, {grown}."
+    grown = f"{times(row['growth'])} times its usual {usual}"
+    return f"This segment got clearly worse: the choice's mean {loss_title(row['loss'])} is {latest}, which is {grown}."
 
 
 def _on_criteria(firsts: list[tuple[str, list[str]]], loss: str) -> str | None:

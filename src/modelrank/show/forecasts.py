@@ -16,15 +16,19 @@ def on_the_backtest(
     overall: pl.DataFrame, table: pl.DataFrame, baseline: str | None, name: Callable[[str], str] = str
 ) -> Iterator[str]:
     """`overall` has the least loss first, and `table` is the selection."""
-    best, *others = overall.filter(pl.col("n_segments") > 0).head(2).iter_rows(named=True)
-    n_segments = table["segment"].n_unique()
+    leading = overall.filter(pl.col("n_segments") > 0).head(2).to_dicts()
+    if not leading:
+        return
+    best, *others = leading
+    n_segments = table.drop_nulls("rank")["segment"].n_unique()
     over_all = f" over the {n_segments:,} segments" if n_segments > 1 else ""
     on_average = ", as a geometric mean" if n_segments > 1 else ""
     leader = name(best["model_id"])
     if not others:
         yield f"{leader} is the only ranked model."
     elif others[0]["loss_ratio"] is None:
-        yield f"{leader} is chosen most often{over_all}, ahead of {name(others[0]['model_id'])}."
+        verb = "is chosen most often" if best["loss_ratio"] is None else "does best"
+        yield f"{leader} {verb}{over_all}, ahead of {name(others[0]['model_id'])}."
     else:
         lead = lower_or_higher(1 - best["loss_ratio"] / others[0]["loss_ratio"])
         rival = name(others[0]["model_id"])
