@@ -195,6 +195,15 @@ def test_every_level_has_a_legible_label(challenged, medium):
         assert legible_labels(page, f"Actual against expected by {name}") == levels
 
 
+def test_a_choice_that_fails_on_the_final_rows_needs_attention(policies, tmp_path):
+    frame = policies.with_columns(glm=pl.col("glm") * pl.when(split="test").then(3).otherwise(1))
+    columns = {"exposure": "years", "candidates": ["glm", "tariff"]}
+    page = published(modelrank.rank(frame, columns=columns, family="poisson", baseline="tariff"), tmp_path)
+    attention = page.read_text(encoding="utf-8").partition('id="attention"')[2].partition("</section>")[0]
+    doubts = ["biased in total", "worse than the mean", "worse than the baseline"]
+    assert [doubt for doubt in doubts if f"{doubt} on the final rows" in attention] == doubts
+
+
 def test_a_small_p_within_noise_is_explained(tmp_path):
     """On each night, the other model is ahead by a hair on every row."""
     y = np.random.default_rng(0).normal(size=400)
