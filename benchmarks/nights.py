@@ -1,16 +1,29 @@
 """A nightly refit on fresh data: how often each policy changes its choice, what that costs, and how soon it follows a
-real change. Each segment is one history, in which another predictor starts to matter after 20 nights."""
+real change. Each segment is one history, in which another predictor starts to matter after 20 nights.
 
+With the argument `cost`: what a job on 10,000 series costs beside its dry run, and as its history grows."""
+
+import logging
+import resource
+import shutil
+import sys
+import tempfile
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 import modelrank
+from printing import print_header, print_row
+from speed import MODELRANK, of_process
+from workloads import Backtest
 
 N_ROWS = 300
 N_HISTORIES = 100
 STEADY_NIGHTS = 20
+N_SERIES = 10_000
+LAST_NIGHT = 150
 POLICIES = ("best", "simplest", "incumbent")
 # The intercept, and the slopes of the predictors 0 to 4.
 BEFORE = np.array([0, 0.8, 0.5, 0.1, 0, 0])
@@ -56,7 +69,7 @@ def nightly_winners() -> dict[str, list[pl.DataFrame]]:
     return nights
 
 
-if __name__ == "__main__":
+def steadiness() -> None:
     print("| `choose` | nights with a change | expected squared error | has the new predictor on its first night |")
     print("| --- | --- | --- | --- |")
     for policy, (*steady, changed) in nightly_winners().items():
@@ -65,3 +78,64 @@ if __name__ == "__main__":
         error = pl.concat(steady)["error"].mean()
         follows = changed["model_id"].str.contains("3").mean()
         print(f"| `{policy}` | {flips:.1%} | {error:.4f} | {follows:.0%} |")
+
+
+def cost_of(*arguments: object) -> np.ndarray:
+    """Seconds by the clock, seconds of processor, and megabytes."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    cost = of_process(*MODELRANK, *arguments)
+    return np.array([cost.seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, cost.megabytes])
+
+
+def write_job(folder: Path, out: str, policy: str) -> Path:
+    config = folder / "job.toml"
+    config.write_text(
+        "[input]\nresiduals = 'backtest.parquet'\n[columns]\norigin = 'cutoff'\ndate = 'ds'\ncandidates = '*'\n"
+        f"[selection]\nby = 'unique_id'\nchoose = '{policy}'\n[output]\ndir = '{out}'\n"
+    )
+    return config
+
+
+def write_histories(folder: Path) -> None:
+    """`short` has one night, and `long` all but the last. Two policies take turns, so that many choices change."""
+    (table,) = Backtest(N_SERIES).tables()
+    table.write_parquet(folder / "backtest.parquet")
+    selections = [modelrank.run(write_job(folder, "long", policy)) for policy in ("pooled", "incumbent")]
+    shutil.rmtree(folder / "long")
+    selections[0].publish(folder / "short")
+    for night in range(1, LAST_NIGHT):
+        selections[night % 2].publish(folder / "long")
+
+
+def compare(title: str, costs: list[list[np.ndarray]]) -> None:
+    """The least of some rounds, in each of which the two commands took turns."""
+    base, other = np.min(costs, axis=0)
+    cells = ("{:.2f} s, {:.2f} s of processor, {:,.0f} MB".format(*each) for each in (other, base))
+    print_row(title, *cells, ", ".join(f"{ratio:.2f}×" for ratio in other / base))
+
+
+def costs(folder: Path, n_rounds: int = 3) -> None:
+    def job(out: str, policy: str = "best", *options: str) -> np.ndarray:
+        return cost_of("run", write_job(folder, out, policy), *options)
+
+    rounds = range(n_rounds)
+    outs = ("short", "long")
+    print_header("command", "cost", "beside", "ratios")
+    compare("a job, beside its dry run", [[job("short", "best", "--dry-run"), job("short")] for _ in rounds])
+    for policy in ("best", "incumbent"):
+        compare(
+            f"a late night of `{policy}`, beside an early one", [[job(out, policy) for out in outs] for _ in rounds]
+        )
+    for query in ("select count(*) from winners", "select count(*) from changes where is_latest"):
+        compare(f"`{query}`, the same", [[cost_of("sql", folder / out, query) for out in outs] for _ in rounds])
+    compare("`report`, the same", [[cost_of("report", folder / out) for out in outs]])
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] == ["cost"]:
+        logging.disable(logging.WARNING)
+        with tempfile.TemporaryDirectory() as scratch:
+            write_histories(Path(scratch))
+            costs(Path(scratch))
+    else:
+        steadiness()

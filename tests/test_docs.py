@@ -197,10 +197,9 @@ def test_the_economy_example_gives_the_skill_of_each_forecaster(checkout):
 def test_the_fit_scripts_make_the_committed_tables(checkout, example):
     subprocess.run([sys.executable, f"data/{example}/fit.py"], check=True)
     for path in Path("data", example).rglob("*.parquet"):
-        name = "y" if path.stem == "series" else "fitted"
-        committed = pl.read_parquet(ROOT / path)[name].to_list()
+        committed = pl.read_parquet(ROOT / path)["fitted"].to_list()
         # Where an optimiser stops depends on its version, from the fifth digit on.
-        assert pl.read_parquet(path)[name].to_list() == approx(committed, rel=1e-4)
+        assert pl.read_parquet(path)["fitted"].to_list() == approx(committed, rel=1e-4)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -21,4 +21,3 @@ forecasters = [
 backtest = StatsForecast(forecasters, freq="QS").cross_validation(df=series, h=4, step_size=4, n_windows=12)
 residuals = backtest.melt(["unique_id", "ds", "cutoff", "y"], var_name="model_id", value_name="fitted")
 residuals.to_parquet(Path(__file__).parent / "residuals.parquet", index=False)
-series.to_parquet(Path(__file__).parent / "series.parquet", index=False)

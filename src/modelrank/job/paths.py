@@ -9,7 +9,6 @@ from pathlib import Path
 
 from modelrank.core.errors import ConfigError
 from modelrank.job.config import Config
-from modelrank.store.history import read_history
 from modelrank.store.request import PublishRequest, publish_request
 
 log = logging.getLogger(__name__)
@@ -47,7 +46,7 @@ def input_paths(config: Config, request: PublishRequest) -> dict[str, list[str]]
     as_of = request.as_of
     is_dated = any(_follows_the_date(path) for paths in config.inputs.values() for path in paths)
     if is_dated and not request.is_as_of_given:
-        as_of = read_history(request.place).stored_as_of(request.run_id) or as_of
+        as_of = request.history().stored_as_of(request.run_id) or as_of
     return {
         name: [_filled_in(path, config.folder, request.run_id, as_of) for path in paths]
         for name, paths in config.inputs.items()
@@ -64,7 +63,7 @@ def _check_that_incumbents_are_found(config: Config, request: PublishRequest) ->
             f"choose = {config.settings.choose!r} looks for the run before in the output folder, but {config.output!r} "
             "is another folder for each day or run. Take {as_of} and {run_id} out of it: runs/ keeps runs apart."
         )
-    if _follows_the_date(config.output) and not read_history(request.place).runs:
+    if _follows_the_date(config.output) and not request.history().runs:
         log.warning("%s has no run yet, so there are no incumbents. Other dates' folders are not read.", request.place)
 
 

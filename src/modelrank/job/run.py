@@ -109,7 +109,8 @@ def _published(
 ) -> tuple[Selection, bool]:
     """The selection as it is stored, and whether the run is new. A job that is overtaken has other incumbents."""
     settings = selection.settings
-    follows_history = settings.incumbent is None and (settings.needs_incumbents or bool(selection.diagnostics))
+    has_leaders = bool(selection.diagnostics.keys() - {"series"})
+    follows_history = settings.incumbent is None and (settings.needs_incumbents or has_leaders)
     while True:
         try:
             return selection, publish(selection, request, follows_history=follows_history)

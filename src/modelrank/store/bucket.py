@@ -15,7 +15,7 @@ import io
 import logging
 import secrets
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -87,6 +87,14 @@ class Bucket:
 
     def write(self, name: str, content: bytes) -> None:
         self._objects.put(name, content)
+
+    def copy_database(self, states: Collection[str], to: Path) -> str | None:
+        found = self._objects.head(DATABASE)
+        if found is None or found.metadata.get(_STATE) not in states:
+            return None
+        fetched, content = self._objects.get(DATABASE)
+        to.write_bytes(content)
+        return found.metadata[_STATE] if fetched.etag == found.etag else None
 
     def refuse_foreign_files(self) -> None:
         """A file that cannot be read at all is a damaged one of ours, if the folder is."""

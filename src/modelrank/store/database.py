@@ -8,6 +8,8 @@ import hashlib
 import logging
 import os
 import secrets
+import shutil
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,6 +27,19 @@ def is_current(output: Path, state: str) -> bool:
     link = output / DATABASE
     is_named_so = link.is_symlink() and link.exists() and link.readlink().name.startswith(f"{state}-")
     return is_named_so and (_is_open_here(link) or link.readlink().stem.endswith(_digest(link)))
+
+
+def copy(output: Path, states: Collection[str], to: Path) -> str | None:
+    """The state of the database, if it is one of these and the copy has the bytes that were built."""
+    link = output / DATABASE
+    if not link.is_symlink():
+        return None
+    built = output / link.readlink()
+    state = built.name.partition("-")[0]
+    if state not in states or _is_open_here(built):
+        return None
+    shutil.copyfile(built, to)
+    return state if built.stem.endswith(_digest(to)) else None
 
 
 def install(built: Path, output: Path, state: str) -> None:

@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -38,9 +38,8 @@ class Folder:
         for folder in (self.path / RUNS).glob("*"):
             found[folder.name] = {}
             with suppress(OSError):
-                found[folder.name] = {
-                    file.name: file.stat().st_size for file in folder.iterdir() if file.name in FILES_OF_ANY_FORMAT
-                }
+                files = [file for file in os.scandir(folder) if file.name in FILES_OF_ANY_FORMAT]
+                found[folder.name] = {file.name: file.stat().st_size for file in files}
         return found
 
     def read(self, name: str) -> bytes:
@@ -57,6 +56,9 @@ class Folder:
             durable.move(partial, self.path / name)
         finally:
             partial.unlink(missing_ok=True)
+
+    def copy_database(self, states: Collection[str], to: Path) -> str | None:
+        return database.copy(self.path, states, to)
 
     def refuse_foreign_files(self) -> None:
         """A file that cannot be read at all is a damaged one of ours, if the folder is."""

@@ -13,7 +13,8 @@ from typing import cast
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import ValidationError
+from pydantic_core import from_json
+from xxhash import xxh3_128_digest
 
 from modelrank.core.applied import Applied
 from modelrank.core.errors import InputError
@@ -40,6 +41,7 @@ class StoredRun:
     place: Place = field(compare=False)
     folder: str
     facts: Manifest
+    manifest_digest: bytes = field(compare=False, repr=False)
     _tables: dict[str, pl.DataFrame] = field(default_factory=dict, compare=False, repr=False)
     _contents: dict[str, bytes] = field(default_factory=dict, compare=False, repr=False)
 
@@ -130,7 +132,14 @@ class StoredRun:
         return f"{self.facts.run_id} of {self.facts.published_at.isoformat()}"
 
     def choices(self) -> dict[str, str]:
-        return dict(self.winners()["segment", "model_id"].drop_nulls().iter_rows())
+        return dict(self.chosen().iter_rows())
+
+    def chosen(self) -> pl.DataFrame:
+        """The `segment` and `model_id` of each choice. This decodes no other column of the winners."""
+        columns = ["segment", "model_id"]
+        if content := self._contents.get("winners"):
+            return pl.read_parquet(content, columns=columns, parallel="none").drop_nulls()
+        return self.winners().select(columns).drop_nulls()
 
     def audit(self) -> Audit:
         return Audit.model_validate_json(self.place.read(f"{RUNS}/{self.folder}/{MANIFEST}"))
@@ -242,13 +251,13 @@ def _opened(
         as_of = _as_of_in_tables(place, folder)
         return DamagedRun(folder, as_of, f"{place}/{RUNS}/{folder} has lost its files.", None) if as_of else None
     try:
-        facts = _manifest(place, folder)
+        run = _with_its_manifest(place, folder, known)
     except DamageError as error:
         return DamagedRun(folder, _as_of_in_tables(place, folder), str(error), None)
+    facts = run.facts
     if folder not in (facts.run_id, folder_of(facts.run_id)):
         log.warning("%s/%s/%s is not counted as a run: it was renamed or copied.", place, RUNS, folder)
         return None
-    run = known if known and known.facts == facts else StoredRun(place, folder, facts)
     try:
         _check_sizes(run, sizes)
         run.secure("winners")
@@ -274,18 +283,23 @@ def _decoded(content: bytes) -> pl.DataFrame:
     return pl.DataFrame(pq.ParquetFile(io.BytesIO(content)).read(use_threads=False))
 
 
-def _manifest(place: Place, folder: str) -> Manifest:
+def _with_its_manifest(place: Place, folder: str, known: StoredRun | None) -> StoredRun:
+    """run.json can list many incumbents and inputs, so it is parsed once."""
     name = f"{RUNS}/{folder}/{MANIFEST}"
     try:
         content = place.read(name)
-        version = Versioned.model_validate_json(content).format_version
+        digest = xxh3_128_digest(content)
+        if known and known.manifest_digest == digest:
+            return known
+        manifest = from_json(content, cache_strings=False)
+        version = Versioned.model_validate(manifest).format_version
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{place}/{name} has format_version {version}, which is newer than this modelrank ({VERSION}) "
                 f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
             )
-        return Manifest.model_validate_json(content)
-    except (FileNotFoundError, IsADirectoryError, PermissionError, ValidationError):
+        return StoredRun(place, folder, Manifest.model_validate(manifest), digest)
+    except (FileNotFoundError, IsADirectoryError, PermissionError, ValueError):
         raise DamageError(f"{place}/{name} is damaged or missing.") from None
 
 

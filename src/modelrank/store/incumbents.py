@@ -12,7 +12,7 @@ from modelrank.core.layout import RUNS, SELECTION
 from modelrank.core.locations import plain_location
 from modelrank.read.locate.file_kinds import format_of
 from modelrank.read.locate.storage import exists
-from modelrank.store.history import History, StoredRun, published_runs, read_history
+from modelrank.store.history import History, StoredRun, published_runs
 from modelrank.store.request import PublishRequest, output_place
 from modelrank.store.respelling import respellings
 from modelrank.store.stored import choices_in, is_our_table
@@ -46,7 +46,7 @@ def latest_choices(source: object) -> dict[str, str] | None:
 
 def job_incumbents(request: PublishRequest, history: History | None = None) -> dict[str, str]:
     """Each segment's last choice before this run's as_of. A retry sees what the stored run saw."""
-    history = history or read_history(request.place)
+    history = history or request.history()
     own = history.run(request.run_id)
     if own and not request.replace:
         seen = own.audit().incumbents
@@ -69,7 +69,7 @@ def _last_choices(runs: Sequence[StoredRun]) -> dict[str, str]:
     for run in runs:
         if run.facts.respelled:
             last = last.with_columns(pl.col("segment").replace(run.facts.respelled))
-        own = run.winners().select(last.columns).drop_nulls()
+        own = run.chosen()
         if not own["segment"].equals(last["segment"]):
             own = pl.concat([last, own]).unique("segment", keep="last", maintain_order=True)
         last = own

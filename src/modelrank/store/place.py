@@ -1,6 +1,6 @@
 """What publishing and reading need of an output folder, wherever it is."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -28,6 +28,9 @@ class Place(Protocol):
 
     def write(self, name: str, content: bytes) -> None:
         """One file, whole or not at all."""
+
+    def copy_database(self, states: Collection[str], to: Path) -> str | None:
+        """Copies selection.duckdb if it is as `refresh` left it for one of the states, and says for which."""
 
     def refuse_foreign_files(self) -> None:
         """Raises if something that modelrank did not write stands where it would write."""

@@ -4,7 +4,6 @@ A job takes two turns. In the first it commits the run. In the second it brings 
 up to date. Both follow from runs/ alone, so any later job can do that in its place.
 """
 
-import hashlib
 import logging
 import random
 import time
@@ -19,8 +18,8 @@ import duckdb
 from modelrank.core.errors import InputError, PublishError
 from modelrank.core.layout import MANIFEST, RUNS, folder_of, run_id_of
 from modelrank.core.result import Result
-from modelrank.core.version import VERSION
 from modelrank.score.details import details
+from modelrank.store.carried import states
 from modelrank.store.history import DamageError, History, read_history
 from modelrank.store.incumbents import job_incumbents
 from modelrank.store.place import ConflictError, Place
@@ -57,7 +56,7 @@ def rehearse(result: Result, request: PublishRequest) -> None:
     """Raise what publishing would refuse, and write nothing."""
     with _as_publish_error(request.place):
         request.place.refuse_foreign_files()
-        history = read_history(request.place)
+        history = request.history()
         history.warn()
         _where_to_write(result, request, history)
 
@@ -83,7 +82,7 @@ def _commit(
     result: Result, request: PublishRequest, follows_history: bool, offered: list[Manifest]
 ) -> tuple[History, bool]:
     """The history that was found, and whether the run is new. `offered` keeps what each attempt tried to commit."""
-    history = read_history(request.place)
+    history = request.history()
     stored = history.run(request.run_id)
     if stored and stored.facts in offered:
         before = history.before(request.run_id, stored.facts.as_of)
@@ -143,10 +142,8 @@ def _where_to_write(result: Result, request: PublishRequest, history: History) -
 def _refresh(place: Place, earlier: History) -> History:
     history = read_history(place, known=earlier.runs)
     if not history.damaged_latest():
-        facts = [run.facts.model_dump_json() for run in history.runs]
-        state = hashlib.sha256("\n".join([VERSION, *facts]).encode()).hexdigest()[:16]
         latest = history.runs[-1].content("selection")
-        place.refresh(state, latest, partial(build_database, history.runs))
+        place.refresh(states(history.runs)[-1], latest, partial(build_database, history.runs))
     return history
 
 

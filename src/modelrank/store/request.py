@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from modelrank.core.forks import refuse_stalled_polars
 from modelrank.core.locations import S3, plain_location
 from modelrank.store.bucket import Bucket
 from modelrank.store.folder import Folder
+from modelrank.store.history import History, StoredRun, read_history
 from modelrank.store.place import Place
 
 _RUN_ID = re.compile(r"\w[\w.:+=@~, -]*")
@@ -27,6 +28,13 @@ class PublishRequest:
     """In the zone that it was given in."""
     is_as_of_given: bool
     replace: bool
+    _known: list[StoredRun] = field(default_factory=list, compare=False, repr=False)
+
+    def history(self) -> History:
+        """As it is now. A job looks several times, and reads each run once."""
+        history = read_history(self.place, known=self._known)
+        self._known[:] = history.runs
+        return history
 
     def as_of_to_store(self, stored: datetime | None) -> datetime:
         """A retry or a correction keeps the stored run's place in history, unless a correction is given another."""

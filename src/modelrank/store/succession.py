@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
+from typing import Self
 from urllib.parse import unquote
 
 import polars as pl
@@ -16,10 +17,9 @@ from modelrank.store.stored import Previous, choices_in, winners_table
 log = logging.getLogger(__name__)
 
 
-def winners_in_turn(runs: Sequence[StoredRun]) -> Iterator[pl.DataFrame]:
-    """Those of each run, oldest first. A segment keeps its `segment_number` however it is labelled."""
-    numbering = _Numbering()
-    for before, run in zip([None, *runs], runs, strict=False):
+def winners_in_turn(runs: Sequence[StoredRun], first: int, numbering: "Numbering") -> Iterator[pl.DataFrame]:
+    """Those of each run from the `first` on. A segment keeps its `segment_number` however it is labelled."""
+    for before, run in zip([None, *runs][first:], runs[first:], strict=False):
         table, respelled = _following(before, run)
         numbers = numbering.of_next_run(run.by, table["segment"], respelled)
         if table["mean_loss"].null_count() == table.height:
@@ -93,7 +93,7 @@ def _worked_out_again(run: StoredRun, previous: Previous) -> pl.DataFrame:
         return unexplained
 
 
-class _Numbering:
+class Numbering:
     """Numbers the segments of one run after another."""
 
     def __init__(self) -> None:
@@ -104,6 +104,21 @@ class _Numbering:
         self._by: Sequence[str] = ()
         self._labels = pl.Series(dtype=pl.String)
         self._numbers = pl.Series(dtype=pl.Int64)
+
+    @classmethod
+    def resumed(cls, table: pl.DataFrame, by: Sequence[str], n_used: int) -> Self:
+        """From the `table` of one whose last run had this `by`."""
+        numbering = cls()
+        numbering._unused = count(n_used)
+        numbering._by_last_label = dict(table["segment", "segment_number"].iter_rows())
+        numbering._left_behind = set(table.filter("is_left_behind")["segment"])
+        numbering._by = by
+        return numbering
+
+    def table(self) -> pl.DataFrame:
+        labels = self._by_last_label
+        table = pl.DataFrame({"segment": list(labels), "segment_number": list(labels.values())})
+        return table.with_columns(is_left_behind=pl.col("segment").is_in(list(self._left_behind)))
 
     def of_next_run(self, by: Sequence[str], segments: pl.Series, respelled: Mapping[str, str]) -> pl.Series:
         if segments.equals(self._labels):

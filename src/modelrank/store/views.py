@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +15,14 @@ from modelrank.core.applied import shown
 from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.published import STORED_COLUMNS
 from modelrank.stats.standing import overall
-from modelrank.store.connection import SCHEMA, new_connection, quoted
+from modelrank.store.carried import copy_history, start_database
+from modelrank.store.connection import SCHEMA, new_connection
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.loading import load, load_winners
 from modelrank.store.request import output_place
 from modelrank.store.segment_columns import segment_columns, with_free_names
 from modelrank.store.selections import every_selection
 from modelrank.store.stored import RunFacts
-from modelrank.store.succession import winners_in_turn
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the views inside the package, and a checkout at its top level.
@@ -38,7 +39,6 @@ _CHOOSING: dict[str, object] = {
     "require": [],
     "size_by": None,
 }
-_OLDEST_CLIENT = "v1.0.0"
 # The views that show the `by` columns of all runs, and those of their own columns that the selection table lacks.
 _WITH_SEGMENT_COLUMNS = {
     "changes": ("is_latest", "previous_model_id", "p_value", "cause"),
@@ -58,15 +58,17 @@ def connected(output_dir: str | os.PathLike[str], views: Collection[str]) -> duc
 def connect_to(runs: Sequence[StoredRun], views: Collection[str]) -> duckdb.DuckDBPyConnection:
     connection = new_connection()
     connection.execute("set timezone = 'UTC'")
-    _create_views(connection, runs, views)
+    _create_views(connection, runs, views, partial(copy_history, connection, runs))
     return connection
 
 
 def build_database(runs: Sequence[StoredRun], path: Path) -> None:
     with new_connection() as connection:
-        connection.execute(f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}')")
-        connection.execute("use built; begin")
-        _create_views(connection, runs, [name for name in view_names() if name != _READS_EVERY_RUN])
+        # Searching for a way to compress floats and text would be half the work, and gains little.
+        connection.execute("set disabled_compression_methods = 'alp,alprd,fsst'")
+        n_held = start_database(connection, runs, path)
+        connection.execute("begin")
+        _create_views(connection, runs, [name for name in view_names() if name != _READS_EVERY_RUN], lambda: n_held)
         # Closing would checkpoint too, but would not report a full disk.
         connection.execute("commit; checkpoint built")
 
@@ -75,13 +77,18 @@ def view_names() -> list[str]:
     return sorted(path.stem for path in _SQL.glob("*.sql"))
 
 
-def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], views: Collection[str]) -> None:
-    """Only what these views read is loaded."""
+def _create_views(
+    connection: duckdb.DuckDBPyConnection,
+    runs: Sequence[StoredRun],
+    views: Collection[str],
+    take_history: Callable[[], int],
+) -> None:
+    """Only what these views read is loaded. `take_history` brings that of the first runs, and gives their number."""
     queries = {name: (_SQL / f"{name}.sql").read_text(encoding="utf-8") for name in views}
     read = set(re.findall(rf"{SCHEMA}\.(\w+)", " ".join(queries.values())))
     if "all_selections" in read:
         read.add("latest_selection")
-    connection.execute(f"create schema {SCHEMA}")
+    connection.execute(f"create schema if not exists {SCHEMA}")
     for table in STORED_COLUMNS:
         if f"latest_{table}" in read:
             load(connection, f"latest_{table}", *_latest(runs[-1], table))
@@ -89,7 +96,7 @@ def _create_views(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRu
         load(connection, "latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")))
     load(connection, "all_runs", _runs_table(runs))
     if "all_winners" in read:
-        segments = segment_columns(runs, load_winners(connection, winners_in_turn(runs)))
+        segments = segment_columns(runs, load_winners(connection, runs, take_history()))
         for view, taken in _WITH_SEGMENT_COLUMNS.items():
             load(connection, f"segments_for_{view}", with_free_names(segments, taken))
     if "all_selections" in read:

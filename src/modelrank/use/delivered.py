@@ -25,7 +25,8 @@ def delivered(rows: pl.DataFrame, winners: pl.DataFrame, described: Describer) -
         return pl.DataFrame()
     firsts, numbers = numbered(rows.select("segment"))
     by = [field for field in rows.columns if role_of(field) == "by"]
-    segments = rows.select("segment", *by, used="model_id")[firsts]
+    # Text still points into the buffers of all rows, which a copy lets go.
+    segments = pl.DataFrame(rows.select("segment", *by, used="model_id")[firsts].to_arrow())
     promises = winners.select(
         "segment", "model_id", promised_loss="mean_loss", loss=pl.col("yardstick").str.extract(" (.*)")
     )
@@ -95,7 +96,8 @@ def _loss_of(prediction: pl.Expr, loss: Loss) -> pl.Expr:
 
 
 def _refuse_unless(holds: pl.Expr, rows: pl.DataFrame, described: Describer, column: str, remedy: str) -> None:
-    faulty = rows.filter(~holds.fill_null(False))
+    # Polars fails to filter a large table of several chunks by a constant, so the condition becomes a column first.
+    faulty = rows[rows.with_columns(is_faulty=~holds.fill_null(False))["is_faulty"].arg_true().head(1)]
     if faulty.height:
         value = "missing" if faulty[column][0] is None else f"{faulty[column][0]:g}"
         raise InputError(f"The {column.removeprefix('actual_')} of {described(faulty, 0)} is {value}. {remedy}")
