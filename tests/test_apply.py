@@ -92,7 +92,7 @@ def test_frames_of_any_library(form):
 
 def test_other_columns_play_no_part_and_the_origin_is_kept():
     given = next_days().with_columns(cutoff=date(2026, 3, 1), y=None, price=3, note=pl.lit("x"), split=pl.lit("live"))
-    found = modelrank.apply(ranked(), given.rename({"a": "A", "shop": "Shop"}))
+    found = modelrank.apply(ranked(), given.rename({"a": "A", "shop": "Shop", "day": "DAY"}))
     assert found.columns[:3] == ["shop", "day", "cutoff"]
     assert_frame_equal(found.drop("cutoff"), modelrank.apply(ranked(), next_days()))
 

@@ -158,6 +158,7 @@ def test_ids_and_segments_meet_across_types(tmp_path):
         (lambda rows: pl.concat([rows, rows[1]]), "several rows for shop=s0, day=2026-03-12"),
         (lambda rows: rows.drop("day"), "no column 'day'"),
         (lambda rows: rows.drop("shop"), "no column 'shop'"),
+        (lambda rows: rows.with_columns(pl.col("shop").replace("s1", "S1 ")), "'S1 ' in the actuals, and 's1'"),
         (lambda rows: rows.drop("y"), "no column 'y'"),
         (lambda rows: rows.with_columns(day=pl.lit("soon")), "day is 'soon'"),
         (lambda rows: rows.with_columns(y=np.inf), "The y of shop=s0, day=2026-03-11 is inf"),
@@ -270,6 +271,14 @@ def test_earlier_formats_have_the_mean_loss_of_their_choices(tmp_path, stored):
     found = query(out, f"select mean_loss from winner_history {order}")
     assert [loss for (loss,) in found] == approx([loss for (loss,) in expected])
     assert any(loss for (loss,) in found)
+
+
+def test_a_long_run_id_stays_on_its_line(tmp_path):
+    run_id = "scheduled__2026-03-10T00:00:00+00:00"
+    night(tmp_path, next_days(), run_id=run_id)
+    later().write_csv(tmp_path / "actuals.csv")
+    (line,) = cli("outcomes", tmp_path / "out", tmp_path / "actuals.csv").stdout.splitlines()[2:]
+    assert line.split()[:3] == [run_id, "6", "24"]
 
 
 def test_a_long_job_is_judged_like_a_wide_one(two_nights, tmp_path):

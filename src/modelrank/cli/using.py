@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _TABLES = "Files, folders, globs, URLs or lake tables."
 _SHOWN_ROWS = 20
+_ANY_WIDTH = 1000
 
 
 def apply(
@@ -58,9 +59,27 @@ def outcomes(
 
     with reporting():
         table = judging.outcomes(output_dir, actuals)
-        if output_format not in (Format.json, Format.csv):
-            table = judging.by_run(table).drop("as_of")
-        print_frame(table, output_format)
+        if output_format in (Format.json, Format.csv):
+            print_frame(table, output_format)
+        elif output_format is Format.table and table.height:
+            _print_lines(judging.by_run(table).drop("as_of"))
+        else:
+            print_frame(judging.by_run(table).drop("as_of"), output_format)
+
+
+def _print_lines(runs: "pl.DataFrame") -> None:
+    """One for every run, however long its id and the history are."""
+    from modelrank.show.grid import grid
+    from modelrank.show.passages import plain_console
+    from modelrank.show.shown import NOTHING
+
+    def cell(value: object) -> str:
+        return NOTHING if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    console = plain_console()
+    console.width = _ANY_WIDTH
+    columns = {column.name: list(map(cell, column)) for column in runs}
+    console.print(grid(columns, runs.columns[1:], _ANY_WIDTH))
 
 
 def _refuse_target(to: str, output_dir: str, predictions: list[str]) -> None:

@@ -38,6 +38,12 @@ class Layout:
     def is_wide(self) -> bool:
         return bool(self.settings.columns.get("candidates"))
 
+    def name_of(self, column: str) -> str:
+        """As the run spells it, so that the result has the same columns every night."""
+        mapped = [name for role in (*_IDS, "quantile") for name in self.settings.columns.get(role, ())]
+        alike = (name for name in (*mapped, "row_id", "quantile") if folded(name) == folded(column))
+        return "row_id" if column == POSITION else column if column in mapped else next(alike, column)
+
 
 @dataclass(frozen=True)
 class PredictionTable:

@@ -10,7 +10,7 @@ import polars as pl
 from modelrank.core.errors import InputError
 from modelrank.core.labels import in_type, model_ids, segment_fields, segment_label
 from modelrank.core.positions import Floats, Ints
-from modelrank.core.roles import LEVEL_DECIMALS, POSITION, role_of
+from modelrank.core.roles import LEVEL_DECIMALS, role_of
 from modelrank.core.text import listed
 from modelrank.read.binding import Binding
 from modelrank.read.formats.table import ALL_ROWS, Column, Handles
@@ -72,8 +72,7 @@ def read_predictions(source: Input, layout: Layout) -> Predictions:
     parts = list(_parts(tables))
     columns = parts[0].binding.columns
     by = segment_fields(layout.settings.by)
-    names = by | {field: name for field, name in columns.items() if role_of(field) == "row_id"}
-    names = {field: "row_id" if name == POSITION else name for field, name in names.items()}
+    names = by | {field: layout.name_of(name) for field, name in columns.items() if role_of(field) == "row_id"}
 
     labels, label_of_line = _labels(parts, by)
     first_labels, segment_of_label = numbered(labels.select("segment"))
@@ -94,7 +93,7 @@ def read_predictions(source: Input, layout: Layout) -> Predictions:
     rows = {field: _typed(segments[field], parts, field)[segment_of_row] for field in by} | ids[line_of_row].to_dict()
     if layout.has_levels:
         rows["quantile"] = pl.Series(levels[level_of_row])
-        names["quantile"] = columns.get("quantile", "quantile")
+        names["quantile"] = layout.name_of(columns.get("quantile", "quantile"))
     amounts = {
         role: np.concatenate([part.numbers(role) for part in parts])
         for role in AMOUNTS

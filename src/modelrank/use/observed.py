@@ -14,6 +14,7 @@ from modelrank.read.formats.table import ALL_ROWS, Handles
 from modelrank.read.ids.alike import in_one_type, numbered, places_among, spelled_alike
 from modelrank.read.ids.axis import Axis
 from modelrank.read.ids.convert import as_number, as_text
+from modelrank.read.ids.labels import ALIKE, lookalikes
 
 VALUES = ("y", "sample_weight", "exposure")
 _SIDES = ("The table of predictions", "The table of actuals")
@@ -75,7 +76,13 @@ class Observed:
     def _numbers(self, ids: pl.Series, field: str) -> pl.Series:
         if self._dates and field == self._dates.field:
             ids = self._dates.axis.places(ids, _SIDES[0], self._names[field])
-        return places_among(ids, self._ids[field], _SIDES, self._names[field])
+        known = self._ids[field]
+        places = places_among(ids, known, _SIDES, self._names[field])
+        if places.has_nulls() and role_of(field) == "by" and ids.dtype == known.dtype == pl.String:
+            labels = pl.concat([known, ids.filter(places.is_null())])
+            if pair := lookalikes(labels, any_case=True):
+                raise InputError(f"{self._names[field]} is {pair[0]!a} in the actuals, and {pair[1]!a} too. {ALIKE}")
+        return places
 
     def _read(self, piece: BoundPiece, places: pl.DataFrame | None, handles: Handles) -> pl.DataFrame:
         binding = piece.binding
