@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -64,7 +65,8 @@ def applying() -> None:
 
 def judging() -> None:
     """Each night forecasts from a day later. The actuals hold a long past too."""
-    with tempfile.TemporaryDirectory() as scratch:
+    # `outcomes` reads no database, and building one each night would take most of the time.
+    with tempfile.TemporaryDirectory() as scratch, mock.patch("modelrank.store.folder.Folder.refresh"):
         out = Path(scratch, "out")
         (table,) = Backtest(M5_SERIES).tables()
         table.write_parquet(Path(scratch, "backtest.parquet"))

@@ -70,6 +70,14 @@ def rewrite(run, table, change):
     (run / "run.json").write_text(json.dumps(manifest))
 
 
+def test_a_run_that_stored_no_mean_loss_has_it_from_its_weighted_sums(tmp_path):
+    rows = candidates(weighted=True, n_models=1).drop("leverage", strict=False)
+    modelrank.rank(rows, out_of_sample=True, loss="absolute").publish(tmp_path, run_id="r")
+    rewrite(tmp_path / "runs" / "r", "winners", lambda frame: frame.drop("mean_loss"))
+    expected = ((rows["y"] - rows["fitted"]).abs() * rows["sample_weight"]).sum() / rows["sample_weight"].sum()
+    assert query(tmp_path, "select mean_loss from winner_history") == [(pytest.approx(expected),)]
+
+
 def row_counts(output, views):
     with modelrank.connect(output) as connection:
         return {view: connection.sql(f"from {view}").pl().height for view in views}

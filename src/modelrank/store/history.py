@@ -3,7 +3,7 @@
 import io
 import logging
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -23,7 +23,15 @@ from modelrank.core.layout import MANIFEST, RUN_TABLES, RUNS, SELECTION, folder_
 from modelrank.core.version import VERSION
 from modelrank.store.place import Place
 from modelrank.store.stored import GIVEN_AS_OF, Audit, Manifest, Versioned
-from modelrank.store.upgrade import FORMAT_VERSION, completed, file_of, has_table, in_todays_names, mean_losses
+from modelrank.store.upgrade import (
+    FORMAT_VERSION,
+    LOSS_PARTS,
+    completed,
+    file_of,
+    has_table,
+    in_todays_names,
+    mean_losses,
+)
 
 log = logging.getLogger(__name__)
 
@@ -105,8 +113,8 @@ class StoredRun:
         if "mean_loss" in winners.columns:
             return winners["mean_loss"]
         try:
-            selection = self.read("selection", keep=False)
-            losses = mean_losses(selection, self.read("details", keep=False))
+            selection = self._columns("selection", ["segment", "selected", *LOSS_PARTS["selection"]])
+            losses = mean_losses(selection, self._columns("details", LOSS_PARTS["details"]))
         except DamageError:
             return pl.Series("mean_loss", dtype=pl.Float64).clear(winners.height)
         chosen = selection.select("segment", mean_loss=losses).filter(selection["selected"])
@@ -114,6 +122,14 @@ class StoredRun:
 
     def damage(self, table: str, cause: object) -> DamageError:
         return DamageError(f"{self.place}/{self.name_of(table)} is damaged ({cause}).")
+
+    def _columns(self, table: str, names: Sequence[str]) -> pl.DataFrame:
+        """Of today's format, no other column is decoded."""
+        if self.facts.format_version == FORMAT_VERSION and self.has(table):
+            content = self._contents.get(table) or self.content(table)
+            with suppress(pl.exceptions.ColumnNotFoundError):
+                return pl.read_parquet(content, columns=list(names))
+        return self.read(table, keep=False).select(names)
 
     def _as_stored(self, table: str) -> pl.DataFrame:
         content = self._contents.get(table) or self.content(table)
@@ -135,11 +151,8 @@ class StoredRun:
         return dict(self.chosen().iter_rows())
 
     def chosen(self) -> pl.DataFrame:
-        """The `segment` and `model_id` of each choice. This decodes no other column of the winners."""
-        columns = ["segment", "model_id"]
-        if content := self._contents.get("winners"):
-            return pl.read_parquet(content, columns=columns, parallel="none").drop_nulls()
-        return self.winners().select(columns).drop_nulls()
+        """The `segment` and `model_id` of each choice."""
+        return self._columns("winners", ["segment", "model_id"]).drop_nulls()
 
     def audit(self) -> Audit:
         return Audit.model_validate_json(self.place.read(f"{RUNS}/{self.folder}/{MANIFEST}"))

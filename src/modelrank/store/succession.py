@@ -17,8 +17,11 @@ from modelrank.store.stored import Previous, choices_in, winners_table
 log = logging.getLogger(__name__)
 
 
-def winners_in_turn(runs: Sequence[StoredRun], first: int, numbering: "Numbering") -> Iterator[pl.DataFrame]:
+def winners_in_turn(
+    runs: Sequence[StoredRun], first: int = 0, numbering: "Numbering | None" = None
+) -> Iterator[pl.DataFrame]:
     """Those of each run from the `first` on. A segment keeps its `segment_number` however it is labelled."""
+    numbering = numbering or Numbering()
     for before, run in zip([None, *runs][first:], runs[first:], strict=False):
         table, respelled = _following(before, run)
         numbers = numbering.of_next_run(run.by, table["segment"], respelled)

@@ -13,6 +13,10 @@ _LEVEL = 0.05
 _LIFT_OF_FORMAT_2 = "bands"
 FILES_OF_ANY_FORMAT = RUN_FILES | {f"{_LIFT_OF_FORMAT_2}.parquet"}
 _TABLES_OF_FORMAT_1 = ("selection", "winners", "violations", "details", "residual_bins")
+LOSS_PARTS = {
+    "selection": ("holdout_deviance", "holdout_rmse", "loo_deviance", "loss"),
+    "details": ("holdout_weight", "train_weight"),
+}
 # Format 1 knew least squares alone, and always chose rank 1. In SQL, since DuckDB reads old selections by itself.
 _IMPLIED_BY_FORMAT_1 = {
     "edf": "cast(n_predictors + cast(has_intercept as bigint) as double)",
@@ -83,8 +87,7 @@ def in_todays_names(table: str, format_version: int, n_by: int, read: Callable[[
 
 def mean_losses(selection: pl.DataFrame, details: pl.DataFrame) -> pl.Series:
     """Each candidate's on unseen rows. Format 1 stored no deviance on hold-out rows, and knew only squared error."""
-    rows = selection.select("holdout_deviance", "holdout_rmse", "loo_deviance", "loss")
-    rows = rows.hstack(details.select("holdout_weight", "train_weight"))
+    rows = selection.select(LOSS_PARTS["selection"]).hstack(details.select(LOSS_PARTS["details"]))
     mean_loss = pl.coalesce(
         pl.col("holdout_deviance") / pl.col("holdout_weight"),
         pl.when(loss="squared").then(pl.col("holdout_rmse") ** 2),
