@@ -64,8 +64,6 @@ def connect_to(runs: Sequence[StoredRun], views: Collection[str]) -> duckdb.Duck
 
 def build_database(runs: Sequence[StoredRun], path: Path) -> None:
     with new_connection() as connection:
-        # Searching for a way to compress floats and text would be half the work, and gains little.
-        connection.execute("set disabled_compression_methods = 'alp,alprd,fsst'")
         n_held = start_database(connection, runs, path)
         connection.execute("begin")
         _create_views(connection, runs, [name for name in view_names() if name != _READS_EVERY_RUN], lambda: n_held)
