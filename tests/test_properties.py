@@ -123,7 +123,7 @@ def writers():
         key=st.sampled_from(list(KEYS)),
         seed=seeds,
         file_rows=st.sampled_from([1000, 37, None]),
-        row_group_size=st.sampled_from([8, 12, 1000]),
+        row_group_size=st.sampled_from([1000, 16, 36]),
         compression=st.sampled_from(["none", "zstd"]),
         use_dictionary=st.booleans(),
     )
@@ -219,25 +219,21 @@ def test_corrupted_cells_are_always_caught_and_blamed(seed, write, faults):
     assert set(found["segment", "model_id", "rule"].rows()) == plain_verdict(frame)
 
 
-@given(seeds, writers(), st.booleans())
-def test_fast_paths_and_workers_change_no_bit(seed, write, is_broken):
-    frame = changed(two_areas(seed), "m0", 3, y=0.0) if is_broken else two_areas(seed)
+@given(
+    seeds, writers(), st.booleans(), st.none() | st.sampled_from(["poisson", "negative_binomial(2)", "tweedie(1.5)"])
+)
+def test_fast_paths_and_workers_change_no_bit(seed, write, is_broken, family):
+    frame = two_areas(seed)
+    settings = {"by": "area"}
+    if family:
+        frame = frame.with_columns(pl.col("y").abs().round(), pl.col("fitted").abs() + 1)
+        settings |= {"family": family, "rank_by": "loo_deviance"}
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
-        write(frame, folder)
-        usual = rank_in_pieces(folder, by="area")
-        general = rank_in_pieces(folder, threads, fast_paths=False, by="area")
+        write(changed(frame, "m0", 3, y=1000.0) if is_broken else frame, folder)
+        usual = rank_in_pieces(folder, **settings)
+        general = rank_in_pieces(folder, threads, fast_paths=False, **settings)
+    assert usual.table["deviance"].null_count() == 2 * is_broken
     assert_identical(general, usual)
-
-
-@given(seeds, writers(), st.sampled_from(["poisson", "negative_binomial(2)", "tweedie(1.5)"]))
-def test_fast_paths_and_workers_change_no_bit_of_a_deviance(seed, write, family):
-    frame = two_areas(seed).with_columns(pl.col("y").abs().round(), pl.col("fitted").abs() + 1, family=pl.lit(family))
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(3) as threads:
-        write(frame, folder)
-        usual = rank_in_pieces(folder, by="area", rank_by="loo_deviance")
-        general = rank_in_pieces(folder, threads, fast_paths=False, by="area", rank_by="loo_deviance")
-    assert usual.table["deviance"].null_count() == 0
-    assert_frame_equal(general.table, usual.table, check_exact=True)
 
 
 BUNDLING = replace(SMALL, small_file_rows=100, fewest_bundled=2, piece_rows=70, batch_rows=1000)
