@@ -1,32 +1,5 @@
 -- one row per run and segment whose choice differs from the run before; p_value tests that one of the two is worse
-with choices as (
-    select run.run_number, winner.*
-    from modelrank_data.all_winners as winner
-    inner join modelrank_data.all_runs as run on winner.run_id = run.run_id
-),
-
-successions as (
-    select
-        coalesce(this.run_number, earlier.run_number + 1) as run_number,
-        coalesce(this.segment, earlier.segment) as segment,
-        coalesce(this.segment_number, earlier.segment_number) as segment_number,
-        earlier.model_id as previous_model_id,
-        this.model_id,
-        this.segment is not null as has_segment,
-        this.reason = 'pinned' or earlier.reason = 'pinned' as was_pinned,
-        this.yardstick <> earlier.yardstick as has_other_yardstick,
-        this.previous_may_stay,
-        this.previous_p_behind,
-        this.previous_p_ahead,
-        this.previous_is_clearly_behind as is_better,
-        this.previous_is_clearly_ahead as is_worse
-    from choices as this
-    full join choices as earlier
-        on this.run_number = earlier.run_number + 1 and this.segment_number = earlier.segment_number
-    where this.model_id is distinct from earlier.model_id
-),
-
-runs_in_turn as (
+with runs_in_turn as (
     select
         run_number,
         run_id,
@@ -50,7 +23,7 @@ causes as (
             when is_worse then 'worse'
             else 'within_noise'
         end as cause
-    from successions
+    from modelrank_data.successions
     inner join runs_in_turn using (run_number)
 )
 

@@ -6,6 +6,7 @@ runs, only the later ones have to be read. After a backfill, a replacement or a 
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,7 @@ from modelrank.store.history import StoredRun
 from modelrank.store.loading import HISTORY_TABLES
 
 _OLDEST_CLIENT = "v1.0.0"
+_LENT = "modelrank_history"
 
 
 def states(runs: Sequence[StoredRun]) -> list[str]:
@@ -33,8 +35,9 @@ def states(runs: Sequence[StoredRun]) -> list[str]:
 
 def start_database(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], path: Path) -> int:
     """Has the connection use a new database at `path`, which holds only history. Gives its number of runs."""
-    n_held = _attach_a_copy(connection, runs, path, "built")
-    if not n_held:
+    known = states(runs)
+    state = _attach_a_copy(connection, runs, known, path, "built")
+    if state is None:
         path.unlink(missing_ok=True)
         connection.execute(f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}')")
     connection.execute("use built")
@@ -46,28 +49,30 @@ def start_database(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredR
     ]
     if drops:  # only a checkpoint frees their blocks for the new tables
         connection.execute(f"begin; {' '.join(drops)} commit; checkpoint built")
-    return n_held
+    return 0 if state is None else known.index(state) + 1
 
 
-def copy_history(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun]) -> int:
-    """Into the connection's own database. Gives the number of runs that it covers."""
-    with TemporaryDirectory() as scratch:
-        n_held = _attach_a_copy(connection, runs, Path(scratch, DATABASE), "earlier")
-        if n_held:
-            for name in HISTORY_TABLES:
-                connection.execute(f"create table {SCHEMA}.{name} as from earlier.{SCHEMA}.{name}")
-            connection.execute("detach earlier")
-    return n_held
-
-
-def _attach_a_copy(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], path: Path, name: str) -> int:
-    """0 if the database fits none of the states, or is gone or damaged. A copy blocks no client, and none blocks it."""
-    known = states(runs)
-    try:
-        state = runs[-1].place.copy_database(known, path)
-        if state is None:
-            return 0
-        connection.execute(f"attach {quoted(str(path))} as {name}")
-    except (OSError, duckdb.Error):
+def lend_history(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun]) -> int:
+    """Shows a reader the database's history, if that covers all the runs. Gives the number of runs that it shows."""
+    # The connection keeps the copy open, so its name can go. A reader with nowhere to write does without it.
+    state = None
+    with suppress(OSError), TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        state = _attach_a_copy(connection, runs, states(runs)[-1:], Path(scratch, DATABASE), f"{_LENT} (read_only)")
+    if state is None:
         return 0
-    return known.index(state) + 1
+    for name in HISTORY_TABLES:
+        connection.execute(f"create view {SCHEMA}.{name} as from {_LENT}.{SCHEMA}.{name}")
+    return len(runs)
+
+
+def _attach_a_copy(
+    connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], wanted: Sequence[str], path: Path, alias: str
+) -> str | None:
+    """Its state, or None if it has another, or is gone or damaged. A copy blocks no client, and none blocks it."""
+    try:
+        state = runs[-1].place.copy_database(wanted, path)
+        if state is not None:
+            connection.execute(f"attach {quoted(str(path))} as {alias}")
+    except (OSError, duckdb.Error):
+        return None
+    return state

@@ -15,7 +15,7 @@ from modelrank.core.applied import shown
 from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.published import STORED_COLUMNS
 from modelrank.stats.standing import overall
-from modelrank.store.carried import copy_history, start_database
+from modelrank.store.carried import lend_history, start_database
 from modelrank.store.connection import SCHEMA, new_connection
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.loading import load, load_winners
@@ -58,7 +58,7 @@ def connected(output_dir: str | os.PathLike[str], views: Collection[str]) -> duc
 def connect_to(runs: Sequence[StoredRun], views: Collection[str]) -> duckdb.DuckDBPyConnection:
     connection = new_connection()
     connection.execute("set timezone = 'UTC'")
-    _create_views(connection, runs, views, partial(copy_history, connection, runs))
+    _create_views(connection, runs, views, partial(lend_history, connection, runs))
     return connection
 
 
@@ -93,7 +93,7 @@ def _create_views(
     if "latest_overall" in read:
         load(connection, "latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")))
     load(connection, "all_runs", _runs_table(runs))
-    if "all_winners" in read:
+    if read & {"all_winners", "successions"}:
         segments = segment_columns(runs, load_winners(connection, runs, take_history()))
         for view, taken in _WITH_SEGMENT_COLUMNS.items():
             load(connection, f"segments_for_{view}", with_free_names(segments, taken))
