@@ -100,7 +100,7 @@ def write_histories(folder: Path) -> None:
     """`short` has one night, and `long` all but the last. Two policies take turns, so that many choices change."""
     (table,) = Backtest(N_SERIES).tables()
     table.write_parquet(folder / "backtest.parquet")
-    selections = [modelrank.run(write_job(folder, "long", policy)) for policy in ("pooled", "incumbent")]
+    _, *selections = (modelrank.run(write_job(folder, "long", policy)) for policy in ("best", "incumbent", "pooled"))
     shutil.rmtree(folder / "long")
     selections[0].publish(folder / "short")
     for night in range(1, LAST_NIGHT):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from deltalake import DeltaTable, write_deltalake
 from hypothesis import given
 from hypothesis import strategies as st
 from new_rows import LEVELS, NOISE, SHOPS, backtest, in_long_form, next_days, quantile_table, ranked, ranked_long
@@ -292,3 +293,10 @@ def test_policies_are_priced_by_the_chosen_model():
     selection = modelrank.rank(policies, columns=columns, family="poisson", pin="glm", baseline="tariff")
     found = modelrank.apply(selection, policies.drop("claims", "exposure"))
     assert found["policy", "chosen", "baseline"].rows() == policies["policy", "glm", "tariff"].rows()
+
+
+def test_a_lake_table_keeps_its_deleted_predictions_out(tmp_path):
+    write_deltalake(tmp_path, in_long_form(next_days()).to_arrow(), partition_by="model_id")
+    DeltaTable(tmp_path).delete("model_id = 'a'")
+    expected = modelrank.apply(ranked(), next_days().drop("a"))
+    assert_frame_equal(modelrank.apply(ranked_long(), tmp_path), expected, check_row_order=False)

@@ -284,3 +284,26 @@ def test_a_long_run_id_stays_on_its_line(tmp_path):
 def test_a_long_job_is_judged_like_a_wide_one(two_nights, tmp_path):
     night(tmp_path, in_long_form(next_days()), in_long_form(backtest()), columns=TIMES, as_of="2026-03-10")
     assert_frame_equal(modelrank.outcomes(tmp_path / "out", later()), modelrank.outcomes(two_nights[0], later()))
+
+
+@pytest.mark.parametrize(
+    "day",
+    [
+        pl.col("day").cast(pl.Datetime("ns")).dt.replace_time_zone("Europe/Berlin"),
+        pl.col("day") - date(2026, 1, 1),
+        pl.col("day").dt.ordinal_day().cast(pl.UInt64),
+        pl.col("day").dt.ordinal_day().cast(pl.Decimal(9, 2)),
+        pl.col("day").dt.strftime("day %j").cast(pl.Binary),
+        pl.col("day").dt.strftime("day %j").cast(pl.Categorical),
+    ],
+)
+def test_ids_of_any_type_beside_a_segment_that_is_an_id_too(tmp_path, day):
+    past, actuals = (table.with_columns(day).rename({"shop": "segment"}) for table in (backtest(), later()))
+    columns = {"row_id": ["segment", "day"], "candidates": list(NOISE)}
+    settings = {"by": "segment", "out_of_sample": True, "pin": "a"}
+    run = night(tmp_path, actuals.drop("y"), past.drop("cutoff"), columns=columns, settings=settings)
+    assert run.predictions.columns[:3] == ["segment", "day", "model_id"]
+    assert query(tmp_path / "out", "select segment, chosen from predictions") == actuals["segment", "a"].rows()
+    expected = actuals.group_by("segment", maintain_order=True).agg(((pl.col("y") - pl.col("a")) ** 2).mean())
+    found = modelrank.outcomes(tmp_path / "out", actuals.reverse())
+    assert dict(found["by_segment", "chosen_loss"].rows()) == approx(dict(expected.rows()))

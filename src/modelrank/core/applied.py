@@ -6,8 +6,6 @@ from typing import Self
 
 import polars as pl
 
-from modelrank.core.roles import folded
-
 APPLIED_COLUMNS = {
     "model_id": pl.String,
     "chosen": pl.Float64,
@@ -54,17 +52,10 @@ def shown(stored: pl.DataFrame) -> pl.DataFrame:
 def _stored_names(names: Mapping[str, str]) -> dict[str, str]:
     """A column of the user's gives way to one of ours: `source` becomes `by_source`. SQL ignores letter case."""
     ours = {name: name for name in APPLIED_COLUMNS} | _FOR_OUTCOMES
-    first_spellings: dict[str, str] = {}
     free: dict[str, str] = {}
-    found = {}
-    for field, given in names.items():
-        name = given if field.startswith("by") else first_spellings.get(folded(given), given)
-        if field.startswith("by"):
-            first_spellings[folded(given)] = given
-        if name not in free:
-            taken = {each.lower() for each in (*ours.values(), *free.values(), "")}
-            free[name] = name
-            while free[name].lower() in taken:
-                free[name] = f"by_{free[name]}"
-        found[field] = free[name]
-    return found | ours
+    for given in dict.fromkeys(names.values()):
+        taken = {name.lower() for name in (*ours.values(), *free.values(), "")}
+        free[given] = given
+        while free[given].lower() in taken:
+            free[given] = f"by_{free[given]}"
+    return {field: free[given] for field, given in names.items()} | ours
