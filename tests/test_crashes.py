@@ -147,7 +147,7 @@ def fail_on_a_large_file(folder, largest_file):
 
 
 def fail_on_a_small_disk(disk, room):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=6m", "tmpfs", disk], capture_output=True).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk], capture_output=True).returncode:
         pytest.skip("mounting a tmpfs needs root on Linux")
     try:
         OLD.publish(disk / "out")
