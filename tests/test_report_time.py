@@ -179,3 +179,16 @@ def test_growth_must_be_large_lasting_and_beyond_noise(losses, n_rows, due):
 def test_steady_segments_seldom_get_worse(n_runs):
     errors = np.random.default_rng(n_runs).standard_t(5, (n_runs, 1000, 50))
     assert sum(are_worse((errors**2).mean(axis=2), 50)) <= 2
+
+
+def test_a_fallback_needs_attention(tmp_path):
+    past, future = backtest(0)
+    past.write_parquet(tmp_path / "seen.parquet")
+    pl.concat([future, future.filter(shop=0).with_columns(pl.col("shop") + 99)]).write_parquet(
+        tmp_path / "next.parquet"
+    )
+    (tmp_path / "job.toml").write_text(JOB)
+    modelrank.run(tmp_path / "job.toml")
+    page = Path(write_report(str(tmp_path / "out"), None, None, [])).read_text()
+    assert "where another model than the choice gave predictions" in page
+    assert f"{future.filter(shop=0).height} rows from" in page

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from modelrank.core.text import plural
 from modelrank.report.changes import REAL
 from modelrank.report.overview import comparable_fit
 from modelrank.report.record import Record
@@ -31,7 +32,7 @@ class Concern:
 def concerns_of(record: Record, segments: pl.DataFrame, changes: pl.DataFrame) -> list[Concern]:
     with_choice = changes.filter(_HAS_CHOICE)
     forced = with_choice.filter(~_CAUSE.is_in([*REAL, "within_noise", "new_segment"]))
-    with_violations = f"with violations of the contract, {record.violations.height:,} in all"
+    with_violations = "with a candidate that was excluded, or another violation of the contract"
     missing = segments.drop_nulls("z").sort(pl.col("z").abs(), descending=True, maintain_order=True)
     worse = segments.filter("is_worse").sort("growth", descending=True, maintain_order=True)
     noise = changes.filter(cause="within_noise")
@@ -44,6 +45,7 @@ def concerns_of(record: Record, segments: pl.DataFrame, changes: pl.DataFrame) -
         _concern("forced", "changed choice without a test to decide it", forced, _on_a_change),
         _concern("gone", "gone since the run before", changes.filter(cause="segment_gone"), _on_the_last_choice),
         _concern("lost", "without a choice", segments.filter(~_HAS_CHOICE)),
+        _concern("fallbacks", "where another model than the choice gave predictions", record.fallbacks, _on_a_fallback),
         _concern("violations", with_violations, segments.drop_nulls("n_violations")),
         *_doubts(record, segments),
         _concern("misses", "where the choice misses by more than chance allows", missing, _on_a_miss),
@@ -105,6 +107,10 @@ def _on_a_change(row: Row) -> str:
     if row["extra_loss"] is None:
         return note
     return f"{note}, {loss_title(row['loss'])} {signed_percent(row['extra_loss'])} against the old choice"
+
+
+def _on_a_fallback(row: Row) -> str:
+    return f"{plural(row['n_rows'], 'row')} from {row['models']}"
 
 
 def _on_growth(row: Row) -> str:

@@ -25,8 +25,12 @@ def why_it_is_noise(p: float | None, is_negligible: bool | None) -> str:
     if p is None or p >= _SMALL_P:
         return CAUSES["within_noise"]
     if is_negligible is None:
-        return "too slight for this number of rows, or within noise for so many candidates"
-    return "too slight to count, for this number of rows" if is_negligible else "within noise for so many candidates"
+        return "too slight for this number of rows, or within noise once the other candidates are allowed for"
+    return (
+        "too slight to count, for this number of rows"
+        if is_negligible
+        else "within noise once the other candidates are allowed for"
+    )
 
 
 def cause_of(change: Row) -> str:

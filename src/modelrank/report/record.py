@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from modelrank.core.applied import APPLIED_COLUMNS
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import NO_SEGMENT_VALUE
 from modelrank.core.published import SELECTION_COLUMNS
@@ -27,7 +28,7 @@ _OF_THE_REPORT = (
 )
 _VIEWS = ("overall", "changes", "runs", "complexity_path", "term_importance")
 _OF_THE_RUN = ("violations", "lift", "slices", "series", "coverage", "yardsticks")
-_PARTS = ("table", "changes", "paths", "terms", "bins", "double_lift", "nights", "worsening", *_OF_THE_RUN)
+_PARTS = ("table", "changes", "paths", "terms", "bins", "double_lift", "nights", "worsening", "fallbacks")
 RECENT_RUNS = 30
 # Each change is under the label that its segment has last. The view's own `by` columns could have any name.
 _CHANGES = """
@@ -81,6 +82,8 @@ class Record:
     nights: pl.DataFrame
     """Each segment's choice and its `mean_loss` in each `run`, which is a place in `runs`."""
     worsening: pl.DataFrame
+    fallbacks: pl.DataFrame
+    """Each `segment` whose predictions did not all come from its choice: the `models` used, and for `n_rows`."""
     outcomes: pl.DataFrame | None
     """With the `run`, and by today's labels. None without actuals."""
 
@@ -93,7 +96,8 @@ class Record:
         return cast(str | None, self.run.facts.settings.get("baseline"))
 
     def of_segments(self, labels: Sequence[str]) -> "Record":
-        parts: dict[str, Any] = {name: getattr(self, name).filter(pl.col("segment").is_in(labels)) for name in _PARTS}
+        names = (*_PARTS, *_OF_THE_RUN)
+        parts: dict[str, Any] = {name: getattr(self, name).filter(pl.col("segment").is_in(labels)) for name in names}
         if self.outcomes is not None:
             parts["outcomes"] = self.outcomes.filter(pl.col("segment").is_in(labels))
         return replace(self, **parts)
@@ -124,6 +128,7 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str], actuals: Sequenc
             double_lift=pl.concat([run.read("double_lift"), run.read("challenger_lift")], how="diagonal"),
             nights=nights,
             worsening=worsening_of(nights, table, run.read("yardsticks")),
+            fallbacks=_fallbacks(run),
             outcomes=outcomes_by_night(runs, nights, actuals) if actuals else None,
             horizons=run.read("horizons"),
             **{name: run.read(name) for name in _OF_THE_RUN},
@@ -131,6 +136,13 @@ def read_record(runs: Sequence[StoredRun], only: Sequence[str], actuals: Sequenc
     if not only:
         return record
     return record.of_segments(_labels_named(only, selection["segment"].unique(maintain_order=True).to_list()))
+
+
+def _fallbacks(run: StoredRun) -> pl.DataFrame:
+    rows = run.applied().rows if run.facts.predicted else pl.DataFrame(schema={"segment": pl.String, **APPLIED_COLUMNS})
+    fallen = rows.select("segment", "model_id", "source").filter(pl.col("source") != "choice")
+    models = pl.col("model_id").unique().sort().str.join(", ")
+    return fallen.group_by("segment", maintain_order=True).agg(models=models, n_rows=pl.len())
 
 
 def segment_name(label: str) -> str:

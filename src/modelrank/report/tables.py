@@ -100,7 +100,7 @@ def segments(record: Record, in_order: pl.DataFrame) -> Listing:
         *(forecast_figures(rows) if record.is_backtest else (numbers(fit, rows["fit"]), numbers("Gini", rows["gini"]))),
         numbers("skill", rows["skill"], percent),
         Column("runner-up", rows["runner_up"].to_list()),
-        margins(f"ahead by ({criterion_titles(record.table)})", rows, "margin"),
+        margins(f"ahead of it ({criterion_titles(record.table)})", rows, "margin"),
         *([] if record.is_backtest else [numbers(f"final test ({share_title(record.table)})", rows["final_d2"])]),
         numbers("final skill", rows["final_skill"], percent),
         Column("notes", [_notes(row) for row in noted.iter_rows(named=True)]),
@@ -129,7 +129,7 @@ def changes(record: Record, latest: pl.DataFrame) -> Listing:
         Column("from", rows["previous_model_id"].fill_null("none").to_list()),
         Column("to", rows["model_id"].fill_null("none").to_list()),
         Column("cause", [cause_of(change) for change in rows.iter_rows(named=True)]),
-        margins(f"ahead by ({criterion_titles(record.table)})", rows, "margin"),
+        margins(f"ahead of the old choice ({criterion_titles(record.table)})", rows, "margin"),
         numbers(f"{loss_titles(record.table)} against the old choice", rows["extra_loss"], signed_percent),
         numbers("p", rows["p_value"], _p),
     ]

@@ -22,7 +22,7 @@ def on_the_backtest(
     best, *others = leading
     n_segments = table.drop_nulls("rank")["segment"].n_unique()
     over_all = f" over the {n_segments:,} segments" if n_segments > 1 else ""
-    on_average = ", as a geometric mean" if n_segments > 1 else ""
+    on_average = ", as a geometric mean, in which each segment counts alike" if n_segments > 1 else ""
     leader = name(best["model_id"])
     if not others:
         yield f"{leader} is the only ranked model."
