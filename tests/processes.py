@@ -9,6 +9,8 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from modelrank.core.layout import MANIFEST, RUN_FILES
+
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["preloaded"])
 # The server does not inherit sys.path.
@@ -59,6 +61,12 @@ def _command(arguments, cwd, environment, streams):
     _in_environment(environment, main, ())
 
 
+def is_one_of_many_tables(path):
+    """One loop writes a run's tables, so a fault at three of them stands for the rest."""
+    name = path.rpartition("/")[2]
+    return name in RUN_FILES and name not in ("selection.parquet", "winners.parquet", "predictions.parquet", MANIFEST)
+
+
 def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
     """Is killed before its n-th write to S3, or once the folder is in its n-th state."""
     seen = None
@@ -66,7 +74,8 @@ def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
     def is_new_state():
         nonlocal seen
         before = seen
-        seen = {(path, path.lstat().st_ino, path.lstat().st_size) for path in folder.rglob("*")}
+        paths = (path for path in folder.rglob("*") if not is_one_of_many_tables(str(path)))
+        seen = {(path, path.lstat().st_ino, path.lstat().st_size) for path in paths}
         return seen != before
 
     def die_on_cue(event, arguments):
@@ -74,6 +83,7 @@ def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
         if event == "ctypes.dlsym" and arguments[1] == "renameat2" and not can_exchange:
             raise AttributeError(arguments[1])  # as on a system without it
         is_put = event == "http.client.send" and bytes(arguments[1][:4]) == b"PUT "
+        is_put = is_put and not is_one_of_many_tables(bytes(arguments[1]).split()[1].decode())
         # Flushes open their file too, so this also stops between writing a file and the next step.
         is_in_folder = event in CHANGES and str(arguments[0]).startswith(str(folder))
         if is_put or (is_in_folder and is_new_state()):

@@ -11,7 +11,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 from hypothesis import given
 from hypothesis import strategies as st
-from new_rows import LEVELS, NOISE, SHOPS, backtest, in_long_form, next_days, quantile_table, ranked, ranked_long
+from new_rows import LEVELS, NOISE, SHOPS, TIMES, backtest, in_long_form, next_days, quantile_table, ranked, ranked_long
 from polars.testing import assert_frame_equal
 from pytest import approx
 
@@ -300,3 +300,22 @@ def test_a_lake_table_keeps_its_deleted_predictions_out(tmp_path):
     DeltaTable(tmp_path).delete("model_id = 'a'")
     expected = modelrank.apply(ranked(), next_days().drop("a"))
     assert_frame_equal(modelrank.apply(ranked_long(), tmp_path), expected, check_row_order=False)
+
+
+@pytest.mark.parametrize("levels", [[0.5], [0.1, 0.5, 0.9, 0.99]])
+def test_the_levels_must_be_those_of_the_run(levels):
+    selection = modelrank.rank(quantile_table(backtest(), is_wide=False), by="shop", columns=TIMES)
+    new = in_long_form(next_days()).join(pl.DataFrame({"quantile": levels}), how="cross")
+    with pytest.raises(modelrank.InputError, match="Give just the run's levels"):
+        modelrank.apply(selection, new)
+
+
+def test_a_quantile_is_not_served_as_a_point_forecast():
+    with pytest.raises(modelrank.InputError, match="judged point forecasts"):
+        modelrank.apply(ranked_long(), in_long_form(next_days()).with_columns(quantile=0.9))
+
+
+def test_a_model_in_another_letter_case_is_not_taken_for_one_that_failed():
+    new = in_long_form(next_days()).with_columns(pl.col("model_id").replace("a", "A"))
+    with pytest.raises(modelrank.InputError, match="has the model 'a', and the predictions have 'A'"):
+        modelrank.apply(ranked_long(), new)

@@ -307,3 +307,53 @@ def test_ids_of_any_type_beside_a_segment_that_is_an_id_too(tmp_path, day):
     expected = actuals.group_by("segment", maintain_order=True).agg(((pl.col("y") - pl.col("a")) ** 2).mean())
     found = modelrank.outcomes(tmp_path / "out", actuals.reverse())
     assert dict(found["by_segment", "chosen_loss"].rows()) == approx(dict(expected.rows()))
+
+
+def test_rows_that_fell_back_are_counted_and_the_loss_is_named(two_nights):
+    folder, runs, actuals = two_nights
+    found = modelrank.outcomes(folder, actuals).filter(run_id="two")
+    due = runs["two"].predictions.group_by("shop").agg((pl.col("source") != "choice").sum())
+    assert dict(found["shop", "n_fallbacks"].rows()) == dict(due.rows())
+    assert found["loss"].unique().to_list() == ["squared"]
+
+
+def hourly(frame):
+    times = pl.col(name for name in ("day", "cutoff") if name in frame.columns)
+    return frame.with_columns(pl.from_epoch(times.cast(pl.Int64) * 3600))
+
+
+def test_times_with_a_zone_on_one_side_must_be_in_utc(tmp_path):
+    night(tmp_path, hourly(next_days()), hourly(backtest()))
+    actuals = hourly(later())["shop", "day", "y"]
+    in_utc, in_berlin = (actuals.with_columns(pl.col("day").dt.replace_time_zone(z)) for z in ("UTC", "Europe/Berlin"))
+    assert_frame_equal(modelrank.outcomes(tmp_path / "out", in_utc), modelrank.outcomes(tmp_path / "out", actuals))
+    with pytest.raises(InputError, match="time zone in just one"):
+        modelrank.outcomes(tmp_path / "out", in_berlin)
+
+
+def test_a_horizon_alone_meets_no_actual(tmp_path):
+    past = backtest().with_columns(ahead=(pl.col("day") - pl.col("cutoff")).dt.total_days()).drop("day")
+    latest = past.filter(cutoff=pl.max("cutoff"))
+    columns = {"origin": "cutoff", "horizon": "ahead", "candidates": list(NOISE)}
+    night(tmp_path, latest.drop("y", "cutoff"), past, columns=columns)
+    with pytest.raises(InputError, match="A horizon alone"):
+        modelrank.outcomes(tmp_path / "out", latest)
+    night(tmp_path, latest.drop("y"), past, columns=columns, out="dated")
+    with pytest.raises(InputError, match="cutoff"):
+        modelrank.outcomes(tmp_path / "dated", latest.drop("cutoff"))
+    assert modelrank.outcomes(tmp_path / "dated", past)["n_rows"].to_list() == [4] * len(SHOPS)
+
+
+def test_a_stored_weight_that_is_missing_costs_only_its_run(tmp_path, caplog):
+    night(tmp_path, next_days().with_columns(sample_weight=pl.when(shop="s0").then(1.0)))
+    night(tmp_path, next_days(), run_id="two")
+    assert set(modelrank.outcomes(tmp_path / "out", later()["shop", "day", "y"])["run_id"]) == {"two"}
+    assert "Run one is left out" in caplog.text
+
+
+def test_other_levels_are_a_change_of_settings(tmp_path):
+    for number, level in enumerate((0.1, 0.9), start=1):
+        past = quantile_table(backtest().with_columns(pl.col("a") - 2, pl.col("b") + 2), is_wide=False)
+        selection = modelrank.rank(past.filter(quantile=level), by="shop", columns=TIMES)
+        selection.publish(tmp_path, as_of=date(2026, 1, number))
+    assert query(tmp_path, "select distinct cause from changes") == [("settings_changed",)]

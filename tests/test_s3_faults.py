@@ -23,6 +23,7 @@ import modelrank
 from modelrank.core.layout import RUN_FILES
 from modelrank.store.publisher import publish
 from modelrank.store.request import publish_request
+from processes import is_one_of_many_tables
 from proxy import Proxy, conflict, lost_answer
 from support import FIXTURES, candidates, contents, query
 
@@ -119,10 +120,10 @@ def output_with(bucket, run_ids):
 
 
 def requests_of_publishing(proxy, start):
-    """The method and path of each, where nothing goes wrong."""
+    """The index, method and path of each that is worth a fault, where nothing goes wrong."""
     proxy.arm({})
     start.copy("rehearsal").publish(NEW, "r")
-    return proxy.requests
+    return [(index, *each) for index, each in enumerate(proxy.requests) if not is_one_of_many_tables(each[1])]
 
 
 def outcome(output, caplog):
@@ -143,7 +144,7 @@ def right_outcome(case):
 def test_a_fault_at_any_write_leaves_the_run_whole_new_and_logged(proxy, bucket, caplog, case, fault):
     start = output_with(bucket, CASES[case])
     outcomes = set()
-    for index, (method, _) in enumerate(requests_of_publishing(proxy, start)):
+    for index, method, _ in requests_of_publishing(proxy, start):
         if method == "PUT":
             proxy.arm({index: fault})
             outcomes.add(outcome(start.copy(str(index)), caplog))
@@ -167,7 +168,7 @@ def test_the_first_answer_to_every_read_is_lost(proxy, bucket, caplog, monkeypat
 def test_a_conflict_at_any_read_is_an_error(proxy, bucket):
     """A replacement makes every kind of read that the other cases make."""
     start = output_with(bucket, ["r"])
-    for index, (method, _) in enumerate(requests_of_publishing(proxy, start)):
+    for index, method, _ in requests_of_publishing(proxy, start):
         if method != "PUT":
             proxy.arm({index: conflict})
             with pytest.raises(modelrank.PublishError, match="S3 answered"):
@@ -182,7 +183,7 @@ def after_a_rival_restored(output, forward):
 def test_a_stalled_replacement_does_not_damage_the_result_that_another_job_restored(proxy, bucket):
     start = output_with(bucket, ["r"])
     states = []
-    for index, (method, path) in enumerate(requests_of_publishing(proxy, start)):
+    for index, method, path in requests_of_publishing(proxy, start):
         if method == "PUT" or "list-type" in path or path.endswith("runs/r/selection.parquet"):
             output = start.copy(str(index))
             proxy.arm({index: partial(after_a_rival_restored, output)})
@@ -194,13 +195,14 @@ def test_a_stalled_replacement_does_not_damage_the_result_that_another_job_resto
 
 def test_a_run_is_new_though_a_rival_finished_it_while_the_answer_was_lost(proxy, bucket):
     output = output_with(bucket, [])
-    requests = [(method, path.rpartition("/")[2]) for method, path in requests_of_publishing(proxy, output)]
+    requests = requests_of_publishing(proxy, output)
+    commit = next(index for index, method, path in requests if method == "PUT" and path.endswith("/journal"))
 
     def lost_and_overtaken(forward):
         forward()
         output.publish(OLD, "later")
 
-    proxy.arm({requests.index(("PUT", "journal")): lost_and_overtaken})
+    proxy.arm({commit: lost_and_overtaken})
     assert output.publish(NEW, "r")
 
 

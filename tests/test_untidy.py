@@ -181,3 +181,9 @@ def test_a_candidate_that_alone_has_no_weight_is_refused():
     frame = long().with_columns(sample_weight=1.0 - is_weightless)
     with pytest.raises(modelrank.ContractError, match="a in shop=0"):
         modelrank.rank(frame, **LONG)
+
+
+def test_a_segment_that_is_left_out_may_have_a_pin():
+    pins = {"shop=0": "a", "shop=1": "b"}
+    found = modelrank.rank(without_y(long(), pl.col("shop") == 0), **LONG, pin=pins).winners
+    assert found.filter(reason="pinned")["shop", "model_id"].rows() == [(1, "b")]

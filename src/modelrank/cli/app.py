@@ -222,7 +222,7 @@ def _show(selection: "Selection", output_format: Format) -> None:
     from modelrank.cli.terminal import log_exclusions, print_ranking
 
     log_exclusions(selection.violations)
-    if output_format is Format.table:
-        print_ranking(selection)
+    if output_format in (Format.table, Format.markdown):
+        print_ranking(selection, output_format)
     else:
         print_frame(selection.table, output_format)

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from modelrank.cli.console import reporting
 from modelrank.cli.options import Format, FormatOption, OutputDir
 from modelrank.core.errors import ConfigError, PublishError
+from modelrank.core.text import plural
 
 if TYPE_CHECKING:
     import polars as pl
@@ -55,6 +56,7 @@ def outcomes(
     JSON and CSV have a row for each run and segment.
     """
     from modelrank.cli.formats import print_frame
+    from modelrank.show.shown import loss_titles
     from modelrank.use import outcomes as judging
 
     with reporting():
@@ -62,7 +64,11 @@ def outcomes(
         if output_format in (Format.json, Format.csv):
             print_frame(table, output_format)
         elif output_format is Format.table and table.height:
-            _print_lines(judging.by_run(table).drop("as_of"))
+            runs = judging.by_run(table)
+            _print_lines(runs.drop("as_of"))
+            print(f"\nEach is a mean {loss_titles(table)}.")
+            if n_left_out := int(table["n_rows"].sum()) - int(runs["n_rows"].sum()):
+                print(f"Not counted: {plural(n_left_out, 'row')} of segments that lack a loss, as new ones do.")
         else:
             print_frame(judging.by_run(table).drop("as_of"), output_format)
 

@@ -72,6 +72,7 @@ DETAILS_COLUMNS: Types = {
     "train_weight": pl.Float64,
     "holdout_weight": pl.Float64,
     "final_weight": pl.Float64,
+    "quantiles": pl.String,
 }
 
 WINNERS_COLUMNS: Types = {

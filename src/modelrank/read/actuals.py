@@ -72,6 +72,8 @@ def read_later_actuals(
 
         ids = [field for field in names if role_of(field) == "row_id"]
         needed = [*segment_fields(settings.by), date or next((field for field in ids if field in keys), ids[0]), "y"]
+        if date is None and settings.columns.get("horizon") and not settings.columns.get("row_id"):
+            needed += _origin_and_horizon(ids)
         if absent := [field for field in needed if field not in columns]:
             name = names.get(absent[0]) or (settings.columns.get("y") or ["y"])[0]
             remedy = "Actuals go by the names that the residual table has."
@@ -88,3 +90,9 @@ def read_later_actuals(
         first, second, *_ = with_keys.values()
         raise InputError(f"{first} and {second} differ in their id columns. Give all actuals the same ones.")
     return pieces
+
+
+def _origin_and_horizon(ids: Sequence[str]) -> Sequence[str]:
+    if len(ids) < 2:
+        raise LackingColumnError("A horizon alone does not date a forecast. Give the predictions their origin.")
+    return ids

@@ -33,6 +33,8 @@ class Layout:
     date: str | None
     """The column that says what a forecast is for, whether it was mapped or found."""
     has_levels: bool
+    is_of_points: bool
+    """Whether it judged no quantile at all."""
 
     @property
     def is_wide(self) -> bool:
@@ -92,6 +94,8 @@ def _roles_in(table: Table, headers: Headers, layout: Layout) -> Found:
     for name in (*settings.by, *named.get("model_id", ()), *filter(None, [layout.date])):
         if headers.named(name) is None:
             raise headers.lacking(f"column {name!r}", _AS_IN_THE_RUN)
+    if layout.is_of_points and "quantile" not in mapped:
+        _refuse_levels(table, headers.assign(["quantile"], mapped))
     if "row_id" in named:
         named["row_id"] = [name for name in named["row_id"] if headers.named(name)]
 
@@ -112,6 +116,14 @@ def _roles_in(table: Table, headers: Headers, layout: Layout) -> Found:
         if not found.get(role):
             raise headers.lacking(f"column {listed(settings.columns.get(role) or [role])}", _AS_IN_THE_RUN)
     return found
+
+
+def _refuse_levels(table: Table, found: Found) -> None:
+    for name in found.get("quantile", ()):
+        raise InputError(
+            f"{table.name} has quantiles, by its column {name!r}, but the run judged point forecasts. "
+            "Give those, or drop the column if it means something else."
+        )
 
 
 def _models_in(table: Table, found: Found, layout: Layout) -> dict[str, tuple[str, float | None]]:

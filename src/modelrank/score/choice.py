@@ -24,9 +24,13 @@ from modelrank.stats.policies import PINNED, POLICIES, Pick
 log = logging.getLogger(__name__)
 
 
-def choose(assessment: Assessment, incumbents: Mapping[str, str], settings: Settings) -> DataFrame[Choice]:
+def choose(
+    assessment: Assessment, incumbents: Mapping[str, str], settings: Settings, segments: pl.Series
+) -> DataFrame[Choice]:
+    """`segments` are all those of the input. One that was left out may still have a pin."""
     policy = POLICIES[settings.choose]
     frame = _as_policies_see_it(assessment.candidates, incumbents, settings)
+    frame = frame.with_columns(pin=_pins(settings.pin, segments))
     if policy.reads & {"is_best", "is_behind_best"}:
         is_best = _picked(frame, POLICIES["best"].picks)["selected"]
         against_best = against_marked(is_best, frame, assessment.test)
@@ -68,7 +72,6 @@ def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str],
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
         is_incumbent=_are_incumbents(candidates, incumbents, labels, settings),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
-        pin=_pins(settings.pin, labels),
     )
 
 
@@ -144,9 +147,10 @@ def _first_allowed(frame: pl.DataFrame, pick: Pick) -> pl.DataFrame:
     return in_order.unique(SEGMENT_INDEX, keep="first").collect(engine="in-memory")
 
 
-def _pins(pin: str | Mapping[str, str] | None, labels: list[str]) -> pl.Expr:
+def _pins(pin: str | Mapping[str, str] | None, segments: pl.Series) -> pl.Expr:
     if pin is None or isinstance(pin, str):
         return pl.lit(pin, pl.String)
+    labels = segments.sort().to_list()
     known = {unquote(label): label for label in labels} | segments_named(pin, labels)
     unknown = [name for name in pin if name not in known]
     if unknown:

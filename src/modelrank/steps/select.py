@@ -42,7 +42,7 @@ def findings_of(verdict: Verdict, user_columns: UserColumns, settings: Settings)
 def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     """Chooses in each segment, and raises if the contract does not let the result stand."""
     settings = findings.settings
-    choice = choose(findings.assessment, incumbents, settings)
+    choice = choose(findings.assessment, incumbents, settings, findings.user_columns.segments["segment"])
     chosen = findings.assessment.candidates.hstack(choice)
     tested = chosen.hstack(nested_tests(chosen)).with_columns(gini=None)
     # Those that are alike in these stay in the order of their ids.

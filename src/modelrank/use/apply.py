@@ -52,7 +52,7 @@ def log_fallbacks(applied: Applied, ranking: Ranking) -> None:
             where = f": {listed(names, 5)}" if names else ""
             log.warning("%s of %s fell back on %s%s.", f"{len(segments):,}", plural(rows.height, "row"), cause, where)
     _warn_of_medians(ranking, rows["model_id"])
-    log.info("The choice served %s of %s.", f"{rows.height - fallen.height:,}", plural(rows.height, "row"))
+    log.info("Predicted %s, %s of them by the choice.", plural(rows.height, "row"), f"{rows.height - fallen.height:,}")
 
 
 def _warn_of_medians(ranking: Ranking, used: pl.Series) -> None:

@@ -18,6 +18,10 @@ _WEIGHT = pl.col("weight")
 Describer = Callable[[pl.DataFrame, int], str]
 
 
+class StoredWeightError(Exception):
+    """It lies in a run that is published, so it must not keep the other runs from being judged."""
+
+
 def delivered(rows: pl.DataFrame, winners: pl.DataFrame, described: Describer) -> pl.DataFrame:
     """A row for each segment of the observed `rows`: its fields, and its figures. `winners` are the run's."""
     rows = _as_observed(rows, described)
@@ -28,7 +32,7 @@ def delivered(rows: pl.DataFrame, winners: pl.DataFrame, described: Describer) -
     # Text still points into the buffers of all rows, which a copy lets go.
     segments = pl.DataFrame(rows.select("segment", *by, used="model_id")[firsts].to_arrow())
     promises = winners.select(
-        "segment", "model_id", promised_loss="mean_loss", loss=pl.col("yardstick").str.extract(" (.*)")
+        "segment", "model_id", promised_loss="mean_loss", loss=pl.col("yardstick").str.extract(r" (\S+)")
     )
     segments = segments.join(promises, on="segment", how="left", maintain_order="left")
     # A segment that the run did not see has the loss of most others.
@@ -41,12 +45,14 @@ def delivered(rows: pl.DataFrame, winners: pl.DataFrame, described: Describer) -
         terms = _terms(own, read_loss(name), described)
         for term in terms:  # NumPy adds in a fixed order
             sums[term.name] = sums.get(term.name, 0) + np.bincount(own["number"], term.to_numpy(), len(firsts))
-    return segments.with_columns(**sums).select(
+    return segments.with_columns(**sums, loss=losses).select(
         "segment",
         *by,
         model_id=pl.coalesce("model_id", "used"),
         n_rows=pl.col("n_rows").round().cast(pl.Int64),
+        n_fallbacks=pl.col("n_fallbacks").round().cast(pl.Int64),
         actual_to_expected=pl.when(pl.col("expected") != 0).then(pl.col("actual") / pl.col("expected")),
+        loss="loss",
         promised_loss="promised_loss",
         **{f"{name}_loss": (pl.col(name) / _WEIGHT).fill_nan(None) for name in PREDICTED},
     )
@@ -57,7 +63,10 @@ def _as_observed(rows: pl.DataFrame, described: Describer) -> pl.DataFrame:
     weights = [name for name in ("actual_sample_weight", "sample_weight") if name in rows.columns]
     rows = rows.with_columns(weight=pl.coalesce(weights) if weights else 1.0)
     _refuse_unless(_Y.abs() <= LARGEST_VALUE, rows, described, "y", "Leave it empty until it is known.")
-    _refuse_unless(_WEIGHT.is_between(0, LARGEST_VALUE), rows, described, "weight", "Give one of 0 or more.")
+    is_valid = _WEIGHT.is_between(0, LARGEST_VALUE)
+    if weights == ["sample_weight"] and not rows.select(is_valid.fill_null(False).all()).item():
+        raise StoredWeightError("a weight of its predictions is missing or negative. Give the actuals their weights.")
+    _refuse_unless(is_valid, rows, described, "weight", "Give one of 0 or more.")
     if {"exposure", "actual_exposure"} <= set(rows.columns):
         earned = pl.coalesce("actual_exposure", "exposure")
         _refuse_unless(
@@ -81,6 +90,7 @@ def _terms(rows: pl.DataFrame, loss: Loss, described: Describer) -> pl.DataFrame
     rows = rows.with_columns(n_rows=share).with_columns(shared=_WEIGHT * pl.col("n_rows"))
     return rows.select(
         "n_rows",
+        n_fallbacks=pl.when(pl.col("source") != "choice").then("n_rows").otherwise(0.0),
         weight="shared",
         actual=_WEIGHT * _Y * is_central,
         expected=_WEIGHT * pl.col("chosen") * is_central,

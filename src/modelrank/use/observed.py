@@ -1,5 +1,6 @@
 """Holds the actuals that stored predictions ask for, and finds each prediction's."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -9,12 +10,15 @@ import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.roles import role_of
+from modelrank.core.text import listed
 from modelrank.read.binding import BoundPiece
 from modelrank.read.formats.table import ALL_ROWS, Handles
 from modelrank.read.ids.alike import in_one_type, numbered, places_among, spelled_alike
-from modelrank.read.ids.axis import Axis
+from modelrank.read.ids.axis import Axis, by_the_clock, has_zone
 from modelrank.read.ids.convert import as_number, as_text
 from modelrank.read.ids.labels import ALIKE, lookalikes
+
+log = logging.getLogger(__name__)
 
 VALUES = ("y", "sample_weight", "exposure")
 _SIDES = ("The table of predictions", "The table of actuals")
@@ -27,6 +31,8 @@ class Dates:
     field: str
     axis: Axis
     wanted: pl.Series
+    sample: pl.Series
+    """As they are stored."""
 
     @classmethod
     def of(cls, field: str, name: str, of_each_run: Sequence[pl.Series]) -> Self | None:
@@ -36,7 +42,7 @@ class Dates:
             places = pl.concat([axis.places(dates, _SIDES[0], name).alias(field) for dates in of_each_run])
         except InputError:
             return None
-        return None if places.has_nulls() else cls(field, axis, places.unique())
+        return None if places.has_nulls() else cls(field, axis, places.unique(), of_each_run[-1])
 
 
 class Observed:
@@ -62,6 +68,7 @@ class Observed:
         keys = pl.DataFrame({field: self._numbers(predicted[field], field) for field in self._keys})
         near = self._rows.filter(pl.col(field).is_in(keys[field].unique().implode()) for field in self._keys[-1:])
         found = keys.with_row_index("row").join(near, on=self._keys, maintain_order="left")
+        self._warn_of_shared_actuals(found)
         repeats = found["row"].filter(found["row"].diff() == 0)
         if len(repeats):
             raise InputError(
@@ -69,6 +76,12 @@ class Observed:
             )
         values = found.select(pl.col(role).alias(f"actual_{role}") for role in VALUES if role in found.columns)
         return predicted[found["row"]].hstack(values.rename({"actual_y": "y"}))
+
+    def _warn_of_shared_actuals(self, found: pl.DataFrame) -> None:
+        """That is as it should be for forecasts of one date from several origins."""
+        absent = [name for field, name in self._names.items() if field not in self._keys]
+        if absent and self._dates is None and found[self._keys].is_duplicated().any():
+            log.warning("The actuals have no column %s, so each judges several predictions.", listed(absent))
 
     def described(self, rows: pl.DataFrame, row: int) -> str:
         return ", ".join(f"{self._names[field]}={as_text(rows[field][row : row + 1])[0]}" for field in self._keys)
@@ -111,6 +124,8 @@ def _places_of_dates(pieces: Sequence[BoundPiece], dates: Dates, name: str) -> d
     for table, parts in of_tables.items():
         given = pl.concat(parts).unique().drop_nulls()
         places = dates.axis.places(given, table, name).alias("place")
+        if len(given) and has_zone(given) != has_zone(dates.sample):
+            _refuse_unless_utc(given if has_zone(given) else dates.sample, dates.axis, table, name)
         for unread in as_text(given.filter(places.is_null())).sort().head(1):
             kind = "date" if dates.axis.is_time else "number"
             raise InputError(
@@ -118,3 +133,9 @@ def _places_of_dates(pieces: Sequence[BoundPiece], dates: Dates, name: str) -> d
             )
         found[table] = pl.DataFrame([given, places]).filter(places.is_in(dates.wanted.implode()))
     return found
+
+
+def _refuse_unless_utc(zoned: pl.Series, axis: Axis, table: str, name: str) -> None:
+    """The times without a zone may mean UTC, or the other side's local time."""
+    if not axis.places(zoned, table, name).equals(axis.places(by_the_clock(zoned), table, name)):
+        raise InputError(f"{name} has a time zone in just one of {table} and the predictions. Save both alike.")

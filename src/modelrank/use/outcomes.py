@@ -21,7 +21,7 @@ from modelrank.read.inputs import Input
 from modelrank.store.history import DamageError, StoredRun, published_runs
 from modelrank.store.request import output_place
 from modelrank.store.stored import stamped
-from modelrank.use.delivered import PREDICTED, delivered
+from modelrank.use.delivered import PREDICTED, StoredWeightError, delivered
 from modelrank.use.observed import VALUES, Dates, Observed
 from modelrank.use.ranking import layout_settings
 
@@ -30,8 +30,10 @@ log = logging.getLogger(__name__)
 LOSSES = ("promised_loss", *(f"{name}_loss" for name in PREDICTED))
 _FIGURES = {
     "model_id": pl.String,
-    "n_rows": pl.Int64,
-    **dict.fromkeys(("actual_to_expected", *LOSSES), pl.Float64),
+    **dict.fromkeys(("n_rows", "n_fallbacks"), pl.Int64),
+    "actual_to_expected": pl.Float64,
+    "loss": pl.String,
+    **dict.fromkeys(LOSSES, pl.Float64),
 }
 
 
@@ -108,7 +110,11 @@ def _judged(runs: Sequence[StoredRun], source: Input, reading: _Reading) -> Iter
     unweighted = []
     for run, predicted in _stored(runs, quiet=False):
         rows = observed.beside(predicted)
-        figures = delivered(rows, run.winners(), observed.described)
+        try:
+            figures = delivered(rows, run.winners(), observed.described)
+        except StoredWeightError as error:
+            log.warning("Run %s is left out: %s", run.facts.run_id, error)
+            continue
         if figures.height:
             yield run.facts.run_id, stamped(_named(figures, names), run.facts.run_id, run.facts.as_of)
             if run.facts.is_weighted and not any(name.endswith("sample_weight") for name in rows.columns):

@@ -36,7 +36,9 @@ class Ranking:
     def layout(self) -> Layout:
         dates = [*self.settings.columns.get("date", ()), *self.yardsticks["date"].drop_nulls().head(1)]
         has_levels = bool((self.table["loss"] == "wis").any())
-        return Layout(self.settings, set(self.table["model_id"].unique()), next(iter(dates), None), has_levels)
+        is_of_points = not has_levels and not self.table["loss"].str.starts_with("quantile").any()
+        models = set(self.table["model_id"].unique())
+        return Layout(self.settings, models, next(iter(dates), None), has_levels, is_of_points)
 
 
 def ranking_in(source: object, run_id: str | None) -> Ranking:

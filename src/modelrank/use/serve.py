@@ -21,6 +21,7 @@ _MAY_SERVE = pl.col("selected") | (pl.col("rank").is_not_null() & ~pl.col("flags
 
 
 def serve(ranking: Ranking, predictions: Predictions) -> Applied:
+    _refuse_other_levels(ranking, predictions)
     segments = _as_the_run_spells(predictions.segments, ranking.table["segment"].unique())
     candidates = _candidates(ranking.table, segments)
     has_choice = np.zeros(len(segments), dtype=bool)
@@ -55,6 +56,19 @@ def serve(ranking: Ranking, predictions: Predictions) -> Applied:
         segment=segments[predictions.segment_of_row],
     )
     return Applied(table, predictions.names, predictions.date)
+
+
+def _refuse_other_levels(ranking: Ranking, predictions: Predictions) -> None:
+    """A mean over other levels is another loss, and an extra level would take all rows from a choice without it."""
+    if "quantile" not in predictions.names:
+        return
+    judged = [set(map(float, text.split())) for text in ranking.yardsticks["quantiles"].drop_nulls().unique()]
+    given = set(predictions.rows["quantile"].unique())
+    if given != set().union(*(levels for levels in judged if levels <= given)):
+        raise InputError(
+            f"The run judged the quantiles {listed(sorted(set().union(*judged)))}, and the predictions have "
+            f"{listed(sorted(given))}. Give just the run's levels."
+        )
 
 
 class _Served:
@@ -132,7 +146,7 @@ def _given_names(models: pl.Series, given: Collection[str]) -> dict[str, str]:
     strange = [name for name in given if name not in found]
     if not (lost and strange):
         return found
-    if pair := lookalikes(pl.Series([*lost, *strange]), any_case=False):
+    if pair := lookalikes(pl.Series([*lost, *strange]), any_case=True):
         raise InputError(f"The run has the model {pair[0]!a}, and the predictions have {pair[1]!a}. {ALIKE}")
     sides = (pl.DataFrame({"name": names, "value": model_id_values(pl.Series(names))}) for names in (lost, strange))
     of_the_run, of_the_predictions = (side.unique("value", keep="none") for side in sides)
