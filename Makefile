@@ -31,6 +31,10 @@ package: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py --data out/benchmark $(SECTIONS)
+ifndef SECTIONS
+	$(BIN)/python benchmarks/using.py
+	$(BIN)/python benchmarks/nights.py cost
+endif
 
 constraints: .venv/installed-dev
 	$(COMPILE) --extra dev --output-file constraints.txt

@@ -35,14 +35,14 @@ STAGES = {
     "candidates": [
         "enforce.py check_declarations",
         "enforce.py enforce",
-        "steps.py _findings",
-        "steps.py select",
+        "select.py findings_of",
+        "select.py select",
         "catalog.py _numbers_of",
         "catalog.py _grouped",
-        "gather.py _with_traits",
+        "groups.py groups_to_read",
         "shares.py shares",
         "vote.py guess_stands",
-        "scales.py may_be_on_a_link_scale",
+        "second_looks.py _off_scale",
     ],
 }
 

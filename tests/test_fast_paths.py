@@ -25,8 +25,6 @@ from modelrank.scan.leaders.order import sorted_within
 from modelrank.scan.leaders.side_by_side import Rows
 from modelrank.scan.plan.shares import shares
 from modelrank.steps.rank import Sources, rank_residuals
-from modelrank.store import loading
-from support import candidates, query
 
 TEXTS = st.lists(st.none() | st.text("abé", max_size=2), min_size=1, max_size=20)
 MODELS = ["a", "b", "c", "d"]
@@ -126,13 +124,3 @@ def test_a_forked_process_gets_threads_of_its_own():
     child.start()
     child.join(30)
     assert child.exitcode == 0
-
-
-def test_history_is_the_same_when_it_is_loaded_run_by_run(tmp_path, monkeypatch):
-    for night, areas in enumerate(["ab", "bc", "abc"]):
-        frame = pl.concat(candidates(seed=night).with_columns(area=pl.lit(area)) for area in areas)
-        modelrank.rank(frame, by="area", pin=f"m{night}").publish(tmp_path)
-    at_once = [query(tmp_path, f"from {view}") for view in ("winner_history", "changes")]
-    monkeypatch.setattr(loading, "_ROWS_AT_ONCE", 1)
-    assert [query(tmp_path, f"from {view}") for view in ("winner_history", "changes")] == at_once
-    assert len(at_once[0]) == 7

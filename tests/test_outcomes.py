@@ -252,7 +252,9 @@ def test_the_command_prints_a_line_for_each_run(two_nights, tmp_path):
     actuals.write_csv(tmp_path / "actuals.csv")
     table = pl.read_csv(io.StringIO(cli("outcomes", out, tmp_path / "actuals.csv", "--format", "csv").stdout))
     assert table["chosen_loss"].to_list() == approx(modelrank.outcomes(out, actuals)["chosen_loss"].to_list())
-    header, _, *lines = (line.split() for line in cli("outcomes", out, tmp_path / "actuals.csv").stdout.splitlines())
+    printed, notes = cli("outcomes", out, tmp_path / "actuals.csv").stdout.split("\n\n")
+    assert notes.startswith("Each is a mean squared error.\nNot counted: 8 rows")
+    header, _, *lines = (line.split() for line in printed.splitlines())
     assert [line[0] for line in lines] == ["one", "two"]
     last = dict(zip(header[::-1], lines[1][::-1], strict=False))
     comparable = table.filter(run_id="two").drop_nulls()
@@ -277,7 +279,7 @@ def test_a_long_run_id_stays_on_its_line(tmp_path):
     run_id = "scheduled__2026-03-10T00:00:00+00:00"
     night(tmp_path, next_days(), run_id=run_id)
     later().write_csv(tmp_path / "actuals.csv")
-    (line,) = cli("outcomes", tmp_path / "out", tmp_path / "actuals.csv").stdout.splitlines()[2:]
+    line = cli("outcomes", tmp_path / "out", tmp_path / "actuals.csv").stdout.splitlines()[2]
     assert line.split()[:3] == [run_id, "6", "24"]
 
 

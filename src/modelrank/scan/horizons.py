@@ -12,6 +12,7 @@ from modelrank.core.roles import MEDIAN
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.formats.table import Handles
+from modelrank.read.ids.alike import numbered
 from modelrank.read.ids.order import sort_keys
 from modelrank.scan.groups import plain_groups
 from modelrank.scan.match.matched import matched_batches
@@ -107,14 +108,26 @@ class _Work:
         """For each row, its place among its segment's dates or horizons, from 1 at the start of its window."""
         unobserved = self.unobserved.filter(pl.col("reference").is_in(ids["reference"].unique().implode()))
         rows = pl.concat([ids, unobserved], how="diagonal")
-        key = ["reference", ids.columns[self.step]]
-        values = rows.select(key).unique()
-        in_order = [values["reference"], *sort_keys(values[key[1]], values["reference"])]
-        values = values.sort([pl.lit(each) for each in in_order], nulls_last=True).with_row_index("rank")
+        ranks = _ranks(rows["reference"], rows[ids.columns[self.step]])
         window = ["reference"] if self.origin == NO_COLUMN else ["reference", ids.columns[self.origin]]
-        ranked = rows.join(values, on=key, how="left", nulls_equal=True, maintain_order="left")
-        horizons = ranked.select(pl.col("rank") - pl.min("rank").over(window) + 1).to_series()
-        return horizons.head(ids.height).cast(pl.Int64).to_numpy()
+        firsts, windows = numbered(rows.select(window))
+        starts = ranks[firsts]
+        np.minimum.at(starts, windows, ranks)
+        return (ranks - starts[windows] + 1)[: ids.height]
+
+
+def _ranks(owners: pl.Series, steps: pl.Series) -> Ints:
+    """They count each owner's distinct steps in order. Only text has an order that depends on its owner."""
+    if steps.dtype == pl.String:
+        firsts, numbers = numbered(pl.DataFrame([owners, steps]))
+        keys = [owners[firsts], *sort_keys(steps[firsts], owners[firsts])]
+        order = pl.DataFrame({"first": firsts}).sort([pl.lit(key) for key in keys], nulls_last=True)
+        return np.argsort(order["first"].to_numpy())[numbers]
+    in_order = steps.drop_nulls().unique().sort()
+    places = steps.replace_strict(in_order, range(len(in_order)), default=len(in_order), return_dtype=pl.Int64)
+    return np.unique(owners.to_numpy().astype(np.int64) * (len(in_order) + 1) + places.to_numpy(), return_inverse=True)[
+        1
+    ]
 
 
 def _terms(rows: pl.DataFrame) -> list[np.ndarray | None]:
