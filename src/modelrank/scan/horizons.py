@@ -125,9 +125,8 @@ def _ranks(owners: pl.Series, steps: pl.Series) -> Ints:
         return np.argsort(order["first"].to_numpy())[numbers]
     in_order = steps.drop_nulls().unique().sort()
     places = steps.replace_strict(in_order, range(len(in_order)), default=len(in_order), return_dtype=pl.Int64)
-    return np.unique(owners.to_numpy().astype(np.int64) * (len(in_order) + 1) + places.to_numpy(), return_inverse=True)[
-        1
-    ]
+    keys_of_rows = owners.to_numpy().astype(np.int64) * (len(in_order) + 1) + places.to_numpy()
+    return np.unique(keys_of_rows, return_inverse=True)[1]
 
 
 def _terms(rows: pl.DataFrame) -> list[np.ndarray | None]:
