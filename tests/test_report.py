@@ -74,7 +74,7 @@ def first_screen(browser, whole):
         ("#subject", "best"),
         ("#attention", "128 segments changed"),
         ("#attention", "gone since the run before: line=line 1 (last choice m1)"),
-        ("#attention", "1 segment with violations"),
+        ("#attention", "1 segment with a candidate that was excluded"),
     ],
 )
 def test_the_first_screen_says_what_was_ranked_and_what_needs_attention(first_screen, selector, words):
