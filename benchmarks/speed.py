@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import timeit
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from workloads import M5_SERIES, WORKLOADS, Backtest, Workload
 HERE = Path(__file__).parent
 MODELRANK = [sys.executable, "-m", "modelrank"]
 N_NIGHTS = 90
-PROFILED = ("wide", "long", "csv", "columns", "tiny", "shuffled", "segments", "poisson", "leverage", "files")
+PROFILED = ("wide", "long", "quantiles", "csv", "columns", "tiny", "shuffled", "segments", "poisson", "files")
 # Linux counts a parent's memory in its child's peak, so a small process starts each command.
 LAUNCHER = """
 import json, os, subprocess, sys, time
@@ -96,7 +97,7 @@ def day(data: Path) -> None:
         dry = of_process(*MODELRANK, "run", config, "--dry-run")
         print_row("`run --dry-run`", dry, "")
         first = of_process(*MODELRANK, "run", config)
-        print_row("`run`, with diagnostics", first, times(first, dry))
+        print_row("`run`", first, times(first, dry))
         # The two policies take turns, so that many choices change every night.
         source = workload.written(data)
         selections = [modelrank.rank(source, **workload.rows.settings, choose=policy) for policy in ("best", "pooled")]
@@ -131,8 +132,9 @@ def start(data: Path) -> None:
     libraries = "import pandera.polars, pyarrow.parquet, rich.table, scipy.special, typer"
     ours = min((of_process(*MODELRANK, "rank", cars) for _ in range(5)), key=lambda cost: cost.seconds)
     bare = min((of_process(sys.executable, "-c", libraries) for _ in range(5)), key=lambda cost: cost.seconds)
-    print_header("`modelrank rank` on mtcars", "importing the libraries alone", "ratio")
-    print_row(ours, bare, times(ours, bare))
+    warm = min(timeit.repeat(lambda: modelrank.rank(cars), number=1, repeat=20))
+    print_header("`modelrank rank` on mtcars", "importing the libraries alone", "ratio", "a warm `rank`")
+    print_row(ours, bare, times(ours, bare), f"{1000 * warm:.0f} ms")
 
 
 SECTIONS = {"profile": profile, "start": start, "day": day, "growth": growth}
