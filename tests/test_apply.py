@@ -188,15 +188,6 @@ def test_each_fallback_is_logged_with_its_cause(caplog):
     ]
 
 
-def test_a_lognormal_fit_is_used_as_given_with_a_warning(caplog):
-    past = in_long_form(backtest()).filter(model_id="a")
-    selection = modelrank.rank(
-        past, columns={"row_id": ["shop", "day"]}, out_of_sample=True, family="lognormal", loss="gamma"
-    )
-    assert modelrank.apply(selection, in_long_form(next_days()))["chosen"].to_list() == next_days()["a"].to_list()
-    assert "lognormal fit 'a' was ranked by its mean" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

@@ -1,5 +1,7 @@
 """A lognormal fit's median and mean, against SciPy and least squares on the logarithm."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -117,3 +119,24 @@ def test_a_lognormal_fit_has_the_f_test_of_the_logarithm(of_logarithms, tmp_path
     lognormal.publish(tmp_path)
     found = dict(query(tmp_path, "select model_id, p_value from anova where source = 'regression'"))
     assert found == approx(dict(plain.table["model_id", "f_pvalue"].rows()))
+
+
+@pytest.mark.parametrize(
+    ("given", "loss", "due"),
+    [("median", "gamma", "mean"), ("mean", "gamma", "mean"), ("median", "lognormal", "median")],
+)
+def test_new_rows_get_what_the_ranking_judged(law, tmp_path, given, loss, due):
+    table = law.select("row_id", "split", "y", "sample_weight", model_id=pl.lit("log"), fitted=given, n_predictors=1)
+    selection = modelrank.rank(table, family="lognormal", loss=loss, rank_by="holdout_deviance")
+    selection.publish(tmp_path)
+    new = table.filter(split="test").drop("y", "split")
+    for source in (selection, tmp_path):
+        assert modelrank.apply(source, new)["chosen"].to_list() == approx(law.filter(split="test")[due].to_list())
+
+
+def test_a_run_without_the_variance_says_that_it_gives_medians(law, caplog):
+    table = law.select("row_id", "split", "y", model_id=pl.lit("log"), fitted="median", n_predictors=1)
+    selection = modelrank.rank(table, family="lognormal", loss="gamma")
+    earlier = replace(selection, workings=selection.workings.with_columns(log_variance=pl.lit(None, pl.Float64)))
+    assert modelrank.apply(earlier, table.drop("split"))["chosen"].to_list() == law["median"].to_list()
+    assert "the run lacks its variance" in caplog.text

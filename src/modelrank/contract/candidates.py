@@ -77,7 +77,10 @@ def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
         *CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("holdout_")
     )
     final = tallies.filter(split="final").select(*CANDIDATE, pl.col(FINAL_SUMS).name.prefix("final_"))
-    summed = declared
+    by_their_means = tallies[*CANDIDATE, "is_lognormal", "loss", "log_variance"].filter(
+        "is_lognormal", pl.col("loss") != "lognormal"
+    )
+    summed = beside(declared, by_their_means[*CANDIDATE, "log_variance"].unique(CANDIDATE), CANDIDATE)
     for sums in (training, held_out, final):
         summed = beside(summed, sums, CANDIDATE)
     return with_size(

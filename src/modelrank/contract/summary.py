@@ -21,7 +21,13 @@ from modelrank.stats.declared_likelihoods import DOUBTS
 from modelrank.stats.families import family_is, family_name
 from modelrank.stats.figures import CRITERIA
 
-_SUM_TYPES: Types = {**SUM_COLUMNS, "blocks": pl.Binary, "peak_row": pl.String, "holdout_peak_row": pl.String}
+_SUM_TYPES: Types = {
+    **SUM_COLUMNS,
+    "blocks": pl.Binary,
+    "log_variance": pl.Float64,
+    "peak_row": pl.String,
+    "holdout_peak_row": pl.String,
+}
 _ROUNDED_R2 = 0.0051  # an r2 beside rss and tss may be given to two decimals
 
 _N = pl.col("n")

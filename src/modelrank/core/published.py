@@ -73,6 +73,7 @@ DETAILS_COLUMNS: Types = {
     "holdout_weight": pl.Float64,
     "final_weight": pl.Float64,
     "quantiles": pl.String,
+    "log_variance": pl.Float64,
 }
 
 WINNERS_COLUMNS: Types = {

@@ -214,6 +214,8 @@ class Standing(Declared, Yardstick, _Shown):  # type: ignore[misc]
     is_discrete: pl.Boolean = optional()
     has_plain_count: pl.Boolean
     """False where n_parameters counts more than coefficients and a variance."""
+    log_variance: pl.Float64 = optional()
+    """Of a lognormal fit that is judged by its mean, which is its given value times exp(log_variance / 2w)."""
 
 
 SUM_COLUMNS = dict.fromkeys(

@@ -122,6 +122,7 @@ _COMPUTED = {
     "quasibinomial": FamilyKind("binomial", is_discrete=True),
     "tweedie": FamilyKind("tweedie"),
 }
+_LARGEST_EXPONENT = 50
 _COUNT_FAMILIES = ("nbinom1", "nbinom2", "nbinom12", "compois", "genpois", "bell")
 _TRUNCATED = ("poisson", "nbinom1", "nbinom2", "compois", "genpois")
 # The names of glmmTMB. They give a range and a default loss, but neither a likelihood nor a variance function.
@@ -168,6 +169,12 @@ def read_loss(text: str) -> Loss:
     """A family's name stands for its deviance."""
     name, parameter = name_and_parameter(text, LOSSES | _LOSS_OF_FAMILY)
     return Loss(name if name in LOSSES else FAMILIES[name].loss, parameter)
+
+
+def mean_over_median(variances: pl.Series, weight: pl.Expr | float) -> pl.Expr:
+    """Of a lognormal distribution."""
+    variance = pl.lit(variances)
+    return pl.when(variance > 0).then((variance / (2 * weight)).clip(0, _LARGEST_EXPONENT).exp()).otherwise(1.0)
 
 
 def family_name(family: pl.Expr) -> pl.Expr:

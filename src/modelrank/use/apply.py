@@ -56,12 +56,16 @@ def log_fallbacks(applied: Applied, ranking: Ranking) -> None:
 
 
 def _warn_of_medians(ranking: Ranking, used: pl.Series) -> None:
-    fits = ranking.table.select("model_id", "family", "loss", "blend_weight").filter(family="lognormal")
+    """A run that was stored without a fit's variance cannot give its mean."""
+    fits = ranking.table["model_id", "family", "loss", "blend_weight"].filter(ranking.details["log_variance"].is_null())
+    fits = fits.filter(family="lognormal")
     counts = pl.col("model_id").is_in(used.unique().implode()) | (pl.col("blend_weight") > 0)
-    models = fits.filter(counts, pl.col("loss") != "lognormal")["model_id"].unique().sort()
+    models = (
+        fits.filter(counts, ~pl.col("loss").str.contains("lognormal|absolute|quantile|wis"))["model_id"].unique().sort()
+    )
     if len(models):
         log.warning(
-            "The lognormal fit %s was ranked by its mean, and its predictions are used as given. "
+            "The lognormal fit %s was ranked by its mean, but the run lacks its variance, so it is used as given. "
             "If they are medians, multiply them by exp(σ²/2) first.",
             listed(models, 5),
         )

@@ -13,6 +13,7 @@ from modelrank.core.text import listed, plural
 from modelrank.read.ids.labels import ALIKE, lookalikes, model_id_values
 from modelrank.read.ids.segments import segments_named
 from modelrank.read.predictions import Predictions
+from modelrank.stats.families import mean_over_median
 from modelrank.stats.standing import overall
 from modelrank.use.ranking import Ranking
 
@@ -31,10 +32,13 @@ def serve(ranking: Ranking, predictions: Predictions) -> Applied:
     ranked = ranking.table["model_id"].unique()
     given = _given_names(ranked, predictions.by_model)
 
+    log_variances = ranking.table["segment", "model_id"].hstack([ranking.details["log_variance"]]).drop_nulls()
     served = _Served(predictions.rows.height)
     models = sorted(given)  # so that the blend has the same bits for any order of the input
     for number, model in enumerate(models):
         rows, values = _usable(predictions, given[model])
+        if model in log_variances["model_id"]:
+            values = values * _to_means(log_variances.filter(model_id=model), segments, predictions)[rows]
         places = np.where(has_choice, np.inf, standing.get(model, np.inf))
         weights = np.zeros(len(segments))
         if (own := of_models.get((model,))) is not None:
@@ -107,6 +111,17 @@ def _usable(predictions: Predictions, model: str) -> tuple[Ints, Floats]:
         forecasts = predictions.forecast_of_row[rows]
         is_usable = (np.bincount(forecasts[is_usable], minlength=len(n_levels)) == n_levels)[forecasts]
     return (rows, values) if is_usable.all() else (rows[is_usable], values[is_usable])
+
+
+def _to_means(log_variances: pl.DataFrame, segments: pl.Series, predictions: Predictions) -> Floats:
+    """For each row, what the ranking would multiply a lognormal fit by. A new segment gets its median variance."""
+    usual = log_variances["log_variance"].median()
+    of_segments = segments.replace_strict(*log_variances["segment", "log_variance"], default=usual)
+    weight = pl.lit(1.0)
+    if "sample_weight" in predictions.rows.columns:
+        weight = pl.when(pl.col("sample_weight") > 0).then("sample_weight").otherwise(1.0)
+    factors = predictions.rows.select(mean_over_median(of_segments[predictions.segment_of_row], weight))
+    return factors.to_series().to_numpy()
 
 
 def _candidates(table: pl.DataFrame, segments: pl.Series) -> pl.DataFrame:

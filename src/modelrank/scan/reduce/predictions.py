@@ -6,8 +6,7 @@ import polars as pl
 
 from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
-
-_LARGEST_EXPONENT = 50
+from modelrank.stats.families import mean_over_median
 
 
 def errors_from(columns: Collection[str]) -> dict[str, pl.Expr]:
@@ -32,8 +31,8 @@ def medians_and_means(columns: Collection[str], batch: Batch, task: Task) -> dic
     if not (task.traits.is_lognormal[batch.members]).any():
         return {}
     weight = pl.col("sample_weight") if "sample_weight" in columns else 1.0
-    fitted, error = _scaled(_mean_over_median(batch.column_of(task.traits.log_variance), weight))
-    as_given = _mean_over_median(batch.column_of(task.traits.given_variance), weight)
+    fitted, error = _scaled(mean_over_median(batch.column_of(task.traits.log_variance), weight))
+    as_given = mean_over_median(batch.column_of(task.traits.given_variance), weight)
     median, median_error = _scaled(pl.lit(batch.column_of(task.traits.to_median)) / as_given)
     return {"fitted": fitted, "error": error, "median": median, "median_error": median_error}
 
@@ -42,11 +41,6 @@ def with_predictions(rows: pl.DataFrame, batch: Batch, task: Task) -> pl.DataFra
     """With `fitted` and `error` as the sums see them."""
     rows = rows.with_columns(**errors_from(rows.columns))
     return rows.with_columns(**medians_and_means(rows.columns, batch, task))
-
-
-def _mean_over_median(variances: pl.Series, weight: pl.Expr | float) -> pl.Expr:
-    variance = pl.lit(variances)
-    return pl.when(variance > 0).then((variance / (2 * weight)).clip(0, _LARGEST_EXPONENT).exp()).otherwise(1.0)
 
 
 def _scaled(factor: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
