@@ -139,7 +139,7 @@ UNKNOWABLE = {
     "not fitted by a formula": lambda: sm.OLS(TRAIN.y, TRAIN[["x"]]).fit(),
     "variance components": lambda: smf.mixedlm(
         "y ~ x", TRAIN, groups="g", re_formula="1", vc_formula={"inner": "0 + C(group)"}
-    ).fit(reml=False),
+    ).fit(reml=False, method="powell"),
 }
 
 
