@@ -18,7 +18,6 @@ from workloads import M5_SERIES, WORKLOADS, Backtest, Workload
 
 HERE = Path(__file__).parent
 MODELRANK = [sys.executable, "-m", "modelrank"]
-N_NIGHTS = 90
 PROFILED = ("wide", "long", "quantiles", "csv", "columns", "tiny", "shuffled", "segments", "poisson", "files")
 # Linux counts a parent's memory in its child's peak, so a small process starts each command.
 LAUNCHER = """
@@ -88,27 +87,6 @@ def write_job(config: Path, workload: Workload, data: Path) -> Path:
     return config
 
 
-def day(data: Path) -> None:
-    workload = WORKLOADS["wide"]
-    print_header("command", "cost", "ratio to the dry run")
-    with tempfile.TemporaryDirectory(dir=data) as scratch:
-        config = write_job(Path(scratch, "job.toml"), workload, data)
-        out = Path(scratch, "out")
-        dry = of_process(*MODELRANK, "run", config, "--dry-run")
-        print_row("`run --dry-run`", dry, "")
-        first = of_process(*MODELRANK, "run", config)
-        print_row("`run`", first, times(first, dry))
-        # The two policies take turns, so that many choices change every night.
-        source = workload.written(data)
-        selections = [modelrank.rank(source, **workload.rows.settings, choose=policy) for policy in ("best", "pooled")]
-        for night in range(1, N_NIGHTS):
-            selections[night % 2].publish(out)
-        later = of_process(*MODELRANK, "run", config)
-        print_row(f"`run`, after {N_NIGHTS} nights", later, times(later, dry))
-        print_row("`sql` on `winners`, then", of_process(*MODELRANK, "sql", out, "select count(*) from winners"), "")
-        print_row("`report`, then", of_process(*MODELRANK, "report", out), "")
-
-
 def growth(data: Path) -> None:
     """With five forecasters, since ten would pass the limit on candidates."""
     print_header("series", "`run --dry-run`")
@@ -137,7 +115,7 @@ def start(data: Path) -> None:
     print_row(ours, bare, times(ours, bare), f"{1000 * warm:.0f} ms")
 
 
-SECTIONS = {"profile": profile, "start": start, "day": day, "growth": growth}
+SECTIONS = {"profile": profile, "start": start, "growth": growth}
 
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
