@@ -17,6 +17,7 @@ from modelrank.core.workers import Workers
 from modelrank.read.binding import BoundPiece
 from modelrank.read.catalog.stretches import Labelled, Reordering, labelled_pieces
 from modelrank.read.formats.table import Handles
+from modelrank.read.ids.alike import numbered
 from modelrank.read.ids.convert import as_fact, as_text
 from modelrank.read.ids.labels import label_texts
 
@@ -190,9 +191,8 @@ def _without_repeats(labels: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """The distinct rows, and which of them each row is."""
     if labels.height > _MOST_LABELS:  # refuse a label that varies by row before numbering it
         limits.CANDIDATES.enforce(labels.hash_rows().n_unique() // _N_SPLITS)
-    first_rows = labels.with_row_index("row").select(pl.col("row").min().over(labels.columns)).to_series().to_numpy()
-    is_first = first_rows == np.arange(labels.height)
-    return labels.filter(is_first), pl.Series(np.cumsum(is_first)[first_rows] - 1)
+    firsts, numbers = numbered(labels)
+    return labels[firsts], pl.Series(numbers)
 
 
 def _copied(text: pl.DataFrame) -> pl.DataFrame:
