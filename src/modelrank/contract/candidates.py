@@ -5,13 +5,20 @@ import polars as pl
 from modelrank.contract.rules import Breach, Rulebook
 from modelrank.contract.size import COEFFICIENTS, LEVERAGE_SUM, with_size
 from modelrank.core.labels import CANDIDATE, is_among
-from modelrank.core.ordering import beside
+from modelrank.core.ordering import beside, where
 from modelrank.core.tables import PerCandidate, optional
 from modelrank.stats.sums import FINAL_SUMS, SUMS
 
 _DECLARED_K = pl.col("declared_n_parameters")
 # No penalised fit comes so near to a whole number by chance.
 _IS_WHOLE = (LEVERAGE_SUM - LEVERAGE_SUM.round()).abs() <= 1e-8
+
+
+_OF_SPLITS = {
+    "train": [pl.col(*CANDIDATE, *SUMS, "blocks", "peak_row")],
+    "holdout": [pl.col(CANDIDATE), pl.col(*SUMS, "blocks", "peak_row").name.prefix("holdout_")],
+    "final": [pl.col(CANDIDATE), pl.col(FINAL_SUMS).name.prefix("final_")],
+}
 
 
 class _Candidate(PerCandidate):
@@ -72,19 +79,15 @@ _CANDIDATES = Rulebook(
 
 def with_sums(declared: pl.DataFrame, tallies: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate."""
-    training = tallies.filter(split="train").select(*CANDIDATE, *SUMS, "blocks", "peak_row")
-    held_out = tallies.filter(split="holdout").select(
-        *CANDIDATE, pl.col(*SUMS, "blocks", "peak_row").name.prefix("holdout_")
-    )
-    final = tallies.filter(split="final").select(*CANDIDATE, pl.col(FINAL_SUMS).name.prefix("final_"))
-    by_their_means = tallies[*CANDIDATE, "is_lognormal", "loss", "log_variance"].filter(
-        "is_lognormal", pl.col("loss") != "lognormal"
-    )
-    summed = beside(declared, by_their_means[*CANDIDATE, "log_variance"].unique(CANDIDATE), CANDIDATE)
-    for sums in (training, held_out, final):
-        summed = beside(summed, sums, CANDIDATE)
+    by_their_means = tallies[*CANDIDATE, "log_variance"].clear()
+    if tallies["is_lognormal"].any():
+        is_by_its_mean = tallies["is_lognormal"] & (tallies["loss"] != "lognormal")
+        by_their_means = tallies[*CANDIDATE, "log_variance"].filter(is_by_its_mean).unique(CANDIDATE)
+    summed = beside(declared, by_their_means, CANDIDATE)
+    for split, sums in _OF_SPLITS.items():
+        summed = beside(summed, where(tallies, tallies["split"] == split).select_seq(sums), CANDIDATE)
     return with_size(
-        summed.with_columns(
+        summed.with_columns_seq(
             blocks=pl.coalesce("holdout_blocks", pl.when(pl.col("n_leverage") > 0).then("blocks")),
             has_exposure=bool((tallies["sum_exposure"] > 0).any()),
             is_summary=False,

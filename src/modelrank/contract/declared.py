@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.limits import LARGEST_VALUE
 from modelrank.core.ordering import beside, in_order_of
@@ -26,6 +26,15 @@ _FACTS = {
     "likelihood": "log_lik",
     "size": "n_parameters",
 }
+_DECLARED_AS = {
+    "p": "n_predictors",
+    "intercept": "has_intercept",
+    "law": "family",
+    "likelihood": "declared_log_lik",
+    "size": "declared_n_parameters",
+    "term_list": "terms",
+}
+_STARTS_CANDIDATE = pl.any_horizontal(pl.col(CANDIDATE).ne_missing(pl.col(CANDIDATE).shift()))
 
 
 def _count(text: pl.Expr, least: int = 0) -> pl.Expr:
@@ -147,27 +156,29 @@ _SETTLED = Rulebook(
 
 def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Declared], pl.DataFrame]:
     """From rows of text: each candidate's facts, in order, and the violations. `family` is for those with none."""
-    rows = rows.drop_nulls("model_id")
     roles = [role for role in MODEL_ROLES if role in rows.columns]
-    parsed = _parsed(rows.select(*CANDIDATE, *roles))
-    facts = _by_candidate(parsed).select(
-        *CANDIDATE,
-        *(f"n_{fact}" for fact in _FACTS),
-        "response",
-        "model_form",
-        n_predictors="p",
-        has_intercept=pl.col("intercept").fill_null(True),
-        family=pl.col("law").fill_null(pl.lit(family, pl.String)),
-        declared_log_lik="likelihood",
-        declared_n_parameters="size",
-        terms="term_list",
-    )
+    rows = in_order_of(rows[*CANDIDATE, *roles].drop_nulls("model_id"), CANDIDATE)
+    if roles:
+        facts, violations = _stated(rows)
+    else:
+        facts = beside(rows.filter(_STARTS_CANDIDATE), Declared.without_rows(), CANDIDATE)
+        violations = no_violations()
     is_missing = pl.col("declared_log_lik").is_null() & pl.col("declared_n_parameters").is_not_null()
-    facts = facts.with_columns(lacks_log_lik=is_missing & ("log_lik" in roles), usual_response="response")
-    facts = with_usual(facts, "usual_response")
-    unreadable = _MODELS.violations(parsed if roles else parsed.clear()).unique(maintain_order=True)
-    violations = pl.concat([unreadable, _SETTLED.violations(facts)])
+    facts = facts.with_columns_seq(
+        pl.col("has_intercept").fill_null(True),
+        pl.col("family").fill_null(pl.lit(family, pl.String)),
+        lacks_log_lik=is_missing & ("log_lik" in roles),
+    )
     return Declared.of(facts), violations
+
+
+def _stated(rows: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
+    parsed = _parsed(rows)
+    facts = with_usual(
+        _by_candidate(parsed).rename(_DECLARED_AS).with_columns(usual_response="response"), "usual_response"
+    )
+    unreadable = _MODELS.violations(parsed).unique(maintain_order=True)
+    return facts, pl.concat([unreadable, _SETTLED.violations(facts)])
 
 
 def _by_candidate(parsed: pl.DataFrame) -> pl.DataFrame:
@@ -176,11 +187,8 @@ def _by_candidate(parsed: pl.DataFrame) -> pl.DataFrame:
     values |= {"p": pl.col("p").max(), "term_list": pl.col("term_list").drop_nulls().first()}
     counts = {fact: pl.col(fact).drop_nulls().n_unique().alias(f"n_{fact}") for fact in _FACTS}
     given = [each for name, each in (*values.items(), *counts.items()) if parsed[name].count()]
-    in_order = in_order_of(parsed, CANDIDATE)
-    is_first = pl.any_horizontal(pl.col(CANDIDATE).ne_missing(pl.col(CANDIDATE).shift()))
-    found = in_order.group_by(number=is_first.cum_sum().set_sorted(), maintain_order=True).agg(
-        pl.first(*CANDIDATE), *given
-    )
+    number = _STARTS_CANDIDATE.cum_sum().set_sorted()
+    found = parsed.group_by(number=number, maintain_order=True).agg(pl.first(*CANDIDATE), *given)
     absent = {name: pl.lit(None, parsed.schema[name]) for name in values} | {f"n_{fact}": pl.lit(0) for fact in counts}
     return found.with_columns(value.alias(name) for name, value in absent.items() if name not in found.columns)
 

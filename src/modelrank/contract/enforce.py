@@ -18,8 +18,8 @@ from modelrank.contract.spread import spread_violations
 from modelrank.contract.unobserved import with_unobserved_counts, without_unobserved_segments
 from modelrank.contract.yardstick import with_judged_rows, with_levels, with_loss, with_times
 from modelrank.core.evidence import Evidence
-from modelrank.core.labels import CANDIDATE, is_among
-from modelrank.core.ordering import in_order_of
+from modelrank.core.labels import CANDIDATE, is_among, without
+from modelrank.core.ordering import where
 from modelrank.core.settings import Settings
 from modelrank.core.tables import SUM_COLUMNS, Facts
 from modelrank.read.catalog.catalog import UNOBSERVED, Catalog
@@ -49,7 +49,9 @@ class Verdict:
 
 def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     declared, misdeclared = settle_facts(catalog.stated, settings.family)
-    groups = pl.concat([catalog.groups, catalog.unobserved.with_columns(pl.col("split").str.strip_suffix(UNOBSERVED))])
+    groups = catalog.groups
+    if catalog.unobserved.height:
+        groups = pl.concat([groups, catalog.unobserved.with_columns(pl.col("split").str.strip_suffix(UNOBSERVED))])
     facts = declared.with_columns(has_rows=True if catalog.models is None else is_among(groups))
     unnamed = None if catalog.models is None else catalog.models.filter(pl.col("model_id").is_null())
     violations = pl.concat([label_violations(groups, unnamed), misdeclared])
@@ -74,14 +76,16 @@ def enforce(catalog: Catalog, declarations: Declarations, evidence: Evidence, se
         **_holdout_of(tallies), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
     summed = with_judged_rows(summed, ~is_among(found) & pl.col("has_rows"), settings)
-    in_sample = summed.filter(~pl.col("ranks_holdout"))
+    in_sample = where(summed, ~summed["ranks_holdout"])
 
     found = pl.concat([found, spread_violations(tallies, in_sample["segment"], settings)])
     found = pl.concat([found, candidate_violations(summed, catalog.models, found)])
-    off_scale = scale_signs(tallies.filter(~is_among(found)), evidence.scales)
+    off_scale = scale_signs(without(tallies, found), evidence.scales)
     found = pl.concat([found, sign_violations(off_scale, settings.accept)])
-    other_fits = least_squares_signs(in_sample.filter(~is_among(found)), evidence.rounding)
-    found = pl.concat([found, sign_violations(other_fits, settings.accept)]).unique(maintain_order=True)
+    other_fits = least_squares_signs(without(in_sample, found), evidence.rounding)
+    found = pl.concat([found, sign_violations(other_fits, settings.accept)])
+    if found.height:
+        found = found.unique(maintain_order=True)
     verdict = verdict_on(summed, found, settings, pl.concat([off_scale, other_fits]), evidence.likelihoods)
     return replace(verdict, candidates=with_levels(verdict.candidates, evidence.by_level))
 
@@ -93,9 +97,12 @@ def verdict_on(
     signs: pl.DataFrame | None = None,
     likelihoods: pl.DataFrame | None = None,
 ) -> Verdict:
-    """Which likelihoods must hold depends on the criterion, and the criterion on who is left."""
+    """`summed` is in order of segment and model.
+
+    Which likelihoods must hold depends on the criterion, and the criterion on who is left.
+    """
     signs = nothing_weighed() if signs is None else signs
-    summed = in_order_of(summed, CANDIDATE).with_columns(pl.col("segment").rle_id().alias(SEGMENT_INDEX))
+    summed = summed.with_columns_seq(pl.col("segment").rle_id().alias(SEGMENT_INDEX))
     admitted = _excluding(is_among(found), summed)
     doubts = doubts_about(admitted, likelihoods)
     candidates = with_criterion(admitted, settings)
@@ -112,24 +119,30 @@ def verdict_on(
         found = pl.concat([found, unrankable])
         candidates = _excluding(pl.col("excluded") | pl.col("lacks_criterion"), candidates)
 
-    flagged = signs.filter(~is_among(found))
+    flagged = without(signs, found)
     candidates = doubts.added_to(candidates, settings.accept).with_columns(
-        **{f"shows_{rule}": is_among(flagged.filter(rule=rule)) for rule in SIGNS},
+        **{f"shows_{rule}": is_among(flagged.filter(rule=rule) if flagged.height else flagged) for rule in SIGNS},
         compares_holdout=pl.col("holdout_n").is_not_null().any().over(SEGMENT_INDEX),
     )
     return Verdict(candidates, found, flagged)
 
 
 def _holdout_of(groups: pl.DataFrame) -> dict[str, pl.Expr]:
-    holdout = groups[*CANDIDATE, "split", "split_name"].filter(split="holdout")
-    if holdout.height == groups.height and "validation" not in holdout["split_name"]:
-        return {"has_holdout": pl.col("has_rows"), "has_validation": pl.lit(False)}  # which spares hashing every label
-    return {"has_holdout": is_among(holdout), "has_validation": is_among(holdout.filter(split_name="validation"))}
+    is_holdout = groups["split"] == "holdout"
+    is_validation = is_holdout & (groups["split_name"] == "validation")
+    return {"has_holdout": _has_one(groups, is_holdout), "has_validation": _has_one(groups, is_validation)}
+
+
+def _has_one(groups: pl.DataFrame, is_meant: pl.Series) -> pl.Expr:
+    """Whether a candidate has such a group. Where all or none are such, no label has to be hashed."""
+    if is_meant.sum() == groups.height:
+        return pl.col("has_rows")
+    return is_among(groups[CANDIDATE].filter(is_meant)) if is_meant.any() else pl.lit(False)
 
 
 def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Settings) -> Declarations | None:
     """The declarations to start again from, if those who are left call for another loss than was used."""
-    if settings.on_violation == "fail" and verdict.violations.drop_nulls("model_id").height:
+    if settings.on_violation == "fail" and verdict.violations["model_id"].count():
         return None
     due = with_loss(verdict.candidates, ~pl.col("excluded"), settings)
     if due["loss"].equals(verdict.candidates["loss"]):

@@ -9,15 +9,16 @@ from modelrank.contract.declared import with_usual
 from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.contract.signs import Reading, is_refused, nothing_weighed, weighed
 from modelrank.core.labels import CANDIDATE, is_among
-from modelrank.core.ordering import beside
+from modelrank.core.ordering import beside, where
 from modelrank.core.tables import PerCandidate, optional
 from modelrank.stats.declared_likelihoods import DOUBTS, unconfirmed_gain
 from modelrank.stats.evaluation import with_figures
-from modelrank.stats.figures import CRITERIA
+from modelrank.stats.figures import LIKELIHOOD_CRITERIA
 from modelrank.stats.partial_likelihoods import OF_PARTIAL_LIKELIHOODS
 
-_BY_LIKELIHOOD = [name for name, criterion in CRITERIA.items() if criterion.needs == "likelihood"]
-IS_RANKED_BY_LIKELIHOOD = ~pl.col("excluded") & ~pl.col("lacks_criterion") & pl.col("ranked_by").is_in(_BY_LIKELIHOOD)
+IS_RANKED_BY_LIKELIHOOD = (
+    ~pl.col("excluded") & ~pl.col("lacks_criterion") & pl.col("ranked_by").is_in(LIKELIHOOD_CRITERIA)
+)
 
 
 class _Likelihood(PerCandidate):
@@ -87,7 +88,7 @@ def doubts_about(candidates: pl.DataFrame, looked_at: pl.DataFrame | None) -> Do
 
 def likelihood_violations(candidates: pl.DataFrame) -> pl.DataFrame:
     """Of counts and densities, the rarer kind is blamed."""
-    compared = candidates.filter(IS_RANKED_BY_LIKELIHOOD)
+    compared = where(candidates, IS_RANKED_BY_LIKELIHOOD)
     if compared.is_empty():
         return no_violations()
     # A likelihood without a family, of a response that is not whole, is a density.

@@ -40,6 +40,7 @@ class _Tally(PerCandidate, _Counts):  # type: ignore[misc]
     totals_add_up: pl.Boolean
     y_is_a_rate: pl.Boolean
     is_y_rebuilt: pl.Boolean
+    is_clean: pl.Boolean
 
 
 def _worded(rule: RowRule) -> Breach:
@@ -86,6 +87,7 @@ _ROWS = Rulebook(
             "Map sample_weight to that column in place of exposure, or multiply y and fitted by it.",
         ),
     ],
+    may_offend=~pl.col("is_clean") | (pl.col("n") == 0) | pl.col("totals_add_up") | pl.col("y_is_a_rate"),
 )
 
 

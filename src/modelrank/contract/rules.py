@@ -30,6 +30,8 @@ class Rulebook:
 
     table: type[StepTable]
     breaches: Sequence[Breach]
+    may_offend: pl.Expr | None = None
+    """True on at least the offending rows, and quicker to work out than the rules."""
 
     @cached_property
     def schema(self) -> pa.DataFrameSchema:
@@ -39,7 +41,8 @@ class Rulebook:
     @cached_property
     def screen(self) -> pa.DataFrameSchema:
         """All rules as one check, since nearly every table keeps them."""
-        return table_schema("no rule is broken", ~pl.any_horizontal(breach.broken for breach in self.breaches))
+        offends = pl.any_horizontal(breach.broken for breach in self.breaches)
+        return table_schema("no rule is broken", ~(offends if self.may_offend is None else self.may_offend))
 
     def violations(self, frame: pl.DataFrame, examples: Callable[[], pl.DataFrame] | None = None) -> pl.DataFrame:
         """`examples` gives further columns for the wording, by `group`."""

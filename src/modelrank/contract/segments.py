@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.core.ordering import beside
 from modelrank.core.tables import StepTable, optional
 from modelrank.stats.arithmetic import SEGMENT_INDEX
@@ -65,6 +65,8 @@ _SEGMENTS = Rulebook(
 
 
 def segment_violations(workings: pl.DataFrame, policy: Policy) -> pl.DataFrame:
+    if workings["rank"].filter(workings["selected"]).count() > workings[SEGMENT_INDEX][-1]:
+        return no_violations()  # each has a ranked choice
     is_admitted = ~pl.col("excluded")
     flags = pl.col("flags").explode(empty_as_null=False).drop_nulls().unique().sort().str.join(", ")
     unranked = workings.select(SEGMENT_INDEX, "flags", "rank", "excluded").filter(is_admitted, pl.col("rank").is_null())

@@ -6,7 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import polars as pl
 
-from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.tables import PerCandidate
 from modelrank.core.text import listed, plural
@@ -80,7 +80,7 @@ def weighed(candidates: pl.DataFrame, readings: Sequence[Reading], *apart: str) 
 
 
 def nothing_weighed() -> pl.DataFrame:
-    return Weighed.types().to_frame()
+    return Weighed.without_rows()
 
 
 def _strongest(signs: pl.DataFrame) -> pl.DataFrame:
@@ -93,14 +93,15 @@ def is_refused(accepted: Sequence[str]) -> pl.Expr:
 
 
 def sign_violations(signs: pl.DataFrame, accepted: Sequence[str]) -> pl.DataFrame:
+    if signs.is_empty():
+        return no_violations()
     return _SIGNS.violations(signs.with_columns(is_refused=is_refused(accepted)))
 
 
 def warn_of_signs(flagged: pl.DataFrame, accepted: Sequence[str]) -> None:
     """A wrong export ranks low, where its flag is easily missed."""
-    for (rule,), signs in (
-        flagged.filter(~pl.col("rule").is_in(accepted)).sort("rule").group_by("rule", maintain_order=True)
-    ):
+    for rule in sorted(set(flagged["rule"]).difference(accepted)):
+        signs = flagged.filter(rule=rule)
         log.warning(
             "In %s, the flag %s is on %s: %s. It is ranked as it is.",
             plural(signs["segment"].n_unique(), "segment"),

@@ -3,7 +3,8 @@
 import polars as pl
 
 from modelrank.contract.rows import HAS_SHARED_ROWS, ROW_NOUN
-from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.rules import Breach, Rulebook, no_violations
+from modelrank.core.ordering import where
 from modelrank.core.settings import Settings
 from modelrank.core.tables import PerCandidate, optional
 from modelrank.core.text import counted
@@ -49,7 +50,11 @@ def spread_violations(tallies: pl.DataFrame, in_sample: pl.Series, settings: Set
         is_judged = pl.col("split") == "holdout"
     else:
         is_judged = (pl.col("split") == "train") & pl.col("segment").is_in(in_sample.implode())
-    judged = tallies.filter(is_judged, HAS_SHARED_ROWS, pl.col("n") > 0)
+    judged = where(tallies, is_judged & (pl.col("n") > 0))
+    if not judged["is_clean"].all():
+        judged = judged.filter(HAS_SHARED_ROWS)
+    if judged.is_empty():
+        return no_violations()
     # One segment of zeros must not stop a run, and only an R² divides by the spread.
     needs_spread = ~varies().any() | (settings.rank_by in _R_SQUARES)
-    return _SPREAD.violations(judged.with_columns(varies=varies(), needs_spread=needs_spread, tss=total_squares()))
+    return _SPREAD.violations(judged.with_columns_seq(varies=varies(), needs_spread=needs_spread, tss=total_squares()))

@@ -11,6 +11,7 @@ from modelrank.contract.yardstick import WITHOUT_HOLDOUT, with_loss
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, is_among
 from modelrank.core.limits import LARGEST_VALUE
+from modelrank.core.ordering import in_order_of
 from modelrank.core.published import Types
 from modelrank.core.roles import SUMMARY_ROLES
 from modelrank.core.settings import Settings
@@ -154,7 +155,7 @@ def checked_summaries(rows: pl.DataFrame, settings: Settings) -> tuple[pl.DataFr
     rows = rows.with_columns(family_name=family_name(pl.col("family")))
     rows = rows.with_columns(is_discrete=family_is(lambda kind: kind.is_discrete))
     found = pl.concat([unlabelled, misdeclared, _SUMMARIES.violations(rows)])
-    candidates = rows.unique(CANDIDATE).with_columns(ranks_holdout=not settings.in_sample)
+    candidates = in_order_of(rows.unique(CANDIDATE), CANDIDATE).with_columns(ranks_holdout=not settings.in_sample)
     candidates = with_loss(candidates, pl.lit(True), settings)
     summed = candidates.select(*declared.columns, "ranks_holdout", "loss", **_implied_sums())
     if found.is_empty():

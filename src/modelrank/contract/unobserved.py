@@ -40,10 +40,12 @@ def without_unobserved_segments(candidates: pl.DataFrame, catalog: Catalog) -> p
 
 def with_unobserved_counts(summed: pl.DataFrame, catalog: Catalog) -> pl.DataFrame:
     """Also adds the `unobserved_group` of a candidate's hold-out rows, whose dates the horizons need."""
+    none = pl.when(pl.col("holdout_n").is_not_null()).then(0)
+    if catalog.unobserved.is_empty():
+        return summed.with_columns_seq(n_unobserved=none, unobserved_group=pl.lit(None, pl.Int64))
     of_splits = catalog.unobserved.group_by(*CANDIDATE, "split").agg(pl.max("n_rows", "group"))  # levels count once
     counts = of_splits.group_by(CANDIDATE).agg(
         n_unobserved=pl.sum("n_rows"),
         unobserved_group=pl.when(pl.col("split").str.starts_with("holdout")).then("group").max(),
     )
-    none = pl.when(pl.col("holdout_n").is_not_null()).then(0)
     return beside(summed, counts, CANDIDATE).with_columns(pl.col("n_unobserved").fill_null(none))

@@ -17,16 +17,22 @@ from modelrank.stats.figures import CRITERIA
 
 _HAS_SAY = pl.col("has_say")
 
-WITHOUT_HOLDOUT = {
-    "holdout_name": pl.lit(None, pl.String),
+_WITHOUT_TIMES = {
+    **dict.fromkeys(("holdout_name", "first_date", *TIME_ROLES), pl.lit(None, pl.String)),
     **dict.fromkeys(("is_backtest", "has_few_series"), pl.lit(False)),
-    **dict.fromkeys((*TIME_ROLES, "quantiles"), pl.lit(None, pl.String)),
-    **dict.fromkeys(("window_width", "n_unobserved", "coverage_error", "past_scale", "past_root_scale"), pl.lit(None)),
+    "window_width": pl.lit(None, pl.Int64),
+}
+WITHOUT_HOLDOUT = {
+    **_WITHOUT_TIMES,
+    "quantiles": pl.lit(None, pl.String),
+    **dict.fromkeys(("n_unobserved", "coverage_error", "past_scale", "past_root_scale"), pl.lit(None)),
 }
 
 
 def with_times(candidates: pl.DataFrame, by_level: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """What the scan found of each segment's hold-out rows. All its groups have that from their one reference."""
+    if not (by_level["split"] == "holdout").any():
+        return candidates.with_columns_seq(**_WITHOUT_TIMES)
     binding = layout.pieces[0].binding
     names = {place: binding.columns[field] for place, field in enumerate(binding.id_fields)}
     is_backtest = pl.col("window_width") > 0
@@ -86,7 +92,7 @@ def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Setting
     by_mae = settings.rank_by is not None and "holdout_mae" in (settings.rank_by, CRITERIA[settings.rank_by].orders_as)
     named = settings.loss or ("absolute" if by_mae else None)
     if named or not candidates["family"].count():
-        return pl.repeat(named or "squared", candidates.height, eager=True)
+        return pl.Series([named or "squared"]).new_from_index(0, candidates.height)
     families = {text: read_family(text) for text in {"gaussian", *candidates["family"].drop_nulls().unique()}}
     # In the training rows, no family means least squares. A prediction of hold-out rows may come from anything.
     family = pl.when(~pl.col("ranks_holdout")).then(pl.col("family").fill_null("gaussian")).otherwise("family")

@@ -11,6 +11,7 @@ from modelrank.core.roles import field_names
 
 CANDIDATE = ["segment", "model_id"]
 NO_SEGMENT_VALUE = "%null"
+_NOBODY = pl.repeat(False, pl.len())
 _ADDED_BY_VIEWS = ("run_id", "as_of", "runner_up", "margin")
 OWN = "own:"
 """Goes before the name of a column of the user's own, so that it clashes with no other until it is published."""
@@ -73,8 +74,13 @@ def segment_fields(by: Sequence[str]) -> dict[str, str]:
 def is_among(others: pl.DataFrame) -> pl.Expr:
     """Whether a row's candidate has a row in the other table."""
     if others.is_empty():
-        return pl.repeat(False, pl.len())  # the usual case, which spares hashing every label
+        return _NOBODY  # the usual case, which spares hashing every label
     return pl.struct(CANDIDATE).is_in(others.select(pl.struct(CANDIDATE)).to_series().implode())
+
+
+def without(table: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
+    """The rows of the candidates that have no row in the other table."""
+    return table if others.is_empty() else table.filter(~is_among(others))
 
 
 def typed_segments(labels: pl.DataFrame, types: Sequence[pl.DataType]) -> pl.DataFrame:

@@ -17,7 +17,7 @@ def text_ranks(texts: pl.Series) -> Ints:
 
 def in_order_of(table: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """Nulls come last, and rows with equal keys keep their order."""
-    return rows_at(table, table.select(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True)).to_series())
+    return rows_at(table, table.select_seq(pl.arg_sort_by(keys, nulls_last=True, maintain_order=True)).to_series())
 
 
 def rows_at(table: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
@@ -25,6 +25,21 @@ def rows_at(table: pl.DataFrame, order: pl.Series) -> pl.DataFrame:
     if order.is_sorted():
         return table
     return table[order]
+
+
+def where(table: pl.DataFrame, holds: pl.Expr | pl.Series) -> pl.DataFrame:
+    """A filter for a table of many columns. Polars would visit each, even if all rows or none are kept."""
+    if table.is_empty():
+        return table
+    is_kept = holds if isinstance(holds, pl.Series) else table.select_seq(holds).to_series()
+    if not is_kept.any():
+        return table.clear()
+    return table if is_kept.sum() == table.height else table.filter(is_kept)
+
+
+def abreast(*tables: pl.DataFrame) -> pl.DataFrame:
+    """Of equal height. `hstack` would spell out the constants of those that it adds."""
+    return pl.concat(tables, how="horizontal_extend")
 
 
 def beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
@@ -35,7 +50,7 @@ def beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.Data
     if other.is_empty():
         return table.with_columns_seq(_nulls(tuple(added.columns), tuple(added.dtypes)))
     if table[keys].equals(other[keys]):
-        return pl.concat([table, added], how="horizontal_extend")  # hstack would spell out the constants
+        return abreast(table, added)
     return table.join(other, on=keys, how="left", maintain_order="left")
 
 

@@ -41,10 +41,10 @@ class StepTable(pa.DataFrameModel):
         """The declared columns of a frame, in their types. No other column reaches the next step."""
         if isinstance(frame, pl.LazyFrame):
             frame = collected(frame)
-        empty = cls.without_rows()
+        names, due_types = cls._names_and_types()
         # Unlike a Series, a column of a frame can hold a constant without repeating it.
-        narrowed = frame[empty.columns]
-        pairs = zip(empty.columns, empty.dtypes, narrowed.dtypes, strict=True)
+        narrowed = frame[names]
+        pairs = zip(names, due_types, narrowed.dtypes, strict=True)
         casts = [pl.col(name).cast(due) for name, due, dtype in pairs if dtype is not due and dtype != due]
         return narrowed.with_columns_seq(casts) if casts else narrowed
 
@@ -60,6 +60,11 @@ class StepTable(pa.DataFrameModel):
     def must_be_validated(cls, frame: pl.DataFrame) -> bool:
         """No input can break a table between two steps, so only the tests ask for that."""
         return False
+
+    @classmethod
+    @cache
+    def _names_and_types(cls) -> tuple[list[str], list[pl.DataType]]:
+        return cls.without_rows().columns, cls.without_rows().dtypes
 
     @classmethod
     @cache
@@ -149,6 +154,8 @@ class Tallies(Groups, _Counted):  # type: ignore[misc]
     agrees: pl.Boolean
     """With its reference, on all that they must share."""
     is_complete: pl.Boolean
+    is_clean: pl.Boolean
+    """Whether it is complete, and no rule counted a row. Nearly every group is."""
     blur: pl.Float64
     """How coarse its shared values are."""
     is_y_rebuilt: pl.Boolean
@@ -305,7 +312,14 @@ class NestedTests(StepTable):
     nested_pvalue: pl.Float64 = optional()
 
 
-class Workings(Assessed, Choice, NestedTests):
+class TotalMisses(StepTable):
+    """Of the choice, as normal scores: how far it misses the total of y on the compared rows, and on the final ones."""
+
+    total_miss: pl.Float64 = optional()
+    final_total_miss: pl.Float64 = optional()
+
+
+class Workings(Assessed, Choice, NestedTests, TotalMisses):
     """All that is worked out about each candidate, whether it is published or not."""
 
     gini: pl.Float64 = optional()
@@ -328,10 +342,20 @@ _IS_RANKED_IN_TURN = pl.col("rank").is_null() | (_IS_IN_TURN & (pl.col("delta") 
 _IS_RANKED_OR_FLAGGED = pl.col("rank").is_not_null() | (pl.col("flags").list.len() > 0)
 _IS_ONLY_CHOICE = pl.col("selected").sum().over("segment") <= 1
 _IS_CHOSEN_ALONE = _IS_ONLY_CHOICE & (pl.col("selected") == pl.col("reason").is_not_null())
-_IS_FIT_TO_PUBLISH = table_schema(
-    "all checks hold",
-    pl.all_horizontal(_HAS_ONE_ROW, _HAS_NO_NAN, _IS_RANKED_IN_TURN, _IS_RANKED_OR_FLAGGED, _IS_CHOSEN_ALONE),
-)
+# Quicker ways to show the same of a table that is in order.
+_STARTS_SEGMENT = pl.col("segment").ne_missing(pl.col("segment").shift())
+_IS_SURELY_FIT = [
+    _IS_NAMED,
+    (pl.col("segment").hash(0) ^ pl.col("model_id").hash(1)).n_unique() == pl.len(),
+    pl.col("segment").filter(_STARTS_SEGMENT).is_unique().all(),
+    pl.col("rank").is_null()
+    | (pl.col("rank") == pl.when(_STARTS_SEGMENT).then(0).otherwise(pl.col("rank").shift()) + 1),
+    pl.col("rank").is_null() | (pl.col("delta") >= 0),
+    _IS_RANKED_OR_FLAGGED,
+    pl.col("segment").filter("selected").is_unique().all(),
+    pl.col("selected") == pl.col("reason").is_not_null(),
+]
+_IS_FIT_TO_PUBLISH = table_schema("all checks hold", *_IS_SURELY_FIT, ~_FLOATS.is_nan().any())
 
 
 class SelectionTable(_Published, StepTable):  # type: ignore[misc]

@@ -48,12 +48,14 @@ def validate(schema: pa.DataFrameSchema, frame: pl.DataFrame) -> None:
         schema.validate(frame.lazy())
 
 
-def table_schema(name: str, holds: pl.Expr) -> pa.DataFrameSchema:
+def table_schema(name: str, *conditions: pl.Expr) -> pa.DataFrameSchema:
     """For `passes`. Its one check answers for all rows at once, so Pandera looks for no failure cases."""
-    on_all_rows = holds.fill_null(False).all()
-    return pa.DataFrameSchema(
-        checks=[pa.Check(lambda data: collected(data.lazyframe.select(on_all_rows)).item(), name=name)]
-    )
+    on_all_rows = [each.fill_null(False).all().name.prefix(f"{place} ") for place, each in enumerate(conditions)]
+
+    def all_hold(data: pa.PolarsData) -> bool:
+        return all(collected(data.lazyframe.select_seq(on_all_rows)).row(0))
+
+    return pa.DataFrameSchema(checks=[pa.Check(all_hold, name=name)])
 
 
 def passes(schema: pa.DataFrameSchema, frame: pl.DataFrame) -> bool:

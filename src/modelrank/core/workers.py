@@ -53,6 +53,11 @@ class Workers:
     def map(
         self, step: str, work: Callable[[Share], Answer], tasks: Sequence[Share], reference_rows: int = 1
     ) -> Iterator[Answer]:
+        if self.executor is None and len(tasks) == 1:  # handing it to a thread would only add to its time
+            if self.progress:
+                self.progress(step, 0, 1)
+            yield work(tasks[0])
+            return
         pool = _threads(self.count(reference_rows), os.getpid()) if self.executor is None else self.executor
         pending: deque[Future[Answer]] = deque(pool.submit(_Fresh(work), task) for task in tasks)
         try:
@@ -71,7 +76,7 @@ class Workers:
 
 def on_threads(work: Callable[[Share], Answer], shares: Iterable[Share]) -> list[Answer]:
     """For work on what is in this process's memory, which no executor should be sent."""
-    return list(_threads(Workers().count(), os.getpid()).map(work, shares))
+    return list(Workers().map("", work, list(shares)))
 
 
 @cache

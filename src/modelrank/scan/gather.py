@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.evidence import Evidence
-from modelrank.core.labels import CANDIDATE, is_among
+from modelrank.core.labels import CANDIDATE, without
 from modelrank.core.ordering import beside, in_order_of, rows_at
 from modelrank.core.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.core.tables import Tallies
@@ -39,7 +39,7 @@ def gather(catalog: Catalog, facts: pl.DataFrame, in_sample: bool, workers: Work
     guesses = beside(groups.drop("reference"), likely_references(groups), ["cell"])
     layout, tallies = _in_the_best_spelling(guesses, catalog.layout, workers)
     tallies = _against_elected_references(tallies, groups.drop("reference"), layout, workers)
-    offenders = tallies.filter(_IS_OFFENDER)
+    offenders = tallies.clear() if tallies["is_clean"].all() else tallies.filter(_IS_OFFENDER)
     examples = _explained(offenders, layout, workers)
     if offenders.height:
         # The main pass only finds that a group is incomplete. It takes the explaining pass to count its rows.
@@ -47,8 +47,7 @@ def gather(catalog: Catalog, facts: pl.DataFrame, in_sample: bool, workers: Work
         tallies = tallies.with_columns(counts.drop("group").fill_null(0))
         offenders = tallies.filter(_IS_OFFENDER)
     merged = merged_levels(tallies) if (facts["loss"] == "wis").any() else tallies
-    sound = merged.filter(~is_among(offenders)) if offenders.height else merged
-    looks = second_looks(sound, facts, in_sample, layout, workers)
+    looks = second_looks(without(merged, offenders), facts, in_sample, layout, workers)
     return Evidence(merged, tallies, examples["group", *DESCRIPTIONS], **looks), layout
 
 
@@ -58,13 +57,14 @@ def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataF
     row_of_group[found["group"].to_numpy()] = np.arange(found.height)
     found = rows_at(found.drop("group"), pl.Series(row_of_group[groups["group"].to_numpy()]))
     tallies = with_zeros(groups.hstack(found))
-    return Tallies.of(tallies.with_columns(agrees=_AGREES, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0))
+    agrees = pl.col("is_clean") if tallies["is_clean"].all() else _AGREES
+    return Tallies.of(tallies.with_columns_seq(agrees=agrees, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0))
 
 
 def _in_the_best_spelling(guesses: pl.DataFrame, layout: Layout, workers: Workers) -> tuple[Layout, pl.DataFrame]:
     """Ids are compared as typed. Where that leaves rows unmatched, they are tried as the values that they spell."""
     as_typed = _tallied(guesses, layout, workers)
-    respelled = with_ids_as_values(layout, workers) if as_typed.select(_N_STRANGE_ROWS).item() else None
+    respelled = with_ids_as_values(layout, workers) if as_typed.select_seq(_N_STRANGE_ROWS).item() else None
     if respelled is None:
         return layout, as_typed
     as_values = _tallied(guesses, respelled, workers)
@@ -79,6 +79,8 @@ def _against_elected_references(
     tallies: pl.DataFrame, groups: pl.DataFrame, layout: Layout, workers: Workers
 ) -> pl.DataFrame:
     """Where nobody has a vote the guess stays, and every group is blamed for a fault of its own."""
+    if tallies["agrees"].all() and tallies["precision"].n_unique() == 1 and not tallies["is_y_rebuilt"].any():
+        return tallies  # and none is sharper than the guess
     stands = guess_stands(tallies)
     if stands.all():
         return tallies

@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
-from modelrank.core.ordering import beside
+from modelrank.core.ordering import beside, where
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 from modelrank.scan.plan.tasks import Pass
@@ -30,29 +30,28 @@ def second_looks(
             return None
         return suspects.join(look.over(suspects, layout, workers), on="group", maintain_order="left")
 
-    scales = looked_at(_off_scale(sound).with_columns(reference="group"), _UNDONE_LINKS)
-    training = sound.filter(split="train")
+    scales = looked_at(_off_scale(sound).with_columns_seq(reference="group"), _UNDONE_LINKS)
+    training = where(sound, sound["split"] == "train")
     if training.is_empty():
         return {"scales": scales}
 
-    training = beside(training, facts.select(*CANDIDATE, "has_intercept", "family", "declared_log_lik"), CANDIDATE)
+    training = beside(training, facts[*CANDIDATE, "has_intercept", "family", "declared_log_lik"], CANDIDATE)
     has_log_lik = pl.col("declared_log_lik").is_not_null()
-    undeclared = training.filter(pl.col("family").is_null(), ~has_log_lik, in_sample)
-    gaussian = training.filter(pl.col("family").fill_null("gaussian") == "gaussian", has_log_lik)
+    undeclared = where(training, pl.col("family").is_null() & ~has_log_lik & in_sample)
+    gaussian = where(training, (pl.col("family").fill_null("gaussian") == "gaussian") & has_log_lik)
     return {
         "scales": scales,
-        "rounding": looked_at(undeclared.filter(may_be_rounded()), _EXPORT_ERRORS),
-        "likelihoods": looked_at(gaussian.filter(may_be_partial()), _PARTIAL_LIKELIHOODS),
+        "rounding": looked_at(where(undeclared, may_be_rounded()), _EXPORT_ERRORS),
+        "likelihoods": looked_at(where(gaussian, may_be_partial()), _PARTIAL_LIKELIHOODS),
     }
 
 
 def _off_scale(sound: pl.DataFrame) -> pl.DataFrame:
     """All groups of a model that may show the sign in many segments, and any other that may show it surely."""
-    is_worse = pl.col("sum_e2") > pl.col("sum_centred_y2")
-    if not sound.select(is_worse.any()).item():
+    if not (sound["sum_e2"] > sound["sum_centred_y2"]).any():
         return sound.clear()
     marks = sound.select("model_id", "split", "has_few_series", halved=may_be_halved(), sure=may_be_sure())
     # Among many series, one that is far off is no news.
     is_one_of_many = pl.col("has_few_series") & (pl.len().over("model_id", "split") >= FEWEST_SEGMENTS)
     is_due = shows_in_many(pl.col("halved"), "split") | (pl.col("sure") & ~is_one_of_many)
-    return sound.filter(marks.select(is_due).to_series())
+    return where(sound, marks.select(is_due).to_series())

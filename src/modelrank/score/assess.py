@@ -14,7 +14,7 @@ from modelrank.score.paired_test import PairedTest
 from modelrank.score.pooling import pooling
 from modelrank.score.ranking import rank_on
 from modelrank.score.skill import skill_on, skills
-from modelrank.score.totals import total_misses
+from modelrank.score.totals import SUMS_OF_MISSES
 from modelrank.stats.evaluation import with_figures
 from modelrank.stats.figures import FINAL_FIGURES
 from modelrank.stats.flags import flag_lists
@@ -25,6 +25,8 @@ from modelrank.stats.policies import POLICIES
 class Assessment:
     candidates: pl.DataFrame
     """Assessed, by segment and model."""
+    sums: pl.DataFrame
+    """Row for row, those that are needed after the choice."""
     test: PairedTest
 
 
@@ -35,7 +37,6 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     test = PairedTest(scores, candidates["blocks"])
     compared = scores.hstack([*ranks, *compare(scores, ranks, test)])
     compared = compared.hstack(skills(compared, candidates["blocks"], settings.baseline))
-    compared = compared.with_columns(total_misses(candidates, scores, test.blocks))
     found = _with_flags(compared, ~scores["excluded"])
     if settings.require:
         is_met = meets(settings.require, _as_users_see_it(found, user_columns))
@@ -44,7 +45,7 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     # Only now, so that neither `require` nor `size_by` can read it.
     found = found.with_columns(size=size, final_skill=skill_on("final_deviance", settings.baseline))
     pooled = found.hstack(pooling(found, across_segments="pooled_score" in policy.reads))
-    return Assessment(Assessed.of(pooled), test)
+    return Assessment(Assessed.of(pooled), candidates[SUMS_OF_MISSES], test)
 
 
 def _with_flags(candidates: pl.DataFrame, is_eligible: pl.Series) -> pl.DataFrame:

@@ -24,7 +24,7 @@ def _large(name: str) -> pl.Expr:
 
 def nested_tests(candidates: pl.DataFrame) -> DataFrame[NestedTests]:
     if not candidates["terms"].count():
-        return NestedTests.of(NestedTests.types().to_frame().clear(candidates.height))
+        return NestedTests.of(NestedTests.without_rows().clear(candidates.height))
     by_likelihood = family_is(lambda kind: kind.nested_test == "likelihood ratio")
     by_f = family_is(lambda kind: kind.nested_test == "F")
     estimates_theta = by_likelihood & (pl.col("n_parameters") > pl.col("edf"))

@@ -1,40 +1,49 @@
-"""How surely each candidate misses the total of y, where neighbouring rows may share their errors."""
+"""How surely each choice misses the total of y, where neighbouring rows may share their errors."""
 
 import numpy as np
 import polars as pl
 
 from modelrank.core.limits import MOST_BLOCKS
 from modelrank.core.positions import Floats, Ints
-from modelrank.core.tables import Candidates, DataFrame, Scores
+from modelrank.core.tables import DataFrame, TotalMisses
 from modelrank.score.blocks import Blocks
-from modelrank.stats.arithmetic import FLOAT_NOISE, ratio
+from modelrank.stats.arithmetic import FLOAT_NOISE
 from modelrank.stats.bias import total_miss
 
+SUMS_OF_MISSES = sorted(
+    {name for prefix in ("", "holdout_", "final_") for name in total_miss(prefix).meta.root_names()}
+)
 _LEAST_TAIL = 1e-300
 
 
-def total_misses(candidates: DataFrame[Candidates], scores: DataFrame[Scores], blocks: Blocks) -> pl.DataFrame:
-    """Row for row, as normal scores: `total_miss` on hold-out rows or else training rows, and `final_total_miss`.
+def total_misses(chosen: pl.DataFrame, sums: pl.DataFrame, blocks: Blocks) -> DataFrame[TotalMisses]:
+    """Row for row, and null but for the choices. `sums` has the SUMS_OF_MISSES of each candidate.
 
     Errors are not summed by block. So where an id column has few blocks, as a backtest's origins do, each block counts
     as one row at most. Hold-out rows that allow no paired test allow no verdict here either,
     and nor does one stretch of time, over which errors drift.
     """
-    on_holdout = pl.col("compares_holdout")
-    is_one_stretch_of_time = pl.col("has_few_series") & ~pl.col("is_backtest")
-    in_the_fit = candidates.select_seq(total_miss("")).to_series() if candidates["n"].count() else None
-    rows = scores.select_seq(
-        "n_final",
-        "final_total_miss",
-        n=pl.when(on_holdout).then("n_holdout").otherwise("n"),
-        total_miss=pl.when(on_holdout).then("total_miss").otherwise(in_the_fit),
-        may_be_judged=~on_holdout | (~is_one_stretch_of_time & pl.Series(blocks.counts.sum(axis=0) > 0)),
+    rows = np.flatnonzero(chosen["selected"].to_numpy())
+    on_holdout, is_backtest, has_few_series = (
+        chosen["compares_holdout", "is_backtest", "has_few_series"][rows].to_numpy().T
     )
-    misses = rows.select(pl.any_horizontal(pl.col("total_miss", "final_total_miss") != 0)).to_series()
-    n_independent = pl.Series(_n_independent(blocks, misses.arg_true().to_numpy()), nan_to_null=True)
-    share = pl.when("may_be_judged").then(ratio(pl.lit(n_independent), pl.col("n")).fill_null(1))
-    rows = rows.with_columns(share=share)
-    return pl.DataFrame([_normal_scores(rows, "total_miss", "n"), _normal_scores(rows, "final_total_miss", "n_final")])
+    sums = sums[rows]
+    t, n = np.where(on_holdout, _t_and_n(sums, "holdout_"), _t_and_n(sums, ""))
+    final_t, final_n = _t_and_n(sums, "final_")
+    misses = (np.abs(t) > 0) | (np.abs(final_t) > 0)
+    share = np.nan_to_num(_n_independent(blocks, rows[misses])[rows] / n, nan=1)
+    is_one_stretch_of_time = has_few_series & ~is_backtest
+    share[on_holdout & (is_one_stretch_of_time | ~blocks.counts[:, rows].any(axis=0))] = np.nan
+    found = np.full((2, chosen.height), np.nan)
+    found[:, rows] = _normal_scores(t, n, share), _normal_scores(final_t, final_n, share)
+    return TotalMisses.of(pl.DataFrame(dict(zip(TotalMisses.types(), found, strict=True)), nan_to_null=True))
+
+
+def _t_and_n(sums: pl.DataFrame, prefix: str) -> Floats:
+    """Were the rows independent. NaN where there are none."""
+    n = sums[f"{prefix}n"]
+    t = sums.select_seq(total_miss(prefix)).to_series() if n.count() else n
+    return np.array([t.to_numpy(), n.to_numpy()])
 
 
 def _n_independent(blocks: Blocks, rows: Ints) -> Floats:
@@ -57,14 +66,13 @@ def _correlation_of_neighbours(losses: Floats) -> Floats:
     return correlation
 
 
-def _normal_scores(rows: pl.DataFrame, t_of_rows: str, n_rows: str) -> pl.Series:
+def _normal_scores(t: Floats, n: Floats, share: Floats) -> Floats:
     """The t of the blocks is at least this large, since their means vary no more than the rows do."""
     from scipy import special
 
-    t, n, share = (column.to_numpy() for column in rows[t_of_rows, n_rows, "share"])
     df = n * share - 1
     scores = np.where(df > 0, t, np.nan)
     far = np.abs(scores) > 0
     tails = special.stdtr(df[far], -np.abs(t[far]) * np.sqrt(df[far] / (n[far] - 1)))
     scores[far] = -np.sign(t[far]) * special.ndtri(tails.clip(_LEAST_TAIL))
-    return pl.Series(t_of_rows, scores, nan_to_null=True)
+    return scores

@@ -8,7 +8,7 @@ from typing import Literal
 
 import polars as pl
 
-from modelrank.stats import bias, likelihoods
+from modelrank.stats import likelihoods
 from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum, special
 from modelrank.stats.families import FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
@@ -328,8 +328,6 @@ _DEFINED = [
     _working("null_pvalue", likelihoods.against_the_null_model()),
     _working("pearson_to_deviance", pl.when(_DEVIANCE > 0).then(ratio(pl.col("sum_pearson"), _DEVIANCE))),
     _working("rounding_loss", pl.coalesce(_rounding_loss("holdout_", "sum_loss"), _rounding_loss("", "sum_loo_loss"))),
-    _working("total_miss", bias.total_miss("holdout_")),
-    _working("final_total_miss", bias.total_miss("final_")),
     _working("train_weight", pl.col("sum_w")),
     _working("holdout_weight", pl.col("holdout_sum_w")),
     _working("final_weight", pl.col("final_sum_w")),
@@ -347,3 +345,4 @@ _DEFINED = [
 FIGURES = {figure.name: figure for figure in _DEFINED}
 FINAL_FIGURES = ("n_final", "final_deviance", "final_d2", "final_actual_to_expected")
 CRITERIA = {figure.name: figure for figure in _DEFINED if isinstance(figure, Criterion)}
+LIKELIHOOD_CRITERIA = [name for name, criterion in CRITERIA.items() if criterion.needs == "likelihood"]

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.stats.arithmetic import SEGMENT_INDEX
-from modelrank.stats.figures import CRITERIA
+from modelrank.stats.figures import LIKELIHOOD_CRITERIA
 from modelrank.stats.signs import SIGNS
 
 _LACKS = pl.col("lacks")
@@ -20,7 +20,7 @@ _NO_DEVIANCE = (
     & pl.col("loss_dispersion").is_null()
     & (pl.col("n") > pl.col("edf"))
 )
-_BY_LIKELIHOOD = pl.col("ranked_by").is_in([name for name, each in CRITERIA.items() if each.needs == "likelihood"])
+_BY_LIKELIHOOD = pl.col("ranked_by").is_in(LIKELIHOOD_CRITERIA)
 # Of rank 1 over the best rival, had that one's likelihood been that of its rows too.
 _LEAD = (
     (pl.col("delta") + 2 * pl.col("unconfirmed_gain").fill_null(0)).filter(pl.col("rank") > 1).min().over(SEGMENT_INDEX)

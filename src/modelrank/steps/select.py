@@ -10,7 +10,7 @@ from modelrank.contract.refusal import refusal, violation_table
 from modelrank.contract.segments import segment_violations
 from modelrank.contract.signs import warn_of_signs
 from modelrank.core.labels import UserColumns
-from modelrank.core.ordering import in_order_of
+from modelrank.core.ordering import abreast, in_order_of
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Candidates, SelectionTable, Violations, Workings
 from modelrank.score.assess import Assessment, assess
@@ -18,6 +18,7 @@ from modelrank.score.choice import choose
 from modelrank.score.deciding_rows import warn_of_deciding_rows
 from modelrank.score.leaders import leaders_of, still_fitting, with_diagnostics
 from modelrank.score.nested import nested_tests
+from modelrank.score.totals import total_misses
 from modelrank.selection import Selection
 from modelrank.stats.arithmetic import SEGMENT_INDEX
 from modelrank.stats.policies import POLICIES
@@ -42,9 +43,11 @@ def findings_of(verdict: Verdict, user_columns: UserColumns, settings: Settings)
 def select(findings: Findings, incumbents: Mapping[str, str]) -> Selection:
     """Chooses in each segment, and raises if the contract does not let the result stand."""
     settings = findings.settings
-    choice = choose(findings.assessment, incumbents, settings, findings.user_columns.segments["segment"])
-    chosen = findings.assessment.candidates.hstack(choice)
-    tested = chosen.hstack(nested_tests(chosen)).with_columns(gini=None)
+    assessment = findings.assessment
+    choice = choose(assessment, incumbents, settings, findings.user_columns.segments["segment"])
+    chosen = abreast(assessment.candidates, choice)
+    misses = total_misses(chosen, assessment.sums, assessment.test.blocks)
+    tested = abreast(chosen, nested_tests(chosen), misses).with_columns_seq(gini=None)
     # Those that are alike in these stay in the order of their ids.
     workings = Workings.of(in_order_of(tested, [SEGMENT_INDEX, "rank", "n_parameters"]))
     table = SelectionTable.of(workings)

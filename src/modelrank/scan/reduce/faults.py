@@ -1,12 +1,12 @@
 """Applies the row rules: counts each member's faulty rows and, on request, keeps the first few."""
 
 from collections.abc import Collection
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Ints, counts_in
+from modelrank.core.positions import Ints, Mask, counts_in
 from modelrank.core.row_rules import EXAMPLES, ROW_RULES, RowRule
 from modelrank.read.ids.convert import as_text
 from modelrank.read.ids.order import numbers_first
@@ -42,6 +42,10 @@ class FaultCounter:
                 values = rows.select(sorted(rule.reads)).filter(is_broken)
                 self.add_examples(rule.fault, np.repeat(batch.members, counts), keys, values)
         return True
+
+    def has_any(self) -> Mask:
+        """For each member."""
+        return reduce(np.logical_or, self.counts.values())
 
     def add_examples(
         self, fault: str, members: Ints, keys: list[pl.Series], values: pl.DataFrame | None = None

@@ -60,7 +60,9 @@ def tally(task: Task) -> pl.DataFrame:
         sums |= gamma_shapes(task, references, sums["sum_own_loss"] / sums["n"])
         times = timing.of_members()
     peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss_sum])}
-    found = {"group": task.members.groups, "is_complete": coverage.is_complete(), "blocks": blocks.sums()}
+    is_complete = coverage.is_complete()
+    is_clean = is_complete & ~faults.has_any()
+    found = {"group": task.members.groups, "is_complete": is_complete, "is_clean": is_clean, "blocks": blocks.sums()}
     numbers: dict[str, np.ndarray] = {**sums, **faults.counts}
     kept = {name: values for name, values in numbers.items() if name not in _MOSTLY_0 or values.any()}
     return pl.DataFrame({**found, **peaks, **times, **kept})
