@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from operator import add
 from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,10 +16,13 @@ import pyarrow as pa
 from modelrank.core.positions import Floats, Ints, places_within
 
 _FLOAT_BYTES = 8
+_N_BYTES = pl.first().bin.size().fill_null(0)
 
 
 def evenly_shared(totals: Ints, n_shares: Ints) -> Ints:
     """The size of each share of each total. Totals [7, 2] in [3, 2] shares give [3, 2, 2, 1, 1]."""
+    if len(totals) > 1 and (totals == totals[0]).all() and (n_shares == n_shares[0]).all():
+        return np.tile(evenly_shared(totals[:1], n_shares[:1]), len(totals))
     place = places_within(n_shares)
     total = np.repeat(totals, n_shares)
     out_of = np.repeat(n_shares, n_shares)
@@ -36,7 +40,7 @@ def packed(values: Floats, lengths: Ints) -> pl.Series:
 
 def packed_lengths(items: pl.Series) -> Ints:
     """How many floats each item holds. A null holds none."""
-    return items.bin.size().fill_null(0).to_numpy().astype(np.int64) // _FLOAT_BYTES
+    return items.to_frame().select_seq(_N_BYTES).to_series().to_numpy().astype(np.int64) // _FLOAT_BYTES
 
 
 def unpacked(items: pl.Series) -> Floats:
@@ -45,23 +49,31 @@ def unpacked(items: pl.Series) -> Floats:
     return np.frombuffer(array.buffers()[2], dtype=np.float64, count=array.total_values_length // _FLOAT_BYTES)
 
 
-def bundle(parts: Sequence[pl.Series]) -> pl.Series:
+class Ragged(NamedTuple):
+    values: Floats
+    lengths: Ints
+
+
+def bundle(parts: Sequence[Ragged]) -> pl.Series:
     """One item for each row of the parts. The items [7] and [8, 9] give [2, 1, 2, 7, 8, 9]: a header, then both."""
-    n_rows = len(parts[0])
-    header = np.column_stack([np.full(n_rows, len(parts)), *map(packed_lengths, parts)]).astype(np.float64)
-    return reduce(add, parts, packed(header.ravel(), np.full(n_rows, header.shape[1])))
+    n_rows = len(parts[0].lengths)
+    header = np.column_stack([np.full(n_rows, len(parts)), *(part.lengths for part in parts)]).astype(np.float64)
+    filled = (packed(*part) for part in parts if len(part.values))
+    return reduce(add, filled, packed(header.ravel(), np.full(n_rows, header.shape[1])))
 
 
-def parts_of(bundles: pl.Series) -> list[pl.Series]:
-    """Undoes `bundle`. All have equally many parts, and those of a null are null."""
-    if not bundles.count():
-        return [bundles]
-    n_parts = int(unpacked(bundles.drop_nulls()[:1])[0])
-    header = np.zeros((len(bundles), 1 + n_parts), dtype=np.int64)
-    known = unpacked(bundles.bin.slice(0, _FLOAT_BYTES * (1 + n_parts)))
-    header[bundles.is_not_null().to_numpy()] = known.reshape(-1, 1 + n_parts)
-    header[:, 0] += 1
-    sizes = _FLOAT_BYTES * header.T
-    stops = sizes.cumsum(axis=0)
-    bounds = zip(map(pl.Series, stops[:-1]), map(pl.Series, sizes[1:]), strict=True)
-    return [pl.select(pl.lit(bundles).bin.slice(start, size)).to_series() for start, size in bounds]
+class Bundles:
+    """Undoes `bundle`. All have equally many parts, and those of a null are empty."""
+
+    def __init__(self, bundles: pl.Series) -> None:
+        self._bundles = bundles
+        n_parts = int(unpacked(bundles.drop_nulls()[:1])[0]) if bundles.count() else 1
+        header = unpacked(bundles.bin.slice(0, _FLOAT_BYTES * (1 + n_parts))).reshape(-1, 1 + n_parts)
+        self.lengths = np.zeros((n_parts, len(bundles)), dtype=np.int64)
+        """By part and row."""
+        self.lengths[:, bundles.is_not_null().to_numpy() if bundles.has_nulls() else slice(None)] = header.T[1:]
+
+    def part(self, number: int) -> pl.Series:
+        starts = 1 + len(self.lengths) + self.lengths[:number].sum(axis=0)
+        bounds = (pl.Series(_FLOAT_BYTES * floats) for floats in (starts, self.lengths[number]))
+        return pl.select(pl.lit(self._bundles).bin.slice(*bounds)).to_series()

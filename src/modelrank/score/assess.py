@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from modelrank.core.labels import UserColumns
+from modelrank.core.ordering import abreast
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Assessed, Candidates, DataFrame, Scores
@@ -35,22 +36,22 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     scores = Scores.of(with_figures(candidates))
     ranks = rank_on(scores)
     test = PairedTest(scores, candidates["blocks"])
-    compared = scores.hstack([*ranks, *compare(scores, ranks, test)])
-    compared = compared.hstack(skills(compared, candidates["blocks"], settings.baseline))
+    compared = abreast(scores, ranks, compare(scores, ranks, test))
+    compared = abreast(compared, skills(compared, candidates["blocks"], settings.baseline))
     found = _with_flags(compared, ~scores["excluded"])
     if settings.require:
         is_met = meets(settings.require, _as_users_see_it(found, user_columns))
         found = _with_flags(compared, found["is_eligible"] & is_met)
     size = sizes(settings.size_by, _as_users_see_it(found, user_columns)) if "size" in policy.reads else None
     # Only now, so that neither `require` nor `size_by` can read it.
-    found = found.with_columns(size=size, final_skill=skill_on("final_deviance", settings.baseline))
-    pooled = found.hstack(pooling(found, across_segments="pooled_score" in policy.reads))
+    found = found.with_columns_seq(size=size, final_skill=skill_on("final_deviance", settings.baseline))
+    pooled = abreast(found, pooling(found, across_segments="pooled_score" in policy.reads))
     return Assessment(Assessed.of(pooled), candidates[SUMS_OF_MISSES], test)
 
 
 def _with_flags(candidates: pl.DataFrame, is_eligible: pl.Series) -> pl.DataFrame:
-    candidates = candidates.with_columns(is_eligible=is_eligible)
-    return candidates.with_columns(flag_lists(candidates))
+    candidates = candidates.hstack([is_eligible.alias("is_eligible")])
+    return candidates.hstack([flag_lists(candidates)])
 
 
 def _as_users_see_it(candidates: pl.DataFrame, user_columns: UserColumns) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints, Mask, places_within, starts_of
-from modelrank.core.ragged import packed, packed_lengths, parts_of, unpacked
+from modelrank.core.ragged import Bundles, packed, unpacked
 
 _SUMS_AT_ONCE = 1 << 17
 
@@ -15,14 +15,15 @@ class Blocks:
     """A *cut* has the packed sums of one id column, for each candidate."""
 
     def __init__(self, bundles: pl.Series, segment: Ints, is_perfect: Mask) -> None:
-        halves, *self._cuts = parts_of(bundles)
+        parts = Bundles(bundles)
+        self._cuts = [parts.part(number) for number in range(1, len(parts.lengths))]
         self._is_perfect = is_perfect
         self.halves = np.full((len(bundles), 2), np.nan)
-        self.halves[packed_lengths(halves) > 0] = unpacked(halves).reshape(-1, 2)
+        self.halves[parts.lengths[0] > 0] = unpacked(parts.part(0)).reshape(-1, 2)
         self.halves[is_perfect[:, None] & np.isfinite(self.halves)] = 0
-        self.counts = np.array([packed_lengths(cut) for cut in self._cuts], dtype=np.int64).reshape(-1, len(bundles))
+        self.counts = parts.lengths[1:]
         """How many blocks there are, by cut and candidate."""
-        self.loss: Floats = np.where(self.counts.any(axis=0), self.halves.sum(axis=1), np.nan)
+        self.loss: Floats = np.where(self.counts.any(axis=0), self.halves[:, 0] + self.halves[:, 1], np.nan)
         """The total over the blocks that are tested. NaN where there is no test."""
         is_affected = np.isin(segment, segment[np.isinf(self.loss)]) & ~np.isnan(self.loss)
         self.is_whole: Mask = ~is_affected

@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.errors import ConfigError
+from modelrank.core.ordering import abreast, in_order_of
+from modelrank.core.positions import Ints
 from modelrank.core.settings import Settings
 from modelrank.core.tables import Choice, DataFrame
 from modelrank.core.text import listed, plural
@@ -23,6 +25,13 @@ from modelrank.stats.policies import PINNED, POLICIES, Pick
 
 log = logging.getLogger(__name__)
 
+_AGAINST_THE_CHOICE = {
+    "p_behind": "p_behind_selected",
+    "p_ahead": "p_ahead_of_selected",
+    "is_clearly_behind": "is_clearly_behind_selected",
+    "is_clearly_ahead": "is_clearly_ahead_of_selected",
+}
+
 
 def choose(
     assessment: Assessment, incumbents: Mapping[str, str], settings: Settings, segments: pl.Series
@@ -30,7 +39,7 @@ def choose(
     """`segments` are all those of the input. One that was left out may still have a pin."""
     policy = POLICIES[settings.choose]
     frame = _as_policies_see_it(assessment.candidates, incumbents, settings)
-    frame = frame.with_columns(pin=_pins(settings.pin, segments))
+    frame = frame.with_columns_seq(pin=_pins(settings.pin, segments))
     if policy.reads & {"is_best", "is_behind_best"}:
         is_best = _picked(frame, POLICIES["best"].picks)["selected"]
         against_best = against_marked(is_best, frame, assessment.test)
@@ -43,15 +52,8 @@ def choose(
     chosen = _picked(frame, picks)
     against_selected = against_marked(chosen["selected"], frame, assessment.test)
     dead_ends = (pl.when(each.holds).then(number) for number, each in enumerate(policy.if_nothing))
-    return Choice.of(
-        frame.hstack(chosen).with_columns(
-            dead_end=pl.coalesce(*dead_ends, None),
-            p_behind_selected=against_selected["p_behind"],
-            p_ahead_of_selected=against_selected["p_ahead"],
-            is_clearly_behind_selected=against_selected["is_clearly_behind"],
-            is_clearly_ahead_of_selected=against_selected["is_clearly_ahead"],
-        )
-    )
+    frame = abreast(frame, chosen, against_selected.rename(_AGAINST_THE_CHOICE).drop("standard_error"))
+    return Choice.of(frame.with_columns_seq(dead_end=pl.coalesce(*dead_ends, None)))
 
 
 def _is_within_one_error(frame: pl.DataFrame, assessment: Assessment) -> pl.Series:
@@ -66,22 +68,20 @@ def _is_within_one_error(frame: pl.DataFrame, assessment: Assessment) -> pl.Seri
 
 
 def _as_policies_see_it(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.DataFrame:
-    labels = candidates["segment"].filter(candidates[SEGMENT_INDEX].is_first_distinct()).to_list()
     is_judged_by_another_loss = (pl.col("loss") == "squared") & ~IS_GAUSSIAN & ~pl.col("compares_holdout")
-    return candidates.with_columns(
+    return candidates.with_columns_seq(
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
-        is_incumbent=_are_incumbents(candidates, incumbents, labels, settings),
+        is_incumbent=_are_incumbents(candidates, incumbents, settings),
         top_stands=(settings.rank_by is not None) | (is_judged_by_another_loss & (settings.loss is None)),
     )
 
 
-def _are_incumbents(
-    candidates: pl.DataFrame, incumbents: Mapping[str, str], labels: list[str], settings: Settings
-) -> pl.Series:
+def _are_incumbents(candidates: pl.DataFrame, incumbents: Mapping[str, str], settings: Settings) -> pl.Series | bool:
     if settings.incumbent is None and not incumbents:
-        return pl.repeat(False, candidates.height, eager=True)
+        return False
     name = pl.lit(settings.incumbent, pl.String)
     if settings.incumbent is None:
+        labels = candidates["segment"].filter(candidates[SEGMENT_INDEX].is_first_distinct()).to_list()
         name = _by_segment(_of_these_segments(incumbents, labels, settings))
     rows = candidates.select(SEGMENT_INDEX, "model_id", name=name)
     rows = rows.with_columns(is_incumbent=_is_named(rows))
@@ -127,24 +127,27 @@ def _of_these_segments(incumbents: Mapping[str, str], labels: list[str], setting
 
 def _picked(frame: pl.DataFrame, picks: Sequence[Pick]) -> pl.DataFrame:
     """`selected` and `reason`, for each row. The first pick that finds a candidate in a segment decides there."""
-    reasons = pl.Series("reason", dtype=pl.String).clear(frame.height)
-    is_open = np.ones(frame[SEGMENT_INDEX][-1] + 1, dtype=bool)
-    for pick in picks:
+    segments = frame[SEGMENT_INDEX].to_numpy()
+    picked_by = np.full(frame.height, len(picks))
+    is_open = np.ones(segments[-1] + 1, dtype=bool)
+    for number, pick in enumerate(picks):
         firsts = _first_allowed(frame, pick)
-        firsts = firsts.filter(is_open[firsts[SEGMENT_INDEX]])
-        reasons = reasons.scatter(firsts["row"], pick.reason)
-        is_open[firsts[SEGMENT_INDEX]] = False
+        firsts = firsts[is_open[segments[firsts]]]
+        picked_by[firsts] = number
+        is_open[segments[firsts]] = False
         if not is_open.any():
             break
-    return pl.DataFrame({"reason": reasons, "selected": reasons.is_not_null()})
+    reasons = pl.Series([*(pick.reason for pick in picks), None])
+    return pl.DataFrame({"reason": reasons[picked_by], "selected": picked_by < len(picks)})
 
 
-def _first_allowed(frame: pl.DataFrame, pick: Pick) -> pl.DataFrame:
-    """In each segment that has one. The order is worked out before any row is dropped, since it may depend on all."""
+def _first_allowed(frame: pl.DataFrame, pick: Pick) -> Ints:
+    """Its row in each segment that has one. The order is worked out on all rows, since it may depend on all."""
     keys = {f"key {place}": key for place, key in enumerate(pick.order)}
-    keyed = frame.lazy().with_row_index("row").select(SEGMENT_INDEX, "row", "rank", is_allowed=pick.among, **keys)
-    in_order = keyed.filter("is_allowed").sort(*keys, "rank", nulls_last=True)
-    return in_order.unique(SEGMENT_INDEX, keep="first").collect(engine="in-memory")
+    keyed = frame.select_seq(SEGMENT_INDEX, "rank", is_allowed=pick.among, **keys).with_row_index("row")
+    allowed = in_order_of(keyed.filter("is_allowed"), [SEGMENT_INDEX, *keys, "rank"])
+    _, firsts = np.unique(allowed[SEGMENT_INDEX].to_numpy(), return_index=True)
+    return allowed["row"].to_numpy()[firsts].astype(np.int64)
 
 
 def _pins(pin: str | Mapping[str, str] | None, segments: pl.Series) -> pl.Expr:

@@ -5,8 +5,9 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from modelrank.core.ordering import abreast, where
 from modelrank.core.positions import Floats
-from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum
+from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, floats, ratio, segment_sum
 from modelrank.stats.effects import centred, model_effects
 from modelrank.stats.standing import counts_as_zero
 
@@ -14,11 +15,12 @@ _FEWEST_SEGMENTS = 10
 _LARGEST_RATIO = 100
 # With less, the last bits of two equal losses would move their weights, and a retry would bring another result.
 _LEAST_ERROR = 1e-3
+_LEAST_LOSS = pl.when(pl.col("whole") > 0).then("whole").min().over(SEGMENT_INDEX)
 
 
 def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
     """Row for row: `pooled_score`, of which less is better, and `blend_weight`. Both are null without unseen rows."""
-    rows = candidates.select(
+    rows = candidates.select_seq(
         SEGMENT_INDEX,
         "model_id",
         "rounding_loss",
@@ -38,11 +40,8 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
         whole = _telling(rows, "whole")
         of_models = _model_effects(whole, _centred_logs(whole, "whole"), rows["model"].n_unique())
         scores = trust * scores + (1 - trust) * of_models[rows["model"].to_numpy()]
-    rows = rows.with_columns(
-        pooled_score=pl.Series(scores, nan_to_null=True),
-        standard_error=pl.Series(_standard_errors(halved, n), nan_to_null=True),
-    )
-    return rows.with_columns(odds=_odds()).select("pooled_score", blend_weight=_blend_weight())
+    rows = abreast(rows, floats(pooled_score=scores, standard_error=_standard_errors(halved, n)))
+    return rows.with_columns_seq(odds=_odds()).select_seq("pooled_score", blend_weight=_blend_weight())
 
 
 def _telling(rows: pl.DataFrame, *losses: str) -> pl.DataFrame:
@@ -50,26 +49,26 @@ def _telling(rows: pl.DataFrame, *losses: str) -> pl.DataFrame:
 
     A part that no longer sells is forecast perfectly by its last value, which says nothing of those that do.
     """
-    known = rows.filter(pl.col(name).is_finite() for name in losses)
+    known = where(rows, pl.all_horizontal(pl.col(losses).is_finite()))
     differ = (pl.max(name) > pl.min(name) * (1 + FLOAT_NOISE) for name in losses)
     have_no_zero = (~counts_as_zero(pl.col(name)).any() for name in losses)
-    return known.filter(pl.all_horizontal(*differ, *have_no_zero).over(SEGMENT_INDEX))
+    return where(known, pl.all_horizontal(*differ, *have_no_zero).over(SEGMENT_INDEX))
 
 
 def _own_scores(rows: pl.DataFrame) -> Floats:
     """The log of each loss over its segment's least. A loss of 0 counts as a hundredth of the next one."""
-    loss = pl.col("whole")
-    least = pl.when(loss > 0).then(loss).min().over(SEGMENT_INDEX)
-    relative = pl.when(loss <= 0).then(1 / _LARGEST_RATIO).when(loss.is_finite()).then(ratio(loss, least))
-    scores: Floats = np.log(rows.select(relative).to_series().to_numpy())
+    loss = rows["whole"].to_numpy()
+    least = rows.select_seq(_LEAST_LOSS).to_series().to_numpy()
+    relative = np.where(np.isfinite(loss), loss, np.nan) / least
+    scores: Floats = np.log(np.where(loss <= 0, 1 / _LARGEST_RATIO, relative))
     return scores
 
 
 def _centred_logs(rows: pl.DataFrame, loss: str) -> Floats:
     """One extreme loss must not decide for all segments, so each is kept within a factor of its segment's median."""
-    value = pl.col(loss)
-    relative = ratio(value, value.median().over(SEGMENT_INDEX)).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
-    return centred(np.log(rows.select(relative).to_series().to_numpy()), rows[SEGMENT_INDEX].to_numpy())
+    medians = rows.select_seq(pl.median(loss).over(SEGMENT_INDEX)).to_series()
+    relative = (rows[loss].to_numpy() / medians.to_numpy()).clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
+    return centred(np.log(relative), rows[SEGMENT_INDEX].to_numpy())
 
 
 def _model_effects(rows: pl.DataFrame, logs: Floats, n_models: int = 0) -> Floats:

@@ -1,39 +1,57 @@
 """Orders each segment's candidates on a criterion."""
 
+from functools import cache
+
+import numpy as np
 import polars as pl
 
+from modelrank.core.ordering import abreast, in_order_of
+from modelrank.core.positions import Ints, Mask
 from modelrank.core.tables import DataFrame, Ranks, Scores
-from modelrank.core.validation import collected
 from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX
 from modelrank.stats.figures import CRITERIA, Criterion
 
 _LAST_BITS = 4e-16
 _PENALTY = pl.col("penalty")
 """The score, turned so that less is better."""
-_IS_IMPERFECT = pl.col("is_imperfect")
-_ROW = pl.int_range(pl.len())
+_DELTA = pl.when(pl.col("best") == _PENALTY).then(0.0).otherwise((_PENALTY - pl.col("best")).clip(0))
+
+
+def _is_as_before(name: str) -> pl.Expr:
+    return pl.col(name).eq_missing(pl.col(name).shift())
+
+
+# On sorted rows. A candidate is tied with the one before if noise explains the gap.
+_IS_NEAR = (_PENALTY.is_finite() & (_PENALTY - _PENALTY.shift() <= pl.col("noise"))).fill_null(False)
+_JOINS_A_TIE = (_IS_NEAR | _is_as_before("penalty")) & _is_as_before(SEGMENT_INDEX) & _is_as_before("is_imperfect")
 
 
 def rank_on(scores: DataFrame[Scores]) -> DataFrame[Ranks]:
     """Each segment on the criterion that its `ranked_by` names."""
-    criteria = [CRITERIA[name] for name in scores["ranked_by"].unique()]
-    of_each = {each.name: _scored_on(each) for each in criteria}
-    columns = {
-        column: pl.coalesce(pl.when(ranked_by=name).then(found[column]) for name, found in of_each.items())
-        for column in ("penalty", "noise", "is_imperfect")
-    }
-    needs = scores["ranked_by"].replace_strict({each.name: each.needs for each in criteria})
+    names = scores["ranked_by"].unique()
+    scored = scores.select_seq(_scored_by_segment(frozenset(names)))
+    found = abreast(_placed(scores, scored), scores["excluded", "ranked_by"])
+    needs = pl.coalesce(pl.when(ranked_by=name).then(pl.lit(CRITERIA[name].needs)) for name in names)
     return Ranks.of(
-        _placed(scores, columns).with_columns(
+        found.with_columns_seq(
             rank=pl.when(_PENALTY.is_not_null()).then("place"),
-            lacks=pl.when(_PENALTY.is_null() & ~scores["excluded"]).then(needs),
+            lacks=pl.when(_PENALTY.is_null() & ~pl.col("excluded")).then(needs),
         )
     )
 
 
 def placed(scores: pl.DataFrame, criterion: Criterion) -> pl.DataFrame:
     """For each candidate, in the order given: its `place` in its segment, `delta` and `is_tied`."""
-    return _placed(scores, _scored_on(criterion))
+    return _placed(scores, scores.select_seq(**_scored_on(criterion)))
+
+
+@cache
+def _scored_by_segment(names: frozenset[str]) -> list[pl.Expr]:
+    of_each = {name: _scored_on(CRITERIA[name]) for name in names}
+    return [
+        pl.coalesce(pl.when(ranked_by=name).then(found[column]) for name, found in of_each.items()).alias(column)
+        for column in ("penalty", "noise", "is_imperfect")
+    ]
 
 
 def _scored_on(criterion: Criterion) -> dict[str, pl.Expr]:
@@ -46,31 +64,31 @@ def _scored_on(criterion: Criterion) -> dict[str, pl.Expr]:
     }
 
 
-def _placed(scores: pl.DataFrame, scored: dict[str, pl.Expr]) -> pl.DataFrame:
-    rows = scores.lazy().select(SEGMENT_INDEX, "model_id", size="n_parameters", row=_ROW, **scored)
-    in_order = rows.sort(SEGMENT_INDEX, _IS_IMPERFECT, _PENALTY, nulls_last=True)
-    # A candidate is tied with the one before if noise explains the gap. All of a tie get the score of its first.
-    is_near = _PENALTY.is_finite() & (_PENALTY - _PENALTY.shift() <= pl.col("noise"))
-    is_same_kind = _is_as_before(pl.col(SEGMENT_INDEX)) & _is_as_before(_IS_IMPERFECT)
-    tie = _first_row(is_same_kind & (is_near.fill_null(False) | _is_as_before(_PENALTY)))
-    with_ties = in_order.with_columns(tie=tie, top=_first_row(_is_as_before(pl.col(SEGMENT_INDEX))))
-    with_ties = with_ties.with_columns(penalty=_PENALTY.gather("tie"))
-    best = _PENALTY.gather("top")
-    shares_its_tie = _is_as_before(pl.col("tie")) | pl.col("tie").eq_missing(pl.col("tie").shift(-1))
-    ranked = with_ties.sort("tie", "size", "model_id", nulls_last=True).select(
-        "row",
-        _PENALTY,
-        place=_ROW - pl.col("top") + 1,
-        delta=pl.when(best == _PENALTY).then(0.0).otherwise((_PENALTY - best).clip(0)),
-        is_tied=_PENALTY.is_not_null() & shares_its_tie,
+def _placed(scores: pl.DataFrame, scored: pl.DataFrame) -> pl.DataFrame:
+    rows = abreast(scores[[SEGMENT_INDEX]], scored).with_row_index("row")
+    in_order = in_order_of(rows, [SEGMENT_INDEX, "is_imperfect", "penalty"])
+    order = in_order["row"].to_numpy()
+    tie, top = (
+        _first_rows(joins.to_numpy()) for joins in in_order.select_seq(_JOINS_A_TIE, _is_as_before(SEGMENT_INDEX))
     )
-    return collected(ranked.sort("row"))
+    is_tied = np.bincount(tie)[tie] > 1
+    if is_tied.any():
+        tied = scores["n_parameters", "model_id"][order[is_tied]].with_columns(tie=tie[is_tied], row=order[is_tied])
+        order = order.copy()
+        order[is_tied] = in_order_of(tied, ["tie", "n_parameters", "model_id"])["row"].to_numpy()
+    turn = np.empty(len(order), dtype=np.int64)
+    turn[order] = np.arange(len(order))
+    # All of a tie get the score of its first.
+    penalties = in_order["penalty"]
+    found = {
+        "penalty": penalties[tie[turn]],
+        "best": penalties[top[turn]],
+        "place": turn - top[turn] + 1,
+        "is_tied": is_tied[turn],
+    }
+    return pl.DataFrame(found).with_columns_seq(delta=_DELTA, is_tied=_PENALTY.is_not_null() & pl.col("is_tied"))
 
 
-def _is_as_before(value: pl.Expr) -> pl.Expr:
-    return value.eq_missing(value.shift())
-
-
-def _first_row(joins_previous: pl.Expr) -> pl.Expr:
-    """On sorted rows. False, True, False, True, True gives 0, 0, 2, 2, 2."""
-    return pl.when(~joins_previous).then(_ROW).forward_fill()
+def _first_rows(joins_previous: Mask) -> Ints:
+    """False, True, False, True, True gives 0, 0, 2, 2, 2."""
+    return np.maximum.accumulate(np.where(joins_previous, 0, np.arange(len(joins_previous))))

@@ -15,12 +15,13 @@ from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio
 log = logging.getLogger(__name__)
 
 _LEVEL_OF_EACH_END = 0.05
+_NO_SKILLS = pl.DataFrame(schema=dict.fromkeys(("skill", "skill_low", "skill_high"), pl.Float64))
 
 
 def skills(candidates: pl.DataFrame, blocks: pl.Series, baseline: str | None) -> pl.DataFrame:
     """Row for row: `skill`, `skill_low` and `skill_high`. No third candidate has a say in them."""
     if baseline is None:
-        return pl.DataFrame(schema=dict.fromkeys(("skill", "skill_low", "skill_high"), pl.Float64)).clear(len(blocks))
+        return _NO_SKILLS.clear(len(blocks))
     _check(candidates, baseline)
     rows = candidates.with_columns(skill=skill_on("unseen_loss", baseline)).with_row_index("row")
     is_baseline = pl.col("model_id") == baseline

@@ -7,7 +7,7 @@ from modelrank.core.limits import MOST_BLOCKS
 from modelrank.core.positions import Floats, Ints
 from modelrank.core.tables import DataFrame, TotalMisses
 from modelrank.score.blocks import Blocks
-from modelrank.stats.arithmetic import FLOAT_NOISE
+from modelrank.stats.arithmetic import FLOAT_NOISE, floats
 from modelrank.stats.bias import total_miss
 
 SUMS_OF_MISSES = sorted(
@@ -34,9 +34,10 @@ def total_misses(chosen: pl.DataFrame, sums: pl.DataFrame, blocks: Blocks) -> Da
     share = np.nan_to_num(_n_independent(blocks, rows[misses])[rows] / n, nan=1)
     is_one_stretch_of_time = has_few_series & ~is_backtest
     share[on_holdout & (is_one_stretch_of_time | ~blocks.counts[:, rows].any(axis=0))] = np.nan
-    found = np.full((2, chosen.height), np.nan)
-    found[:, rows] = _normal_scores(t, n, share), _normal_scores(final_t, final_n, share)
-    return TotalMisses.of(pl.DataFrame(dict(zip(TotalMisses.types(), found, strict=True)), nan_to_null=True))
+    scores, final_scores = np.full((2, chosen.height), np.nan)
+    scores[rows] = _normal_scores(t, n, share)
+    final_scores[rows] = _normal_scores(final_t, final_n, share)
+    return TotalMisses.of(floats(total_miss=scores, final_total_miss=final_scores))
 
 
 def _t_and_n(sums: pl.DataFrame, prefix: str) -> Floats:

@@ -42,6 +42,11 @@ def elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl.
     return pl.map_batches([each.cast(pl.Float64) for each in arguments], applied, pl.Float64, is_elementwise=True)
 
 
+def floats(**columns: np.ndarray) -> pl.DataFrame:
+    """NaN becomes null."""
+    return pl.DataFrame([pl.Series(name, values, nan_to_null=True) for name, values in columns.items()])
+
+
 def segment_sum(values: pl.Expr) -> pl.Expr:
     """On each row, the sum over its segment, added in the order of the rows. A null counts as 0."""
 

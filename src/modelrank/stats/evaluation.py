@@ -17,10 +17,11 @@ _SOURCES = {
     **{f"final_{name}": "final_n" for name in FINAL_SUMS},
     "declared_log_lik": "declared_log_lik",
 }
+_MAY_BE_ABSENT = {*_SOURCES.values(), *(figure.given for figure in FIGURES.values() if figure.given)}
 
 
 def with_figures(candidates: pl.DataFrame, names: Iterable[str] = FIGURES) -> pl.DataFrame:
-    absent = frozenset(name for name in set(_SOURCES.values()) if not candidates[name].count())
+    absent = frozenset(name for name in _MAY_BE_ABSENT if not candidates[name].count())
     families = frozenset(read_family(text or "gaussian").name for text in candidates["family"].unique())
     for layer in _layers(tuple(names), absent, families, candidates["has_scale"].all()):
         # In turn, since threads would only wait for each other's calls of NumPy.
@@ -50,6 +51,8 @@ def _layers(
 
 def _is_unknown(name: str, absent: frozenset[str]) -> bool:
     """A number is null without the sums that it reads. A truth value may still be false."""
+    if FIGURES[name].given in absent:
+        return True
     sources = {_SOURCES[column] for column in _with_all_it_reads(name) if column in _SOURCES}
     return bool(sources) and sources <= absent and FIGURES[name].dtype != pl.Boolean
 

@@ -3,12 +3,12 @@
 A figure may read the candidate's sums and declarations, and any other figure. docs/figures.md gives the formulas.
 """
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
 import polars as pl
 
-from modelrank.stats import likelihoods
+from modelrank.stats import likelihoods, overfitting
 from modelrank.stats.arithmetic import FLOAT_NOISE, SEGMENT_INDEX, ratio, segment_sum, special
 from modelrank.stats.families import FAMILIES, IS_GAUSSIAN, IS_NAMED_ONLY, family_is, family_name
 from modelrank.stats.losses import LOSSES
@@ -55,6 +55,8 @@ class Figure:
     """Whether it stays the same when y is rescaled. No other figure can be had from a summary that gives r2 alone."""
     family: str | None = None
     """The only one whose candidates have it."""
+    given: str | None = None
+    """A column without which it is null, so that it is not worked out where no candidate has that."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -82,6 +84,10 @@ class Criterion(Figure):
 
 def _working(name: str, value: pl.Expr, dtype: type[pl.DataType] = pl.Float64, *, is_scale_free: bool = True) -> Figure:
     return Figure(name, value, dtype, is_published=False, is_scale_free=is_scale_free)
+
+
+def _given(column: str, figure: Figure) -> Figure:
+    return replace(figure, given=column)
 
 
 def _r_squared(name: str, title: str, unexplained: pl.Expr, needs: Need, error: str) -> Criterion:
@@ -325,8 +331,9 @@ _DEFINED = [
         "actual_to_expected",
         pl.when(_RANKS_HOLDOUT).then(_actual_to_expected("holdout_")).otherwise(_actual_to_expected("")),
     ),
-    _working("null_pvalue", likelihoods.against_the_null_model()),
-    _working("pearson_to_deviance", pl.when(_DEVIANCE > 0).then(ratio(pl.col("sum_pearson"), _DEVIANCE))),
+    _given("family", _working("null_pvalue", likelihoods.against_the_null_model())),
+    _working("adjusted_d2", overfitting.adjusted_d2()),
+    _given("holdout_n", _working("loses_most", overfitting.loses_most(), pl.Boolean)),
     _working("rounding_loss", pl.coalesce(_rounding_loss("holdout_", "sum_loss"), _rounding_loss("", "sum_loo_loss"))),
     _working("train_weight", pl.col("sum_w")),
     _working("holdout_weight", pl.col("holdout_sum_w")),
@@ -334,7 +341,7 @@ _DEFINED = [
     _working("is_perfect_on_holdout", _IS_PERFECT_ON_HOLDOUT & varies("holdout_"), pl.Boolean),
     _working("has_leverage", pl.col("n_leverage") > 0, pl.Boolean),
     _working("has_unit_leverage", pl.col("n_unit_leverage") > 0, pl.Boolean),
-    _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean),
+    _given("family", _working("is_overdispersed", likelihoods.is_overdispersed(), pl.Boolean)),
     _working("is_worse_than_mean", pl.when(_RANKS_HOLDOUT).then("holdout_d2").otherwise("d2") < -1e-6, pl.Boolean),
     _working("judged_loss", _on_the_judged_rows("sum_loss")),
     _working("worst_loss", _on_the_judged_rows("peak_loss")),

@@ -25,13 +25,6 @@ _BY_LIKELIHOOD = pl.col("ranked_by").is_in(LIKELIHOOD_CRITERIA)
 _LEAD = (
     (pl.col("delta") + 2 * pl.col("unconfirmed_gain").fill_null(0)).filter(pl.col("rank") > 1).min().over(SEGMENT_INDEX)
 )
-_ADJUSTED = 1 - (1 - pl.col("d2")) * (pl.col("n") - 1) / pl.when(~_NO_DF).then(pl.col("n") - pl.col("edf"))
-_IN_THE_FIT = pl.coalesce(_ADJUSTED, "d2").clip(0)
-_LOST = _IN_THE_FIT - pl.col("holdout_d2")
-# The share that one coefficient explains by luck. Rare events raise it, as far as Pearson's sum tops the deviance.
-_LUCK = pl.col("pearson_to_deviance").fill_null(1).clip(1) * (1 / pl.col("n") + 1 / pl.col("n_holdout"))
-_STANDARD_ERROR = 2 * (_IN_THE_FIT * _LUCK).sqrt()
-_LOSES_MOST = (_IN_THE_FIT > 0.01) & (_LOST > _IN_THE_FIT / 2) & (_LOST > 2.5 * _STANDARD_ERROR + 6 * _LUCK)
 # Absolute error has no D². A median may lag the mean a little in squares, but not by this much.
 _MISSES_AS_A_MEDIAN = (pl.col("loss") == "absolute") & (pl.col("holdout_r2") < -1)
 
@@ -43,6 +36,8 @@ class Flag:
     meaning: str
     doubt: str | None = None
     """What a winner with this flag is, where that needs attention."""
+    given: str | None = None
+    """A column without which it cannot hold."""
 
 
 FLAGS = {
@@ -57,12 +52,17 @@ FLAGS = {
         (pl.col("rank") == 1) & _BY_LIKELIHOOD & (2 * pl.col("unconfirmed_gain") > _LEAD),
         "it is ahead only by a declared log_lik above that of its rows",
         "ahead only by a declared log_lik above that of its rows: right for GARCH, not for a fit of a changed y",
+        given="unconfirmed_gain",
     ),
-    "no_count": Flag(_NO_COUNT, "its number of coefficients is unknown, which the criterion needs"),
-    "no_deviance": Flag(_NO_DEVIANCE, "the criterion needs a deviance, which this loss or table does not give"),
-    "no_holdout": Flag(_LACKS == "hold-out rows", "it has no hold-out rows, which the criterion needs"),
-    "no_leverage": Flag(_NO_LEVERAGE, "it has no leverage, which the criterion needs"),
-    "no_likelihood": Flag(_NO_LIKELIHOOD, "its family has no likelihood on these rows, and it declares none"),
+    "no_count": Flag(_NO_COUNT, "its number of coefficients is unknown, which the criterion needs", given="lacks"),
+    "no_deviance": Flag(
+        _NO_DEVIANCE, "the criterion needs a deviance, which this loss or table does not give", given="lacks"
+    ),
+    "no_holdout": Flag(_LACKS == "hold-out rows", "it has no hold-out rows, which the criterion needs", given="lacks"),
+    "no_leverage": Flag(_NO_LEVERAGE, "it has no leverage, which the criterion needs", given="lacks"),
+    "no_likelihood": Flag(
+        _NO_LIKELIHOOD, "its family has no likelihood on these rows, and it declares none", given="lacks"
+    ),
     "no_residual_df": Flag(
         _NO_DF | ((_LACKS == "likelihood") & pl.col("aic").is_not_null()),
         "it has too many parameters for its number of rows",
@@ -70,6 +70,7 @@ FLAGS = {
     "no_training_rows": Flag(
         (_LACKS != "hold-out rows") & pl.col("n").is_null(),
         "it has only hold-out rows, which the criterion does not judge",
+        given="lacks",
     ),
     "not_compared": Flag(
         pl.col("is_untested"),
@@ -86,8 +87,12 @@ FLAGS = {
         "overdispersed: fit a negative binomial or a quasi family",
     ),
     "overfit": Flag(
-        (_ADJUSTED - pl.min_horizontal(1 - pl.col("loo_deviance") / pl.col("null_deviance"), "holdout_d2") > 0.2)
-        | _LOSES_MOST,
+        (
+            pl.col("adjusted_d2")
+            - pl.min_horizontal(1 - pl.col("loo_deviance") / pl.col("null_deviance"), "holdout_d2")
+            > 0.2
+        )
+        | pl.col("loses_most"),
         "the share that it explains in the fit falls by over 0.2 on unseen rows, or clearly by over half",
         "overfit: it does much worse on unseen rows",
     ),
@@ -114,18 +119,23 @@ FLAGS = {
 }
 
 
+_OFTEN_ABSENT = {flag.given for flag in FLAGS.values() if flag.given}
+
+
 def flag_lists(candidates: pl.DataFrame) -> pl.Series:
     """The names of each candidate's flags, sorted."""
-    return names_that_hold(candidates, {name: FLAGS[name].holds for name in sorted(FLAGS)}).alias("flags")
+    absent = {name for name in _OFTEN_ABSENT if not candidates[name].count()}
+    conditions = {name: FLAGS[name].holds for name in sorted(FLAGS) if FLAGS[name].given not in absent}
+    return names_that_hold(candidates, conditions).alias("flags")
 
 
 def names_that_hold(candidates: pl.DataFrame, conditions: Mapping[str, pl.Expr]) -> pl.Series:
     """A list for each row. Lists are slow to make, so each distinct one is made once."""
-    holds = candidates.select_seq(condition.fill_null(False).alias(name) for name, condition in conditions.items())
+    holds = candidates.select_seq(**conditions)
     bits = np.zeros(candidates.height, dtype=np.int64)
     for place, column in enumerate(holds):
         if column.any():
-            bits += column.to_numpy() * (1 << place)
+            bits += column.fill_null(False).to_numpy() * (1 << place)
     marks = pl.Series(bits)
     distinct = marks.unique().sort()
     lists = [[name for place, name in enumerate(conditions) if mark & (1 << place)] for mark in distinct]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
@@ -38,7 +39,7 @@ class Policy:
     if_nothing: Sequence[DeadEnd] = ()
     """The first that holds is reported."""
 
-    @property
+    @cached_property
     def reads(self) -> set[str]:
         return {name for pick in self.picks for each in (pick.among, *pick.order) for name in each.meta.root_names()}
 

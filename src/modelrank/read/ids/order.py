@@ -3,6 +3,7 @@
 import re
 from string import digits
 
+import numpy as np
 import polars as pl
 
 from modelrank.read.ids.convert import as_text
@@ -57,7 +58,7 @@ def are_times(ids: pl.Series) -> pl.Series:
 def as_times(ids: pl.Series, owners: pl.Series) -> pl.Series:
     """Milliseconds since 1970, and null for an id that is no time. A period is its start. A bare year is a number."""
     if ids.dtype == pl.Date:  # dt.epoch would go through a slow cast to Datetime
-        return ids.to_physical().cast(pl.Float64) * _MILLISECONDS_A_DAY
+        return pl.Series(ids.to_physical().to_numpy() * np.float64(_MILLISECONDS_A_DAY), nan_to_null=True)
     if ids.dtype != pl.Datetime:
         text = _dates_as_iso(as_text(ids), owners)
         distinct = text.unique()

@@ -17,6 +17,8 @@ class HeldKeys:
         self._columns = columns
         self._sizes = sizes
         self._fast_paths = fast_paths
+        self.rising = next((column.name for column in columns if fast_paths and _rises(column, sizes)), None)
+        """A column that rises from row to row of each reference, if there is one."""
         self.usable: Mask | None = None if fast_paths and self._are_distinct() else self._index.is_indexed
         """Which rows have a key and are no repeat of another. None if all are."""
 
@@ -70,7 +72,7 @@ class HeldKeys:
         """Rising keys prove it, and so do distinct hashes. Both are quicker than building the index."""
         if any(column.has_nulls() for column in self._columns):
             return False
-        if any(_rises(column, self._sizes) for column in self._columns):
+        if self.rising:
             return True
         starts = starts_of(self._sizes)
         hashes = np.empty(self._sizes.sum(), dtype=np.uint64)
@@ -89,7 +91,7 @@ def _rises(keys: pl.Series, sizes: Ints) -> bool:
     for first_row in range(0, len(keys), HELD_BATCH_ROWS):
         with_the_next = keys[first_row : first_row + HELD_BATCH_ROWS + 1].to_physical().to_numpy()
         falls = first_row + 1 + np.flatnonzero(with_the_next[1:] <= with_the_next[:-1])
-        if len(falls) >= len(starts) or not np.isin(falls, starts).all():
+        if len(falls) >= len(starts) or (starts[np.searchsorted(starts, falls, "right") - 1] != falls).any():
             return False
     return True
 

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from modelrank.core.positions import Floats, Ints, per_row, starts_of, taken
-from modelrank.core.ragged import bundle, evenly_shared, packed
+from modelrank.core.ragged import Ragged, bundle, evenly_shared
 from modelrank.scan.match.matched import Matched
 from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
@@ -47,9 +47,9 @@ class BlockSums:
         halves = np.full((len(self._has_unseen_rows), 2), np.nan)
         for column in self._columns:
             halves[column.gives_halves] = column.joined(2 * column.gives_halves).reshape(-1, 2)
-        items = [packed(halves.ravel(), np.full(len(halves), 2))]
-        items += [packed(column.joined(column.n_blocks), column.n_blocks) for column in self._columns]
-        return pl.select(pl.when(pl.Series(self._has_unseen_rows)).then(bundle(items))).to_series()
+        parts = [Ragged(halves.ravel(), np.full(len(halves), 2))]
+        parts += [Ragged(column.joined(column.n_blocks), column.n_blocks) for column in self._columns]
+        return bundle(parts).scatter(np.flatnonzero(~self._has_unseen_rows), None)
 
 
 class _PartSums:
@@ -82,6 +82,8 @@ class _PartSums:
         """Each member's parts, joined into so many sums. Parts [1, 2, 3] give [3, 3] for a count of 2, and [] for 0."""
         if np.array_equal(counts, self._n_parts):
             return self._sums
+        if not counts.any():
+            return np.empty(0)
         at_least_one = counts.clip(1)
         sums = np.add.reduceat(self._sums, starts_of(evenly_shared(self._n_parts, at_least_one)))
         return sums[np.repeat(counts > 0, at_least_one)]

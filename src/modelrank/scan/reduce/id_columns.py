@@ -74,9 +74,9 @@ class IdColumn:
 
     def _read(self, reader: Callable[[pl.Series, pl.Series], pl.Series]) -> Floats | None:
         """None where no reference's first value can be read, which saves a look at millions of other ids."""
-        rows = self.ranks.row_of_value
         has_values = self.n_values > 0
         firsts = self.first_ids(np.flatnonzero(has_values))
         if not reader(firsts, pl.Series(np.flatnonzero(has_values))).count():
             return None
-        return reader(self._ids[rows], pl.Series(self.owners)).to_numpy()
+        values = self._ids if self.ranks.ranks is None else self._ids[self.ranks.row_of_value]
+        return reader(values, pl.Series(self.owners)).to_numpy()

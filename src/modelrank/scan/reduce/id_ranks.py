@@ -31,6 +31,8 @@ class IdRanks:
     @cached_property
     def row_of_value(self) -> NDArray[np.uint32]:
         """The position of some row that has the value."""
+        if self.ranks is None:
+            return self.of_rows
         rows = np.empty(self.n_distinct.sum(), dtype=np.uint32)
         rows[self.of_rows] = np.arange(len(self.of_rows), dtype=np.uint32)
         return rows if self.has_weight is None else np.flatnonzero(self.has_weight).astype(np.uint32)[rows]
@@ -52,7 +54,7 @@ def id_ranks(ids: pl.Series, references: References) -> IdRanks:
     sizes = references.sizes
     has_weight = references.has_weight
     is_distinct = references.keys.is_whole_key(ids)
-    if is_distinct and len(sizes) == 1 and has_weight is None and ids.dtype != pl.String and ids.is_sorted():
+    if has_weight is None and ids.name == references.keys.rising:
         return IdRanks(sizes, None)
     rows = pl.DataFrame({"owner": np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes), "id": ids})
     if has_weight is not None:
