@@ -1,7 +1,8 @@
 """Loads a table's columns: the stored ones, those that its folders name, and where each row comes from."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -41,6 +42,20 @@ class LoadedPiece(Piece):
             elif name in self.in_folders:
                 self._refuse_conflict(name, found[name])
         return found
+
+    @property
+    def n_parts(self) -> int:
+        return self.stored.n_parts
+
+    def around(self, start: int, stop: int) -> tuple[Self, int]:
+        stored, first_row = self.stored.around(start, stop)
+        if stored.n_rows == self.n_rows:
+            return self, 0
+        n_rows = stored.n_rows
+        first_position = self.first_position + first_row
+        return replace(
+            self, n_rows=n_rows, stored=stored, sizes=np.array([n_rows]), first_position=first_position
+        ), first_row
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         yield [self.in_folders.get(name) for name in columns]

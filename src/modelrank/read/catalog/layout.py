@@ -46,6 +46,15 @@ class Layout:
         """The piece of each of those stretches."""
         return taken(self.stretches["piece"].to_numpy(), self._rows_of(groups))
 
+    def parts_of(self, groups: Ints) -> tuple[Ints, Ints]:
+        """The part in which each of those stretches starts, and each part's rows, were a piece's parts of one size."""
+        n_parts = np.array(
+            [1 if order else piece.loaded.n_parts for piece, order in zip(self.pieces, self.reorderings, strict=True)]
+        )
+        part_rows = -(-self.piece_rows // n_parts)
+        pieces, starts = (column.to_numpy() for column in self.stretches["piece", "start"][self._rows_of(groups)])
+        return starts_of(n_parts)[pieces] + starts // part_rows[pieces], np.repeat(part_rows, n_parts)
+
     def largest_over_pieces(self, of_pieces: np.ndarray) -> np.ndarray:
         """For each group, the largest value among the pieces that hold its rows."""
         of_stretches = of_pieces[self.stretches["piece"].to_numpy()]

@@ -5,9 +5,11 @@ PyArrow decodes the pages, because Polars ignores page checksums and refuses or 
 
 import os
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from itertools import accumulate, product
+from typing import Self
 
 import polars as pl
 import pyarrow as pa
@@ -93,10 +95,10 @@ class ParquetTable(Table):
         as_dictionary = self._coded(
             {name: role for name, role in columns.items() if dtypes[name] in (pl.String, pl.Binary)}
         )
-        pieces = [
-            ParquetPiece(sum(sizes[group] for group in groups), self.file, groups, as_dictionary, self._opener)
-            for groups in _in_pieces(sizes, self._tuning.piece_rows)
-        ]
+        pieces = []
+        for groups in _in_pieces(sizes, self._tuning.piece_rows):
+            own = sizes[groups.start : groups.stop]
+            pieces.append(ParquetPiece(sum(own), self.file, groups, own, as_dictionary, self._opener))
         return dtypes, pieces
 
     def _row_group_sizes(self, flat_columns: list[str]) -> list[int]:
@@ -154,6 +156,8 @@ def _in_pieces(sizes: Sequence[int], piece_rows: int) -> Iterator[range]:
 class ParquetPiece(Piece):
     file: File
     row_groups: range
+    sizes: Sequence[int]
+    """Of the row groups."""
     as_dictionary: tuple[str, ...]
     opener: Opener
 
@@ -163,6 +167,17 @@ class ParquetPiece(Piece):
         table = self.read_arrow(columns, handles)
         with reading(self.file.path, _ADVICE):
             return {name: as_column(table.column(name), table.field(name)) for name in columns}
+
+    @property
+    def n_parts(self) -> int:
+        return len(self.sizes)
+
+    def around(self, start: int, stop: int) -> tuple[Self, int]:
+        bounds = [0, *accumulate(self.sizes)]
+        first = bisect_right(bounds, start) - 1
+        parts = slice(first, bisect_left(bounds, stop))
+        sizes = self.sizes[parts]
+        return replace(self, n_rows=sum(sizes), row_groups=self.row_groups[parts], sizes=sizes), bounds[first]
 
     def read_arrow(self, columns: Collection[str], handles: Handles) -> pa.Table:
         with reading(self.file.path, _ADVICE):

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -60,6 +60,15 @@ class Piece(ABC):
 
     @abstractmethod
     def read(self, columns: Collection[str], handles: Handles) -> dict[str, Column]: ...
+
+    @property
+    def n_parts(self) -> int:
+        """Of those that can be decoded on their own."""
+        return 1
+
+    def around(self, start: int, stop: int) -> tuple[Self, int]:
+        """The fewest parts that hold these rows, and the row at which they start."""
+        return self, 0
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         """Items, the cheap ones first, that are all equal for two pieces only if those columns are."""

@@ -22,7 +22,7 @@ from modelrank.core.positions import (
 )
 from modelrank.core.roles import FIT_ROLES
 from modelrank.core.tuning import Tuning
-from modelrank.read.binding import Binding
+from modelrank.read.binding import Binding, BoundPiece
 from modelrank.read.formats.table import Column, Handles
 from modelrank.scan.plan.tasks import PieceToRead
 from modelrank.stats.arithmetic import FIFTEEN_DIGITS
@@ -118,8 +118,13 @@ class Batch:
 def read_batches(wanted: PieceToRead, fields: Sequence[str], handles: Handles, tuning: Tuning) -> Iterator[Batch]:
     """Batches are cut at fixed rows of the piece, so the order of a group's additions is the same in any task."""
     piece = wanted.piece
-    columns = piece.read(fields, handles)
-    order = None if wanted.reordering is None else wanted.reordering.rows(piece, handles)
+    order = None
+    loaded, n_skipped = piece.loaded, 0
+    if wanted.reordering is None:
+        loaded, n_skipped = loaded.around(int(wanted.starts[0]), int(wanted.starts[-1] + wanted.lengths[-1]))
+    else:
+        order = wanted.reordering.rows(piece, handles)
+    columns = BoundPiece(piece.binding, loaded).read(fields, handles)
     for first_row in range(0, piece.n_rows, tuning.batch_rows):
         starts = np.maximum(wanted.starts, first_row)
         stops = np.minimum(wanted.starts + wanted.lengths, first_row + tuning.batch_rows)
@@ -128,7 +133,7 @@ def read_batches(wanted: PieceToRead, fields: Sequence[str], handles: Handles, t
             continue
         lengths = (stops - starts)[inside]
         n_cut_off = (starts - wanted.starts)[inside]
-        rows = Stretches(starts[inside], lengths)
+        rows = Stretches(starts[inside] - n_skipped, lengths)
         yield Batch(
             binding=piece.binding,
             stored=columns,

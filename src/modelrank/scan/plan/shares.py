@@ -67,11 +67,12 @@ class _Planner:
         """`reference_rows` is how many of those a task would have to read in this order."""
         tuning = self.workers.tuning
         task_rows = max(tuning.usual_task, tuning.rows_per_reference_row * reference_rows)
-        for_balance = self._even_cuts(self.groups[order], task_rows)
         most_bytes = max(
             tuning.task_bytes, self.largest_reference * (tuning.rows_per_reference_row + self.reference_row_bytes)
         )
-        return _with_bounded_loads(for_balance, self._bytes_held(order), most_bytes)
+        loads = self._bytes_held(order)
+        for_balance = self._even_cuts(self.groups[order], task_rows, fewest=loads.sum() / most_bytes)
+        return _with_bounded_loads(for_balance, loads, most_bytes)
 
     def cost(self, plan: list[Ints]) -> int:
         """All rows that a plan decodes, and its longest task once more, since the others wait for that."""
@@ -94,12 +95,12 @@ class _Planner:
         own_bytes: Ints = self.bytes_per_row * self.layout.n_rows[self.groups[order]]
         return own_bytes + self.reference_row_bytes * reference_rows
 
-    def _even_cuts(self, groups: Ints, task_rows: int) -> Ints:
+    def _even_cuts(self, groups: Ints, task_rows: int, fewest: float) -> Ints:
         """As many tasks for each worker, of about `task_rows` rows, cut where few pieces are needed on both sides."""
         rows_before = _totals_before(self.layout.n_rows[groups])
         n_rows = int(rows_before[-1])
         read_twice = self._rows_read_twice(groups)
-        n_tasks = self._n_tasks(n_rows, task_rows, int(np.median(read_twice)))
+        n_tasks = self._n_tasks(n_rows, task_rows, int(np.median(read_twice)), fewest)
         size = n_rows / n_tasks
         cuts = []
         for target in size * np.arange(1, n_tasks):
@@ -109,22 +110,24 @@ class _Planner:
             cuts.append(first + waste.argmin())
         return np.array(cuts, dtype=np.int64)
 
-    def _n_tasks(self, n_rows: int, task_rows: int, usual_waste: int) -> int:
+    def _n_tasks(self, n_rows: int, task_rows: int, usual_waste: int, fewest: float) -> int:
         """A cut wastes the rows that are then read twice. All cuts together may waste as many as there are."""
         n_workers = self.n_workers or self.workers.count(self.largest_reference)
-        n_rounds = math.ceil(n_rows / (max(task_rows, _ROWS_PER_WASTED_ROW * usual_waste) * n_workers))
+        n_rounds = math.ceil(max(fewest, n_rows / max(task_rows, _ROWS_PER_WASTED_ROW * usual_waste)) / n_workers)
         affordable = 1 + n_rows // max(1, usual_waste)
         return max(1, min(n_rounds * n_workers, n_rows // self.workers.tuning.smallest_task, affordable))
 
     def _rows_read_twice(self, groups: Ints) -> Ints:
-        """For each possible cut, the rows of the pieces that have groups on both sides of it."""
+        """For each possible cut, the rows of the parts that have groups on both sides of it."""
         place = np.repeat(np.arange(len(groups), dtype=np.int32), self.layout.n_stretches[groups])
-        stretches = pl.DataFrame({"piece": self.layout.pieces_of(groups), "place": place})
-        pieces = stretches.group_by("piece").agg(first=pl.min("place"), last=pl.max("place"))
-        rows = self.layout.piece_rows[pieces["piece"].to_numpy()]
+        parts, part_rows = self.layout.parts_of(groups)
+        firsts = np.full(len(part_rows), len(groups) - 1, dtype=np.int32)
+        np.minimum.at(firsts, parts, place)
+        lasts = firsts.copy()
+        np.maximum.at(lasts, parts, place)
         steps = np.zeros(len(groups) + 1, dtype=np.int64)
-        np.add.at(steps, pieces["first"].to_numpy() + 1, rows)
-        np.subtract.at(steps, pieces["last"].to_numpy() + 1, rows)
+        np.add.at(steps, firsts + 1, part_rows)
+        np.subtract.at(steps, lasts + 1, part_rows)
         return np.cumsum(steps)
 
 
@@ -139,10 +142,11 @@ def _totals_before(values: Ints) -> Ints:
 
 
 def _with_bounded_loads(cuts: Ints, loads: Ints, most: int) -> Ints:
-    """Adds a cut wherever a task's load reaches `most`. Loads [4, 4, 4, 4] with a `most` of 8 are cut at 2."""
+    """Cuts each task evenly whose load is above `most`. Loads [4, 4, 4, 4] with a `most` of 12 are cut at 2."""
     before = _totals_before(loads)
     ends = [0, len(loads)]
     found = [cuts]
     for first, stop in pairwise(np.union1d(cuts, ends)):
-        found.append(np.searchsorted(before, np.arange(before[first] + most, before[stop], most)))
+        n_tasks = math.ceil((before[stop] - before[first]) / most)
+        found.append(np.searchsorted(before, np.linspace(before[first], before[stop], n_tasks + 1)[1:-1]))
     return np.setdiff1d(np.concatenate(found), ends)
