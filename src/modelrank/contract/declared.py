@@ -7,7 +7,7 @@ import polars as pl
 from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.limits import LARGEST_VALUE
-from modelrank.core.ordering import beside, in_order_of
+from modelrank.core.ordering import beside, in_order_of, starts_anew, without_repeats
 from modelrank.core.roles import MODEL_ROLES
 from modelrank.core.tables import DataFrame, Declared, columns
 from modelrank.core.terms import LIST_SEPARATOR, read_terms
@@ -34,7 +34,6 @@ _DECLARED_AS = {
     "size": "declared_n_parameters",
     "term_list": "terms",
 }
-_STARTS_CANDIDATE = pl.any_horizontal(pl.col(CANDIDATE).ne_missing(pl.col(CANDIDATE).shift()))
 
 
 def _count(text: pl.Expr, least: int = 0) -> pl.Expr:
@@ -161,7 +160,7 @@ def settle_facts(rows: pl.DataFrame, family: str | None) -> tuple[DataFrame[Decl
     if roles:
         facts, violations = _stated(rows)
     else:
-        facts = beside(rows.filter(_STARTS_CANDIDATE), Declared.without_rows(), CANDIDATE)
+        facts = beside(without_repeats(rows), Declared.without_rows(), CANDIDATE)
         violations = no_violations()
     is_missing = pl.col("declared_log_lik").is_null() & pl.col("declared_n_parameters").is_not_null()
     facts = facts.with_columns_seq(
@@ -187,7 +186,7 @@ def _by_candidate(parsed: pl.DataFrame) -> pl.DataFrame:
     values |= {"p": pl.col("p").max(), "term_list": pl.col("term_list").drop_nulls().first()}
     counts = {fact: pl.col(fact).drop_nulls().n_unique().alias(f"n_{fact}") for fact in _FACTS}
     given = [each for name, each in (*values.items(), *counts.items()) if parsed[name].count()]
-    number = _STARTS_CANDIDATE.cum_sum().set_sorted()
+    number = pl.Series(starts_anew(parsed[CANDIDATE]).cumsum()).set_sorted()
     found = parsed.group_by(number=number, maintain_order=True).agg(pl.first(*CANDIDATE), *given)
     absent = {name: pl.lit(None, parsed.schema[name]) for name in values} | {f"n_{fact}": pl.lit(0) for fact in counts}
     return found.with_columns(value.alias(name) for name, value in absent.items() if name not in found.columns)

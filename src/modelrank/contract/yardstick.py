@@ -6,7 +6,7 @@ Candidates carry their segment's columns of Yardstick. No segment has a say in a
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
-from modelrank.core.ordering import beside
+from modelrank.core.ordering import beside, starts_anew, where
 from modelrank.core.roles import TIME_ROLES
 from modelrank.core.settings import Settings
 from modelrank.read.catalog.layout import Layout
@@ -58,15 +58,16 @@ def with_levels(candidates: pl.DataFrame, by_level: pl.DataFrame) -> pl.DataFram
     """Adds the `quantiles` that a segment's admitted candidates share, and each one's `coverage_error`."""
     if not (candidates["loss"] == "wis").any():
         return candidates.with_columns(quantiles=None, coverage_error=None)
-    holdout = by_level.select(*CANDIDATE, "split", "level", miss=coverage_miss()).filter(split="holdout")
-    own = holdout.group_by(number=pl.struct(CANDIDATE).rle_id().set_sorted(), maintain_order=True).agg(
-        pl.first(*CANDIDATE), "level", coverage_error=pl.max("miss")
+    holdout = where(by_level, by_level["split"] == "holdout").select(*CANDIDATE, "level", miss=coverage_miss())
+    number = pl.Series(starts_anew(holdout[CANDIDATE]).cumsum()).set_sorted()
+    own = holdout.group_by(number=number, maintain_order=True).agg(pl.first(*CANDIDATE), "level", pl.max("miss"))
+    own = beside(candidates[*CANDIDATE, SEGMENT_INDEX, "excluded"], own, CANDIDATE)
+    firsts = own.filter(~pl.col("excluded"), pl.col("level").is_not_null()).unique(
+        SEGMENT_INDEX, keep="first", maintain_order=True
     )
-    own = own.drop("number").with_columns(quantiles=pl.col("level").cast(pl.List(pl.String)).list.join(" "))
-    admitted = pl.when(~pl.col("excluded"))
-    return beside(candidates, own.drop("level"), CANDIDATE).with_columns(
-        quantiles=admitted.then("quantiles").drop_nulls().first().over(SEGMENT_INDEX),
-        coverage_error=admitted.then("coverage_error"),
+    quantiles = firsts.select(SEGMENT_INDEX, quantiles=pl.col("level").cast(pl.List(pl.String)).list.join(" "))
+    return beside(candidates, quantiles, [SEGMENT_INDEX]).with_columns(
+        coverage_error=pl.when(~pl.col("excluded")).then(own["miss"])
     )
 
 

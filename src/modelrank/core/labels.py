@@ -87,7 +87,7 @@ def typed_segments(labels: pl.DataFrame, types: Sequence[pl.DataType]) -> pl.Dat
     """A row for each `segment`, with each of its fields in the type that its column had."""
     fields = field_names("by", len(types))
     values = (in_type(pl.col(field), dtype).alias(field) for field, dtype in zip(fields, types, strict=True))
-    return labels.unique("segment").select("segment", *values)
+    return labels.unique("segment", maintain_order=True).select_seq("segment", *values)
 
 
 def free_name(name: str, by: Sequence[str], columns: Sequence[str]) -> str:

@@ -3,13 +3,20 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Ints
+from modelrank.core.positions import Ints, Mask
+
+_TALL = 10_000
+_DIFFERS = pl.any_horizontal(pl.all().ne_missing(pl.all().shift()))
+_PLAIN = pl.col(pl.Boolean, pl.Int8, pl.Int64, pl.Float64, pl.String)
 
 
 def text_ranks(texts: pl.Series) -> Ints:
     """Each text's place among the distinct ones, with null first. b, a, b give 2, 1, 2, since 0 is kept for null."""
+    if (texts == texts[:1]).sum() == len(texts):
+        return np.ones(len(texts), dtype=np.int64)
     in_order = texts.drop_nulls().unique().sort()
     ranks: Ints = texts.cast(pl.Enum(in_order)).to_physical().cast(pl.Int64).fill_null(-1).to_numpy() + 1
     return ranks
@@ -43,15 +50,42 @@ def abreast(*tables: pl.DataFrame) -> pl.DataFrame:
 
 
 def beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """A left join on the unique `keys` of `other`. Tables that are row for row already, as most are, need none."""
+    """A left join on the unique `keys` of `other`. Tables that are in one order, as most are, need none."""
     if other.width == len(keys):
         return table
     added = other[[name for name in other.columns if name not in keys]]
     if other.is_empty():
         return table.with_columns_seq(_nulls(tuple(added.columns), tuple(added.dtypes)))
-    if table[keys].equals(other[keys]):
+    own_keys = table[keys]
+    if own_keys.equals(other[keys]):
         return abreast(table, added)
+    is_first = starts_anew(own_keys)
+    if is_first.sum() == other.height and own_keys[np.flatnonzero(is_first)].equals(other[keys]):
+        return abreast(table, with_constants(added, table.height)[np.cumsum(is_first, dtype=np.uint32) - 1])
     return table.join(other, on=keys, how="left", maintain_order="left")
+
+
+def starts_anew(keys: pl.DataFrame) -> Mask:
+    """For each row, whether it differs from the one before. The first does."""
+    is_first = keys.select_seq(_DIFFERS).to_series().to_numpy(writable=True)
+    is_first[:1] = True
+    return is_first
+
+
+def without_repeats(table: pl.DataFrame) -> pl.DataFrame:
+    """Of rows that follow one another."""
+    return where(table, pl.Series(starts_anew(table)))
+
+
+def with_constants(table: pl.DataFrame, height: int | None = None) -> pl.DataFrame:
+    """Holds each column that has one value as a constant, which takes no memory and is never copied.
+
+    That pays for a tall table, or for one that is to be repeated to such a `height`.
+    """
+    if (height or table.height) < _TALL:
+        return table
+    has_one_value = table.select(_PLAIN.eq_missing(_PLAIN.first()).all())
+    return table.with_columns_seq(pl.first(column.name) for column in has_one_value if column.item())
 
 
 @lru_cache(maxsize=64)

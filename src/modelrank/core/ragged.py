@@ -49,6 +49,12 @@ def unpacked(items: pl.Series) -> Floats:
     return np.frombuffer(array.buffers()[2], dtype=np.float64, count=array.total_values_length // _FLOAT_BYTES)
 
 
+def replaced(items: pl.Series, rows: Ints, others: pl.Series) -> pl.Series:
+    places = np.arange(len(items))
+    places[rows] = len(items) + np.arange(len(rows))
+    return pl.concat([items, others])[places]
+
+
 class Ragged(NamedTuple):
     values: Floats
     lengths: Ints
@@ -74,6 +80,8 @@ class Bundles:
         self.lengths[:, bundles.is_not_null().to_numpy() if bundles.has_nulls() else slice(None)] = header.T[1:]
 
     def part(self, number: int) -> pl.Series:
+        if not self.lengths[number].any():
+            return self._bundles.clear(len(self._bundles))
         starts = 1 + len(self.lengths) + self.lengths[:number].sum(axis=0)
         bounds = (pl.Series(_FLOAT_BYTES * floats) for floats in (starts, self.lengths[number]))
         return pl.select(pl.lit(self._bundles).bin.slice(*bounds)).to_series()

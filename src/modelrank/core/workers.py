@@ -5,6 +5,7 @@ import secrets
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Generic, TypeVar
@@ -58,20 +59,32 @@ class Workers:
                 self.progress(step, 0, 1)
             yield work(tasks[0])
             return
+        with self.started(step, work, tasks, reference_rows) as answers:
+            yield from answers
+
+    @contextmanager
+    def started(
+        self, step: str, work: Callable[[Share], Answer], tasks: Sequence[Share], reference_rows: int = 1
+    ) -> Iterator[Iterator[Answer]]:
+        """The tasks run while the caller does other work. Those whose answers it leaves are called off."""
         pool = _threads(self.count(reference_rows), os.getpid()) if self.executor is None else self.executor
         pending: deque[Future[Answer]] = deque(pool.submit(_Fresh(work), task) for task in tasks)
         try:
-            while pending:
-                if self.progress:
-                    self.progress(step, len(tasks) - len(pending), len(tasks))
-                while wait([pending[0]], timeout=1).not_done:
-                    if self.while_waiting:
-                        self.while_waiting()
-                yield pending.popleft().result()
+            yield self._in_turn(step, pending)
         finally:
             running = [future for future in pending if not future.cancel()]
             if self.executor is None:
                 wait(running)
+
+    def _in_turn(self, step: str, pending: deque[Future[Answer]]) -> Iterator[Answer]:
+        n_tasks = len(pending)
+        while pending:
+            if self.progress:
+                self.progress(step, n_tasks - len(pending), n_tasks)
+            while wait([pending[0]], timeout=1).not_done:
+                if self.while_waiting:
+                    self.while_waiting()
+            yield pending.popleft().result()
 
 
 def on_threads(work: Callable[[Share], Answer], shares: Iterable[Share]) -> list[Answer]:

@@ -62,9 +62,9 @@ def run(
         )
     predictions = None
     if new_rows is not None:
-        with new_rows.unchanged():
+        with new_rows.unchanged(), new_rows.fingerprinting(Workers(), is_wanted=not dry_run) as list_sources:
             predictions = read_predictions(new_rows, Ranking.of(selection).layout)
-            inputs = [*selection.inputs, *new_rows.sources(Workers().map, with_fingerprints=not dry_run)]
+            inputs = [*selection.inputs, *list_sources()]
         selection = _with_applied(dataclasses.replace(selection, inputs=inputs), predictions)
     if dry_run:
         rehearse(selection, request)

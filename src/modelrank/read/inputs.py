@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 
 import polars as pl
@@ -15,6 +16,7 @@ from modelrank.core.locations import ICEBERG, S3, plain_location
 from modelrank.core.roles import COMPOSITE_ROLES, TIME_ROLES, folded, usual_names
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
+from modelrank.core.workers import Workers
 from modelrank.read.fingerprints import of_files, of_rows, of_snapshot
 from modelrank.read.formats.frames import FrameTable
 from modelrank.read.formats.ipc import ipc_batches
@@ -31,7 +33,6 @@ from modelrank.read.locate.managed import Surroundings
 from modelrank.read.locate.storage import REQUESTS_AT_ONCE, open_file, reading
 
 _SHARES = 16
-Mapper = Callable[[str, Callable[[Sequence[File]], list[str]], list[Sequence[File]]], Iterable[list[str]]]
 
 
 class Input:
@@ -77,17 +78,12 @@ class Input:
         yield from (LakeTable(lake.snapshot(), self._spool) for lake in self._lakes)
         yield from self._frames
 
-    def sources(self, mapper: Mapper, with_fingerprints: bool) -> list[Source]:
-        """Call it once the tables are loaded."""
-        prints = _fingerprints(self.files, mapper) if with_fingerprints else {}
-        sources = [Source(file.path, file.size, file.modified_ns, prints.get(file)) for file in self.files]
-        for snapshot in chain.from_iterable(lake.asked_for for lake in self._lakes):
-            fingerprint = of_snapshot(snapshot) if with_fingerprints else None
-            sources.append(Source(snapshot.name, fingerprint=fingerprint, snapshot=snapshot.version))
-        for frame in self._frames:
-            fingerprint = of_rows(frame.loaded_pieces, frame.loaded_columns) if with_fingerprints else None
-            sources.append(Source(frame.name, fingerprint=fingerprint))
-        return sources
+    @contextmanager
+    def fingerprinting(self, workers: Workers, *, is_wanted: bool) -> Iterator[Callable[[], list[Source]]]:
+        """The files are fingerprinted meanwhile. What it gives lists the sources, once the tables are loaded."""
+        shares = [self.files[first::_SHARES] for first in range(min(_SHARES, len(self.files))) if is_wanted]
+        with workers.started("Fingerprinting", of_files, shares) as prints:
+            yield partial(self._sources, zip(chain(*shares), chain.from_iterable(prints), strict=True), is_wanted)
 
     @contextmanager
     def unchanged(self) -> Iterator[None]:
@@ -98,6 +94,17 @@ class Input:
             self._refuse_change()
             raise
         self._refuse_change()
+
+    def _sources(self, file_prints: Iterable[tuple[File, str]], with_fingerprints: bool) -> list[Source]:
+        prints = dict(file_prints)
+        sources = [Source(file.path, file.size, file.modified_ns, prints.get(file)) for file in self.files]
+        for snapshot in chain.from_iterable(lake.asked_for for lake in self._lakes):
+            fingerprint = of_snapshot(snapshot) if with_fingerprints else None
+            sources.append(Source(snapshot.name, fingerprint=fingerprint, snapshot=snapshot.version))
+        for frame in self._frames:
+            fingerprint = of_rows(frame.loaded_pieces, frame.loaded_columns) if with_fingerprints else None
+            sources.append(Source(frame.name, fingerprint=fingerprint))
+        return sources
 
     def _refuse_change(self) -> None:
         try:
@@ -141,12 +148,6 @@ def _without(files: Sequence[File], others: Collection[File]) -> list[File]:
     paths = {os.path.realpath(file.path) for file in others}
     sizes = {file.size for file in others}  # which spares most files a look at the disk
     return [file for file in files if file.size not in sizes or os.path.realpath(file.path) not in paths]
-
-
-def _fingerprints(files: Sequence[File], mapper: Mapper) -> dict[File, str]:
-    shares = [files[first::_SHARES] for first in range(min(_SHARES, len(files)))]
-    prints = mapper("Fingerprinting", of_files, shares)
-    return dict(zip(chain.from_iterable(shares), chain.from_iterable(prints), strict=True))
 
 
 def _opened(file: File, id_headers: Collection[str], by: Collection[str], spool: Spool) -> Table:

@@ -5,7 +5,7 @@ import polars as pl
 
 from modelrank.core.evidence import Evidence
 from modelrank.core.labels import CANDIDATE, without
-from modelrank.core.ordering import beside, in_order_of, rows_at
+from modelrank.core.ordering import abreast, beside, in_order_of, rows_at, with_constants
 from modelrank.core.row_rules import DESCRIPTIONS, ROW_RULES
 from modelrank.core.tables import Tallies
 from modelrank.core.workers import Workers
@@ -55,8 +55,8 @@ def _tallied(groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataF
     found = _TALLY.over(groups, layout, workers)
     row_of_group = np.empty(len(layout.n_rows), dtype=np.uint32)
     row_of_group[found["group"].to_numpy()] = np.arange(found.height)
-    found = rows_at(found.drop("group"), pl.Series(row_of_group[groups["group"].to_numpy()]))
-    tallies = with_zeros(groups.hstack(found))
+    found = rows_at(with_constants(found.drop("group")), pl.Series(row_of_group[groups["group"].to_numpy()]))
+    tallies = with_zeros(abreast(groups, found))
     agrees = pl.col("is_clean") if tallies["is_clean"].all() else _AGREES
     return Tallies.of(tallies.with_columns_seq(agrees=agrees, blur=_BLUR, is_y_rebuilt=pl.col("rebuilt_from") >= 0))
 

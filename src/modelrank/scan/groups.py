@@ -3,7 +3,7 @@
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
-from modelrank.core.ordering import beside
+from modelrank.core.ordering import beside, where
 from modelrank.core.tables import Groups
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.catalog import Catalog
@@ -18,28 +18,29 @@ _AS_GIVEN = {"to_median": 1.0, "given_variance": 0.0, "log_variance": 0.0}
 
 def groups_to_read(catalog: Catalog, facts: pl.DataFrame, workers: Workers) -> pl.DataFrame:
     """Groups, each its own reference. Those of candidates that `facts` lacks are left out."""
-    candidates = facts.select(
+    candidates = facts.select_seq(
         *CANDIDATE, "loss", has_form=pl.col("model_form").is_not_null(), family=pl.col("family").fill_null("gaussian")
     )
-    kinds = pl.DataFrame([_kind(*pair) for pair in candidates.select("family", "loss").unique().iter_rows()])
+    kinds = pl.DataFrame([_kind(*pair) for pair in candidates["family", "loss"].unique().iter_rows()])
     groups = beside(catalog.groups.drop_nulls(), beside(candidates, kinds, ["family", "loss"]), CANDIDATE)
 
     is_train = pl.col("split") == "train"
     is_compared = pl.col("split") == "holdout"
+    has_holdout = is_compared.any().over("segment") if groups["split"].n_unique() > 1 else is_compared
     can_be_left_out = is_train & pl.col("is_deviance") & ("leverage" in catalog.layout.roles)
     groups = Groups.of(
-        groups.drop_nulls("loss").with_columns(
+        groups.drop_nulls("loss").with_columns_seq(
             **_AS_GIVEN,
             reference="group",
             place=0,
             is_holdout=~is_train,
-            has_unseen_rows=pl.when(is_compared.any().over("segment")).then(is_compared).otherwise(can_be_left_out),
+            has_unseen_rows=is_compared | (can_be_left_out & ~has_holdout),
             knows_unobserved=catalog.knows_unobserved,
             needs_null_score=pl.col("is_glm_on_its_loss") & ~pl.col("has_form") & is_train,
         )
     )
 
-    lognormal = groups.filter("is_lognormal")
+    lognormal = where(groups, groups["is_lognormal"])
     if lognormal.is_empty():
         return groups
     traits = lognormal_traits(lognormal.join(_LOG_ERRORS.over(lognormal, catalog.layout, workers), on="group"))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.positions import Floats, Ints, Mask, places_within, starts_of
-from modelrank.core.ragged import Bundles, packed, unpacked
+from modelrank.core.ragged import Bundles, packed, replaced, unpacked
 
 _SUMS_AT_ONCE = 1 << 17
 
@@ -59,7 +59,7 @@ class Blocks:
             is_kept = ~is_dropped[shared_places] & is_testable[own]
             self.counts[cut, rows] = np.bincount(own[is_kept], minlength=len(rows))
             totals[cut] = np.bincount(own[is_kept], sums[cut][is_kept], len(rows))
-            self._cuts[cut] = _replaced(self._cuts[cut], rows, packed(sums[cut][is_kept], self.counts[cut, rows]))
+            self._cuts[cut] = replaced(self._cuts[cut], rows, packed(sums[cut][is_kept], self.counts[cut, rows]))
         n_left = self.counts[:, rows]
         is_testable &= ((n_left >= 2) | (counts == 0)).all(axis=0)
         of_finest_cut = totals[n_left.argmax(axis=0), np.arange(len(rows))]
@@ -79,9 +79,3 @@ def _places_in_first_candidate(counts: Ints, segment: Ints) -> Ints:
     """
     firsts = np.searchsorted(segment, segment)
     return np.repeat(starts_of(counts)[firsts], counts) + places_within(counts)
-
-
-def _replaced(items: pl.Series, rows: Ints, others: pl.Series) -> pl.Series:
-    places = np.arange(len(items))
-    places[rows] = len(items) + np.arange(len(rows))
-    return pl.concat([items, others])[places]

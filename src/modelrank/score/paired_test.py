@@ -94,18 +94,18 @@ class PairedTest:
 
     def _rows_of_alike_segments(self) -> Iterator[Ints]:
         tested = np.flatnonzero(~np.isnan(self.loss))
-        keys = pl.DataFrame({"segment": self.segment[tested], "loss": self.loss[tested]})
-        in_order = tested[keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series()]
-        _, sizes = np.unique(self.segment[in_order], return_counts=True)
+        sizes = np.bincount(self.segment[tested])
+        sizes = sizes[sizes > 0]
         starts = starts_of(sizes)
-        n_blocks = self.blocks.counts[:, in_order[starts]].sum(axis=0)
+        n_blocks = self.blocks.counts[:, tested[starts]].sum(axis=0)
         for size in np.unique(sizes):
             alike = np.flatnonzero(sizes == size)
             alike = alike[np.argsort(n_blocks[alike], kind="stable")]
             for few in a_few_at_a_time(alike, _PAIRS_AT_ONCE // (size * min(size, MOST_RIVALS))):
-                yield in_order[starts[few, None] + np.arange(size)]
+                yield tested[starts[few, None] + np.arange(size)]
 
     def _against_the_best(self, rows: Ints) -> _Alike:
+        rows = np.take_along_axis(rows, self.loss[rows].argsort(axis=1, kind="stable"), axis=1)
         n_segments, n_candidates = rows.shape
         pairs = self._tested(rows, np.tile(np.arange(min(n_candidates, MOST_RIVALS)), (n_segments, 1)))
         surest = np.fmax(pairs.normal_score(), -np.inf).argmax(axis=2)

@@ -1,7 +1,6 @@
 """How far a p-value must be raised because its rival was picked among many. Arrays are as in pairs.py."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modelrank.core.positions import Floats, Ints
 from modelrank.score.pairs import Pairs
@@ -18,19 +17,21 @@ def allowance(pairs: Pairs, least_p: Floats, loss: Floats) -> Floats:
     """
     from scipy import special
 
-    z = -special.ndtri(least_p.clip(_LEAST_P, 0.5))
-    n_rivals = pairs.t.shape[2]
-    further = np.zeros(loss.shape)
-    n_further = np.zeros(loss.shape)
-    by_rival = np.ascontiguousarray(np.moveaxis(pairs.error, 2, 0))
+    # NumPy is quick only along a long last axis, so the segments go there.
+    z = -special.ndtri(least_p.T.clip(_LEAST_P, 0.5), order="C")
+    errors = np.ascontiguousarray(pairs.error.T)
+    root_df = np.sqrt(pairs.df.T, dtype=np.float64, order="C")
+    n_rivals = len(errors)
+    further = np.zeros(z.shape)
+    n_further = np.zeros(z.shape)
     for rival in range(1, n_rivals):
-        unlike = _unlikeness(by_rival, pairs.df[..., rival], rival)
+        unlike = _unlikeness(errors, root_df[rival], rival)
         counts = ~np.isnan(unlike)
         further += np.where(counts, share_of_a_rival(z, unlike), 0)
         n_further += counts
     # Beyond the best few, each candidate that predicts better counts as they do on average.
     n_beyond = (_n_better(loss) - n_rivals).clip(0)
-    factor: Floats = 1 + further * (1 + n_beyond / n_further.clip(1))
+    factor: Floats = 1 + further.T * (1 + n_beyond / n_further.T.clip(1))
     return factor
 
 
@@ -45,21 +46,21 @@ def share_of_a_rival(z: Floats, unlike: Floats) -> Floats:
     return share
 
 
-def _unlikeness(errors: Floats, df: NDArray[np.uint8], rival: int) -> Floats:
+def _unlikeness(errors: Floats, root_df: Floats, rival: int) -> Floats:
     """1 - the largest correlation of the difference to this rival with that to a better one. NaN if there is none.
 
-    `errors` go by rival, segment and candidate.
+    `errors` go by rival, candidate and segment.
     """
     to_this = errors[rival]
     to_better = errors[:rival]
-    between = to_better[:, :, rival, None]
+    between = to_better[:, rival, None]
     product = 2 * to_this * to_better
     product[product == 0] = np.nan
     # The law of cosines.
     unlike: Floats = np.fmin.reduce((between**2 - (to_this - to_better) ** 2) / product)
     unlike = unlike.clip(0, _MOST_UNLIKE)
     # The largest of several correlations on few blocks is too large, so it is lowered by its standard error.
-    chance = unlike * (2 - unlike) / np.sqrt(df, dtype=np.float64)
+    chance = unlike * (2 - unlike) / root_df
     unlike += chance
     return unlike.clip(0, _MOST_UNLIKE)
 

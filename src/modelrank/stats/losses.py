@@ -112,8 +112,8 @@ def _squared(row: Row) -> pl.Expr:
     return row.error * row.error
 
 
-def _pinball(row: Row) -> pl.Expr:
-    return row.error * pl.when(row.error < 0).then(row.parameter - 1).otherwise(row.parameter)
+def _pinball(row: Row, times: int = 1) -> pl.Expr:
+    return row.error * pl.when(row.error < 0).then(times * (row.parameter - 1)).otherwise(times * row.parameter)
 
 
 def _squared_log(row: Row) -> pl.Expr:
@@ -163,7 +163,7 @@ LOSSES = {
         parameter=Parameter(lambda level: 0 < level < 1, "a level between 0 and 1, as in quantile(0.9)"),
     ),
     # A candidate's loss is the mean of this over its levels.
-    "wis": LossKind("interval score", lambda row: 2 * _pinball(row._replace(parameter=pl.col("level")))),
+    "wis": LossKind("interval score", lambda row: _pinball(row._replace(parameter=pl.col("level")), times=2)),
     "lognormal": replace(
         _deviance("lognormal", _squared_log, _squared_log, lambda value, _: value > 0),
         is_on_logarithms=True,

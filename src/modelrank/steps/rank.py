@@ -1,14 +1,13 @@
 """Ranks a residual table or a summary table, from start to end."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from modelrank.contract.enforce import verdict_on
 from modelrank.contract.summary import checked_summaries
 from modelrank.core.errors import ConfigError
-from modelrank.core.files import Source
 from modelrank.core.labels import UserColumns, typed_segments
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.settings import Settings
@@ -50,16 +49,24 @@ def rank_residuals(
     residuals = Input(
         "residual table", sources.residuals, workers.tuning, [file for each in others for file in each.files]
     )
-    with _unchanged([residuals, *others]):
+    with ExitStack() as stack:
+        for each in (residuals, *others):
+            stack.enter_context(each.unchanged())
         tables = open_tables(residuals, models, settings)
         settings = _as_the_tables_need(settings, tables)
         examined = examine(tables, settings, workers)
-        findings = findings_of(scaled(examined, actuals, settings, workers), examined.user_columns, settings)
+        verdict = scaled(examined, actuals, settings, workers)
+        # Much of the scoring keeps only one core busy.
+        listings = [
+            stack.enter_context(each.fingerprinting(workers, is_wanted=with_fingerprints))
+            for each in (residuals, *others)
+        ]
+        findings = findings_of(verdict, examined.user_columns, settings)
         selection = select(findings, incumbents or {})
         selection = replace(selection, coverage=coverage_table(selection.workings, examined.evidence.by_level))
         if diagnoses:
             selection = diagnosed(selection, examined, workers)
-        inputs = _sources([residuals, *others], workers, with_fingerprints)
+        inputs = [source for listing in listings for source in listing()]
     return replace(selection, inputs=inputs, seconds=time.perf_counter() - started), findings
 
 
@@ -67,9 +74,9 @@ def rank_summary_table(summaries: object, settings: Settings) -> Selection:
     started = time.perf_counter()
     workers = Workers()
     source = Input("summary table", summaries, workers.tuning)
-    with source.unchanged():
+    with source.unchanged(), source.fingerprinting(workers, is_wanted=True) as list_sources:
         listing = read_summaries(source, settings)
-        sources = _sources([source], workers, with_fingerprints=True)
+        sources = list_sources()
     summed, violations = checked_summaries(listing.rows, settings)
     segments = typed_segments(listing.rows, list(listing.segment_types.values()))
     user_columns = UserColumns(segments, settings.by, own_by_candidate(listing.rows), list(SELECTION_COLUMNS))
@@ -92,15 +99,3 @@ def _as_the_tables_need(settings: Settings, tables: Tables) -> Settings:
             "wis judges quantile forecasts. Map quantile in a long table, or give quantiles for a wide one."
         )
     return settings
-
-
-def _sources(inputs: Sequence[Input], workers: Workers, with_fingerprints: bool) -> list[Source]:
-    return [source for each in inputs for source in each.sources(workers.map, with_fingerprints)]
-
-
-@contextmanager
-def _unchanged(inputs: Sequence[Input]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for each in inputs:
-            stack.enter_context(each.unchanged())
-        yield

@@ -1,5 +1,6 @@
 """The first step: everything that the input's headers and labels say, before any value is read."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +10,14 @@ from numpy.typing import NDArray
 from modelrank.core import limits
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, UserColumns, model_ids, segment_fields, segment_label, typed_segments
-from modelrank.core.ordering import in_order_of, text_ranks
+from modelrank.core.ordering import (
+    abreast,
+    in_order_of,
+    text_ranks,
+    where,
+    with_constants,
+    without_repeats,
+)
 from modelrank.core.positions import Ints, starts_of_equals
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.roles import LACKS, LEVEL_DECIMALS, MEDIAN, MODEL_ROLES, role_of
@@ -31,6 +39,7 @@ _SPLITS = {
 }
 UNOBSERVED = " unobserved"
 """Follows the split of the hold-out and final rows that lack their y."""
+_IS_UNOBSERVED = pl.col("split").str.ends_with(UNOBSERVED).fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -77,19 +86,19 @@ def catalogue(tables: Tables, settings: Settings, workers: Workers) -> Catalog:
     read = tables.residuals
     census = take_census(read.pieces, workers)
 
-    labels = _with_splits(census.labels.with_columns(_model_ids(census.labels), level=_levels(census.labels)), settings)
+    labels = with_constants(census.labels)
+    labels = _with_splits(labels.with_columns_seq(_model_ids(labels), level=_levels(labels)), settings)
     texts = census.label_texts if listing is None else pl.concat([census.label_texts, listing.label_texts])
     spellings = label_spellings(texts, labels, by)
     labels = with_spellings(labels, spellings).with_columns(segment_label(by))
     labels = _with_unobserved_apart(labels, census)
-    labels = labels.with_row_index("label").hstack(_numbers_of(labels))
-    labels = in_order_of(labels, ["group_rank"])
+    numbers = _numbers_of(labels)
+    labels = in_order_of(abreast(labels[_kept(labels, by)], numbers).with_row_index("label"), ["group_rank"])
     groups, layout = _grouped(labels, census, read, list(by))
     _refuse_unclear_cluster(read, groups, layout)
 
-    stated = _facts_in(labels)
-    stated = stated.filter(pl.any_horizontal(pl.all().ne_missing(pl.all().shift())))  # splits and levels repeat it
-    segments = groups.select("segment", *by).filter(pl.col("segment").ne_missing(pl.col("segment").shift()))
+    stated = without_repeats(_facts_in(labels))  # splits and levels repeat it
+    segments = without_repeats(groups["segment", *by])
     listed = None
     if listing is not None:
         listed = in_segments(with_spellings(listing.rows, spellings), segments, settings.by)
@@ -97,15 +106,18 @@ def catalogue(tables: Tables, settings: Settings, workers: Workers) -> Catalog:
         segments = pl.concat([segments, listed.select(segments.columns)])
     own = own_by_candidate(groups.clear() if listed is None else listed)
     user_columns = UserColumns(typed_segments(segments, read.segment_types), settings.by, own, list(SELECTION_COLUMNS))
-    is_unobserved = groups["split"].str.ends_with(UNOBSERVED).fill_null(False)
-    observed = groups.filter(~is_unobserved)
-    return Catalog(
-        observed, groups.filter(is_unobserved), tables.tells_unobserved, layout, stated, listed, user_columns
-    )
+    is_unobserved = groups.with_columns_seq(_IS_UNOBSERVED)["split"]
+    observed = where(groups, ~is_unobserved)
+    unobserved = where(groups, is_unobserved)
+    return Catalog(observed, unobserved, tables.tells_unobserved, layout, stated, listed, user_columns)
+
+
+def _kept(labels: pl.DataFrame, by: Iterable[str]) -> list[str]:
+    return ["segment", *by, "split", "split_name", "level", *_facts_in(labels).columns[1:]]
 
 
 def _facts_in(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.select(*CANDIDATE, *(role for role in MODEL_ROLES if role in rows.columns))
+    return rows[[*CANDIDATE, *(role for role in MODEL_ROLES if role in rows.columns)]]
 
 
 def _model_ids(labels: pl.DataFrame) -> pl.Series:
@@ -128,14 +140,14 @@ def _with_splits(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         word = pl.when(typed.is_null()).then(pl.lit("hold-out")).otherwise(word)
     else:
         word = pl.when("has_split").then(word).otherwise(pl.lit("hold-out" if settings.is_backtest else "train"))
-    labels = labels.with_columns(split=word, split_name=word.fill_null(typed))
+    labels = labels.with_columns_seq(split=word, split_name=word.fill_null(typed))
 
     splits = dict.fromkeys(("hold-out", "validation", "test"), "holdout")
     if {"test", "validation"} <= set(labels["split"].unique()):
         splits["test"] = "final"
     if not settings.out_of_sample:
         splits["train"] = "train"
-    return labels.with_columns(pl.col("split").replace_strict(splits, default=None))
+    return with_constants(labels.with_columns_seq(pl.col("split").replace_strict(splits, default=None)))
 
 
 def _with_unobserved_apart(labels: pl.DataFrame, census: Census) -> pl.DataFrame:
@@ -183,15 +195,15 @@ def _grouped(labels: pl.DataFrame, census: Census, read: ResidualPieces, by: lis
         stretches.sort("group", maintain_order=True).select("piece", "start", "length"),
         np.bincount(stretches["group"].to_numpy()),
     )
-    groups = labels["segment", *by, "model_id", "split", "split_name", "level", "cell"][firsts]
+    groups = labels["segment", *by, "model_id", "split", "split_name", "level", "cell"]
+    if len(firsts) < labels.height:
+        groups = groups[firsts]
     if groups.height > limits.CANDIDATES.most:
         limits.CANDIDATES.enforce(groups.n_unique(CANDIDATE))
     limits.CANDIDATE_ROWS.enforce(int(layout.n_rows.max()))
     precisions = np.array([_precision(piece.binding) for piece in read.pieces])
-    groups = groups.with_columns(
-        group=numbers, n_rows=layout.n_rows[numbers], precision=layout.largest_over_pieces(precisions)[numbers]
-    )
-    return groups, layout
+    sizes = {"n_rows": layout.n_rows[numbers], "precision": layout.largest_over_pieces(precisions)[numbers]}
+    return abreast(groups, with_constants(pl.DataFrame({"group": numbers, **sizes}))), layout
 
 
 def _numbered_as_stored(labels: NDArray[np.uint32], firsts: Ints) -> NDArray[np.uint32]:

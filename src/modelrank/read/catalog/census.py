@@ -130,7 +130,7 @@ def _census_of(task: _Task) -> Census:
         labels.append(_as_text(list(alike)))
         texts += _texts_of(labels[-1], fields)
     of_stretches = pl.concat(labels, how="diagonal", rechunk=True).drop("table")
-    distinct, label = _without_repeats(of_stretches)
+    distinct, label = _distinct_rows(of_stretches)
     return Census(
         _copied(distinct),
         _stretches([each.lengths for each in labelled]).with_columns(label=label).cast(pl.UInt32),
@@ -187,7 +187,7 @@ def _stretches(lengths_by_piece: Sequence[Ints]) -> pl.DataFrame:
     )
 
 
-def _without_repeats(labels: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
+def _distinct_rows(labels: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """The distinct rows, and which of them each row is."""
     if labels.height > _MOST_LABELS:  # refuse a label that varies by row before numbering it
         limits.CANDIDATES.enforce(labels.hash_rows().n_unique() // _N_SPLITS)

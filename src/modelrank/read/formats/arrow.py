@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from modelrank.core.positions import starts_of
 from modelrank.read.formats.periods import as_periods, frequency_of
 from modelrank.read.formats.table import Column
 
@@ -19,20 +20,13 @@ def as_column(stored: pa.ChunkedArray | pa.Array, field: pa.Field) -> Column:
         frequency = frequency_of(field)
         return Column(as_periods(values, frequency) if frequency else values)
     # The dictionaries are laid end to end, which is quicker than merging them. A null follows, for null codes.
-    values = _as_series(
-        pa.concat_arrays([*(chunk.dictionary for chunk in chunks), pa.nulls(1, stored.type.value_type)])
-    )
-    null_code = len(values) - 1
-    codes = np.empty(len(stored), dtype=np.int32)
-    first_code = 0
-    first_row = 0
-    for chunk in chunks:
-        own = chunk.indices.cast(pa.int32()).fill_null(null_code - first_code) if chunk.null_count else chunk.indices
-        rows = slice(first_row, first_row + len(chunk))
-        np.add(own.to_numpy(), first_code, out=codes[rows], dtype=np.int32, casting="unsafe")
-        first_code += len(chunk.dictionary)
-        first_row += len(chunk)
-    return Column(values, codes)
+    dictionaries = [chunk.dictionary for chunk in chunks]
+    values = _as_series(pa.concat_arrays([*dictionaries, pa.nulls(1, stored.type.value_type)]))
+    own = imported(pa.concat_arrays([chunk.indices for chunk in chunks])).cast(pl.Int32)
+    first_codes = starts_of(np.array([len(each) for each in dictionaries])).astype(np.int32)
+    if first_codes[-1]:
+        own += pl.Series(np.repeat(first_codes, [len(chunk) for chunk in chunks]))
+    return Column(values, (own.fill_null(len(values) - 1) if stored.null_count else own).to_numpy())
 
 
 def polars_type(field: pa.Field) -> pl.DataType:

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from modelrank.core.errors import InputError
+from modelrank.core.ordering import without_repeats
 from modelrank.core.text import as_seen
 from modelrank.read.ids.dates import month_first_tables
 from modelrank.read.ids.spelling import MAY_HAVE_ANOTHER_SPELLING, VERSION_NUMBER, respelled
@@ -29,9 +30,11 @@ _VALUE = pl.col("value")
 
 def label_texts(field: str, tables: pl.Series, texts: pl.Series, stored_as: pl.DataType | None) -> pl.DataFrame:
     """What `label_spellings` needs: each distinct text of each table. A folder's name is `stored_as` None."""
-    distinct = pl.DataFrame({"number": tables.rle_id(), "text": texts, "table": tables}).unique(["number", "text"])
-    return distinct.drop_nulls().select(
-        field=pl.lit(field), table="table", text="text", kind=pl.lit(_kind_of(stored_as))
+    rows = without_repeats(pl.DataFrame({"number": tables.rle_id(), "text": texts, "table": tables}))
+    return (
+        rows.unique(["number", "text"])
+        .drop_nulls()
+        .select_seq(field=pl.lit(field), table="table", text="text", kind=pl.lit(_kind_of(stored_as)))
     )
 
 

@@ -30,11 +30,11 @@ _IS_FIRM = _AGREES & (_MARKEDLY * pl.col("proposer_blur") >= _BLUR)
 def likely_references(groups: pl.DataFrame) -> pl.DataFrame:
     """A guess from the census alone, of groups in the order of their models. It nearly always stands."""
     n_alike = pl.len().over("cell", "n_rows").cast(pl.Int64)
-    hopefuls = groups.select("cell", "group", "n_rows", n_alike=n_alike, sharpness=-pl.col("precision"))
+    hopefuls = groups.select_seq("cell", "group", "n_rows", n_alike=n_alike, sharpness=-pl.col("precision"))
     for merit in ("n_alike", "n_rows", "sharpness"):
         if hopefuls[merit].min() != hopefuls[merit].max():
             hopefuls = hopefuls.filter(pl.col(merit) == pl.col(merit).max().over("cell"))
-    return hopefuls.unique("cell", keep="first").select("cell", reference="group")
+    return hopefuls.unique("cell", keep="first", maintain_order=True).select_seq("cell", reference="group")
 
 
 def guess_stands(tallies: pl.DataFrame) -> pl.Series:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 import polars as pl
 
-from modelrank.core.ordering import in_order_of
+from modelrank.core.ordering import in_order_of, where
 from modelrank.core.positions import Floats, Ints, Mask, starts_of, starts_of_equals
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers
@@ -102,9 +102,9 @@ class Pass:
     def over(self, groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
         """`groups` are rows of Groups."""
         tasks = []
-        needed = groups.select("group", "reference", "loss", *_TRAITS)
-        for loss in needed["loss"].unique().sort():
-            alike = in_order_of(needed.filter(loss=loss), ["group"])
+        needed = groups["group", "reference", *_TRAITS]
+        for loss in sorted(groups["loss"].unique()):
+            alike = in_order_of(where(needed, groups["loss"] == loss), ["group"])
             pairs = alike["group"].to_numpy(), alike["reference"].to_numpy()
             for share in shares(layout, *pairs, workers, self.bytes_per_row, self.keeps_cells_whole, self.n_workers):
                 tasks.append(_task(layout, alike, share, read_loss(loss), workers.tuning))
@@ -118,7 +118,7 @@ def _task(layout: Layout, groups: pl.DataFrame, share: Ints, loss: Loss, tuning:
         members=_to_read(layout, groups["group"].to_numpy()[share]),
         references=_to_read(layout, references),
         reference_of=reference_of,
-        traits=Traits(*(groups[name][share].to_numpy() for name in _TRAITS)),
+        traits=Traits(*(column.to_numpy() for column in groups[_TRAITS][share])),
         roles=layout.roles,
         loss=loss,
         tuning=tuning,
