@@ -104,7 +104,7 @@ def candidate_violations(summed: pl.DataFrame, models: pl.DataFrame | None, foun
     in_sample = ~pl.col("ranks_holdout")
     has_no_count = pl.col("n").is_not_null() & pl.coalesce("edf", _DECLARED_K).is_null()
     return _CANDIDATES.violations(
-        summed.with_columns(
+        summed.with_columns_seq(
             is_listed=is_listed,
             lacks_count=has_no_count & ~is_explained & in_sample,
             leverage_sum=pl.when(~is_explained & _DECLARED_K.is_null() & ~pl.col("is_cut_up")).then(LEVERAGE_SUM),

@@ -52,17 +52,19 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     groups = catalog.groups
     if catalog.unobserved.height:
         groups = pl.concat([groups, catalog.unobserved.with_columns(pl.col("split").str.strip_suffix(UNOBSERVED))])
-    facts = declared.with_columns(has_rows=True if catalog.models is None else is_among(groups))
+    facts = declared.with_columns_seq(has_rows=True if catalog.models is None else is_among(groups))
     unnamed = None if catalog.models is None else catalog.models.filter(pl.col("model_id").is_null())
     violations = pl.concat([label_violations(groups, unnamed), misdeclared])
     if settings.loss == "wis":
         violations = pl.concat([violations, level_violations(catalog.groups)])
-    if groups.drop_nulls().is_empty():
+    if violations.height and groups.drop_nulls().is_empty():
         raise refusal(violations, facts.height)
 
     # Only the rows show leverage and backtests. Where this guess changes a loss, `with_due_losses` puts it right.
     may_have_leverage = pl.col("family").is_not_null() & ("leverage" in catalog.layout.roles)
-    expected = facts.with_columns(**_holdout_of(groups), is_backtest=False, has_size=_DECLARES_SIZE | may_have_leverage)
+    expected = facts.with_columns_seq(
+        **_holdout_of(groups), is_backtest=False, has_size=_DECLARES_SIZE | may_have_leverage
+    )
     has_say = ~is_among(violations) & pl.col("has_rows")
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
     return Declarations(Facts.of(without_unobserved_segments(expected, catalog)), violations)
@@ -72,7 +74,7 @@ def enforce(catalog: Catalog, declarations: Declarations, evidence: Evidence, se
     tallies = evidence.tallies
     found = pl.concat([declarations.violations, row_violations(evidence.by_level, evidence.examples)])
     summed = with_unobserved_counts(with_sums(declarations.facts, tallies), catalog)
-    summed = with_times(summed, evidence.by_level, catalog.layout).with_columns(
+    summed = with_times(summed, evidence.by_level, catalog.layout).with_columns_seq(
         **_holdout_of(tallies), has_size=_DECLARES_SIZE | pl.col("edf").is_not_null()
     )
     summed = with_judged_rows(summed, ~is_among(found) & pl.col("has_rows"), settings)
@@ -102,7 +104,7 @@ def verdict_on(
     Which likelihoods must hold depends on the criterion, and the criterion on who is left.
     """
     signs = nothing_weighed() if signs is None else signs
-    summed = summed.with_columns_seq(pl.col("segment").rle_id().alias(SEGMENT_INDEX))
+    summed = summed.with_columns_seq(pl.col("segment").rle_id().set_sorted().alias(SEGMENT_INDEX))
     admitted = _excluding(is_among(found), summed)
     doubts = doubts_about(admitted, likelihoods)
     candidates = with_criterion(admitted, settings)
@@ -120,7 +122,7 @@ def verdict_on(
         candidates = _excluding(pl.col("excluded") | pl.col("lacks_criterion"), candidates)
 
     flagged = without(signs, found)
-    candidates = doubts.added_to(candidates, settings.accept).with_columns(
+    candidates = doubts.added_to(candidates, settings.accept).with_columns_seq(
         **{f"shows_{rule}": is_among(flagged.filter(rule=rule) if flagged.height else flagged) for rule in SIGNS},
         compares_holdout=pl.col("holdout_n").is_not_null().any().over(SEGMENT_INDEX),
     )

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from modelrank.contract.rules import Breach, Rulebook
+from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.roles import MEDIAN
 from modelrank.core.tables import StepTable, optional
@@ -63,5 +63,7 @@ def label_violations(groups: pl.DataFrame, listed: pl.DataFrame | None) -> pl.Da
             ],
             how="diagonal_relaxed",
         )
+    if not any(groups.null_count().row(0)):  # a label that is at fault has become null
+        return no_violations()
     has_null_segment = pl.any_horizontal(pl.lit(False), pl.col(r"^by:\d+$").is_null())
     return _LABELS.violations(groups.with_columns(has_null_segment=has_null_segment))

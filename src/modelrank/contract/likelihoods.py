@@ -69,7 +69,7 @@ class Doubts:
         if doubtful.height:
             doubtful = doubtful.filter(is_refused(accepted), pl.col("problem").is_in(_OF_THE_VALUE))
         is_doubtful = is_among(doubtful) & ~pl.col("excluded")
-        return beside(candidates, self.gains, CANDIDATE).with_columns(has_doubtful_likelihood=is_doubtful)
+        return beside(candidates, self.gains, CANDIDATE).with_columns_seq(has_doubtful_likelihood=is_doubtful)
 
 
 def doubts_about(candidates: pl.DataFrame, looked_at: pl.DataFrame | None) -> Doubts:

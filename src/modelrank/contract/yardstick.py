@@ -110,7 +110,7 @@ def segment_losses(candidates: pl.DataFrame, has_say: pl.Expr, settings: Setting
 
 def with_loss(candidates: pl.DataFrame, has_say: pl.Expr, settings: Settings) -> pl.DataFrame:
     """Squared error serves any mix of families."""
-    return candidates.with_columns(loss=segment_losses(candidates, has_say, settings).fill_null("squared"))
+    return candidates.with_columns_seq(loss=pl.lit(segment_losses(candidates, has_say, settings)).fill_null("squared"))
 
 
 def _with_say(candidates: pl.DataFrame, has_say: pl.Expr) -> pl.DataFrame:

@@ -61,7 +61,8 @@ def beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.Data
         return abreast(table, added)
     is_first = starts_anew(own_keys)
     if is_first.sum() == other.height and own_keys[np.flatnonzero(is_first)].equals(other[keys]):
-        return abreast(table, with_constants(added, table.height)[np.cumsum(is_first, dtype=np.uint32) - 1])
+        rows = pl.Series(np.cumsum(is_first, dtype=np.uint32) - 1)
+        return abreast(table, with_constants(added, table.height)[rows])
     return table.join(other, on=keys, how="left", maintain_order="left")
 
 

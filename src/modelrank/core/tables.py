@@ -1,5 +1,6 @@
 """What each step takes and gives, as strict Pandera models. Tables with a row for each candidate share one order."""
 
+import math
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, Self, cast
@@ -354,8 +355,9 @@ _IS_SURELY_FIT = [
     _IS_RANKED_OR_FLAGGED,
     pl.col("segment").filter("selected").is_unique().all(),
     pl.col("selected") == pl.col("reason").is_not_null(),
+    ~pl.concat_list(_FLOATS.nan_max()).list.contains(math.nan),
 ]
-_IS_FIT_TO_PUBLISH = table_schema("all checks hold", *_IS_SURELY_FIT, ~_FLOATS.is_nan().any())
+_IS_FIT_TO_PUBLISH = table_schema("all checks hold", *_IS_SURELY_FIT)
 
 
 class SelectionTable(_Published, StepTable):  # type: ignore[misc]

@@ -50,7 +50,7 @@ def validate(schema: pa.DataFrameSchema, frame: pl.DataFrame) -> None:
 
 def table_schema(name: str, *conditions: pl.Expr) -> pa.DataFrameSchema:
     """For `passes`. Its one check answers for all rows at once, so Pandera looks for no failure cases."""
-    on_all_rows = [each.fill_null(False).all().name.prefix(f"{place} ") for place, each in enumerate(conditions)]
+    on_all_rows = [each.fill_null(False).all().alias(str(place)) for place, each in enumerate(conditions)]
 
     def all_hold(data: pa.PolarsData) -> bool:
         return all(collected(data.lazyframe.select_seq(on_all_rows)).row(0))

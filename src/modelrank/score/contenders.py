@@ -119,6 +119,6 @@ def _dueling() -> list[pl.Expr]:
 def _marked_rows(is_marked: pl.Series, segment: Ints) -> Ints:
     """For each segment, the row of its marked candidate, or -1."""
     rows = np.full(segment[-1] + 1, -1)
-    marked = is_marked.fill_null(False).arg_true().to_numpy()
+    marked = is_marked.arg_true().to_numpy()
     rows[segment[marked]] = marked
     return rows

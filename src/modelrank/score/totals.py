@@ -8,7 +8,7 @@ from modelrank.core.positions import Floats, Ints
 from modelrank.core.tables import DataFrame, TotalMisses
 from modelrank.score.blocks import Blocks
 from modelrank.stats.arithmetic import FLOAT_NOISE, floats
-from modelrank.stats.bias import total_miss
+from modelrank.stats.bias import miss_matters, total_miss
 
 SUMS_OF_MISSES = sorted(
     {name for prefix in ("", "holdout_", "final_") for name in total_miss(prefix).meta.root_names()}
@@ -41,10 +41,14 @@ def total_misses(chosen: pl.DataFrame, sums: pl.DataFrame, blocks: Blocks) -> Da
 
 
 def _t_and_n(sums: pl.DataFrame, prefix: str) -> Floats:
-    """Were the rows independent. NaN where there are none."""
-    n = sums[f"{prefix}n"]
-    t = sums.select_seq(total_miss(prefix)).to_series() if n.count() else n
-    return np.array([t.to_numpy(), n.to_numpy()])
+    """Were the rows independent. t is 0 for a miss too small to matter, and NaN without two rows."""
+    n = sums[f"{prefix}n"].to_numpy()
+    t = np.where(n > 1, 0, np.nan)
+    if (n > 1).any():
+        matters = (n > 1) & sums.select_seq(miss_matters(prefix)).to_series().to_numpy()
+        if matters.any():
+            t[matters] = sums.filter(matters).select_seq(total_miss(prefix)).to_series().to_numpy()
+    return np.array([t, n])
 
 
 def _n_independent(blocks: Blocks, rows: Ints) -> Floats:

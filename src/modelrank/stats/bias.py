@@ -14,10 +14,7 @@ _LOSS = pl.col("loss")
 
 @cache
 def total_miss(prefix: str) -> pl.Expr:
-    """The total of y less that of the predictions, in standard errors, were the rows independent.
-
-    It is 0 for a miss too small to matter.
-    """
+    """The total of y less that of the predictions, in standard errors, were the rows independent."""
     error = pl.col(f"{prefix}sum_e")
     n = pl.col(f"{prefix}n")
     weight = pl.col(f"{prefix}sum_w")
@@ -30,8 +27,13 @@ def total_miss(prefix: str) -> pl.Expr:
     power = pl.when(of_counts.is_not_null() | (_LOSS == "squared")).then(1).otherwise(2)
     growth = pl.when(~is_short).then(1.0).when(actual > 0).then(ratio(expected, actual).pow(power))
     variance = pl.max_horizontal(ratio(weight * spread, n - 1) * growth, of_counts)
-    matters = error.abs() > LEAST_MISS * expected.abs()
-    return pl.when(n > 1).then(pl.when(matters).then(ratio(error, variance.sqrt())).otherwise(0.0))
+    return ratio(error, variance.sqrt())
+
+
+@cache
+def miss_matters(prefix: str) -> pl.Expr:
+    error = pl.col(f"{prefix}sum_e")
+    return (error.abs() > LEAST_MISS * (pl.col(f"{prefix}sum_y") - error).abs()).fill_null(False)
 
 
 def _variance_of_counts(expected: pl.Expr, weight: pl.Expr) -> pl.Expr:

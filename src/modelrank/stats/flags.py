@@ -136,7 +136,6 @@ def names_that_hold(candidates: pl.DataFrame, conditions: Mapping[str, pl.Expr])
     for place, column in enumerate(holds):
         if column.any():
             bits += column.fill_null(False).to_numpy() * (1 << place)
-    marks = pl.Series(bits)
-    distinct = marks.unique().sort()
+    distinct = pl.Series(bits).unique().sort().to_numpy()
     lists = [[name for place, name in enumerate(conditions) if mark & (1 << place)] for mark in distinct]
-    return pl.Series(lists, dtype=pl.List(pl.String)).gather(distinct.search_sorted(marks))
+    return pl.Series(lists, dtype=pl.List(pl.String))[distinct.searchsorted(bits)]

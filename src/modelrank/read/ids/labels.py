@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from modelrank.core.errors import InputError
-from modelrank.core.ordering import without_repeats
+from modelrank.core.ordering import where
 from modelrank.core.text import as_seen
 from modelrank.read.ids.dates import month_first_tables
 from modelrank.read.ids.spelling import MAY_HAVE_ANOTHER_SPELLING, VERSION_NUMBER, respelled
@@ -30,7 +30,7 @@ _VALUE = pl.col("value")
 
 def label_texts(field: str, tables: pl.Series, texts: pl.Series, stored_as: pl.DataType | None) -> pl.DataFrame:
     """What `label_spellings` needs: each distinct text of each table. A folder's name is `stored_as` None."""
-    rows = without_repeats(pl.DataFrame({"number": tables.rle_id(), "text": texts, "table": tables}))
+    rows = pl.DataFrame({"number": tables.rle_id(), "text": texts, "table": tables})
     return (
         rows.unique(["number", "text"])
         .drop_nulls()
@@ -42,9 +42,9 @@ def label_spellings(texts: pl.DataFrame, candidates: pl.DataFrame, by: Mapping[s
     """For `model_id` and each segment field, the labels to replace. `candidates` has those that go together."""
     spellings = {}
     for field, name in {"model_id": "model_id", **by}.items():
-        own = texts.filter(field=field).unique().sort("text", "table")
-        spellings[field] = _replacements(own, field, name, candidates.select("model_id", *by))
-        labels = own["text"].replace(spellings[field])
+        own = where(texts, texts["field"] == field).unique().sort("text", "table")
+        spellings[field] = _replacements(own, field, name, candidates[["model_id", *by]])
+        labels = own["text"].replace(spellings[field]) if spellings[field] else own["text"]
         if pair := lookalikes(labels, any_case=field in by):
             raise InputError(f"{name} is {pair[0]!a} in one place and {pair[1]!a} in another. {ALIKE}")
         _refuse_text_beside_times(labels, own["kind"], name)
@@ -61,7 +61,10 @@ def lookalikes(labels: pl.Series, *, any_case: bool) -> tuple[str, str] | None:
     """Two labels that would silently split one candidate or segment in two, in the order given."""
     distinct = labels.drop_nulls().unique(maintain_order=True).to_frame("label")
     seen = as_seen(pl.col("label"))
-    pairs = distinct.select(pl.col("label").first().over(seen.str.to_lowercase() if any_case else seen), other="label")
+    distinct = distinct.with_columns_seq(seen=seen.str.to_lowercase() if any_case else seen)
+    if distinct["seen"].n_unique() == distinct.height:
+        return None
+    pairs = distinct.select(pl.col("label").first().over("seen"), other="label")
     return next(pairs.filter(pl.col("label") != pl.col("other")).iter_rows(), None)
 
 
