@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, cast
 from urllib.parse import unquote
 
@@ -87,7 +88,7 @@ class Record:
     outcomes: pl.DataFrame | None
     """With the `run`, and by today's labels. None without actuals."""
 
-    @property
+    @cached_property
     def is_backtest(self) -> bool:
         return bool(self.table["is_backtest"].fill_null(False).all())
 

@@ -12,13 +12,12 @@ from modelrank.core.roles import MEDIAN
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.formats.table import Handles
-from modelrank.read.ids.alike import numbered
-from modelrank.read.ids.order import sort_keys
 from modelrank.scan.groups import plain_groups
 from modelrank.scan.match.matched import matched_batches
 from modelrank.scan.match.reference import References
 from modelrank.scan.plan.tasks import Pass, Task
 from modelrank.scan.reduce.backtests import NO_COLUMN
+from modelrank.scan.reduce.id_ranks import ranks_of_repeated
 from modelrank.scan.reduce.predictions import with_predictions
 from modelrank.stats.arithmetic import ordered_sum, ratio
 
@@ -91,7 +90,7 @@ class _Work:
         places, model_of = np.unique(task.traits.place, return_inverse=True)
         with Handles() as handles:
             references = References(task, handles)
-            horizons = self._horizons(_ids_by_reference(task, references))
+            horizons = self._horizons(task, references)
             width = int(horizons.max()) + 1
             sums = np.zeros((len(_SUMS), len(places) * width))
             for matched in matched_batches(task, references, handles):
@@ -104,29 +103,21 @@ class _Work:
         found = pl.DataFrame({"place": places[model], "horizon": horizon, **dict(zip(_SUMS, sums, strict=True))})
         return found.filter(pl.col("n_rows") > 0)
 
-    def _horizons(self, ids: pl.DataFrame) -> Ints:
+    def _horizons(self, task: Task, references: References) -> Ints:
         """For each row, its place among its segment's dates or horizons, from 1 at the start of its window."""
-        unobserved = self.unobserved.filter(pl.col("reference").is_in(ids["reference"].unique().implode()))
+        ids = _ids_by_reference(task, references)
+        unobserved = self.unobserved.filter(pl.col("reference").is_in(task.references.groups.tolist()))
         rows = pl.concat([ids, unobserved], how="diagonal")
-        ranks = _ranks(rows["reference"], rows[ids.columns[self.step]])
-        window = ["reference"] if self.origin == NO_COLUMN else ["reference", ids.columns[self.origin]]
-        firsts, windows = numbered(rows.select(window))
-        starts = ranks[firsts]
-        np.minimum.at(starts, windows, ranks)
-        return (ranks - starts[windows] + 1)[: ids.height]
+        owners = pl.Series(task.references.groups.searchsorted(rows["reference"].to_numpy()))
 
+        def ranks_of(place: int) -> Ints:
+            return ranks_of_repeated(pl.DataFrame({"owner": owners, "id": rows.to_series(place)})).astype(np.int64)
 
-def _ranks(owners: pl.Series, steps: pl.Series) -> Ints:
-    """They count each owner's distinct steps in order. Only text has an order that depends on its owner."""
-    if steps.dtype == pl.String:
-        firsts, numbers = numbered(pl.DataFrame([owners, steps]))
-        keys = [owners[firsts], *sort_keys(steps[firsts], owners[firsts])]
-        order = pl.DataFrame({"first": firsts}).sort([pl.lit(key) for key in keys], nulls_last=True)
-        return np.argsort(order["first"].to_numpy())[numbers]
-    in_order = steps.drop_nulls().unique().sort()
-    places = steps.replace_strict(in_order, range(len(in_order)), default=len(in_order), return_dtype=pl.Int64)
-    keys_of_rows = owners.to_numpy().astype(np.int64) * (len(in_order) + 1) + places.to_numpy()
-    return np.unique(keys_of_rows, return_inverse=True)[1]
+        steps = ranks_of(self.step)
+        windows = owners.to_numpy() if self.origin == NO_COLUMN else ranks_of(self.origin)
+        starts = np.full(windows.max() + 1, len(steps))
+        np.minimum.at(starts, windows, steps)
+        return (steps - starts[windows] + 1)[: ids.height]
 
 
 def _terms(rows: pl.DataFrame) -> list[np.ndarray | None]:

@@ -9,11 +9,12 @@ import logging
 import os
 import secrets
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import duckdb
+import xxhash
 
 from modelrank.core.layout import DATABASE, PRIVATE
 from modelrank.store import durable
@@ -26,7 +27,7 @@ def is_current(output: Path, state: str) -> bool:
     """A database that was damaged or written to is not, and the next one is built beside it."""
     link = output / DATABASE
     is_named_so = link.is_symlink() and link.exists() and link.readlink().name.startswith(f"{state}-")
-    return is_named_so and (_is_open_here(link) or link.readlink().stem.endswith(_digest(link)))
+    return is_named_so and (_is_open_here(link) or _is_as_built(link, link.readlink()))
 
 
 def copy(output: Path, states: Collection[str], to: Path) -> str | None:
@@ -39,7 +40,7 @@ def copy(output: Path, states: Collection[str], to: Path) -> str | None:
     if state not in states or _is_open_here(built):
         return None
     shutil.copyfile(built, to)
-    return state if built.stem.endswith(_digest(to)) else None
+    return state if _is_as_built(to, built) else None
 
 
 def install(built: Path, output: Path, state: str) -> None:
@@ -52,7 +53,7 @@ def install(built: Path, output: Path, state: str) -> None:
         if _log_of(link).exists():
             _log_of(link).rename(_log_of(kept))
         log.warning("%s was a plain file that may hold changes, so it is kept as %s.", link, kept)
-    name = f"{state}-{secrets.token_hex(4)}-{_digest(built)}.duckdb"
+    name = f"{state}-{secrets.token_hex(4)}-{next(_digests(built))}.duckdb"
     durable.move(built, private / name)
     built.symlink_to(Path(PRIVATE, name))
     durable.move(built, link)
@@ -63,14 +64,14 @@ def prune(output: Path) -> None:
     current = (output / DATABASE).readlink().name
     old = [path for path in (output / PRIVATE).glob("*-*-*.duckdb") if path.name != current]
     for path in sorted(old, key=lambda path: path.stat().st_mtime_ns)[:-1]:
-        if _log_of(path).exists() or not (_is_in_use(path) or path.stem.endswith(_digest(path))):
+        if _log_of(path).exists() or not (_is_in_use(path) or _is_as_built(path, path)):
             log.warning("%s is kept, because it was written to or damaged. Delete it when it is not needed.", path)
         elif not _is_in_use(path):
             path.unlink()
 
 
 def _is_a_copy(path: Path, private: Path) -> bool:
-    return any(private.glob(f"*-{_digest(path)}.duckdb"))
+    return any(any(private.glob(f"*-{digest}.duckdb")) for digest in _digests(path))
 
 
 def _log_of(path: Path) -> Path:
@@ -120,6 +121,13 @@ def holds_our_views(path: Path) -> bool | None:
         return None
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+def _is_as_built(path: Path, built: Path) -> bool:
+    return any(map(built.stem.endswith, _digests(path)))
+
+
+def _digests(path: Path) -> Iterator[str]:
+    """That which ends a new database's name, and then that of the databases of version 0.3."""
+    for kind in (xxhash.xxh3_64, hashlib.sha256):
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, kind)
+        yield digest.hexdigest()[:16]

@@ -13,7 +13,6 @@ from typing import cast
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic_core import from_json
 from xxhash import xxh3_128_digest
 
 from modelrank.core.applied import Applied
@@ -122,6 +121,12 @@ class StoredRun:
 
     def damage(self, table: str, cause: object) -> DamageError:
         return DamageError(f"{self.place}/{self.name_of(table)} is damaged ({cause}).")
+
+    def column_types(self, table: str) -> pl.Schema:
+        """Of today's format, no row is decoded."""
+        if self.facts.format_version == FORMAT_VERSION and self.has(table):
+            return pl.Schema(pl.read_parquet_schema(self._contents.get(table) or self.content(table)))
+        return self.held(table, keep=False).schema
 
     def _columns(self, table: str, names: Sequence[str]) -> pl.DataFrame:
         """Of today's format, no other column is decoded."""
@@ -304,16 +309,23 @@ def _with_its_manifest(place: Place, folder: str, known: StoredRun | None) -> St
         digest = xxh3_128_digest(content)
         if known and known.manifest_digest == digest:
             return known
-        manifest = from_json(content, cache_strings=False)
-        version = Versioned.model_validate(manifest).format_version
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{place}/{name} has format_version {version}, which is newer than this modelrank ({VERSION}) "
-                f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
-            )
-        return StoredRun(place, folder, Manifest.model_validate(manifest), digest)
+        return StoredRun(place, folder, _manifest_in(content, f"{place}/{name}"), digest)
     except (FileNotFoundError, IsADirectoryError, PermissionError, ValueError):
         raise DamageError(f"{place}/{name} is damaged or missing.") from None
+
+
+def _manifest_in(content: bytes, path: str) -> Manifest:
+    with suppress(ValueError):
+        facts = Manifest.model_validate_json(content)
+        if facts.format_version <= FORMAT_VERSION:
+            return facts
+    version = Versioned.model_validate_json(content).format_version
+    if version <= FORMAT_VERSION:
+        raise ValueError(path)
+    raise InputError(
+        f"{path} has format_version {version}, which is newer than this modelrank ({VERSION}) "
+        f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
+    )
 
 
 def _check_sizes(run: StoredRun, sizes: Mapping[str, int]) -> None:

@@ -60,7 +60,7 @@ def _keys(by: Sequence[str]) -> list[str]:
 
 def _columns_of(run: StoredRun) -> list[_Column]:
     try:
-        stored = list(run.held("selection", keep=False).schema.items())
+        stored = list(run.column_types("selection").items())
     except DamageError:
         return [_Column(free_name(name, run.by, list(SELECTION_COLUMNS)), pl.String()) for name in run.by]
     return [_Column(name, dtype) for name, dtype in stored[1 : 1 + len(run.by)]]

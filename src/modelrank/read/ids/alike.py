@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from modelrank.core.ordering import starts_anew
 from modelrank.core.positions import Ints
 from modelrank.read.ids.convert import as_key, shared_key_type
 from modelrank.read.ids.dates import month_first_tables
@@ -18,6 +19,11 @@ def numbered(keys: pl.DataFrame) -> tuple[Ints, Ints]:
     """The first row of each distinct key, and each row's key by that order: b, a, b give [0, 1] and [0, 1, 0]."""
     if not keys.width:
         return np.zeros(1, np.int64), np.zeros(keys.height, np.int64)
+    is_anew = starts_anew(keys)
+    if 2 * np.count_nonzero(is_anew) < keys.height:  # a row that repeats the one before needs no hashing
+        starts = np.flatnonzero(is_anew)
+        first_starts, numbers = numbered(keys[starts])
+        return starts[first_starts], np.repeat(numbers, np.diff(starts, append=keys.height))
     query = keys.lazy().with_row_index("line").select(pl.col("line").min().over(keys.columns))
     firsts = query.collect(engine="in-memory").to_series().to_numpy()
     is_first = firsts == np.arange(keys.height, dtype=firsts.dtype)

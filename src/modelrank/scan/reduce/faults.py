@@ -1,7 +1,7 @@
 """Applies the row rules: counts each member's faulty rows and, on request, keeps the first few."""
 
 from collections.abc import Collection
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -45,7 +45,7 @@ class FaultCounter:
 
     def has_any(self) -> Mask:
         """For each member."""
-        return reduce(np.logical_or, self.counts.values())
+        return np.asarray(sum(self.counts.values())) > 0
 
     def add_examples(
         self, fault: str, members: Ints, keys: list[pl.Series], values: pl.DataFrame | None = None

@@ -12,6 +12,8 @@ from modelrank.core.positions import Ints, Mask, Scalar, counts_in, starts_of
 from modelrank.read.ids.order import sort_keys
 from modelrank.scan.match.reference import References
 
+_MOST_CELLS_PER_ROW = 4
+
 
 @dataclass(frozen=True)
 class IdRanks:
@@ -53,15 +55,33 @@ def id_ranks(ids: pl.Series, references: References) -> IdRanks:
             ids = ids.cast(pl.String)
     sizes = references.sizes
     has_weight = references.has_weight
-    is_distinct = references.keys.is_whole_key(ids)
     if has_weight is None and ids.name == references.keys.rising:
         return IdRanks(sizes, None)
     rows = pl.DataFrame({"owner": np.repeat(np.arange(len(sizes), dtype=np.uint32), sizes), "id": ids})
     if has_weight is not None:
         rows = rows.filter(has_weight)
-    ranks = _ranks_of_repeated_text(rows) if ids.dtype == pl.String and not is_distinct else _ranks(rows)
+    ranks = _ranks(rows) if references.keys.is_whole_key(ids) else ranks_of_repeated(rows)
     n_rows = sizes if has_weight is None else counts_in(has_weight, sizes)
     return IdRanks(_n_distinct(ranks, n_rows), ranks, has_weight)
+
+
+def ranks_of_repeated(rows: pl.DataFrame) -> NDArray[np.uint32]:
+    """Of each `id` within its `owner`, and on from those of the owner before. Owners are numbered from 0."""
+    ids = rows["id"]
+    if ids.dtype == pl.String:
+        return _ranks_of_repeated_text(rows)
+    if _is_in_order(rows):
+        return _ranks_of_sorted(rows)
+    # Series share their dates, so a table of all owners and ids is small, and needs no sorting.
+    distinct = ids.unique().sort()
+    owners = rows["owner"].to_numpy()
+    n_cells = len(distinct) * (int(owners.max()) + 1)
+    if ids.has_nulls() or n_cells > _MOST_CELLS_PER_ROW * rows.height or 2 * len(distinct) > rows.height:
+        return _ranks(rows)
+    cells = owners.astype(np.int64) * len(distinct) + distinct.search_sorted(ids).to_numpy()
+    is_used = np.zeros(n_cells, dtype=bool)
+    is_used[cells] = True
+    return np.cumsum(is_used, dtype=np.uint32)[cells] - np.uint32(1)
 
 
 def _n_distinct(ranks: NDArray[np.uint32], n_rows: Ints) -> Ints:
@@ -95,8 +115,9 @@ def _ranks(rows: pl.DataFrame) -> NDArray[np.uint32]:
 def _is_in_order(rows: pl.DataFrame) -> bool:
     if rows["id"].dtype == pl.String:
         return False
-    is_another_owner = rows["owner"][1:] != rows["owner"][:-1]
-    return (is_another_owner | (rows["id"][1:] >= rows["id"][:-1])).all(ignore_nulls=False) is True
+    owners, ids = rows["owner", "id"]
+    goes_on = (owners[1:] > owners[:-1]) | ((owners[1:] == owners[:-1]) & (ids[1:] >= ids[:-1]))
+    return goes_on.all(ignore_nulls=False) is True
 
 
 def _ranks_of_sorted(rows: pl.DataFrame) -> NDArray[np.uint32]:
