@@ -5,6 +5,7 @@ import json
 import logging
 import pstats
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 from modelrank.core.settings import settings_from
@@ -31,7 +32,7 @@ STAGES = {
         "worst_rows.py add",
         "cuts.py cuts_of",
     ],
-    "fingerprints": ["inputs.py sources"],
+    "fingerprints": ["fingerprints.py of_files", "fingerprints.py of_rows"],
     "candidates": [
         "enforce.py check_declarations",
         "enforce.py enforce",
@@ -50,8 +51,9 @@ STAGES = {
 class ThisThread(Workers):
     """The profiler sees no other."""
 
-    def map(self, step, work, tasks, reference_rows=1):
-        return map(work, tasks)
+    @contextmanager
+    def started(self, step, work, tasks, reference_rows=1):
+        yield map(work, tasks)
 
 
 def shares(name: str, data: Path) -> dict[str, float]:

@@ -3,7 +3,9 @@
 import os
 import shutil
 import subprocess
+from collections import defaultdict
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -28,11 +30,13 @@ def chromium():
     if CHROMIUM is None and not os.environ.get("CI"):
         pytest.skip("no Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
+        # A tab that has compiled Plotly once opens the next report in a quarter of the time.
+        yield SimpleNamespace(new_tab=browser.new_page, idle_tabs=defaultdict(list))
 
 
 @contextmanager
-def opened(browser, path, fragment="", **options):
+def opened(browser, path, fragment="", viewport=None, **options):
     """Opens a file without the page's own ban on other scripts, so that escaping alone is on trial.
 
     An error in the page, or a request for anything else, fails the test.
@@ -47,14 +51,20 @@ def opened(browser, path, fragment="", **options):
         if not request.url.startswith(("data:", path.as_uri())):
             troubles.append(request.url)
 
-    page = browser.new_page(**{"viewport": {"width": 1280, "height": 800}, "bypass_csp": True, **options})
+    idle = browser.idle_tabs[repr(options)]
+    page = idle.pop() if idle else browser.new_tab(**{"bypass_csp": True, **options})
+    page.set_viewport_size(viewport or {"width": 1280, "height": 800})
     page.set_default_timeout(120_000)  # drawing is slow on a busy machine
-    page.on("pageerror", troubles.append)
-    page.on("console", on_message)
-    page.on("request", on_request)
+    listeners = {"pageerror": lambda error: troubles.append(error), "console": on_message, "request": on_request}
+    for event, listener in listeners.items():
+        page.on(event, listener)
     page.goto(path.as_uri() + fragment)
     yield page
-    page.close()
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+    page.goto("about:blank")
+    page.emulate_media(media="null")
+    idle.append(page)
     assert troubles == []
 
 

@@ -2,6 +2,7 @@ import gc
 import os
 import secrets
 import threading
+from functools import cache
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -33,8 +34,25 @@ def every_core():
 def pytest_collection_finish():
     from modelrank.core.tables import StepTable
 
-    StepTable.must_be_validated = classmethod(lambda *_: True)
+    @cache
+    def required_and_constrained(table):
+        columns = table.to_schema().columns.values()
+        return [each.name for each in columns if not each.nullable], any(each.checks for each in columns)
+
+    def may_be_invalid(table, frame):
+        required, is_constrained = required_and_constrained(table)
+        return is_constrained or bool(required and any(frame[required].null_count().row(0)))
+
+    StepTable.must_be_validated = classmethod(may_be_invalid)
     gc.freeze()  # the libraries' objects last to the end
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from browsing import chromium
+
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

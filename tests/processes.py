@@ -74,8 +74,9 @@ def publish_until_killed(selection, folder, run_id, steps_left, can_exchange):
     def is_new_state():
         nonlocal seen
         before = seen
-        paths = (path for path in folder.rglob("*") if not is_one_of_many_tables(str(path)))
-        seen = {(path, path.lstat().st_ino, path.lstat().st_size) for path in paths}
+        paths = (f"{parent}/{name}" for parent, folders, files in os.walk(folder) for name in folders + files)
+        states = ((path, os.lstat(path)) for path in paths if not is_one_of_many_tables(path))
+        seen = {(path, status.st_ino, status.st_size) for path, status in states}
         return seen != before
 
     def die_on_cue(event, arguments):

@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 from pyarrow import fs
 
 import modelrank
+from modelrank.store.views import connected, views_for
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -125,7 +126,7 @@ def write_job(folder, frame=None, selection="", residuals="residuals.parquet", o
 
 
 def query(output, sql):
-    with modelrank.connect(output) as connection:
+    with connected(output, views_for(sql)) as connection:
         return connection.sql(sql).fetchall()
 
 

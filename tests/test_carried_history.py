@@ -1,6 +1,7 @@
 """The history that is carried from one database to the next is the one that the runs alone give."""
 
 import shutil
+from hashlib import sha256
 
 import duckdb
 import numpy as np
@@ -82,3 +83,17 @@ def test_a_damaged_database_is_not_carried(anywhere):
     put_file(f"{anywhere}/selection.duckdb", content(f"{anywhere}/selection.duckdb")[:5000])
     publish(anywhere, 2, [1], "b")
     assert query(anywhere, "select model_id from winner_history") == [("a",), ("b",)]
+
+
+def test_a_database_that_is_named_by_its_sha256_is_deleted_in_its_turn(tmp_path, caplog):
+    publish(tmp_path, 1, [1], "a")
+    link = tmp_path / "selection.duckdb"
+    built = link.resolve()
+    renamed = built.rename(
+        built.with_name(f"{built.name.rpartition('-')[0]}-{sha256(built.read_bytes()).hexdigest()[:16]}.duckdb")
+    )
+    link.unlink()
+    link.symlink_to(renamed.relative_to(tmp_path))
+    for day in (2, 3):
+        publish(tmp_path, day, [1], "a")
+    assert (renamed.exists(), caplog.messages) == (False, [])

@@ -8,6 +8,7 @@ import inspect
 import io
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -28,10 +29,12 @@ import modelrank
 from modelrank.core import limits
 from modelrank.core.tables import SelectionTable
 from modelrank.stats.flags import FLAGS
+from processes import cli
 from support import FIXTURES, ROOT, query, rows
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 SAVED_AS = {"csv": "residuals.csv", "toml": "job.toml"}
+PLAIN_COMMAND = re.compile(r"""modelrank (?:[\w./=,: -]|\\\n|'[^']*'|"[^"$`\\]*")*(?: #.*)?\n""")
 RECIPES = FIXTURES / "recipes"
 
 
@@ -51,6 +54,21 @@ def enter_checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
 
 
+def run_shell(code):
+    """Plain commands of ours need no shell, and start sooner without one."""
+    commands = [match[0] for match in PLAIN_COMMAND.finditer(code)]
+    if "".join(commands) != code:
+        return subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
+    stdout = stderr = ""
+    for command in commands:
+        done = cli(*shlex.split(command.replace("\\\n", ""), comments=True)[1:])
+        stdout += done.stdout
+        stderr += done.stderr
+        if done.returncode:
+            break
+    return subprocess.CompletedProcess(code, done.returncode, stdout, stderr)
+
+
 def run_page(page):
     """The variables after each Python block, and what each shell block printed."""
     results = []
@@ -60,7 +78,7 @@ def run_page(page):
         if kind in SAVED_AS:
             Path(SAVED_AS[kind]).write_text(code)
         elif kind == "sh":
-            done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
+            done = run_shell(code)
             assert done.returncode == (3 if "exit code 3" in code else 0), done.stderr
             text = done.stdout or done.stderr
             results.append(text)

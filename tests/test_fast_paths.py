@@ -14,16 +14,18 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import modelrank
-from modelrank.core.ordering import beside, in_order_of, text_ranks
+from modelrank.core.ordering import beside, in_order_of, text_ranks, with_constants
 from modelrank.core.settings import Settings
 from modelrank.core.tuning import Tuning
 from modelrank.core.workers import Workers, on_threads
 from modelrank.read.catalog.catalog import catalogue, open_tables
 from modelrank.read.formats.text import _as_plain_integers
+from modelrank.read.ids.alike import numbered
 from modelrank.read.inputs import Input
 from modelrank.scan.leaders.order import sorted_within
 from modelrank.scan.leaders.side_by_side import Rows
 from modelrank.scan.plan.shares import shares
+from modelrank.scan.reduce.id_ranks import ranks_of_repeated
 from modelrank.steps.rank import Sources, rank_residuals
 
 TEXTS = st.lists(st.none() | st.text("abé", max_size=2), min_size=1, max_size=20)
@@ -59,6 +61,54 @@ def test_a_table_is_set_beside_another_as_by_a_join(texts, other_texts, is_row_f
     other = pl.DataFrame({"key": pl.Series(other_texts, dtype=pl.String)}).drop_nulls().unique().with_row_index()
     table = other.select("key") if is_row_for_row else pl.DataFrame({"key": pl.Series(texts, dtype=pl.String)})
     assert_frame_equal(beside(table, other, ["key"]), table.join(other, on="key", how="left", maintain_order="left"))
+
+
+@given(TEXTS, st.integers(1, 3))
+def test_repeated_keys_in_the_order_of_the_other_table_need_no_join(texts, n_repeats):
+    other = pl.DataFrame({"key": pl.Series(texts, dtype=pl.String)}).drop_nulls().unique().with_row_index()
+    table = other[["key"]][np.repeat(np.arange(other.height), n_repeats)]
+    assert_frame_equal(beside(table, other, ["key"]), table.join(other, on="key", how="left", maintain_order="left"))
+
+
+@given(TEXTS, st.integers(1, 4))
+def test_keys_are_numbered_as_they_first_come(texts, n_repeats):
+    texts = [text for text in texts for _ in range(n_repeats)]
+    distinct = list(dict.fromkeys(texts))
+    firsts, numbers = numbered(pl.DataFrame({"key": pl.Series(texts, dtype=pl.String)}))
+    assert (list(firsts), list(numbers)) == (list(map(texts.index, distinct)), list(map(distinct.index, texts)))
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.integers(-2, 3)), min_size=1, max_size=40), st.booleans())
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64, pl.Date])
+def test_repeated_ids_are_ranked_as_by_sorting(dtype, pairs, is_sorted):
+    pairs = sorted(pairs) if is_sorted else pairs * 2
+    rows = pl.DataFrame(pairs, ["owner", "id"], orient="row").cast({"id": dtype})
+    assert ranks_of_repeated(rows).tolist() == list(map(sorted(set(pairs)).index, pairs))
+
+
+def test_constants_change_no_value():
+    table = pl.DataFrame({"row": np.arange(20_000)}).with_columns(one=pl.col("row") * 0, text=pl.lit("a"), nan=np.nan)
+    table = table.with_columns(pl.when(pl.col("row") != 7).then(pl.col("one", "text", "nan")).name.prefix("nearly_"))
+    assert_frame_equal(with_constants(table), table, check_exact=True)
+
+
+def test_a_tall_table_of_candidates_gives_the_bits_of_its_short_parts():
+    """Only a tall one holds its constant columns as constants."""
+    table = backtest(0, 2_600)
+    parts = [table, table[: table.height // 2], table[table.height // 2 :]]
+    whole, *halves = (modelrank.rank(each, by="series", columns=WIDE, out_of_sample=True).table for each in parts)
+    in_parts = pl.concat(halves).sort("segment", "rank")
+    assert_frame_equal(whole.drop("blend_weight"), in_parts.drop("blend_weight"), check_exact=True)
+
+
+def test_a_task_that_reads_part_of_a_piece_keeps_the_positions_of_its_rows(tmp_path):
+    table = backtest(0).drop("ds", "cutoff").with_columns(a=pl.when(pl.int_range(pl.len()) != 140).then("a"))
+    table.to_pandas().to_parquet(tmp_path / "rows.parquet", row_group_size=10)
+    asked = Settings(by="series", columns={"candidates": MODELS}, out_of_sample=True, on_violation="exclude")
+    found, _ = rank_residuals(Sources(tmp_path), asked, Workers(tuning=SMALL))
+    assert found.violations["segment", "model_id", "examples"].rows() == [("series=5", "a", ["140"])]
+    errors = table.group_by("series").agg(((pl.col("y") - pl.col("b")) ** 2).sum()).sort("series")["y"]
+    assert found.table.filter(model_id="b")["holdout_deviance"].to_list() == pytest.approx(errors.to_list())
 
 
 @given(st.lists(st.floats(allow_nan=False) | st.sampled_from([1.0, np.nextafter(1, 2), -0.0]), min_size=1))

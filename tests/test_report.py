@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from browsing import cells, chromium, opened, printed_pages
+from browsing import cells, opened, printed_pages
 from pytest import approx
 
 import modelrank
@@ -50,12 +50,6 @@ def report(output, *options):
 @pytest.fixture(scope="module")
 def whole(output):
     return report(output)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from browsing import cells, chromium, column, figure, legible_labels, opened, traces
+from browsing import cells, column, figure, legible_labels, opened, traces
 from pytest import approx
 from sklearn.metrics import mean_poisson_deviance, roc_auc_score
 
@@ -14,12 +14,6 @@ from modelrank.report.page import write_report
 from support import FIXTURES, candidates, fit, write_job
 
 HOSTILE = "<img src=x onerror=document.title='ran'>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 def page_of(folder):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from browsing import cells, chromium, column, figure, legible_labels, opened, traces
+from browsing import cells, column, figure, legible_labels, opened, traces
 from pytest import approx
 
 import modelrank
@@ -30,12 +30,6 @@ baseline = "naive"
 [output]
 dir = "out"
 """
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as started:
-        yield started
 
 
 def backtest(night):

@@ -247,6 +247,27 @@ def test_the_stored_selection_table_passes(selection, tmp_path):
 def test_a_damaged_selection_table_fails_the_check_that_is_named(selection, damage, check):
     damaged = selection.table.with_columns(**damage)
     assert failed_checks(SelectionTable, damaged) == failed_checks(SelectionTable, damaged.lazy()) == {check}
+    assert SelectionTable.must_be_validated(damaged)
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.integers(0, 7), min_size=8, max_size=8) | st.permutations(range(8)) | st.just(range(8)),
+    st.sampled_from(["segment", "model_id", "rank", "delta", "selected", "reason", "aic"]),
+    st.sampled_from(["another row's", "null", "negated", "nan"]),
+    st.integers(0, 7),
+)
+def test_the_quick_check_of_a_selection_table_lets_no_fault_pass(selection, rows, column, change, row):
+    table = selection.table[list(rows)]
+    value = pl.col(column).reverse() if change == "another row's" else pl.lit(None)
+    if table[column].dtype == pl.Float64 and change in ("negated", "nan"):
+        value = -pl.col(column) if change == "negated" else pl.lit(math.nan)
+    table = table.with_columns(pl.when(pl.int_range(pl.len()) != row).then(column).otherwise(value))
+    assert SelectionTable.must_be_validated(table) or failed_checks(SelectionTable, table) == set()
+
+
+def test_the_quick_check_passes_a_sound_selection_table(selection):
+    assert not SelectionTable.must_be_validated(selection.table)
 
 
 @pytest.mark.parametrize("rule", FAULTS)

@@ -1,15 +1,14 @@
 """Runs a user's SQL on an output folder."""
 
 import json
-import re
 
 import duckdb
 import polars as pl
 from duckdb.sqltypes import DuckDBPyType
 
 from modelrank.core.errors import ConfigError
-from modelrank.store.connection import SCHEMA, identifier
-from modelrank.store.views import connected, view_names
+from modelrank.store.connection import identifier
+from modelrank.store.views import connected, view_names, views_for
 
 _INTEGERS = {f"{sign}{size}" for sign in ("", "u") for size in ("tinyint", "smallint", "integer", "bigint")}
 _PLAIN = {*_INTEGERS, "float", "double", "decimal", "boolean", "varchar"}
@@ -18,12 +17,11 @@ _MOMENT_FORMATS = {
     **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms"), "%Y-%m-%d %H:%M:%S%.f"),
     "timestamp with time zone": "%Y-%m-%d %H:%M:%S%.f%#z",
 }
-_MAY_READ_ANY_VIEW = re.compile(f"show|describe|database|duckdb_|sqlite_|pg_|schema|pragma|query|{SCHEMA}")
 
 
 def answer(output_dir: str, query: str) -> pl.DataFrame | None:
     """None for a statement that returns nothing."""
-    with connected(output_dir, _views_in(query.lower())) as connection:
+    with connected(output_dir, views_for(query)) as connection:
         try:
             relation: duckdb.DuckDBPyRelation | None = connection.sql(query)
             return None if relation is None else _as_frame(relation)
@@ -31,12 +29,6 @@ def answer(output_dir: str, query: str) -> pl.DataFrame | None:
             raise ConfigError(f"{error}\nThe views are {', '.join(view_names())}.") from None
         except (duckdb.Error, OSError) as error:
             raise ConfigError(str(error)) from None
-
-
-def _views_in(query: str) -> list[str]:
-    """Loading a view takes time, so a plain query gets only those that it names."""
-    named = [name for name in view_names() if name in query]
-    return named if named and not _MAY_READ_ANY_VIEW.search(query) else view_names()
 
 
 def _as_frame(relation: duckdb.DuckDBPyRelation) -> pl.DataFrame:

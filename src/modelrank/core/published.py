@@ -92,6 +92,10 @@ WINNERS_COLUMNS: Types = {
     "previous_is_clearly_ahead": pl.Boolean,
 }
 
+# A winner's yardstick is its criterion, its loss and any quantiles, with spaces between them.
+LOSS_OF_A_WINNER = pl.col("yardstick").str.extract(r" (\S+)")
+LOSS_AND_QUANTILES = pl.col("yardstick").str.extract(r" (.+)")
+
 VIOLATIONS_COLUMNS: Types = {
     "segment": pl.String,
     "model_id": pl.String,

@@ -89,7 +89,9 @@ class Workers:
 
 def on_threads(work: Callable[[Share], Answer], shares: Iterable[Share]) -> list[Answer]:
     """For work on what is in this process's memory, which no executor should be sent."""
-    return list(Workers().map("", work, list(shares)))
+    tasks = list(shares)
+    pool = _threads(Workers().count(), os.getpid())
+    return list(map(work, tasks) if len(tasks) == 1 else pool.map(work, tasks))
 
 
 @cache

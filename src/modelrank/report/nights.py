@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from modelrank.core.published import LOSS_AND_QUANTILES
 from modelrank.stats.worsening import worsening
 from modelrank.store.history import StoredRun
 from modelrank.store.succession import winners_in_turn
@@ -15,9 +16,10 @@ def nights_of(runs: Sequence[StoredRun]) -> pl.DataFrame:
 
     `mean_loss` is null in a run that judged the segment by another loss.
     """
-    loss = pl.col("yardstick").str.replace(r"^\S+ ", "")
     of_runs = [
-        winners.select("segment_number", "model_id", "mean_loss", stored_as="segment", loss=loss, run=place)
+        winners.select(
+            "segment_number", "model_id", "mean_loss", stored_as="segment", loss=LOSS_AND_QUANTILES, run=place
+        )
         for place, winners in enumerate(winners_in_turn(runs))
     ]
     latest = of_runs[-1].select("segment_number", segment="stored_as", latest_loss="loss")

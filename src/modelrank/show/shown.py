@@ -102,7 +102,7 @@ def fit_figures(table: pl.DataFrame) -> list[str]:
 def predicts_means(table: pl.DataFrame) -> pl.Expr:
     """A quantile or a median is not meant to match the average of its rows."""
     kinds = {name: loss.kind for name in table["loss"].unique() if (loss := known_loss(name))}
-    of_means = [name for name, kind in kinds.items() if kind.pearson and not kind.is_on_logarithms]
+    of_means = [name for name, kind in kinds.items() if kind.judges_means]
     return pl.col("loss").is_in(of_means) & pl.col("family").ne_missing("lognormal")
 
 

@@ -49,6 +49,10 @@ class LossKind:
     Over the rows of a GLM in which the null model is nested, this sums to 0.
     """
 
+    @property
+    def judges_means(self) -> bool:
+        return self.pearson is not None and not self.is_on_logarithms
+
 
 def _near_the_fit(relative: pl.Expr, power: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
     """Half a Tweedie deviance at a mean of 1. Where y is close to the fit, its closed forms would cancel."""

@@ -28,6 +28,7 @@ _PACKAGE = Path(__file__).parents[1]
 # A wheel holds the views inside the package, and a checkout at its top level.
 _SQL = _PACKAGE / "sql" if (_PACKAGE / "sql").is_dir() else _PACKAGE.parents[1] / "sql"
 _READS_EVERY_RUN = "selection_history"
+_MAY_READ_ANY_VIEW = re.compile(f"show|describe|database|duckdb_|sqlite_|pg_|schema|pragma|query|{SCHEMA}")
 # The settings that bear on every segment's choice, with their values in a run that was stored without them.
 _CHOOSING: dict[str, object] = {
     "out_of_sample": False,
@@ -73,6 +74,12 @@ def build_database(runs: Sequence[StoredRun], path: Path) -> None:
 
 def view_names() -> list[str]:
     return sorted(path.stem for path in _SQL.glob("*.sql"))
+
+
+def views_for(query: str) -> list[str]:
+    """Loading a view takes time, so a plain query gets only those that it names."""
+    named = [name for name in view_names() if name in query.lower()]
+    return named if named and not _MAY_READ_ANY_VIEW.search(query.lower()) else view_names()
 
 
 def _create_views(

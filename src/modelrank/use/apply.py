@@ -12,6 +12,7 @@ from modelrank.core.text import listed, plural
 from modelrank.core.tuning import Tuning
 from modelrank.read.inputs import Input
 from modelrank.read.predictions import read_predictions
+from modelrank.stats.losses import LOSSES
 from modelrank.use.ranking import Ranking, ranking_in
 from modelrank.use.serve import serve
 
@@ -60,9 +61,10 @@ def _warn_of_medians(ranking: Ranking, used: pl.Series) -> None:
     fits = ranking.table["model_id", "family", "loss", "blend_weight"].filter(ranking.details["log_variance"].is_null())
     fits = fits.filter(family="lognormal")
     counts = pl.col("model_id").is_in(used.unique().implode()) | (pl.col("blend_weight") > 0)
-    models = (
-        fits.filter(counts, ~pl.col("loss").str.contains("lognormal|absolute|quantile|wis"))["model_id"].unique().sort()
+    judges_means = (
+        pl.col("loss").str.extract(r"^(\w+)").is_in([name for name, kind in LOSSES.items() if kind.judges_means])
     )
+    models = fits.filter(counts, judges_means)["model_id"].unique().sort()
     if len(models):
         log.warning(
             "The lognormal fit %s was ranked by its mean, but the run lacks its variance, so it is used as given. "

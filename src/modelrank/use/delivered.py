@@ -7,6 +7,7 @@ import polars as pl
 
 from modelrank.core.errors import InputError
 from modelrank.core.limits import LARGEST_VALUE
+from modelrank.core.published import LOSS_OF_A_WINNER
 from modelrank.core.roles import MEDIAN, role_of
 from modelrank.read.ids.alike import numbered
 from modelrank.stats.families import read_loss
@@ -31,9 +32,7 @@ def delivered(rows: pl.DataFrame, winners: pl.DataFrame, described: Describer) -
     by = [field for field in rows.columns if role_of(field) == "by"]
     # Text still points into the buffers of all rows, which a copy lets go.
     segments = pl.DataFrame(rows.select("segment", *by, used="model_id")[firsts].to_arrow())
-    promises = winners.select(
-        "segment", "model_id", promised_loss="mean_loss", loss=pl.col("yardstick").str.extract(r" (\S+)")
-    )
+    promises = winners.select("segment", "model_id", promised_loss="mean_loss", loss=LOSS_OF_A_WINNER)
     segments = segments.join(promises, on="segment", how="left", maintain_order="left")
     # A segment that the run did not see has the loss of most others.
     losses = segments["loss"].fill_null(promises["loss"].mode().min())
