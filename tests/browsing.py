@@ -3,8 +3,10 @@
 import os
 import shutil
 import subprocess
-from collections import defaultdict
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import pytest
@@ -29,10 +31,10 @@ _LEGIBLE_LABELS = """plot => {
 def chromium():
     if CHROMIUM is None and not os.environ.get("CI"):
         pytest.skip("no Chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET.split())
-        # A tab that has compiled Plotly once opens the next report in a quarter of the time.
-        yield SimpleNamespace(new_tab=browser.new_page, idle_tabs=defaultdict(list))
+    with sync_playwright() as playwright, TemporaryDirectory() as folder:
+        # Tabs that share a process and an address compile Plotly once, which is most of the time of a page.
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[*QUIET.split(), "--process-per-site"])
+        yield SimpleNamespace(context=cache(browser.new_context), address=Path(folder, "report.html"))
 
 
 @contextmanager
@@ -42,6 +44,7 @@ def opened(browser, path, fragment="", viewport=None, **options):
     An error in the page, or a request for anything else, fails the test.
     """
     troubles = []
+    path = shutil.copyfile(path, browser.address)
 
     def on_message(message):
         if message.type == "error":
@@ -51,20 +54,15 @@ def opened(browser, path, fragment="", viewport=None, **options):
         if not request.url.startswith(("data:", path.as_uri())):
             troubles.append(request.url)
 
-    idle = browser.idle_tabs[repr(options)]
-    page = idle.pop() if idle else browser.new_tab(**{"bypass_csp": True, **options})
+    page = browser.context(**{"bypass_csp": True, **options}).new_page()
     page.set_viewport_size(viewport or {"width": 1280, "height": 800})
     page.set_default_timeout(120_000)  # drawing is slow on a busy machine
-    listeners = {"pageerror": lambda error: troubles.append(error), "console": on_message, "request": on_request}
-    for event, listener in listeners.items():
-        page.on(event, listener)
+    page.on("pageerror", troubles.append)
+    page.on("console", on_message)
+    page.on("request", on_request)
     page.goto(path.as_uri() + fragment)
     yield page
-    for event, listener in listeners.items():
-        page.remove_listener(event, listener)
-    page.goto("about:blank")
-    page.emulate_media(media="null")
-    idle.append(page)
+    page.close()
     assert troubles == []
 
 

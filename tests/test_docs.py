@@ -8,6 +8,7 @@ import inspect
 import io
 import os
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
@@ -213,7 +214,7 @@ def test_the_economy_example_gives_the_skill_of_each_forecaster(checkout):
 
 @pytest.mark.parametrize("example", ["mtcars", "randhie", "visits", "economy", "airquality"])
 def test_the_fit_scripts_make_the_committed_tables(checkout, example):
-    subprocess.run([sys.executable, f"data/{example}/fit.py"], check=True)
+    runpy.run_path(f"data/{example}/fit.py", run_name="__main__")
     for path in Path("data", example).rglob("*.parquet"):
         committed = pl.read_parquet(ROOT / path)["fitted"].to_list()
         # Where an optimiser stops depends on its version, from the fifth digit on.

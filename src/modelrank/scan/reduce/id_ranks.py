@@ -81,7 +81,8 @@ def ranks_of_repeated(rows: pl.DataFrame) -> NDArray[np.uint32]:
     cells = owners.astype(np.int64) * len(distinct) + distinct.search_sorted(ids).to_numpy()
     is_used = np.zeros(n_cells, dtype=bool)
     is_used[cells] = True
-    return np.cumsum(is_used, dtype=np.uint32)[cells] - np.uint32(1)
+    ranks: NDArray[np.uint32] = np.cumsum(is_used, dtype=np.uint32)[cells] - np.uint32(1)
+    return ranks
 
 
 def _n_distinct(ranks: NDArray[np.uint32], n_rows: Ints) -> Ints:
