@@ -11,6 +11,7 @@ from modelrank.core.roles import field_names
 
 CANDIDATE = ["segment", "model_id"]
 NO_SEGMENT_VALUE = "%null"
+_JOINED = pl.concat_str(pl.when(pl.all() != "").then(pl.all()), separator="/").alias("model_id")
 _NOBODY = pl.repeat(False, pl.len())
 _ADDED_BY_VIEWS = ("run_id", "as_of", "runner_up", "margin")
 OWN = "own:"
@@ -30,6 +31,8 @@ class UserColumns:
 
     def added_to(self, table: pl.DataFrame) -> pl.DataFrame:
         """The `by` columns follow `segment`, and the own columns come last."""
+        if not self.by and self.own.width == len(CANDIDATE):
+            return table
         by_values = _values_for(table, self.segments, ["segment"])
         by_names = [free_name(name, self.by, self.reserved) for name in self.by]
         own_values = _values_for(table, self.own, CANDIDATE)
@@ -46,7 +49,7 @@ def _values_for(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> li
 
 def joined_ids(parts: pl.DataFrame) -> pl.Series:
     """The columns joined with `/`, and null where one of them is empty."""
-    return parts.select(pl.concat_str(pl.all().replace("", None), separator="/").alias("model_id")).to_series()
+    return parts.select_seq(_JOINED).to_series()
 
 
 def model_ids(parts: pl.DataFrame) -> pl.Series:

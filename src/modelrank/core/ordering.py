@@ -55,7 +55,7 @@ def beside(table: pl.DataFrame, other: pl.DataFrame, keys: list[str]) -> pl.Data
         return table
     added = other[[name for name in other.columns if name not in keys]]
     if other.is_empty():
-        return table.with_columns_seq(_nulls(tuple(added.columns), tuple(added.dtypes)))
+        return with_nulls(table, added)
     own_keys = table[keys]
     if own_keys.equals(other[keys]):
         return abreast(table, added)
@@ -87,6 +87,11 @@ def with_constants(table: pl.DataFrame, height: int | None = None) -> pl.DataFra
         return table
     has_one_value = table.select(_PLAIN.eq_missing(_PLAIN.first()).all())
     return table.with_columns_seq(pl.first(column.name) for column in has_one_value if column.item())
+
+
+def with_nulls(table: pl.DataFrame, like: pl.DataFrame) -> pl.DataFrame:
+    """With the columns of the other table, all null. As constants they take no memory."""
+    return table.with_columns_seq(_nulls(tuple(like.columns), tuple(like.dtypes)))
 
 
 @lru_cache(maxsize=64)

@@ -46,7 +46,11 @@ class StepTable(pa.DataFrameModel):
         # Unlike a Series, a column of a frame can hold a constant without repeating it.
         narrowed = frame[names]
         pairs = zip(names, due_types, narrowed.dtypes, strict=True)
-        casts = [pl.col(name).cast(due) for name, due, dtype in pairs if dtype is not due and dtype != due]
+        # Comparing types is slow, and only a nested one has parameters here.
+        others = (
+            (name, due, dtype) for name, due, dtype in pairs if type(dtype) is not type(due) or type(due) is pl.List
+        )
+        casts = [pl.col(name).cast(due) for name, due, dtype in others if dtype != due]
         return narrowed.with_columns_seq(casts) if casts else narrowed
 
     @classmethod
@@ -343,17 +347,23 @@ _IS_RANKED_IN_TURN = pl.col("rank").is_null() | (_IS_IN_TURN & (pl.col("delta") 
 _IS_RANKED_OR_FLAGGED = pl.col("rank").is_not_null() | (pl.col("flags").list.len() > 0)
 _IS_ONLY_CHOICE = pl.col("selected").sum().over("segment") <= 1
 _IS_CHOSEN_ALONE = _IS_ONLY_CHOICE & (pl.col("selected") == pl.col("reason").is_not_null())
+
+
+def _are_distinct(values: pl.Expr) -> pl.Expr:
+    return values.n_unique() == values.len()
+
+
 # Quicker ways to show the same of a table that is in order.
 _STARTS_SEGMENT = pl.col("segment").ne_missing(pl.col("segment").shift())
 _IS_SURELY_FIT = [
     _IS_NAMED,
-    (pl.col("segment").hash(0) ^ pl.col("model_id").hash(1)).n_unique() == pl.len(),
-    pl.col("segment").filter(_STARTS_SEGMENT).is_unique().all(),
+    _are_distinct(pl.col("segment").hash(0) ^ pl.col("model_id").hash(1)),
+    _are_distinct(pl.col("segment").filter(_STARTS_SEGMENT)),
     pl.col("rank").is_null()
     | (pl.col("rank") == pl.when(_STARTS_SEGMENT).then(0).otherwise(pl.col("rank").shift()) + 1),
     pl.col("rank").is_null() | (pl.col("delta") >= 0),
     _IS_RANKED_OR_FLAGGED,
-    pl.col("segment").filter("selected").is_unique().all(),
+    _are_distinct(pl.col("segment").filter("selected")),
     pl.col("selected") == pl.col("reason").is_not_null(),
     ~pl.concat_list(_FLOATS.nan_max()).list.contains(math.nan),
 ]

@@ -39,8 +39,10 @@ def storable(values: pl.Series) -> pl.Series:
 def own_by_candidate(listed_rows: pl.DataFrame) -> pl.DataFrame:
     """A row for each candidate. Where its rows disagree on a column, none of them is picked."""
     own = [name for name in listed_rows.columns if name.startswith(OWN) and not _is_stray(listed_rows[name])]
+    if not own:
+        return listed_rows[CANDIDATE].clear()
     rows = listed_rows.select(*CANDIDATE, *own).drop_nulls("model_id")
-    if not own or not rows.select(CANDIDATE).is_duplicated().any():
+    if not rows.select(CANDIDATE).is_duplicated().any():
         return rows.unique(CANDIDATE)
     counts = rows.group_by(CANDIDATE).agg(pl.col(own).drop_nulls().n_unique())
     varying = [name for name in own if (counts[name] > 1).any()]

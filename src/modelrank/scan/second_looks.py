@@ -30,7 +30,8 @@ def second_looks(
             return None
         return suspects.join(look.over(suspects, layout, workers), on="group", maintain_order="left")
 
-    scales = looked_at(_off_scale(sound).with_columns_seq(reference="group"), _UNDONE_LINKS)
+    may_be_off_scale = (sound["sum_e2"] > sound["sum_centred_y2"]).any()
+    scales = looked_at(_off_scale(sound).with_columns(reference="group"), _UNDONE_LINKS) if may_be_off_scale else None
     training = where(sound, sound["split"] == "train")
     if training.is_empty():
         return {"scales": scales}
@@ -48,8 +49,6 @@ def second_looks(
 
 def _off_scale(sound: pl.DataFrame) -> pl.DataFrame:
     """All groups of a model that may show the sign in many segments, and any other that may show it surely."""
-    if not (sound["sum_e2"] > sound["sum_centred_y2"]).any():
-        return sound.clear()
     marks = sound.select("model_id", "split", "has_few_series", halved=may_be_halved(), sure=may_be_sure())
     # Among many series, one that is far off is no news.
     is_one_of_many = pl.col("has_few_series") & (pl.len().over("model_id", "split") >= FEWEST_SEGMENTS)

@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from modelrank.core.ordering import with_nulls
 from modelrank.core.tables import DataFrame, NestedTests
 from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio, special
 from modelrank.stats.families import IS_GAUSSIAN, family_is
@@ -24,7 +25,7 @@ def _large(name: str) -> pl.Expr:
 
 def nested_tests(candidates: pl.DataFrame) -> DataFrame[NestedTests]:
     if not candidates["terms"].count():
-        return NestedTests.of(NestedTests.without_rows().clear(candidates.height))
+        return NestedTests.of(with_nulls(candidates[[SEGMENT_INDEX]], NestedTests.without_rows()))
     by_likelihood = family_is(lambda kind: kind.nested_test == "likelihood ratio")
     by_f = family_is(lambda kind: kind.nested_test == "F")
     estimates_theta = by_likelihood & (pl.col("n_parameters") > pl.col("edf"))

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from modelrank.core.errors import ConfigError
+from modelrank.core.ordering import with_nulls
 from modelrank.core.positions import Floats
 from modelrank.core.text import listed
 from modelrank.score.blocks import Blocks
@@ -21,7 +22,7 @@ _NO_SKILLS = pl.DataFrame(schema=dict.fromkeys(("skill", "skill_low", "skill_hig
 def skills(candidates: pl.DataFrame, blocks: pl.Series, baseline: str | None) -> pl.DataFrame:
     """Row for row: `skill`, `skill_low` and `skill_high`. No third candidate has a say in them."""
     if baseline is None:
-        return _NO_SKILLS.clear(len(blocks))
+        return with_nulls(blocks.to_frame(), _NO_SKILLS)[_NO_SKILLS.columns]
     _check(candidates, baseline)
     rows = candidates.with_columns(skill=skill_on("unseen_loss", baseline)).with_row_index("row")
     is_baseline = pl.col("model_id") == baseline

@@ -35,7 +35,7 @@ def special(function: str, *arguments: pl.Expr) -> pl.Expr:
 def elementwise(function: Callable[..., np.ndarray], *arguments: pl.Expr) -> pl.Expr:
     """A NumPy function of Float64 columns. NaN becomes null."""
 
-    def applied(operands: Sequence[pl.Series]) -> pl.Series:
+    def applied(operands: Sequence[pl.Series], **_: object) -> pl.Series:  # or Polars has to call it twice
         with np.errstate(all="ignore"):
             return pl.Series(function(*(operand.to_numpy() for operand in operands)), nan_to_null=True)
 

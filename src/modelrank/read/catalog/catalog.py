@@ -134,12 +134,17 @@ def _levels(labels: pl.DataFrame) -> pl.Expr:
 
 def _with_splits(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """`split` is `train`, `holdout`, `final` for test rows beside validation rows, or null where it is at fault."""
-    typed = pl.col("split") if "split" in labels.columns else pl.lit(None, pl.String)
+    untold = "hold-out" if settings.out_of_sample or settings.is_backtest else "train"
+    if "split" not in labels.columns:
+        return labels.with_columns_seq(
+            split=pl.lit("train" if untold == "train" else "holdout"), split_name=pl.lit(untold)
+        )
+    typed = pl.col("split")
     word = typed.str.strip_chars().str.to_lowercase().replace_strict(_SPLITS, default=None, return_dtype=pl.String)
     if settings.out_of_sample:
-        word = pl.when(typed.is_null()).then(pl.lit("hold-out")).otherwise(word)
+        word = pl.when(typed.is_null()).then(pl.lit(untold)).otherwise(word)
     else:
-        word = pl.when("has_split").then(word).otherwise(pl.lit("hold-out" if settings.is_backtest else "train"))
+        word = pl.when("has_split").then(word).otherwise(pl.lit(untold))
     labels = labels.with_columns_seq(split=word, split_name=word.fill_null(typed))
 
     splits = dict.fromkeys(("hold-out", "validation", "test"), "holdout")

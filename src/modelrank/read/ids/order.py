@@ -1,13 +1,17 @@
 """The natural order of ids, which is the same whether they came typed or as text."""
 
 import re
+from functools import cache
 from string import digits
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from modelrank.read.ids.convert import as_text
 from modelrank.read.ids.dates import MOMENT, date_styles, moments
+
+Text = TypeVar("Text", pl.Series, pl.Expr)
 
 _PERIOD = r"^(19|20)\d\d($|[-/Q]| [QW]\d|(0[1-9]|1[0-2])(\d\d)?$)"
 _SHORT_YEAR = r"^(\d\d?/\d\d?/|\d\d\.\d\d\.|\d\d?-[A-Za-z]{{3}}-)({year})($| )"
@@ -33,7 +37,7 @@ def sort_keys(ids: pl.Series, owners: pl.Series) -> list[pl.Series]:
         return [ids]
     if (serial_numbers := _serial_numbers(ids)) is not None:
         return [serial_numbers, ids]
-    has_dates = _completed(ids).str.contains(MOMENT).any()
+    has_dates = ids.to_frame("id").select_seq(_has_dates()).item()
     numbers = ids.cast(pl.Float64, strict=False)
     if not has_dates and ids.str.len_bytes().n_unique() == 1 and not numbers.count():
         return [ids]
@@ -91,7 +95,12 @@ def _serial_numbers(ids: pl.Series) -> pl.Series | None:
     return None
 
 
-def _completed(text: pl.Series) -> pl.Series:
+@cache
+def _has_dates() -> pl.Expr:
+    return _completed(pl.col("id")).str.contains(MOMENT).any()
+
+
+def _completed(text: Text) -> Text:
     """Only to put dates in order. A month gets its first day. As in POSIX, the years 69 to 99 come before 00."""
     text = text.str.replace(rf"^{_YEAR}[ -]{_MONTH}$", "1 ${2} ${1}")
     text = text.str.replace(rf"^{_MONTH}[ -]{_YEAR}$", "1 ${1} ${2}")

@@ -29,7 +29,7 @@ _IS_FIRM = _AGREES & (_MARKEDLY * pl.col("proposer_blur") >= _BLUR)
 
 def likely_references(groups: pl.DataFrame) -> pl.DataFrame:
     """A guess from the census alone, of groups in the order of their models. It nearly always stands."""
-    n_alike = pl.len().over("cell", "n_rows").cast(pl.Int64)
+    n_alike = pl.len().over("cell", "n_rows").cast(pl.Int64) if groups["n_rows"].n_unique() > 1 else 0
     hopefuls = groups.select_seq("cell", "group", "n_rows", n_alike=n_alike, sharpness=-pl.col("precision"))
     for merit in ("n_alike", "n_rows", "sharpness"):
         if hopefuls[merit].min() != hopefuls[merit].max():

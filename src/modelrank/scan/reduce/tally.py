@@ -71,7 +71,8 @@ def tally(task: Task) -> pl.DataFrame:
 def with_zeros(tallies: pl.DataFrame) -> pl.DataFrame:
     """Most counts and sums are 0 for all members. A task leaves those out, and as constants they take no memory."""
     given = set(tallies.columns)
-    return tallies.with_columns_seq(pl.col(name).fill_null(0) if name in given else _ZEROS[name] for name in _MOSTLY_0)
+    lacking = [pl.col(name).fill_null(0) for name in _MOSTLY_0 if name in given and tallies[name].has_nulls()]
+    return tallies.with_columns_seq(*lacking, *(zero for name, zero in _ZEROS.items() if name not in given))
 
 
 def explain(task: Task) -> pl.DataFrame:
