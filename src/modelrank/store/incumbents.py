@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import zip_longest
 
 import polars as pl
 
@@ -66,9 +67,11 @@ def _last_choices(runs: Sequence[StoredRun]) -> dict[str, str]:
     One whose label is now spelled in another way stands there once, with its last choice under any label.
     """
     last = pl.DataFrame(schema={"segment": pl.String, "model_id": pl.String})
-    for run in runs:
+    for run, following in zip_longest(runs, runs[1:]):
         if run.facts.respelled:
             last = last.with_columns(pl.col("segment").replace(run.facts.respelled))
+        if following and _chooses_again(following, run):
+            continue
         own = run.chosen()
         if not own["segment"].equals(last["segment"]):
             own = pl.concat([last, own]).unique("segment", keep="last", maintain_order=True)
@@ -78,3 +81,9 @@ def _last_choices(runs: Sequence[StoredRun]) -> dict[str, str]:
     latest = runs[-1].choices().keys()
     outdated = respellings(choices.keys() - latest, latest)
     return {segment: model for segment, model in choices.items() if segment not in outdated}
+
+
+def _chooses_again(run: StoredRun, before: StoredRun) -> bool:
+    """In just the same segments, so that no choice of the run before is a last one."""
+    labels = run.facts.segments_with_a_choice
+    return labels is not None and labels == before.facts.segments_with_a_choice and not run.facts.respelled

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import AwareDatetime, BaseModel
+from xxhash import xxh3_128_hexdigest
 
 from modelrank.core.applied import APPLIED_COLUMNS
 from modelrank.core.diagnostics import DIAGNOSTICS
@@ -73,6 +74,8 @@ class Manifest(RunFacts):
     """The user's name for each field of the predictions' segment, id and level. Empty without predictions."""
     predicted_date: str | None = None
     is_weighted: bool = False
+    segments_with_a_choice: str | None = None
+    """A hash of their labels."""
 
     @property
     def zone(self) -> timezone:
@@ -192,6 +195,9 @@ def _manifest(result: Result, placing: Placing, files: Mapping[str, bytes], now:
         predicted=dict(result.applied.names) if result.applied else {},
         predicted_date=result.applied.date if result.applied else None,
         is_weighted=_is_weighted(result.workings),
+        segments_with_a_choice=xxh3_128_hexdigest(
+            json.dumps(table["segment"].filter(table["selected"]).to_list()).encode()
+        ),
         own_columns=own_names_in(table.columns),
         modelrank_version=VERSION,
         ranked_by=_distinct(table["ranked_by"]),

@@ -36,10 +36,9 @@ class RowQuery:
 def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> RowQuery:
     batch = matched.batch
     rows = RowQuery(matched.frame.lazy(), frozenset(matched.frame.columns))
-    columns: dict[str, pl.Expr | float] = {
-        "centre": _of_members(response["centre"], batch),
-        **errors_from(rows.columns),
-    }
+    columns: dict[str, pl.Expr | float] = {**errors_from(rows.columns)}
+    if not task.traits.is_holdout[batch.members].all():
+        columns["centre"] = _of_members(response["centre"], batch)
     if "fitted" in rows.columns:
         columns["given_fitted"] = pl.col("fitted")
     if "given_y" in rows.columns:
@@ -66,6 +65,7 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
 def with_equal_sums(sums: Mapping[str, Floats], task: Task) -> dict[str, Floats]:
     """Fills in the sums that had no column of their own, because they equal another."""
     found = dict(sums)
+    found["sum_centred_fit2"] = np.where(task.traits.is_holdout, 0, sums["sum_centred_fit2"])  # not all batches have it
     if task.loss == SQUARED:
         found |= {"sum_loss": sums["sum_e2"], "sum_pearson": sums["sum_e2"], "sum_loo_loss": sums["sum_loo_e2"]}
     is_least_squares = np.array([kind.loss == "squared" for kind in FAMILY_KINDS])[task.traits.family_number]
