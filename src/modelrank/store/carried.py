@@ -20,6 +20,8 @@ from modelrank.store.history import StoredRun
 from modelrank.store.loading import HISTORY_TABLES
 
 _OLDEST_CLIENT = "v1.0.0"
+# Small row groups are compressed by the thread that loads them. A database that is not finished is never used.
+_QUICK_TO_BUILD = "row_group_size 32768, recovery_mode 'no_wal_writes'"
 _LENT = "modelrank_history"
 
 
@@ -36,10 +38,12 @@ def states(runs: Sequence[StoredRun]) -> list[str]:
 def start_database(connection: duckdb.DuckDBPyConnection, runs: Sequence[StoredRun], path: Path) -> int:
     """Has the connection use a new database at `path`, which holds only history. Gives its number of runs."""
     known = states(runs)
-    state = _attach_a_copy(connection, runs, known, path, "built")
+    state = _attach_a_copy(connection, runs, known, path, f"built ({_QUICK_TO_BUILD})")
     if state is None:
         path.unlink(missing_ok=True)
-        connection.execute(f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}')")
+        connection.execute(
+            f"attach {quoted(str(path))} as built (storage_version '{_OLDEST_CLIENT}', {_QUICK_TO_BUILD})"
+        )
     connection.execute("use built")
     held = "select table_type, table_schema, table_name from information_schema.tables where table_catalog = 'built'"
     drops = [

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from modelrank.core.diagnostics import DIAGNOSTICS
 from modelrank.core.published import STORED_COLUMNS
 from modelrank.stats.standing import overall
 from modelrank.store.carried import lend_history, start_database
-from modelrank.store.connection import SCHEMA, new_connection
+from modelrank.store.connection import SCHEMA, identifier, new_connection
 from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.loading import load, load_winners
 from modelrank.store.request import output_place
@@ -66,10 +67,9 @@ def connect_to(runs: Sequence[StoredRun], views: Collection[str]) -> duckdb.Duck
 def build_database(runs: Sequence[StoredRun], path: Path) -> None:
     with new_connection() as connection:
         n_held = start_database(connection, runs, path)
-        connection.execute("begin")
         _create_views(connection, runs, [name for name in view_names() if name != _READS_EVERY_RUN], lambda: n_held)
         # Closing would checkpoint too, but would not report a full disk.
-        connection.execute("commit; checkpoint built")
+        connection.execute("checkpoint built")
 
 
 def view_names() -> list[str]:
@@ -94,21 +94,38 @@ def _create_views(
     if "all_selections" in read:
         read.add("latest_selection")
     connection.execute(f"create schema if not exists {SCHEMA}")
-    for table in STORED_COLUMNS:
-        if f"latest_{table}" in read:
-            load(connection, f"latest_{table}", *_latest(runs[-1], table))
-    if "latest_overall" in read:
-        load(connection, "latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")))
-    load(connection, "all_runs", _runs_table(runs))
-    if read & {"all_winners", "successions"}:
-        segments = segment_columns(runs, load_winners(connection, runs, take_history()))
-        for view, taken in _WITH_SEGMENT_COLUMNS.items():
-            load(connection, f"segments_for_{view}", with_free_names(segments, taken))
+    database = connection.execute("select current_database()").fetchall()[0][0]
+    with connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
+        # DuckDB loads a table on one core, and this one is half of the work.
+        cursor.execute(f"use {identifier(database)}")
+        wanted = [_latest(runs[-1], "selection")] if "latest_selection" in read else []
+        loading = [thread.submit(load, cursor, "latest_selection", *table) for table in wanted]
+        _load_the_rest(connection, runs, read, take_history)
+        for each in loading:
+            each.result()
     if "all_selections" in read:
         kind = "view" if runs[-1].place.is_local else "table"
         connection.execute(f"create {kind} {SCHEMA}.all_selections as {every_selection(runs)}")
     for name, query in queries.items():
         connection.execute(f"create view {name} as\n{query}")
+
+
+def _load_the_rest(
+    connection: duckdb.DuckDBPyConnection,
+    runs: Sequence[StoredRun],
+    read: Collection[str],
+    take_history: Callable[[], int],
+) -> None:
+    for table in STORED_COLUMNS:
+        if table != "selection" and f"latest_{table}" in read:
+            load(connection, f"latest_{table}", *_latest(runs[-1], table))
+    if "latest_overall" in read:
+        load(connection, "latest_overall", overall(runs[-1].read("selection"), runs[-1].read("details")))
+    load(connection, "all_runs", _runs_table(runs))
+    if "all_winners" in read or "successions" in read:
+        segments = segment_columns(runs, load_winners(connection, runs, take_history()))
+        for view, taken in _WITH_SEGMENT_COLUMNS.items():
+            load(connection, f"segments_for_{view}", with_free_names(segments, taken))
 
 
 def _latest(run: StoredRun, table: str) -> tuple[pl.DataFrame, list[str]]:
