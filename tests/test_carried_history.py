@@ -10,6 +10,8 @@ import pytest
 
 import modelrank
 from modelrank.store import loading, succession
+from modelrank.store.history import StoredRun
+from modelrank.store.incumbents import latest_choices
 from support import content, put_file, query
 
 VIEWS = ("winner_history", "changes")
@@ -97,3 +99,12 @@ def test_a_database_that_is_named_by_its_sha256_is_deleted_in_its_turn(tmp_path,
     for day in (2, 3):
         publish(tmp_path, day, [1], "a")
     assert (renamed.exists(), caplog.messages) == (False, [])
+
+
+def test_incumbents_are_read_from_only_those_runs_that_hold_a_last_choice(tmp_path, monkeypatch):
+    for day, (segments, pin) in enumerate([([1, 2], "a"), ([1, 2], "b"), ([1], "b"), ([1], "a")], start=1):
+        publish(tmp_path, day, segments, pin, by="x")
+    read = set()
+    chosen = StoredRun.chosen
+    monkeypatch.setattr(StoredRun, "chosen", lambda run: read.add(run.facts.run_id) or chosen(run))
+    assert (latest_choices(tmp_path), read) == ({"x=1": "a", "x=2": "b"}, {"d2", "d4"})
