@@ -33,6 +33,7 @@ benchmark: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py --data out/benchmark $(SECTIONS)
 ifndef SECTIONS
 	$(BIN)/python benchmarks/using.py
+	$(BIN)/python benchmarks/features.py
 	$(BIN)/python benchmarks/nights.py cost
 endif
 

@@ -1,4 +1,4 @@
-"""What each policy's choice is worth on rows that it never saw. docs/methods.md shows both tables.
+"""What each policy's choice is worth on rows that it never saw. docs/evidence.md shows both tables.
 
 Forecasts: choose on earlier windows of real series, and score on the next one. The backtests are kept in out/.
 Tables: choose on out-of-fold predictions, and score on rows that were set aside.
