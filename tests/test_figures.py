@@ -263,3 +263,14 @@ def test_segment_columns_keep_their_typed_values(look_alikes):
 def test_values_whose_squares_leave_the_float_range_are_refused(scale):
     found = violations(candidates().with_columns(pl.col("y", "fitted") * scale))
     assert set(found["rule"]) == {"invalid_value"}
+
+
+@pytest.mark.parametrize("n_segments", [1, 6_000])
+def test_training_rows_without_variation_have_no_share_explained(n_segments):
+    segment, is_held_out, row = np.indices((n_segments, 2, 4)).reshape(3, -1)
+    columns = {"area": segment, "row_id": row, "y": 1.0, "fitted": 1 + row / 10, "leverage": 0.5}
+    split = np.where(is_held_out, "validation", "train")
+    frame = pl.DataFrame({"model_id": "m", "family": "gaussian", "split": split, **columns})
+    table = modelrank.rank(frame, by="area").table
+    assert set(table["r2", "adj_r2", "pred_r2"].rows()) == {(None, None, None)}
+    assert not np.signbit(table["tss"].to_numpy()).any()

@@ -154,3 +154,10 @@ def test_counts_that_are_given_as_rates_beside_their_exposure_are_refused(loss, 
 def test_amounts_in_cents_beside_round_exposures_are_no_rates():
     frame = claims().with_columns(pl.col("y", "sound") * 1.25, years=100 * (1 + pl.col("row_id") % 4))
     assert modelrank.rank(frame.filter(series=0), **EXPOSED).winners.height == 1
+
+
+def test_a_low_quantile_of_shares_is_no_logit():
+    rows = pl.DataFrame({"area": np.repeat(np.arange(12), 40), "y": np.tile(np.linspace(0, 0.2, 40), 12)})
+    rows = rows.with_row_index("row_id").with_columns(good=0.18, low=-0.24)
+    settings = {"by": "area", "loss": "quantile(0.9)", "out_of_sample": True}
+    assert modelrank.rank(rows, columns={"candidates": ["good", "low"]}, **settings).table["rank"].count() == 24

@@ -7,7 +7,7 @@ import polars as pl
 from modelrank.contract.rules import Breach, Rulebook, no_violations
 from modelrank.core.labels import CANDIDATE
 from modelrank.core.limits import LARGEST_VALUE
-from modelrank.core.ordering import beside, in_order_of, starts_anew, without_repeats
+from modelrank.core.ordering import beside, by_stretch, in_order_of, without_repeats
 from modelrank.core.roles import MODEL_ROLES
 from modelrank.core.tables import DataFrame, Declared, columns
 from modelrank.core.terms import LIST_SEPARATOR, read_terms
@@ -186,8 +186,7 @@ def _by_candidate(parsed: pl.DataFrame) -> pl.DataFrame:
     values |= {"p": pl.col("p").max(), "term_list": pl.col("term_list").drop_nulls().first()}
     counts = {fact: pl.col(fact).drop_nulls().n_unique().alias(f"n_{fact}") for fact in _FACTS}
     given = [each for name, each in (*values.items(), *counts.items()) if parsed[name].count()]
-    number = pl.Series(starts_anew(parsed[CANDIDATE]).cumsum()).set_sorted()
-    found = parsed.group_by(number=number, maintain_order=True).agg(pl.first(*CANDIDATE), *given)
+    found = by_stretch(parsed, CANDIDATE).agg(pl.first(*CANDIDATE), *given)
     absent = {name: pl.lit(None, parsed.schema[name]) for name in values} | {f"n_{fact}": pl.lit(0) for fact in counts}
     return found.with_columns(value.alias(name) for name, value in absent.items() if name not in found.columns)
 

@@ -130,16 +130,11 @@ def verdict_on(
 
 
 def _holdout_of(groups: pl.DataFrame) -> dict[str, pl.Expr]:
-    is_holdout = groups["split"] == "holdout"
-    is_validation = is_holdout & (groups["split_name"] == "validation")
-    return {"has_holdout": _has_one(groups, is_holdout), "has_validation": _has_one(groups, is_validation)}
-
-
-def _has_one(groups: pl.DataFrame, is_meant: pl.Series) -> pl.Expr:
-    """Whether a candidate has such a group. Where all or none are such, no label has to be hashed."""
-    if is_meant.sum() == groups.height:
-        return pl.col("has_rows")
-    return is_among(groups[CANDIDATE].filter(is_meant)) if is_meant.any() else pl.lit(False)
+    holdout = where(groups[*CANDIDATE, "split_name"], groups["split"] == "holdout")
+    validation = where(holdout, holdout["split_name"] == "validation")
+    if holdout.height == groups.height and validation.is_empty():
+        return {"has_holdout": pl.col("has_rows"), "has_validation": pl.lit(False)}  # which spares hashing every label
+    return {"has_holdout": is_among(holdout), "has_validation": is_among(validation)}
 
 
 def with_due_losses(declarations: Declarations, verdict: Verdict, settings: Settings) -> Declarations | None:

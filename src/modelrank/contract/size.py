@@ -10,7 +10,7 @@ LEVERAGE_SUM = pl.col("leverage_sum")
 
 _WHOLE_NUMBER_SLACK = 1e-4
 _DECLARED = pl.col("declared_n_parameters")
-_ESTIMATES_SPREAD = pl.col("estimates_spread")
+_N_SPREADS = pl.col("n_spreads")
 _HAS_FAMILY = pl.col("family").is_not_null() | pl.col("declared_log_lik").is_null()
 # A model that was fitted once, and whose rows were then cut into segments.
 _IS_CUT_UP = ((LEVERAGE_SUM.count() > 1) & ((LEVERAGE_SUM.sum() - COEFFICIENTS.max()).abs() <= 0.01)).over("model_id")
@@ -22,7 +22,7 @@ _FROM_LEVERAGE = (
     .then(LEVERAGE_SUM.round())
     .otherwise(LEVERAGE_SUM)
 )
-_FROM_PARAMETERS = _DECLARED - _ESTIMATES_SPREAD
+_FROM_PARAMETERS = _DECLARED - _N_SPREADS
 _EDF = pl.coalesce(
     pl.when((LEVERAGE_SUM > 0) | ~pl.col("has_intercept")).then(_FROM_LEVERAGE),
     COEFFICIENTS,
@@ -30,7 +30,7 @@ _EDF = pl.coalesce(
 )
 # A variance is estimated from each segment's own rows, but a θ is the whole fit's.
 _SHARE_OF_SPREAD = pl.when("is_cut_up", "is_discrete").then(ratio(LEVERAGE_SUM, COEFFICIENTS)).fill_null(1.0)
-_HAS_PLAIN_COUNT = (pl.col("edf") + _ESTIMATES_SPREAD >= _DECLARED).fill_null(_DECLARED.is_null())
+_HAS_PLAIN_COUNT = (pl.col("edf") + _N_SPREADS >= _DECLARED).fill_null(_DECLARED.is_null())
 _IS_DISCRETE = pl.when(_HAS_FAMILY).then(family_is(lambda kind: kind.is_discrete))
 
 
@@ -43,7 +43,7 @@ def with_size(summed: pl.DataFrame) -> pl.DataFrame:
     summed = summed.with_columns_seq(
         is_cut_up=_IS_CUT_UP.fill_null(False) if may_be_cut_up else False,
         is_discrete=_IS_DISCRETE,
-        estimates_spread=ESTIMATES_SPREAD,
+        n_spreads=ESTIMATES_SPREAD,
     )
-    summed = summed.with_columns_seq(edf=_EDF, spread_parameters=_ESTIMATES_SPREAD * _SHARE_OF_SPREAD)
+    summed = summed.with_columns_seq(edf=_EDF, spread_parameters=_N_SPREADS * _SHARE_OF_SPREAD)
     return summed.with_columns_seq(has_plain_count=_HAS_PLAIN_COUNT)

@@ -6,7 +6,7 @@ Candidates carry their segment's columns of Yardstick. No segment has a say in a
 import polars as pl
 
 from modelrank.core.labels import CANDIDATE
-from modelrank.core.ordering import beside, starts_anew, where
+from modelrank.core.ordering import beside, by_stretch, where
 from modelrank.core.roles import TIME_ROLES
 from modelrank.core.settings import Settings
 from modelrank.read.catalog.layout import Layout
@@ -59,8 +59,7 @@ def with_levels(candidates: pl.DataFrame, by_level: pl.DataFrame) -> pl.DataFram
     if not (candidates["loss"] == "wis").any():
         return candidates.with_columns(quantiles=None, coverage_error=None)
     holdout = where(by_level, by_level["split"] == "holdout").select(*CANDIDATE, "level", miss=coverage_miss())
-    number = pl.Series(starts_anew(holdout[CANDIDATE]).cumsum()).set_sorted()
-    own = holdout.group_by(number=number, maintain_order=True).agg(pl.first(*CANDIDATE), "level", pl.max("miss"))
+    own = by_stretch(holdout, CANDIDATE).agg(pl.first(*CANDIDATE), "level", pl.max("miss"))
     own = beside(candidates[*CANDIDATE, SEGMENT_INDEX, "excluded"], own, CANDIDATE)
     firsts = own.filter(~pl.col("excluded"), pl.col("level").is_not_null()).unique(
         SEGMENT_INDEX, keep="first", maintain_order=True

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 import polars as pl
+from polars.dataframe.group_by import GroupBy
 
 from modelrank.core.positions import Ints, Mask
 
@@ -71,6 +72,12 @@ def starts_anew(keys: pl.DataFrame) -> Mask:
     is_first = keys.select_seq(_DIFFERS).to_series().to_numpy(writable=True)
     is_first[:1] = True
     return is_first
+
+
+def by_stretch(table: pl.DataFrame, keys: list[str]) -> GroupBy:
+    """Groups rows that have equal keys and follow one another, without hashing the keys."""
+    numbers = pl.Series(starts_anew(table[keys]).cumsum()).set_sorted()
+    return table.group_by(stretch=numbers, maintain_order=True)
 
 
 def without_repeats(table: pl.DataFrame) -> pl.DataFrame:

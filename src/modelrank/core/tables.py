@@ -353,7 +353,7 @@ def _are_distinct(values: pl.Expr) -> pl.Expr:
     return values.n_unique() == values.len()
 
 
-# Quicker ways to show the same of a table that is in order.
+# Quicker ways to show the same of a table that is in order. They must imply every check of SelectionTable.
 _STARTS_SEGMENT = pl.col("segment").ne_missing(pl.col("segment").shift())
 _IS_SURELY_FIT = [
     _IS_NAMED,

@@ -24,16 +24,19 @@ def total_misses(chosen: pl.DataFrame, sums: pl.DataFrame, blocks: Blocks) -> Da
     and nor does one stretch of time, over which errors drift.
     """
     rows = np.flatnonzero(chosen["selected"].to_numpy())
-    on_holdout, is_backtest, has_few_series = (
-        chosen["compares_holdout", "is_backtest", "has_few_series"][rows].to_numpy().T
-    )
+    choices = chosen["compares_holdout", "is_backtest", "has_few_series"][rows]
+    on_holdout = choices["compares_holdout"].to_numpy()
+    is_one_stretch_of_time = (choices["has_few_series"] & ~choices["is_backtest"]).to_numpy()
+    has_no_test = ~blocks.counts[:, rows].any(axis=0)
+
     sums = sums[rows]
     t, n = np.where(on_holdout, _t_and_n(sums, "holdout_"), _t_and_n(sums, ""))
     final_t, final_n = _t_and_n(sums, "final_")
     misses = (np.abs(t) > 0) | (np.abs(final_t) > 0)
-    share = np.nan_to_num(_n_independent(blocks, rows[misses])[rows] / n, nan=1)
-    is_one_stretch_of_time = has_few_series & ~is_backtest
-    share[on_holdout & (is_one_stretch_of_time | ~blocks.counts[:, rows].any(axis=0))] = np.nan
+    share = _n_independent(blocks, rows[misses])[rows] / n
+    share[np.isnan(share)] = 1  # no id column has few blocks
+    share[on_holdout & (is_one_stretch_of_time | has_no_test)] = np.nan
+
     scores, final_scores = np.full((2, chosen.height), np.nan)
     scores[rows] = _normal_scores(t, n, share)
     final_scores[rows] = _normal_scores(final_t, final_n, share)

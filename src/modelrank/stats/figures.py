@@ -25,6 +25,7 @@ _P = pl.col("n_predictors")
 _K = pl.col("edf")
 _RSS = pl.col("rss")
 _TSS = pl.col("tss")
+_SOME_TSS = pl.when(_TSS > 0).then(_TSS)
 _R2 = pl.col("r2")
 _HAS_INTERCEPT = pl.col("has_intercept")
 _N_PARAMETERS = pl.col("n_parameters")
@@ -218,12 +219,12 @@ _DEFINED = [
     _working("unexplained", ratio(_RSS, _TSS)),
     Figure("r2", _share_explained(_RSS, _TSS), is_scale_free=True),
     _working("variance", pl.when(_DF > 0).then(ratio(_RSS, _DF)), is_scale_free=False),
-    _r_squared("adj_r2", "adjusted R²", ratio(_VARIANCE, ratio(_TSS, _N - 1)), "training rows", "unexplained"),
+    _r_squared("adj_r2", "adjusted R²", ratio(_VARIANCE, ratio(_SOME_TSS, _N - 1)), "training rows", "unexplained"),
     Figure("r2_uncentered", pl.when(~_HAS_INTERCEPT).then(1 - ratio(_RSS, pl.col("sum_y2")))),
     Figure("multiple_r", pl.when(_R2 >= 0).then(_R2.sqrt()), is_scale_free=True),
     Figure("sigma", _VARIANCE.sqrt()),
     Figure("press", _zero_if(_IS_PERFECT, pl.when(_CAN_LEAVE_OUT).then("sum_loo_e2"))),
-    _r_squared("pred_r2", "predicted R²", ratio(pl.col("press"), _TSS), "leverage", "press"),
+    _r_squared("pred_r2", "predicted R²", ratio(pl.col("press"), _SOME_TSS), "leverage", "press"),
     # Without an intercept the model is tested against zero, not against the mean.
     _working("explained", pl.when(_HAS_INTERCEPT).then("regss").otherwise(_fitted_squares()), is_scale_free=False),
     _working("total", pl.when(_HAS_INTERCEPT).then(_TSS).otherwise("sum_y2"), is_scale_free=False),

@@ -20,7 +20,7 @@ _ACTUAL = pl.col("sum_y")
 _PREDICTED = _ACTUAL - pl.col("sum_e")
 _MEAN = ratio(_ACTUAL, _WEIGHT)
 _MEAN_FIT = ratio(_PREDICTED, _WEIGHT)
-_MOST_SPREAD = ratio(_TSS, _WEIGHT).sqrt() + ratio(_RSS, _WEIGHT).sqrt()  # of the fit, about the mean of y
+_SPREAD = ratio(pl.col("sum_centred_fit2"), _WEIGHT).sqrt()
 _IS_SHARE = pl.col("floor") <= 1  # no y is above 1
 _ARE_PROBABILITIES = pl.col("n_no_probability") == 0
 _IS_WILD = ~_PREDICTED.is_between(_ACTUAL / 3, _ACTUAL * 3)
@@ -46,7 +46,7 @@ class Undoing:
 UNDOINGS = {
     "logistic": Undoing(
         1 / (1 + (-_FITTED).exp()),
-        pl.when(_IS_SHARE).then((1 / (1 + (-_MEAN_FIT).exp()) - _MEAN).abs() - _MOST_SPREAD / 4),
+        pl.when(_IS_SHARE).then((1 / (1 + (-_MEAN_FIT).exp()) - _MEAN).abs() - _SPREAD / 4),
         ~_ARE_PROBABILITIES,
         shows_by_level=True,
     ),

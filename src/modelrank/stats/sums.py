@@ -127,7 +127,8 @@ def unseen_loss(is_squared: bool, has_leverage: bool) -> Sum:
 def total_squares(prefix: str = "") -> pl.Expr:
     """What the centre is off by is taken out of the squares again."""
     drift = pl.col(f"{prefix}sum_centred_y")
-    return pl.col(f"{prefix}sum_centred_y2") - ratio(drift * drift, pl.col(f"{prefix}sum_w"))
+    squares = pl.col(f"{prefix}sum_centred_y2") - ratio(drift * drift, pl.col(f"{prefix}sum_w"))
+    return squares.clip(0).abs()  # Polars may make -0 of 0 - 0
 
 
 @cache

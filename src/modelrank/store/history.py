@@ -315,17 +315,22 @@ def _with_its_manifest(place: Place, folder: str, known: StoredRun | None) -> St
 
 
 def _manifest_in(content: bytes, path: str) -> Manifest:
-    with suppress(ValueError):
+    """Raises ValueError if it is damaged."""
+    try:
         facts = Manifest.model_validate_json(content)
-        if facts.format_version <= FORMAT_VERSION:
-            return facts
-    version = Versioned.model_validate_json(content).format_version
-    if version <= FORMAT_VERSION:
-        raise ValueError(path)
-    raise InputError(
-        f"{path} has format_version {version}, which is newer than this modelrank ({VERSION}) "
-        f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
-    )
+    except ValueError:
+        _refuse_newer(Versioned.model_validate_json(content), path)
+        raise
+    _refuse_newer(facts, path)
+    return facts
+
+
+def _refuse_newer(facts: Versioned, path: str) -> None:
+    if facts.format_version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format_version {facts.format_version}, which is newer than this modelrank ({VERSION}) "
+            f"can read or add to (format_version {FORMAT_VERSION}). Upgrade modelrank."
+        )
 
 
 def _check_sizes(run: StoredRun, sizes: Mapping[str, int]) -> None:

@@ -3,8 +3,9 @@
 import json
 import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -94,20 +95,24 @@ def _create_views(
     if "all_selections" in read:
         read.add("latest_selection")
     connection.execute(f"create schema if not exists {SCHEMA}")
-    database = connection.execute("select current_database()").fetchall()[0][0]
-    with connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
-        # DuckDB loads a table on one core, and this one is half of the work.
-        cursor.execute(f"use {identifier(database)}")
-        wanted = [_latest(runs[-1], "selection")] if "latest_selection" in read else []
-        loading = [thread.submit(load, cursor, "latest_selection", *table) for table in wanted]
+    with _loading_the_selection(connection, runs[-1]) if "latest_selection" in read else nullcontext():
         _load_the_rest(connection, runs, read, take_history)
-        for each in loading:
-            each.result()
     if "all_selections" in read:
         kind = "view" if runs[-1].place.is_local else "table"
         connection.execute(f"create {kind} {SCHEMA}.all_selections as {every_selection(runs)}")
     for name, query in queries.items():
         connection.execute(f"create view {name} as\n{query}")
+
+
+@contextmanager
+def _loading_the_selection(connection: duckdb.DuckDBPyConnection, run: StoredRun) -> Iterator[None]:
+    """Meanwhile. DuckDB loads a table on one core, and this one is half of the work."""
+    [(database,)] = connection.execute("select current_database()").fetchall()
+    with connection.cursor() as cursor, ThreadPoolExecutor(1) as thread:
+        cursor.execute(f"use {identifier(database)}")
+        loading = thread.submit(load, cursor, "latest_selection", *_latest(run, "selection"))
+        yield
+        loading.result()
 
 
 def _load_the_rest(

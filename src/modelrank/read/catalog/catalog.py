@@ -1,6 +1,5 @@
 """The first step: everything that the input's headers and labels say, before any value is read."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -93,7 +92,8 @@ def catalogue(tables: Tables, settings: Settings, workers: Workers) -> Catalog:
     labels = with_spellings(labels, spellings).with_columns(segment_label(by))
     labels = _with_unobserved_apart(labels, census)
     numbers = _numbers_of(labels)
-    labels = in_order_of(abreast(labels[_kept(labels, by)], numbers).with_row_index("label"), ["group_rank"])
+    labels = abreast(_facts_in(labels), labels[*by, "split", "split_name", "level"], numbers)
+    labels = in_order_of(labels.with_row_index("label"), ["group_rank"])
     groups, layout = _grouped(labels, census, read, list(by))
     _refuse_unclear_cluster(read, groups, layout)
 
@@ -110,10 +110,6 @@ def catalogue(tables: Tables, settings: Settings, workers: Workers) -> Catalog:
     observed = where(groups, ~is_unobserved)
     unobserved = where(groups, is_unobserved)
     return Catalog(observed, unobserved, tables.tells_unobserved, layout, stated, listed, user_columns)
-
-
-def _kept(labels: pl.DataFrame, by: Iterable[str]) -> list[str]:
-    return ["segment", *by, "split", "split_name", "level", *_facts_in(labels).columns[1:]]
 
 
 def _facts_in(rows: pl.DataFrame) -> pl.DataFrame:

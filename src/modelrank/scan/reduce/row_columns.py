@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from modelrank.core.positions import Floats
+from modelrank.core.positions import Floats, Mask, Rows
 from modelrank.scan.match.matched import Matched
 from modelrank.scan.plan.batches import Batch
 from modelrank.scan.plan.tasks import Task
@@ -37,7 +37,7 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
     batch = matched.batch
     rows = RowQuery(matched.frame.lazy(), frozenset(matched.frame.columns))
     columns: dict[str, pl.Expr | float] = {**errors_from(rows.columns)}
-    if not task.traits.is_holdout[batch.members].all():
+    if _needs_centre(task, response, batch.members).any():
         columns["centre"] = _of_members(response["centre"], batch)
     if "fitted" in rows.columns:
         columns["given_fitted"] = pl.col("fitted")
@@ -62,10 +62,11 @@ def row_query(matched: Matched, task: Task, response: Mapping[str, Floats]) -> R
     return _with_losses(rows, batch, task)
 
 
-def with_equal_sums(sums: Mapping[str, Floats], task: Task) -> dict[str, Floats]:
+def with_equal_sums(sums: Mapping[str, Floats], task: Task, response: Mapping[str, Floats]) -> dict[str, Floats]:
     """Fills in the sums that had no column of their own, because they equal another."""
     found = dict(sums)
-    found["sum_centred_fit2"] = np.where(task.traits.is_holdout, 0, sums["sum_centred_fit2"])  # not all batches have it
+    # Where it is not needed, only some batches have added to it.
+    found["sum_centred_fit2"] = np.where(_needs_centre(task, response), sums["sum_centred_fit2"], 0)
     if task.loss == SQUARED:
         found |= {"sum_loss": sums["sum_e2"], "sum_pearson": sums["sum_e2"], "sum_loo_loss": sums["sum_loo_e2"]}
     is_least_squares = np.array([kind.loss == "squared" for kind in FAMILY_KINDS])[task.traits.family_number]
@@ -73,6 +74,11 @@ def with_equal_sums(sums: Mapping[str, Floats], task: Task) -> dict[str, Floats]
         of_others = np.where(task.traits.has_own_loss, found[f"sum_own_{name}"], found[f"sum_{name}"])
         found[f"sum_own_{name}"] = np.where(is_least_squares, sums["sum_e2"], of_others)
     return found
+
+
+def _needs_centre(task: Task, response: Mapping[str, Floats], members: Rows = slice(None)) -> Mask:
+    """On hold-out rows, the spread of a fit is read only to tell logits, so only where no y is above 1."""
+    return ~task.traits.is_holdout[members] | (response["floor"][members] <= 1)
 
 
 def _of_members(values: np.ndarray, batch: Batch) -> pl.Expr:

@@ -56,7 +56,7 @@ def tally(task: Task) -> pl.DataFrame:
             blocks.add_terms(terms, matched)
             worst.add(terms[loss_sum].to_numpy(), matched, totals.values[loss_sum])
             coverage.mark(matched)
-        sums = response | likelihood_constants(task, references) | with_equal_sums(totals.values, task)
+        sums = response | likelihood_constants(task, references) | with_equal_sums(totals.values, task, response)
         sums |= gamma_shapes(task, references, sums["sum_own_loss"] / sums["n"])
         times = timing.of_members()
     peaks = {"peak_loss": worst.losses, "peak_row": worst.ids(references, sums[loss_sum])}
