@@ -30,7 +30,7 @@ from modelrank.steps.rank import Sources, rank_residuals
 
 TEXTS = st.lists(st.none() | st.text("abé", max_size=2), min_size=1, max_size=20)
 MODELS = ["a", "b", "c", "d"]
-SMALL = Tuning(piece_rows=90, batch_rows=70, short_stretch=4, rows_per_kept_step=1, smallest_task=40, usual_task=120)
+SMALL = Tuning(piece_rows=90, batch_rows=70, short_stretch=4, bytes_per_kept_row=9, smallest_task=40, usual_task=120)
 WIDE = {"candidates": MODELS, "row_id": ["ds", "cutoff"]}
 
 

@@ -12,8 +12,8 @@ class Tuning:
     batch_rows: int = 1 << 18
     short_stretch: int = 64
     """Candidates whose stretches are shorter than this on average count as interleaved."""
-    rows_per_kept_step: int = 12
-    """The order of an interleaved piece is kept if it has so many rows for each change of step."""
+    bytes_per_kept_row: float = 0.7
+    """The order of an interleaved piece is kept if it takes no more."""
     smallest_task: int = 1_000_000
     usual_task: int = 8_000_000
     rows_per_reference_row: int = 50

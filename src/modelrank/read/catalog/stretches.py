@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from modelrank.core.positions import Ints, Mask, starts_of, starts_of_equals
@@ -21,28 +22,26 @@ _FEW_STRETCHES = 16  # each row group of a piece has its own dictionary, and so 
 class Reordering:
     """The order of rows that makes the stretches of an *interleaved* piece consecutive.
 
-    Candidates that take turns give a regular order, which is kept: the rows 0, 2, 4, 1, 3, 5 are the steps 0, 2, -3
-    and 2, taken 1, 2, 1 and 2 times. Any other order would fill the memory, so it is found again from the labels.
+    Candidates or windows that take turns give a regular order, whose steps compress so well that it is kept. Any other
+    would fill the memory, so it is found again from the labels.
     """
 
-    steps: NDArray[np.int32] | None = None
-    counts: NDArray[np.int32] | None = None
+    compressed_steps: bytes | None = None
 
     @classmethod
     def of(cls, order: Ints, tuning: Tuning) -> Self:
-        steps = np.ediff1d(order, to_begin=order[:1])
-        firsts = starts_of_equals(steps)
-        if not tuning.fast_paths or len(firsts) * tuning.rows_per_kept_step > len(order):
-            return cls()
-        return cls(steps[firsts].astype(np.int32), np.diff(firsts, append=len(order)).astype(np.int32))
+        steps = np.ediff1d(order, to_begin=order[:1]).astype(np.int32)
+        compressed = pa.compress(steps, "zstd", asbytes=True)
+        is_small = len(compressed) <= tuning.bytes_per_kept_row * len(order)
+        return cls(compressed if tuning.fast_paths and is_small else None)
 
     def rows(self, piece: BoundPiece, handles: Handles) -> Ints:
-        if self.steps is None or self.counts is None:
+        if self.compressed_steps is None:
             _, varying = _changes(piece.read(piece.binding.labels, handles), piece.n_rows)
             order, _ = _grouped(varying)
             return order
-        order = np.repeat(self.steps.astype(np.int64), self.counts)
-        return np.cumsum(order, out=order)
+        steps = pa.decompress(self.compressed_steps, np.int32().itemsize * piece.n_rows, "zstd")
+        return np.cumsum(np.frombuffer(steps, np.int32), dtype=np.int64)
 
 
 @dataclass(frozen=True)
