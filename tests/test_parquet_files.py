@@ -147,3 +147,13 @@ def test_text_that_is_not_utf8_in_one_of_many_small_files(tmp_path):
         pq.write_table(pa.table(rows), tmp_path / f"{number}.parquet")
     with pytest.raises(modelrank.InputError, match=r"0\.parquet, or one of .*7\.parquet"):
         modelrank.rank(tmp_path)
+
+
+@pytest.mark.parametrize("use_dictionary", [True, False])
+def test_small_files_may_together_have_more_categories_than_their_codes_can_number(tmp_path, use_dictionary):
+    for number in range(200):
+        model = pa.DictionaryArray.from_arrays(pa.array([0, 0], pa.int8()), [f"m{number}"])
+        rows = pa.table({"model_id": model, "row_id": [1, 2], "y": [1.0, 2.0], "fitted": [1.0, 2.0 + number]})
+        pq.write_table(rows, tmp_path / f"{number}.parquet", use_dictionary=use_dictionary)
+    table = modelrank.rank(tmp_path, out_of_sample=True).table
+    assert table["model_id"].to_list() == [f"m{number}" for number in range(200)]

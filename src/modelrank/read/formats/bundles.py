@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
+import pyarrow as pa
 
 from modelrank.core.files import File
 from modelrank.core.tuning import Tuning
@@ -61,7 +62,9 @@ class Bundle(Table):
         self.frequencies = first.frequencies
         files = [table.file for table in self.tables]
         sizes = [table.n_rows for table in self.tables]
-        return dtypes, [BundlePiece(sum(sizes), files, sizes, pieces[0].as_dictionary)]
+        # A column that is asked for as a dictionary gets wide codes, which the values of all files together may need.
+        categories = [name for name in columns if pa.types.is_dictionary(first.schema.field(name).type)]
+        return dtypes, [BundlePiece(sum(sizes), files, sizes, (*pieces[0].as_dictionary, *categories))]
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ class BundlePiece(Piece):
             return {}
         table = read_small_files(self.files, self.sizes, list(columns), self.as_dictionary)
         with reading(_name_of(self.files), "One of them is damaged."):
+            table = table.combine_chunks()  # sooner than we would, chunk by chunk
             return {name: as_column(table.column(name), table.field(name)) for name in columns}
 
 

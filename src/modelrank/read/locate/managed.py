@@ -72,6 +72,8 @@ class Surroundings:
                 )
 
     def is_own_output(self, path: str) -> bool:
+        if "/selection." not in path and "/runs/" not in path:
+            return False
         latest = re.fullmatch(r"(?P<output>.*)/selection\.(parquet|duckdb)", path)
         if latest and self.exists(f"{latest['output']}/{PRIVATE}"):
             return True
