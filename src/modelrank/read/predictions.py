@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ from modelrank.core.labels import in_type, model_ids, segment_fields, segment_la
 from modelrank.core.positions import Floats, Ints
 from modelrank.core.roles import LEVEL_DECIMALS, role_of
 from modelrank.core.text import listed
+from modelrank.core.workers import on_threads
 from modelrank.read.binding import Binding
 from modelrank.read.formats.table import ALL_ROWS, Column, Handles
 from modelrank.read.ids.alike import in_one_type, numbered, spelled_alike
@@ -131,17 +133,12 @@ def _labels(parts: Sequence[_Part], by: Mapping[str, str]) -> tuple[pl.DataFrame
     fields = [field for field in parts[0].columns if role_of(field) in _LABELS]
     frames, texts, numbers = [], [], []
     n_labels = 0
-    for part in parts:
-        changes = np.logical_or.reduce([part.columns[field].changes() for field in fields])
-        starts = np.flatnonzero(np.append(True, changes))
-        stretches = pl.DataFrame({field: part.columns[field].at(starts) for field in fields})
-        firsts, label_of_stretch = numbered(stretches)
-        frame = pl.DataFrame({field: as_text(stretches[field][firsts]) for field in fields})
-        numbers.append(np.repeat(n_labels + label_of_stretch, np.diff(starts, append=part.n_lines)))
+    for part, (frame, label_of_line) in zip(parts, on_threads(partial(_labels_of, fields), parts), strict=True):
+        numbers.append(n_labels + label_of_line)
         frames.append(frame)
         n_labels += frame.height
         for field in by:
-            dtype = stretches[field].dtype if part.binding.columns[field] in part.stored else None
+            dtype = part.columns[field].values.dtype if part.binding.columns[field] in part.stored else None
             texts.append(label_texts(field, frame["table"], frame[field], dtype))
     labels = pl.concat(frames)
     id_parts = labels.select(field for field in fields if role_of(field) == "model_id")
@@ -151,6 +148,16 @@ def _labels(parts: Sequence[_Part], by: Mapping[str, str]) -> tuple[pl.DataFrame
     texts.append(label_texts("model_id", labels["table"], labels["model_id"], pl.String()))
     labels = with_spellings(labels, label_spellings(pl.concat(texts), labels, by))
     return labels.with_columns(segment_label(by)), np.concatenate(numbers)
+
+
+def _labels_of(fields: Sequence[str], part: _Part) -> tuple[pl.DataFrame, Ints]:
+    """As text, and which of them each line has."""
+    changes = np.logical_or.reduce([part.columns[field].changes() for field in fields])
+    starts = np.flatnonzero(np.append(True, changes))
+    stretches = pl.DataFrame({field: part.columns[field].at(starts) for field in fields})
+    firsts, label_of_stretch = numbered(stretches)
+    frame = pl.DataFrame({field: as_text(stretches[field][firsts]) for field in fields})
+    return frame, np.repeat(label_of_stretch, np.diff(starts, append=part.n_lines))
 
 
 def _typed(texts: pl.Series, parts: Sequence[_Part], field: str) -> pl.Series:
@@ -217,11 +224,10 @@ def _of_lines(
     )
     firsts, numbers = numbered(model_of_label.to_frame())
     model_of_line = numbers.astype(np.min_scalar_type(len(firsts)))[label_of_line]  # NumPy sorts small types by radix
-    of_models = np.split(np.argsort(model_of_line, kind="stable"), np.cumsum(np.bincount(model_of_line))[:-1])
-    return {
-        model: (row_of_line[lines], values[lines])
-        for model, lines in zip(model_of_label[firsts], of_models, strict=True)
-    }
+    in_order = np.argsort(model_of_line, kind="stable")
+    cuts = np.searchsorted(model_of_line, np.arange(1, len(firsts), dtype=model_of_line.dtype), sorter=in_order)
+    of_models = on_threads(lambda lines: (row_of_line[lines], values[lines]), np.split(in_order, cuts))
+    return dict(zip(model_of_label[firsts], of_models, strict=True))
 
 
 def _refuse_repeats(predictions: Predictions) -> None:
