@@ -51,11 +51,8 @@ class LoadedPiece(Piece):
         stored, first_row = self.stored.around(start, stop)
         if stored.n_rows == self.n_rows:
             return self, 0
-        n_rows = stored.n_rows
-        first_position = self.first_position + first_row
-        return replace(
-            self, n_rows=n_rows, stored=stored, sizes=np.array([n_rows]), first_position=first_position
-        ), first_row
+        part = replace(self, n_rows=stored.n_rows, stored=stored, sizes=np.array([stored.n_rows]))
+        return replace(part, first_position=self.first_position + first_row), first_row
 
     def stored_form(self, columns: Sequence[str], handles: Handles) -> Iterator[object]:
         yield [self.in_folders.get(name) for name in columns]

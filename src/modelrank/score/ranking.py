@@ -68,15 +68,16 @@ def _placed(scores: pl.DataFrame, scored: pl.DataFrame) -> pl.DataFrame:
     rows = abreast(scores[[SEGMENT_INDEX]], scored).with_row_index("row")
     in_order = in_order_of(rows, [SEGMENT_INDEX, "is_imperfect", "penalty"])
     order = in_order["row"].to_numpy()
-    tie, top = (
-        _first_rows(joins.to_numpy()) for joins in in_order.select_seq(_JOINS_A_TIE, _is_as_before(SEGMENT_INDEX))
-    )
+    joins_a_tie, joins_a_segment = in_order.select_seq(_JOINS_A_TIE, _is_as_before(SEGMENT_INDEX))
+    tie = _first_rows(joins_a_tie.to_numpy())
+    top = _first_rows(joins_a_segment.to_numpy())
     is_tied = np.bincount(tie)[tie] > 1
-    if is_tied.any():
+    if is_tied.any():  # fewer parameters come first, and then the id decides
         tied = scores["n_parameters", "model_id"][order[is_tied]].with_columns(tie=tie[is_tied], row=order[is_tied])
         order = order.copy()
         order[is_tied] = in_order_of(tied, ["tie", "n_parameters", "model_id"])["row"].to_numpy()
-    turn = np.empty(len(order), dtype=np.int64)
+
+    turn = np.empty(len(order), dtype=np.int64)  # where each candidate stands in that order
     turn[order] = np.arange(len(order))
     # All of a tie get the score of its first.
     penalties = in_order["penalty"]

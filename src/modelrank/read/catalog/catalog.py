@@ -9,14 +9,7 @@ from numpy.typing import NDArray
 from modelrank.core import limits
 from modelrank.core.errors import ConfigError
 from modelrank.core.labels import CANDIDATE, UserColumns, model_ids, segment_fields, segment_label, typed_segments
-from modelrank.core.ordering import (
-    abreast,
-    in_order_of,
-    text_ranks,
-    where,
-    with_constants,
-    without_repeats,
-)
+from modelrank.core.ordering import abreast, in_order_of, text_ranks, where, with_constants, without_repeats
 from modelrank.core.positions import Ints, starts_of_equals
 from modelrank.core.published import SELECTION_COLUMNS
 from modelrank.core.roles import LACKS, LEVEL_DECIMALS, MEDIAN, MODEL_ROLES, role_of
@@ -132,9 +125,8 @@ def _with_splits(labels: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     """`split` is `train`, `holdout`, `final` for test rows beside validation rows, or null where it is at fault."""
     untold = "hold-out" if settings.out_of_sample or settings.is_backtest else "train"
     if "split" not in labels.columns:
-        return labels.with_columns_seq(
-            split=pl.lit("train" if untold == "train" else "holdout"), split_name=pl.lit(untold)
-        )
+        split = "train" if untold == "train" else "holdout"
+        return labels.with_columns_seq(split=pl.lit(split), split_name=pl.lit(untold))
     typed = pl.col("split")
     word = typed.str.strip_chars().str.to_lowercase().replace_strict(_SPLITS, default=None, return_dtype=pl.String)
     if settings.out_of_sample:
