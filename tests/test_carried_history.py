@@ -9,9 +9,11 @@ import polars as pl
 import pytest
 
 import modelrank
+from modelrank.cli.query import answer
 from modelrank.store import loading, succession
-from modelrank.store.history import StoredRun
+from modelrank.store.history import StoredRun, published_runs
 from modelrank.store.incumbents import latest_choices
+from modelrank.store.request import output_place
 from support import content, put_file, query
 
 VIEWS = ("winner_history", "changes")
@@ -108,3 +110,24 @@ def test_incumbents_are_read_from_only_those_runs_that_hold_a_last_choice(tmp_pa
     chosen = StoredRun.chosen
     monkeypatch.setattr(StoredRun, "chosen", lambda run: read.add(run.facts.run_id) or chosen(run))
     assert (latest_choices(tmp_path), read) == ({"x=1": "a", "x=2": "b"}, {"d2", "d4"})
+
+
+def test_a_reader_opens_only_the_runs_that_it_shows(anywhere, monkeypatch):
+    for day in (1, 2, 3):
+        publish(anywhere, day, [1], "ab"[day % 2])
+    opened = set()
+    read = StoredRun.content
+    monkeypatch.setattr(StoredRun, "content", lambda run, table: opened.add(run.facts.run_id) or read(run, table))
+    assert answer(anywhere, "select run_id from winners").rows() == [("d3",)]
+    assert opened == {"d3"}
+    assert answer(anywhere, "select count(*) from runs").item() == 3
+    assert opened == {"d1", "d2", "d3"}
+
+
+def test_a_damaged_run_leaves_its_place_among_the_latest_to_an_older_one(anywhere, caplog):
+    for day in (1, 2, 3, 4):
+        publish(anywhere, day, [1], "a")
+    winners = f"{anywhere}/runs/d3/winners.parquet"
+    put_file(winners, content(winners)[::-1])
+    assert [run.facts.run_id for run in published_runs(output_place(anywhere), n_latest=2)] == ["d2", "d4"]
+    assert "Run d3 is left out" in caplog.text

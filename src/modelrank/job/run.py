@@ -49,8 +49,8 @@ def run(
     paths = input_paths(config, request)
     new_rows = Input(PREDICTIONS, paths.pop("predictions"), Tuning()) if "predictions" in paths else None
     sources = Sources(**paths)
-    has_leaders = not dry_run and config.settings.diagnoses(by_default=not config.settings.is_backtest)
-    incumbents = _incumbents(config.settings, request, has_leaders)
+    follows_history = _follows_history(config.settings, dry_run)
+    incumbents = _incumbents(config.settings, request) if follows_history else {}
     with nullcontext(Workers(progress=progress)) if scheduler is None else dask_workers(scheduler, progress) as workers:
         selection, findings = rank_residuals(
             sources,
@@ -70,7 +70,7 @@ def run(
         rehearse(selection, request)
         outcome = "checked, nothing written"
     else:
-        selection, is_new = _published(selection, findings, predictions, request)
+        selection, is_new = _published(selection, findings, predictions, request, follows_history)
         outcome = "published" if is_new else "was already published"
     if selection.applied:
         log_fallbacks(selection.applied, Ranking.of(selection))
@@ -89,12 +89,17 @@ def run(
     return selection
 
 
-def _incumbents(settings: Settings, request: PublishRequest, diagnoses: bool) -> dict[str, str]:
-    """Under any policy, the diagnostics set the choice against what is in production."""
+def _follows_history(settings: Settings, dry_run: bool) -> bool:
+    """Under any policy, the leaders' diagnostics set the choice against what is in production."""
+    has_leaders = not dry_run and settings.diagnoses(by_default=not settings.is_backtest)
+    return settings.incumbent is None and (settings.needs_incumbents or has_leaders)
+
+
+def _incumbents(settings: Settings, request: PublishRequest) -> dict[str, str]:
     if settings.needs_incumbents:
         return job_incumbents(request)
     with suppress(InputError):  # publishing will say what is wrong with the output folder
-        return job_incumbents(request) if diagnoses and settings.incumbent is None else {}
+        return job_incumbents(request)
     return {}
 
 
@@ -105,12 +110,13 @@ def _with_applied(selection: Selection, predictions: Predictions | None) -> Sele
 
 
 def _published(
-    selection: Selection, findings: Findings, predictions: Predictions | None, request: PublishRequest
+    selection: Selection,
+    findings: Findings,
+    predictions: Predictions | None,
+    request: PublishRequest,
+    follows_history: bool,
 ) -> tuple[Selection, bool]:
     """The selection as it is stored, and whether the run is new. A job that is overtaken has other incumbents."""
-    settings = selection.settings
-    has_leaders = bool(selection.diagnostics.keys() - {"series"})
-    follows_history = settings.incumbent is None and (settings.needs_incumbents or has_leaders)
     while True:
         try:
             return selection, publish(selection, request, follows_history=follows_history)

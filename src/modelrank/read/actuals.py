@@ -11,10 +11,13 @@ from modelrank.core.settings import Settings
 from modelrank.read.binding import Binding, BoundPiece
 from modelrank.read.columns.needs import Needs, check_columns
 from modelrank.read.formats.bundles import bundled
+from modelrank.read.formats.table import Table
 from modelrank.read.ids.convert import precision_of, shared_key_type
 from modelrank.read.inputs import Input
-from modelrank.read.loading import load_columns
+from modelrank.read.loading import LoadedPiece, load_columns
 from modelrank.read.residuals import ResidualPieces
+
+_SAME_NAMES = "Actuals go by the names that the residual table has."
 
 
 def read_actuals(source: Input, settings: Settings, ids: Sequence[str]) -> ResidualPieces:
@@ -28,10 +31,8 @@ def read_actuals(source: Input, settings: Settings, ids: Sequence[str]) -> Resid
         headers = table.all_headers()
         columns = {field: column for field, name in wanted.items() if (column := headers.named(name))}
         if absent := [name for field, name in wanted.items() if field not in columns]:
-            raise headers.lacking(f"column {absent[0]!r}", "Actuals go by the names that the residual table has.")
-        roles = {column: field.partition(":")[0] for field, column in columns.items()}
-        dtypes, pieces = load_columns(table, {TABLE_NAME: "table", **roles})
-        check_columns(Needs({}), {role: [column] for column, role in roles.items()}, dtypes, headers, table.name)
+            raise headers.lacking(f"column {absent[0]!r}", _SAME_NAMES)
+        dtypes, pieces = _loaded(table, columns)
         if pieces:
             tables.append((table.name, columns, dtypes, pieces))
     if not tables:
@@ -76,13 +77,8 @@ def read_later_actuals(
             needed += _origin_and_horizon(ids)
         if absent := [field for field in needed if field not in columns]:
             name = names.get(absent[0]) or (settings.columns.get("y") or ["y"])[0]
-            remedy = "Actuals go by the names that the residual table has."
-            raise LackingColumnError(str(headers.lacking(f"column {name!r}", remedy)))
-        roles = {column: role_of(field) for field, column in columns.items()}
-        dtypes, loaded = load_columns(table, {TABLE_NAME: "table", **roles})
-        check_columns(
-            Needs({}), {role_of(field): [name] for field, name in columns.items()}, dtypes, headers, table.name
-        )
+            raise LackingColumnError(str(headers.lacking(f"column {name!r}", _SAME_NAMES)))
+        _, loaded = _loaded(table, columns)
         binding = Binding(table.name, {"table": TABLE_NAME, **columns}, {}, {}, {})
         pieces += [BoundPiece(binding, piece) for piece in loaded]
         with_keys[tuple(keys)] = table.name
@@ -90,6 +86,15 @@ def read_later_actuals(
         first, second, *_ = with_keys.values()
         raise InputError(f"{first} and {second} differ in their id columns. Give all actuals the same ones.")
     return pieces
+
+
+def _loaded(table: Table, columns: Mapping[str, str]) -> tuple[dict[str, pl.DataType], list[LoadedPiece]]:
+    """`columns` has the table's column for each field."""
+    roles = {column: role_of(field) for field, column in columns.items()}
+    dtypes, pieces = load_columns(table, {TABLE_NAME: "table", **roles})
+    by_role = {role: [column for column in roles if roles[column] == role] for role in roles.values()}
+    check_columns(Needs({}), by_role, dtypes, table.all_headers(), table.name)
+    return dtypes, pieces
 
 
 def _origin_and_horizon(ids: Sequence[str]) -> Sequence[str]:

@@ -19,7 +19,7 @@ from modelrank.report import backtest, detail, history, overview, tables
 from modelrank.report.attention import by_urgency, concerns_of
 from modelrank.report.changes import latest_changes
 from modelrank.report.misses import tested_parts
-from modelrank.report.record import Record, read_record, segment_name
+from modelrank.report.record import RECENT_RUNS, Record, read_record, segment_name
 from modelrank.show.shown import loss_titles
 from modelrank.stats.flags import FLAGS
 from modelrank.store.history import published_runs
@@ -38,7 +38,7 @@ def write_report(
 ) -> str:
     """Returns where it is."""
     folder = output_place(output_dir)
-    runs = published_runs(folder)
+    runs = published_runs(folder, n_latest=RECENT_RUNS if run_id is None else None)
     ids = [run.facts.run_id for run in runs]
     if run_id is not None and run_id not in ids:
         raise ConfigError(f"{folder} has no run {run_id!r}. Its latest runs are {listed(ids[::-1], 5)}.")

@@ -23,7 +23,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from modelrank.core.errors import ModelrankError, PublishError
-from modelrank.core.layout import DATABASE, MANIFEST, PRIVATE, RUNS, SELECTION
+from modelrank.core.layout import DATABASE, PRIVATE, RUNS, SELECTION
 from modelrank.store.database import holds_our_views
 from modelrank.store.objects import REQUESTS_AT_ONCE, Objects, Stored
 from modelrank.store.place import ConflictError
@@ -35,7 +35,6 @@ log = logging.getLogger(__name__)
 _JOURNAL = f"{PRIVATE}/journal"
 _TRIAL = f"{PRIVATE}/trial"
 _STATE = "modelrank-state"
-_READ_OF_EVERY_RUN = (f"/{MANIFEST}", "/winners.parquet")
 
 
 class Bucket:
@@ -66,10 +65,11 @@ class Bucket:
             files = folders.setdefault(folder, {})
             if file in FILES_OF_ANY_FORMAT:
                 files[file] = size
-        needed = [name for name in self._listed if name.endswith(_READ_OF_EVERY_RUN)]
-        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
-            list(threads.map(self._prefetch, needed))
         return folders
+
+    def prefetch(self, names: Collection[str]) -> None:
+        with ThreadPoolExecutor(REQUESTS_AT_ONCE) as threads:
+            list(threads.map(self._fetch, self._listed.keys() & names))
 
     def read(self, name: str) -> bytes:
         if name in self._pending:
@@ -154,7 +154,7 @@ class Bucket:
                     "No run was stored. Upgrade the store, or publish to another store or a local folder"
                 )
 
-    def _prefetch(self, name: str) -> None:
+    def _fetch(self, name: str) -> None:
         if (name, self._listed[name].etag) not in self._fetched:
             with suppress(FileNotFoundError):
                 stored, content = self._objects.get(name)

@@ -42,6 +42,9 @@ class Folder:
                 found[folder.name] = {file.name: file.stat().st_size for file in files}
         return found
 
+    def prefetch(self, names: Collection[str]) -> None:
+        pass
+
     def read(self, name: str) -> bytes:
         return (self.path / name).read_bytes()
 

@@ -227,16 +227,19 @@ class History:
             log.warning("Run %s is left out: %s %s", run_id_of(run.folder), run.problem, _REPAIR)
 
 
-def read_history(place: Place, *, with_selections: bool = False, known: Iterable[StoredRun] = ()) -> History:
-    """Every run's winners are read, and all of the latest run. Other files need only have their size.
+def read_history(
+    place: Place, *, n_latest: int | None = None, with_selections: bool = False, known: Iterable[StoredRun] = ()
+) -> History:
+    """All of the latest run is read, and the winners of the others. Other files need only have their size.
 
-    What was read of a `known` run is not read again, unless the run has been replaced.
+    With `n_latest`, the history has only so many runs. What was read of a `known` run is not read again, unless the
+    run has been replaced.
     """
     by_folder = {run.folder: run for run in known}
     suspected: list[DamagedRun] = []
     while True:
         try:
-            history = _read_once(place, with_selections, by_folder)
+            history = _read_once(place, n_latest, with_selections, by_folder)
         except OSError as error:
             raise InputError(f"Cannot read {place}: {error}.") from None
         # A run that is replaced while it is read looks damaged, but not twice in the same way.
@@ -245,24 +248,31 @@ def read_history(place: Place, *, with_selections: bool = False, known: Iterable
         suspected = history.damaged
 
 
-def _read_once(place: Place, with_selections: bool, known: Mapping[str, StoredRun]) -> History:
+def _read_once(place: Place, n_latest: int | None, with_selections: bool, known: Mapping[str, StoredRun]) -> History:
     folders = place.run_folders()
-    found = [_opened(place, name, sizes, with_selections, known.get(name)) for name, sizes in sorted(folders.items())]
-    runs = sorted((run for run in found if isinstance(run, StoredRun)), key=lambda run: run.facts.place_in_history)
+    place.prefetch([f"{RUNS}/{name}/{MANIFEST}" for name in folders])
+    found = [_opened(place, name, sizes, known.get(name)) for name, sizes in sorted(folders.items())]
     damaged = [run for run in found if isinstance(run, DamagedRun)]
-    while runs:
-        try:
-            for table in RUN_TABLES:
-                runs[-1].secure(table)
+    listed = [run for run in found if isinstance(run, StoredRun)]
+    listed.sort(key=lambda run: run.facts.place_in_history, reverse=True)
+    place.prefetch([run.name_of("winners") for run in listed[:n_latest]])
+    whole: list[StoredRun] = []
+    for run in listed:
+        if len(whole) == n_latest:
             break
+        try:
+            for table in ["winners"] if whole else RUN_TABLES:
+                run.secure(table)
+            if with_selections:
+                run.verify("selection", folders[run.folder][SELECTION])
+            whole.append(run)
         except DamageError as error:
-            run = runs.pop()
             damaged.append(DamagedRun(run.folder, run.facts.as_of, str(error), run.facts))
-    return History(runs, damaged, frozenset(folders))
+    return History(whole[::-1], damaged, frozenset(folders))
 
 
 def _opened(
-    place: Place, folder: str, sizes: Mapping[str, int], with_selection: bool, known: StoredRun | None
+    place: Place, folder: str, sizes: Mapping[str, int], known: StoredRun | None
 ) -> StoredRun | DamagedRun | None:
     """None for a folder that holds no run."""
     if not sizes:
@@ -278,17 +288,14 @@ def _opened(
         return None
     try:
         _check_sizes(run, sizes)
-        run.secure("winners")
-        if with_selection:
-            run.verify("selection", sizes[SELECTION])
     except DamageError as error:
         return DamagedRun(folder, facts.as_of, str(error), facts)
     return run
 
 
-def published_runs(place: Place, *, with_selections: bool = False) -> list[StoredRun]:
+def published_runs(place: Place, *, n_latest: int | None = None, with_selections: bool = False) -> list[StoredRun]:
     """For readers, who must not be shown an older run as the latest."""
-    history = read_history(place, with_selections=with_selections)
+    history = read_history(place, n_latest=n_latest, with_selections=with_selections)
     if latest := history.damaged_latest():
         raise InputError(f"The latest run, {run_id_of(latest.folder)}, cannot be shown: {latest.problem} {_REPAIR}")
     if not history.runs:

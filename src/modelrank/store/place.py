@@ -20,6 +20,9 @@ class Place(Protocol):
     def run_folders(self) -> Mapping[str, Mapping[str, int]]:
         """Each entry of runs/, with the names and sizes of its files."""
 
+    def prefetch(self, names: Collection[str]) -> None:
+        """Says that these files of runs/ are about to be read, so that a remote place can fetch them at once."""
+
     def read(self, name: str) -> bytes:
         """A file below the folder. Raises OSError if there is none."""
 

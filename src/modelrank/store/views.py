@@ -55,7 +55,12 @@ def connect(output_dir: str | os.PathLike[str]) -> duckdb.DuckDBPyConnection:
 
 
 def connected(output_dir: str | os.PathLike[str], views: Collection[str]) -> duckdb.DuckDBPyConnection:
-    return connect_to(published_runs(output_place(output_dir), with_selections=_READS_EVERY_RUN in views), views)
+    tables = _tables_behind(views)
+    shows_history = not all(table.startswith("latest_") for table in tables)
+    runs = published_runs(
+        output_place(output_dir), n_latest=None if shows_history else 1, with_selections="all_selections" in tables
+    )
+    return connect_to(runs, views)
 
 
 def connect_to(runs: Sequence[StoredRun], views: Collection[str]) -> duckdb.DuckDBPyConnection:
@@ -83,6 +88,15 @@ def views_for(query: str) -> list[str]:
     return named if named and not _MAY_READ_ANY_VIEW.search(query.lower()) else view_names()
 
 
+def _query_of(view: str) -> str:
+    return (_SQL / f"{view}.sql").read_text(encoding="utf-8")
+
+
+def _tables_behind(views: Collection[str]) -> set[str]:
+    tables = set(re.findall(rf"{SCHEMA}\.(\w+)", " ".join(map(_query_of, views))))
+    return tables | {"latest_selection"} if "all_selections" in tables else tables
+
+
 def _create_views(
     connection: duckdb.DuckDBPyConnection,
     runs: Sequence[StoredRun],
@@ -90,18 +104,15 @@ def _create_views(
     take_history: Callable[[], int],
 ) -> None:
     """Only what these views read is loaded. `take_history` brings that of the first runs, and gives their number."""
-    queries = {name: (_SQL / f"{name}.sql").read_text(encoding="utf-8") for name in views}
-    read = set(re.findall(rf"{SCHEMA}\.(\w+)", " ".join(queries.values())))
-    if "all_selections" in read:
-        read.add("latest_selection")
+    read = _tables_behind(views)
     connection.execute(f"create schema if not exists {SCHEMA}")
     with _loading_the_selection(connection, runs[-1]) if "latest_selection" in read else nullcontext():
         _load_the_rest(connection, runs, read, take_history)
     if "all_selections" in read:
         kind = "view" if runs[-1].place.is_local else "table"
         connection.execute(f"create {kind} {SCHEMA}.all_selections as {every_selection(runs)}")
-    for name, query in queries.items():
-        connection.execute(f"create view {name} as\n{query}")
+    for name in views:
+        connection.execute(f"create view {name} as\n{_query_of(name)}")
 
 
 @contextmanager
@@ -140,6 +151,9 @@ def _latest(run: StoredRun, table: str) -> tuple[pl.DataFrame, list[str]]:
     lists = [name for name, dtype in types.items() if dtype == pl.List(pl.String)]
     if table == "predictions":
         frame = shown(frame)
+    if table == "details":  # most of its columns are for the report alone
+        named = set(re.findall(r"\w+", " ".join(map(_query_of, view_names()))))
+        frame = frame.select(name for name in types if name in named)
     if table in DIAGNOSTICS:
         frame = frame.select(list(types))
     return frame, lists

@@ -49,7 +49,7 @@ def ranking_in(source: object, run_id: str | None) -> Ranking:
     if not isinstance(source, str | os.PathLike):
         raise ConfigError(f"The choice must be a Selection or an output folder, and not a {type(source).__name__}.")
     place = output_place(source)
-    runs = {run.facts.run_id: run for run in published_runs(place)}
+    runs = {run.facts.run_id: run for run in published_runs(place, n_latest=1 if run_id is None else None)}
     if run_id is not None and run_id not in runs:
         raise ConfigError(f"{place} has no run {run_id!r}. Its latest are {listed(reversed(runs), 5)}.")
     return Ranking.of_run(runs[next(reversed(runs)) if run_id is None else run_id])
