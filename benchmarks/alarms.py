@@ -28,11 +28,19 @@ def shifting(rng: Generator, n: int) -> np.ndarray:
     return rng.poisson(rng.lognormal(1, 1, (n, 1)) * shift)
 
 
+def alike(rng: Generator, n: int, least: float, most: float) -> np.ndarray:
+    """Slow movers of about one level, which all change by one factor as the backtest begins."""
+    factor = np.exp(rng.uniform(np.log(least), np.log(most)))
+    return rng.poisson(rng.uniform(0.5, 4) * rng.uniform(0.7, 1.3, (n, 1)) * np.where(DAYS >= N_DAYS - 28, factor, 1))
+
+
 CATALOGUES: dict[str, Callable[[Generator, int], np.ndarray]] = {
     "sparse": lambda rng, n: rng.poisson(rng.lognormal(-1, 1.2, (n, 1)) * rng.gamma(2, 0.5, (n, N_DAYS))),
     "lumpy": lambda rng, n: rng.binomial(1, 0.08, (n, N_DAYS)) * rng.geometric(rng.uniform(0.05, 0.9, (n, 1))),
     "level shifts": shifting,
     "all doubling at once": lambda rng, n: rng.poisson(rng.lognormal(0.5, 1, (n, 1)) * np.where(DAYS > 180, 2, 1)),
+    "one season for all": lambda rng, n: alike(rng, n, 2, 10),
+    "all phased out": lambda rng, n: alike(rng, n, 0.005, 0.2),
     "drifting shares": lambda rng, n: expit(np.sin(DAYS) + rng.normal(0, 0.2, (n, N_DAYS)).cumsum(axis=1)),
     "on or off": lambda rng, n: rng.binomial(1, rng.uniform(0.05, 0.95, (n, 1)), (n, N_DAYS)),
     "random walks": lambda rng, n: np.abs(rng.normal(size=(n, N_DAYS)).cumsum(axis=1)),

@@ -44,6 +44,15 @@ def test_an_honest_catalogue_is_ranked(kind, n_windows):
     assert modelrank.rank(backtest(catalogue(kind), n_windows=n_windows), **BACKTEST).winners.height == 600
 
 
+@pytest.mark.parametrize(("before", "after"), [(1, 4), (0.5, 2), (2.5, 15), (4, 0.1), (4, 0.01)])
+@pytest.mark.parametrize("is_one_segment", [False, True])
+def test_a_season_that_moves_all_series_at_once_is_no_link_scale(before, after, is_one_segment):
+    rng = np.random.default_rng(0)
+    values = rng.poisson(rng.uniform(0.7, 1.3, (60, 1)) * np.where(np.arange(100) < 88, before, after))
+    options = {"columns": {**BACKTEST["columns"], "row_id": "series"}} if is_one_segment else BACKTEST
+    assert modelrank.rank(backtest(values, horizon=4), **options).violations.is_empty()
+
+
 def logged(n_series):
     return backtest(catalogue("busy", n_series)).with_columns(pl.col("mean").log())
 

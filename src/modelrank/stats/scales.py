@@ -10,6 +10,7 @@ from modelrank.stats.sums import Sum
 
 _BY_CHANCE = 1e-6
 _SURE_ERRORS = 5
+_LARGEST_SEASON = 10
 
 _FITTED = pl.col("fitted")
 _N = pl.col("n")
@@ -22,6 +23,7 @@ _MEAN = ratio(_ACTUAL, _WEIGHT)
 _MEAN_FIT = ratio(_PREDICTED, _WEIGHT)
 _SPREAD = ratio(pl.col("sum_centred_fit2"), _WEIGHT).sqrt()
 _IS_SHARE = pl.col("floor") <= 1  # no y is above 1
+_IS_TIMED = pl.col("has_few_series") | (pl.col("window_width") > 0)
 _ARE_PROBABILITIES = pl.col("n_no_probability") == 0
 _IS_WILD = ~_PREDICTED.is_between(_ACTUAL / 3, _ACTUAL * 3)
 _AS_GOOD_AS_THE_MEAN = _TSS * (1 + 4 / _N)  # a constant that was fitted on other rows misses it a little
@@ -61,6 +63,8 @@ UNDOINGS = {
 OF_SCALE = {
     **{f"squares_{name}": Sum((pl.col("y") - each.of_row) ** 2) for name, each in UNDOINGS.items()},
     **{name: Sum(pl.col(name)) for name in ("error_as_given", *(f"error_{name}" for name in UNDOINGS))},
+    "sum_fit2": Sum(_FITTED * _FITTED),
+    "sum_y_fit": Sum(pl.col("y") * _FITTED),
     "n_no_probability": Sum(~_FITTED.is_between(0, 1), is_count=True),
     "n_predicted": Sum(_FITTED != 0, is_count=True),
 }
@@ -95,15 +99,24 @@ def _when_undone(name: str, sum_name: str) -> pl.Expr:
     return pl.when(applies).then(pl.col(f"{sum_name}_{name}").fill_nan(float("inf")))
 
 
+def _may_be_a_season(name: str) -> pl.Expr:
+    """Whether one factor for all of a model's series repairs this one as well. A season moves them all at once."""
+    of_series = pl.when(_PREDICTED > 0).then(ratio(_ACTUAL, _PREDICTED))
+    factor = of_series.median().over("model_id", "split").clip(0, _LARGEST_SEASON)
+    squares = pl.col("sum_y2") - 2 * factor * pl.col("sum_y_fit") + factor * factor * pl.col("sum_fit2")
+    return (_IS_TIMED & (_PREDICTED > 0) & (squares <= _when_undone(name, "squares"))).fill_null(False)
+
+
 def vote_on(name: str) -> pl.Expr:
     """1 where this undoing at least halves an error that is worse than the mean's.
 
-    -1 where it doubles the error, or is out of the question.
+    -1 where a season would do as much, or where it doubles the error, or is out of the question.
     """
     undone = _when_undone(name, "error")
     as_given = pl.col("error_as_given")
+    if_halved = pl.when(_may_be_a_season(name)).then(-1).otherwise(1)
     speaks_against = (undone >= 2 * as_given).fill_null(_CAN_BE_JUDGED & (pl.col("n_predicted") > 0))
-    return pl.when(undone <= as_given / 2, _RSS > _TSS).then(1).when(speaks_against).then(-1).otherwise(0)
+    return pl.when(undone <= as_given / 2, _RSS > _TSS).then(if_halved).when(speaks_against).then(-1).otherwise(0)
 
 
 def is_surely_undone_by(name: str) -> pl.Expr:
@@ -114,7 +127,7 @@ def is_surely_undone_by(name: str) -> pl.Expr:
     undone = _when_undone(name, "squares")
     is_far_off = _IS_WILD & _is_surely_more(_RSS, _TSS)
     is_put_right = is_far_off & (undone < _AS_GOOD_AS_THE_MEAN) & UNDOINGS[name].shows_by_level
-    helps = _when_undone(name, "error") < pl.col("error_as_given")
+    helps = (_when_undone(name, "error") < pl.col("error_as_given")) & ~_may_be_a_season(name)
     return ((_RSS > _TSS) & helps & (_is_surely_more(_TSS, undone) | is_put_right)).fill_null(False)
 
 
