@@ -52,6 +52,7 @@ DETAILS_COLUMNS: Types = {
     "gap": pl.Float64,
     "gap_margin": pl.Float64,
     "rounding_loss": pl.Float64,
+    "event_dispersion": pl.Float64,
     "total_miss": pl.Float64,
     "final_total_miss": pl.Float64,
     "best_on": _TEXTS,

@@ -287,6 +287,8 @@ class Comparison(StepTable):
 class Assessed(Scores, Ranks, Comparison):
     """All that does not depend on the incumbents."""
 
+    event_dispersion: pl.Float64 = optional()
+    """Null unless events are rare on the segment's unseen rows."""
     skill: pl.Float64 = optional()
     skill_low: pl.Float64 = optional()
     skill_high: pl.Float64 = optional()

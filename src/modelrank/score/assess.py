@@ -14,8 +14,10 @@ from modelrank.score.contenders import compare
 from modelrank.score.paired_test import PairedTest
 from modelrank.score.pooling import pooling
 from modelrank.score.ranking import rank_on
+from modelrank.score.rare_events import event_dispersions
 from modelrank.score.skill import skill_on, skills
 from modelrank.score.totals import SUMS_OF_MISSES
+from modelrank.stats.arithmetic import floats
 from modelrank.stats.evaluation import with_figures
 from modelrank.stats.figures import FINAL_FIGURES
 from modelrank.stats.flags import flag_lists
@@ -35,8 +37,9 @@ def assess(candidates: DataFrame[Candidates], user_columns: UserColumns, setting
     policy = POLICIES[settings.choose]
     scores = Scores.of(with_figures(candidates))
     ranks = rank_on(scores)
-    test = PairedTest(scores, candidates["blocks"])
-    compared = abreast(scores, ranks, compare(scores, ranks, test))
+    dispersions = event_dispersions(candidates)
+    test = PairedTest(scores, candidates["blocks"], dispersions)
+    compared = abreast(scores, ranks, compare(scores, ranks, test), floats(event_dispersion=dispersions))
     compared = abreast(compared, skills(compared, candidates["blocks"], settings.baseline))
     found = _with_flags(compared, ~scores["excluded"])
     if settings.require:

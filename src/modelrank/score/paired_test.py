@@ -12,6 +12,7 @@ from modelrank.core.tables import DataFrame, Scores
 from modelrank.core.workers import on_threads
 from modelrank.score.blocks import Blocks, a_few_at_a_time
 from modelrank.score.pairs import MOST_RIVALS, Pairs, paired_tests
+from modelrank.score.rare_events import least_error
 from modelrank.score.rivals import allowance
 from modelrank.stats.arithmetic import SEGMENT_INDEX
 
@@ -52,7 +53,8 @@ class PairedTest:
     Arrays have an item for each candidate, which is NaN where there is no test.
     """
 
-    def __init__(self, scores: DataFrame[Scores], blocks: pl.Series) -> None:
+    def __init__(self, scores: DataFrame[Scores], blocks: pl.Series, event_dispersions: Floats) -> None:
+        self._event_dispersions = event_dispersions
         self.segment = scores[SEGMENT_INDEX].to_numpy().astype(np.int64)
         is_perfect = scores.select((pl.col("holdout_deviance") == 0).fill_null(pl.col("is_perfect"))).to_series()
         self.blocks = Blocks(blocks, self.segment, is_perfect.fill_null(False).to_numpy())
@@ -125,4 +127,17 @@ class PairedTest:
                 for few in a_few_at_a_time(np.flatnonzero(counts == n_blocks), step):
                     pairs = paired_tests(self.blocks.sums(cut, rows[few]), rivals[few])
                     found.put(few, found.at(few).or_less_sure(pairs))
+        are_rare = ~np.isnan(self._event_dispersions[rows[:, 0]])
+        if are_rare.any():
+            found.put(are_rare, self._on_rare_events(found.at(are_rare), rows[are_rare], rivals[are_rare]))
         return found
+
+    def _on_rare_events(self, pairs: Pairs, rows: Ints, rivals: Ints) -> Pairs:
+        own = rows[:, :, None]
+        theirs = np.take_along_axis(rows, rivals, axis=1)[:, None]
+        difference = self.loss[own] - self.loss[theirs]
+        least = least_error(difference, np.maximum(self._event_dispersions[own], self._event_dispersions[theirs]))
+        with np.errstate(all="ignore"):
+            largest = np.abs(difference) / least
+        t = np.where(np.abs(pairs.t) > largest, np.copysign(largest, pairs.t), pairs.t)
+        return Pairs(t, np.where(np.isnan(t), pairs.error, np.maximum(pairs.error, least)), pairs.df)

@@ -13,6 +13,7 @@ from modelrank.stats.standing import counts_as_zero
 
 _FEWEST_SEGMENTS = 10
 _LARGEST_RATIO = 100
+_LARGEST_LOG = 100
 # With less, the last bits of two equal losses would move their weights, and a retry would bring another result.
 _LEAST_ERROR = 1e-3
 _LEAST_LOSS = pl.when(pl.col("whole") > 0).then("whole").min().over(SEGMENT_INDEX)
@@ -24,12 +25,15 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
         SEGMENT_INDEX,
         "model_id",
         "rounding_loss",
+        has_rare_events=pl.col("event_dispersion").is_not_null(),
         may_be_chosen=pl.col("is_eligible") & pl.col("rank").is_not_null(),
         n=pl.coalesce("n_holdout", "n").cast(pl.Float64),
         whole="unseen_loss",
         earlier="earlier_loss",
         later="later_loss",
     )
+    if rows["has_rare_events"].any():
+        rows = rows.with_columns(_apart_from_luck(rows, loss) for loss in ("whole", "earlier", "later"))
     if across_segments:
         rows = rows.with_columns(model=pl.col("model_id").rank("dense") - 1)
     halved = _telling(rows, "earlier", "later")
@@ -42,6 +46,23 @@ def pooling(candidates: pl.DataFrame, *, across_segments: bool) -> pl.DataFrame:
         scores = trust * scores + (1 - trust) * of_models[rows["model"].to_numpy()]
     rows = abreast(rows, floats(pooled_score=scores, standard_error=_standard_errors(halved, n)))
     return rows.with_columns_seq(odds=_odds()).select_seq("pooled_score", blend_weight=_blend_weight())
+
+
+def _apart_from_luck(rows: pl.DataFrame, name: str) -> pl.Expr:
+    """Where events are rare, a stand-in for a loss, whose log is the extra loss over what is usual in such segments.
+
+    The ratios within a segment are largest where no event happened, so their mean would favour too low a prediction.
+    """
+    loss = pl.col(name)
+    least = loss.min().over(SEGMENT_INDEX)
+    is_rare = pl.col("has_rare_events") & loss.is_finite()
+    segments = rows.with_columns(least=least).filter(is_rare).unique(SEGMENT_INDEX, keep="first", maintain_order=True)
+    if segments.height < _FEWEST_SEGMENTS:
+        return loss
+    usual_loss, usual_n = segments["least", "n"].to_numpy().mean(axis=0)
+    usual = usual_loss * (pl.col("n") * (1 / usual_n)).clip(1)
+    stand_in = usual * ratio(loss - least, usual).clip(0, _LARGEST_LOG).exp()
+    return pl.when(is_rare, ~counts_as_zero(loss), usual > 0).then(stand_in).otherwise(loss).alias(name)
 
 
 def _telling(rows: pl.DataFrame, *losses: str) -> pl.DataFrame:

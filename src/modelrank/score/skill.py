@@ -10,6 +10,7 @@ from modelrank.core.ordering import with_nulls
 from modelrank.core.positions import Floats
 from modelrank.core.text import listed
 from modelrank.score.blocks import Blocks
+from modelrank.score.rare_events import least_error
 from modelrank.score.ratio_interval import ratio_interval
 from modelrank.stats.arithmetic import SEGMENT_INDEX, ratio
 
@@ -31,6 +32,7 @@ def skills(candidates: pl.DataFrame, blocks: pl.Series, baseline: str | None) ->
         "row",
         SEGMENT_INDEX,
         "unseen_loss",
+        "event_dispersion",
         is_baseline=is_baseline,
         is_paired=pl.col("skill").is_finite()
         & (is_baseline & pl.col("unseen_loss").is_finite()).any().over(SEGMENT_INDEX),
@@ -71,4 +73,16 @@ def _ratio_intervals(rows: pl.DataFrame, bundles: pl.Series) -> Floats:
     for cut, few in blocks.alike(np.arange(rows.height)):
         low, high = ratio_interval(blocks.sums(cut, both[few]), _LEVEL_OF_EACH_END).T
         found[few] = np.column_stack([np.fmin(found[few, 0], low), np.fmax(found[few, 1], high)])
-    return found
+    return _on_rare_events(found, rows["unseen_loss"].to_numpy()[both], rows["event_dispersion"].to_numpy()[both])
+
+
+def _on_rare_events(intervals: Floats, losses: Floats, dispersions: Floats) -> Floats:
+    """Widens the intervals as the paired test is blunted. The other two go by pair, the baseline first."""
+    from scipy import special
+
+    of_baseline, own = losses.T
+    margin = -special.ndtri(_LEVEL_OF_EACH_END) * least_error(own - of_baseline, dispersions.max(axis=1))
+    low, high = intervals.T
+    with np.errstate(all="ignore"):
+        lowest, highest = np.array([own - margin, own + margin]).clip(0) / of_baseline
+    return np.column_stack([np.where(lowest < low, lowest, low), np.where(highest > high, highest, high)])

@@ -8,6 +8,7 @@ from modelrank.stats.effects import means, model_effects
 
 _GAP = pl.col("gap")
 _OF_FORECASTS = ("holdout_mae", "holdout_mase", "holdout_rmsse")
+_DETAILS = ("gap", "rounding_loss", "event_dispersion", "holdout_weight", "holdout_size", "holdout_error")
 _IS_RANKED = pl.col("rank").is_not_null()
 
 
@@ -23,7 +24,7 @@ def overall(table: pl.DataFrame, details: pl.DataFrame) -> pl.DataFrame:
     rows = table.select(
         "model_id", "rank", "selected", "aic", "bic", "skill", *_OF_FORECASTS, loss=loss, segment=segment
     )
-    rows = rows.hstack(details.select("gap", "rounding_loss", "holdout_weight", "holdout_size", "holdout_error"))
+    rows = rows.hstack(details.select(_DETAILS))
     n_ranked_segments = rows.filter(_IS_RANKED)["segment"].n_unique()
     models = rows.group_by("model_id").agg(
         n_segments=_IS_RANKED.sum().cast(pl.Int64),
@@ -73,14 +74,24 @@ def _total_over(n_segments: int, name: str) -> pl.Expr:
     return pl.when(values.count() == n_segments).then(ordered_sum(values))
 
 
+def _of_totals_where_events_are_rare() -> pl.Expr:
+    """One such segment's ratio is mostly luck, and is furthest from 1 where the lowest prediction is lucky."""
+    is_rare = pl.col("event_dispersion").is_not_null()
+    own = ordered_sum(pl.col("loss").filter(is_rare)).over("model_id")
+    other = ordered_sum((pl.col("loss") * (-pl.col("log")).exp()).filter(is_rare)).over("model_id")
+    return pl.when(is_rare).then(ratio(own, other).log()).otherwise("log")
+
+
 def _mean_log(rows: pl.DataFrame, log: pl.Expr, *, is_over_the_least: bool) -> pl.Expr:
     """Of each model that has a log in at least half of the segments that have any.
 
     Where it has none, the effects of that segment and of the model stand in.
     """
-    known = rows.select("segment", "model_id", log=log).filter(pl.col("log").is_finite())
+    known = rows.select("segment", "model_id", "loss", "event_dispersion", log=log).filter(pl.col("log").is_finite())
     if known.is_empty():
         return pl.lit(None, pl.Float64)
+    if known["event_dispersion"].count():
+        known = known.with_columns(log=_of_totals_where_events_are_rare())
     logs = known["log"].to_numpy()
     segments, models = ((known[name].rank("dense") - 1).cast(pl.Int64).to_numpy() for name in ("segment", "model_id"))
     of_models = model_effects(logs, segments, models)

@@ -77,6 +77,7 @@ ABOUT_THE_MEAN = {
 }
 OF_NULL_MODEL = {"sum_null_loss": Sum(pl.col("null_loss"))}
 OF_LOGARITHMS = {"sum_log_rate": Sum(pl.col("rate").log())}
+OFF_THE_EDGE = {"n_events": Sum(_Y != pl.col("edge"), is_count=True)}
 OF_FAMILY = {"sum_constant": Sum(pl.col("constant"), is_weighted=False)}
 OF_SHAPES = {"sum_shape_terms": Sum(pl.col("shape_term"), is_weighted=False)}
 OF_CANDIDATE = {
@@ -103,7 +104,10 @@ OF_CANDIDATE = {
 OF_A_POINT = ("sum_e", "sum_e2", "sum_abs_e", "sum_centred_fit2", "sum_own_loss", "sum_own_pearson")
 """Of quantile forecasts, only the median has these."""
 _KEPT_OF_CANDIDATE = [name for name in OF_CANDIDATE if name != "rebuilt_from"]
-SUMS = (*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OF_FAMILY, *OF_SHAPES, *_KEPT_OF_CANDIDATE, "peak_loss")
+SUMS = (
+    *(*OF_RESPONSE, *ABOUT_THE_MEAN, *OF_NULL_MODEL, *OFF_THE_EDGE, *OF_FAMILY, *OF_SHAPES),
+    *(*_KEPT_OF_CANDIDATE, "peak_loss"),
+)
 """Figures read those of hold-out rows with the prefix `holdout_`."""
 FINAL_SUMS = (
     *("n", "sum_w", "sum_y", "sum_e", "sum_e2", "sum_loss", "sum_pearson", "floor", "negated_ceiling"),

@@ -11,7 +11,16 @@ from modelrank.scan.plan.tasks import Task
 from modelrank.scan.reduce.totals import Totals
 from modelrank.stats.families import FAMILIES, FAMILY_KINDS, gamma_shape_term
 from modelrank.stats.losses import SQUARED
-from modelrank.stats.sums import ABOUT_THE_MEAN, OF_FAMILY, OF_LOGARITHMS, OF_NULL_MODEL, OF_RESPONSE, OF_SHAPES, Sum
+from modelrank.stats.sums import (
+    ABOUT_THE_MEAN,
+    OF_FAMILY,
+    OF_LOGARITHMS,
+    OF_NULL_MODEL,
+    OF_RESPONSE,
+    OF_SHAPES,
+    OFF_THE_EDGE,
+    Sum,
+)
 
 
 def response_totals(task: Task, references: References) -> dict[str, Floats]:
@@ -22,6 +31,8 @@ def response_totals(task: Task, references: References) -> dict[str, Floats]:
     totals["size_of_y"] = np.nan_to_num(np.sqrt(totals["sum_y2"] / totals["sum_w"]), posinf=0)
     totals |= _summed(ABOUT_THE_MEAN, references, each, given={"centre": totals["centre"]})
     totals |= _null_model_totals(task, references, totals)
+    if task.loss.kind.edges:
+        totals["n_events"] = _n_events(task, references)
     return {name: values[task.reference_of] for name, values in totals.items()}
 
 
@@ -62,6 +73,14 @@ def gamma_shapes(task: Task, references: References, dispersions: Floats) -> dic
             computed={"shape_term": gamma_shape_term(pl.col("sample_weight") / pl.col("dispersion"))},
         )["sum_shape_terms"]
     return {"sum_shape_terms": terms}
+
+
+def _n_events(task: Task, references: References) -> Floats:
+    """How many rows are not 0, or for a probability, not 1 if those are fewer."""
+    each = np.arange(len(references.sizes))
+    counts = [_summed(OFF_THE_EDGE, references, each, computed={"edge": pl.lit(edge)}) for edge in task.loss.kind.edges]
+    fewest: Floats = np.min([count["n_events"] for count in counts], axis=0)
+    return fewest
 
 
 def _null_model_totals(task: Task, references: References, totals: Mapping[str, Floats]) -> dict[str, Floats]:
