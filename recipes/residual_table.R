@@ -33,9 +33,14 @@ residual_table <- local({
     fit$na.action <- NULL
     list(
       y = fit$y, fitted = fit$fitted.values, weights = fit$prior.weights, offset = fit$offset,
-      leverage = hatvalues(fit), family = fit$family$family, link = fit$family$link, n_coefficients = fit$rank,
+      leverage = hatvalues(fit), family = glm_family(fit$family), link = fit$family$link, n_coefficients = fit$rank,
       terms = terms(fit)
     )
+  }
+
+  # statmod's family does not name its power, but its variance function shows it.
+  glm_family <- function(family) {
+    if (family$family == "Tweedie") sprintf("tweedie(%.12g)", log2(family$variance(2))) else family$family
   }
 
   read_glm_nb <- function(fit) {

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from forecasts import Y, actuals, assert_agrees, points, ranked, refused, write_backtest_job
+from forecasts import TIMES, Y, actuals, assert_agrees, points, ranked, refused, write_backtest_job
 from pytest import approx
 
 import modelrank
@@ -266,3 +266,13 @@ def test_segments_are_matched_by_value():
     number = pl.col("unique_id").rank("dense")
     found = ranked(points().with_columns(number), actuals=actuals().with_columns(number.cast(pl.Float64)))
     assert found.table["holdout_mase"].sort().equals(scaled()["holdout_mase"].sort())
+
+
+def test_the_horizons_of_a_series_share_its_past():
+    rows = points().with_columns(ahead=pl.col("ds").rank("dense").over("unique_id", "cutoff"))
+    scale = (pl.col("holdout_mae") / pl.col("holdout_mase")).alias("scale")
+    of_series = ranked(rows, actuals=actuals()).table.select("unique_id", scale).unique("unique_id")
+    table = ranked(rows, by=["ahead", "unique_id"], columns={**TIMES, "horizon": "ahead"}, actuals=actuals()).table
+    assert table.select(scale).to_series().to_list() == approx(
+        table.join(of_series, on="unique_id", maintain_order="left")["scale"].to_list()
+    )

@@ -310,3 +310,46 @@ def test_a_model_in_another_letter_case_is_not_taken_for_one_that_failed():
     new = in_long_form(next_days()).with_columns(pl.col("model_id").replace("a", "A"))
     with pytest.raises(modelrank.InputError, match="has the model 'a', and the predictions have 'A'"):
         modelrank.apply(ranked_long(), new)
+
+
+@pytest.mark.parametrize("pin", ["c", {"shop=s0": "c"}])
+def test_a_pin_holds_in_a_segment_whose_actuals_are_late(pin, tmp_path):
+    selection = ranked(backtest().with_columns(y=pl.when(pl.col("shop") != "s0").then("y")), pin=pin)
+    selection.publish(tmp_path)
+    for source in (selection, tmp_path):
+        served = modelrank.apply(source, next_days()).filter(shop="s0")
+        assert served["model_id", "source"].unique().rows() == [("c", "choice")]
+
+
+def test_a_prediction_outside_the_range_of_y_is_not_served(caplog):
+    selection = ranked(backtest(), loss="poisson", pin="a")
+    new = next_days([*SHOPS, "new"])
+    served = modelrank.apply(
+        selection, new.with_columns(a=pl.when(pl.col("day").dt.day() == 11).then(-0.5).otherwise("a"))
+    )
+    assert_frame_equal(
+        served, modelrank.apply(selection, new.with_columns(a=pl.when(pl.col("day").dt.day() != 11).then("a")))
+    )
+    assert "'a' is outside the range of y on 7 rows, first with -0.5" in caplog.text
+
+
+@pytest.mark.parametrize("is_run_of_text", [False, True])
+def test_a_decimal_segment_is_the_same_in_a_text_file(tmp_path, is_run_of_text):
+    def with_excess(table, name, as_text):
+        table = table.with_columns(shop=((pl.col("shop").str.slice(1).cast(int) + 1) / 10).cast(pl.Decimal(4, 2)))
+        table.write_csv(tmp_path / name)
+        return tmp_path / name if as_text else table
+
+    selection = ranked(with_excess(backtest(), "past.csv", is_run_of_text))
+    served = modelrank.apply(selection, with_excess(next_days(), "new.csv", not is_run_of_text))
+    assert set(served["source"]) == {"choice"}
+
+
+def test_times_keep_their_zone(tmp_path):
+    def in_berlin(table):
+        return table.with_columns(pl.col(pl.Date).cast(pl.Datetime("us")).dt.replace_time_zone("Europe/Berlin"))
+
+    new = in_berlin(next_days())
+    new.write_parquet(tmp_path / "new.parquet")
+    served = modelrank.apply(ranked(in_berlin(backtest())), tmp_path / "new.parquet")
+    assert_frame_equal(served["shop", "day"], new["shop", "day"])

@@ -55,6 +55,7 @@ LAYOUTS = {
     "a date and a moment under other names": {"b": day(ORIGIN).cast(pl.Datetime("ns", "UTC")), "a": day(DATE)},
     "text": {"a": day(DATE).dt.to_string("%d/%m/%Y"), "b": day(ORIGIN).dt.to_string("%F 00:00")},
     "months": {"a": month(DATE).dt.to_string("%Y-%m"), "b": month(ORIGIN).dt.to_string("%Y%m").cast(pl.Int64)},
+    "Excel's months": {"a": month(DATE).dt.to_string("%b-%y"), "b": month(ORIGIN).dt.to_string("%b-%y")},
     "quarters": {
         "a": pl.format("{}Q{}", 2000 + DATE // 4, 1 + DATE % 4),
         "b": pl.format("{}Q{}", 2000 + ORIGIN // 4, 1 + ORIGIN % 4),
@@ -193,3 +194,26 @@ def test_halves_go_by_origin_then_by_time_then_by_the_longest_id(design, ids, is
     loss = (pl.col("y") - pl.col("up")) ** 2
     expected = frame.select(earlier=loss.filter(is_earlier).sum(), later=loss.filter(~is_earlier).sum()).row(0)
     assert ranked(frame, ids).workings.filter(model_id="up")["earlier_loss", "later_loss"].row(0) == approx(expected)
+
+
+@pytest.mark.parametrize("kept", [[1, 3, 6, 12], [12], [10, 11, 12], [3, 6, 9, 12]])
+@pytest.mark.parametrize("unit", [None, "days"])
+@pytest.mark.parametrize("role", ["origin", "date"])
+def test_a_mapped_horizon_counts_from_the_origin_whichever_are_kept(kept, unit, role):
+    frame = backtest(12, 1, 30).filter(pl.col("ahead").is_in(kept))
+    ids = {"a": day(ORIGIN if role == "origin" else DATE), "h": pl.duration(days="ahead") if unit else pl.col("ahead")}
+    assert ranked(frame, ids, roles={role: "a", "horizon": "h"}).yardsticks["window_width"].item() == 12
+
+
+@pytest.mark.parametrize(("step", "width"), [(1, 6), (6, 1)])
+@pytest.mark.parametrize("y", [pl.col("y") + 1e-4 * ORIGIN.sin(), pl.lit(0.0)], ids=["revised", "no sales"])
+def test_overlap_is_found_where_no_y_recurs_exactly(step, width, y):
+    frame = backtest(6, step, 18).with_columns(y=y)
+    found = ranked(frame, {"a": day(ORIGIN), "h": pl.col("ahead")}, roles={"origin": "a", "horizon": "h"})
+    assert found.yardsticks["window_width"].item() == width
+
+
+def test_a_horizon_in_days_of_weekly_windows_that_follow_on():
+    ids = {"a": day(7 * ORIGIN), "h": 7 * pl.col("ahead")}
+    found = ranked(backtest(4, 4, 6), ids, roles={"origin": "a", "horizon": "h"})
+    assert found.yardsticks["window_width"].item() == 1

@@ -113,3 +113,10 @@ def test_a_job_makes_them_by_default_and_gini_only_when_asked(tmp_path, selectio
     modelrank.run(write_backtest_job(tmp_path, points(), selection))
     counts = "select (from horizons select count(*)), (from lift select count(*) > 0), count(gini) > 0 from selection"
     assert query(tmp_path / "out", counts) == [(n_horizons, has_gini, has_gini)]
+
+
+@pytest.mark.parametrize("by", ["unique_id", ["unique_id", "ahead"]])
+def test_a_mapped_horizon_is_the_same_in_every_segment(by):
+    rows = points().with_columns(ahead=3 * QUARTER)
+    rows = rows.remove(pl.col("unique_id") == pl.first("unique_id"), pl.col("ahead") == 3)
+    assert_agrees(horizons(rows, by=by, columns={**TIMES, "horizon": "ahead"}), due(rows, "ahead"), KEYS)

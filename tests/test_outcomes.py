@@ -14,7 +14,8 @@ from pytest import approx
 from sklearn.metrics import log_loss, mean_pinball_loss, mean_poisson_deviance, mean_squared_error
 
 import modelrank
-from modelrank import InputError, PublishError
+from modelrank import ConfigError, InputError, PublishError
+from modelrank.use.outcomes import by_run
 from processes import cli
 from support import FIXTURES, contents, query
 
@@ -225,12 +226,12 @@ def test_a_policy_is_judged_for_the_exposure_that_it_had(tmp_path):
         modelrank.outcomes(tmp_path / "out", later().with_columns(y=-1))
 
 
-def test_a_certain_miss_is_finite_and_an_impossible_prediction_is_not(tmp_path):
+def test_a_certain_miss_is_finite_and_an_impossible_prediction_is_none(tmp_path):
     past = backtest().with_columns(pl.col(*NOISE) / 50, y=pl.col("y") > 20)
     new = next_days(["s0"]).with_columns(a=pl.Series([0.0, 1.0, 0.5, 0.2]), c=1.5)
     night(tmp_path, new, past, settings={"loss": "binomial", "pin": "a"})
     found = modelrank.outcomes(tmp_path / "out", new.with_columns(y=pl.Series([1, 1, 0, 0])))
-    assert found["chosen_loss", "baseline_loss"].row(0) == approx((2 * log_loss([1, 1, 0, 0], new["a"]), np.inf))
+    assert found["chosen_loss", "baseline_loss"].row(0) == approx((2 * log_loss([1, 1, 0, 0], new["a"]), None))
 
 
 @pytest.mark.parametrize("is_wide", [True, False])
@@ -359,3 +360,34 @@ def test_other_levels_are_a_change_of_settings(tmp_path):
         selection = modelrank.rank(past.filter(quantile=level), by="shop", columns=TIMES)
         selection.publish(tmp_path, as_of=date(2026, 1, number))
     assert query(tmp_path, "select distinct cause from changes") == [("settings_changed",)]
+
+
+def test_weights_count_between_segments_too(tmp_path):
+    price = pl.when(shop="s0").then(1000).otherwise(1).alias("sample_weight")
+    selection = night(tmp_path, next_days().with_columns(price), backtest().with_columns(price))
+    later().write_parquet(tmp_path / "actuals.parquet")
+    rows = selection.predictions.join(later().with_columns(price), on=["shop", "day"])
+    due = mean_squared_error(rows["y"], rows["chosen"], sample_weight=rows["sample_weight"])
+    assert by_run(modelrank.outcomes(tmp_path / "out", tmp_path / "actuals.parquet"))["chosen"].item() == approx(due)
+
+
+def test_a_choice_for_each_horizon_is_judged_by_plain_actuals(tmp_path):
+    ahead = pl.col("day").rank("dense").over("shop", "cutoff").alias("ahead")
+    new = next_days().with_columns(ahead=pl.col("day").rank("dense"))
+    columns = {**WIDE, "horizon": "ahead"}
+    selection = night(
+        tmp_path, new, backtest().with_columns(ahead), columns=columns, settings={"by": ["shop", "ahead"]}
+    )
+    rows = selection.predictions.join(later(), on=["shop", "day"]).sort("shop", "ahead")
+    found = modelrank.outcomes(tmp_path / "out", later()["shop", "day", "y"]).sort("shop", "ahead")
+    assert found["chosen_loss"].to_list() == approx(((rows["y"] - rows["chosen"]) ** 2).to_list())
+
+
+def test_a_pin_waits_for_a_segment_that_an_earlier_run_had(tmp_path):
+    without_s0 = backtest().remove(shop="s0")
+    pinned = {"settings": {'pin."shop=s0"': "c"}}
+    with pytest.raises(ConfigError, match="pin names 'shop=s0', which is no segment"):
+        night(tmp_path, next_days(), without_s0, **pinned)
+    night(tmp_path, next_days(), **pinned)
+    served = night(tmp_path, next_days(), without_s0, run_id="two", **pinned).predictions
+    assert set(served.filter(shop="s0")["model_id"]) == {"c"}

@@ -15,7 +15,7 @@ RECIPES = FIXTURES / "recipes"
 AIC = pl.read_csv(RECIPES / "aic.csv")
 CASES = AIC["case"].unique(maintain_order=True).to_list()
 REFUSALS = dict(pl.read_csv(RECIPES / "refusals.csv").rows())
-PACKAGES = "for (name in c('MASS', 'mgcv', 'lme4', 'glmmTMB')) find.package(name)"
+PACKAGES = "for (name in c('MASS', 'mgcv', 'lme4', 'glmmTMB', 'statmod')) find.package(name)"
 
 
 def table_of(case, folder=RECIPES):
@@ -37,6 +37,11 @@ def test_the_aic_is_that_of_r(ranked):
 def test_the_order_is_that_of_r(ranked):
     selection, by_r = ranked
     assert ranking(selection) == by_r.sort("aic")["model_id"].to_list()
+
+
+def test_a_tweedie_fit_of_statmod_names_its_power():
+    by_r = dict(table_of("statmod")["model_id", "by_r"].rows())
+    assert dict(modelrank.rank(RECIPES / "statmod.csv.gz").table["model_id", "deviance"].rows()) == approx(by_r)
 
 
 def test_an_offset_that_all_fits_share_is_the_exposure():
@@ -110,7 +115,7 @@ def test_a_fit_that_cannot_be_compared_is_refused(name, cause):
 @pytest.fixture(scope="module")
 def written_now(tmp_path_factory):
     if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", PACKAGES], capture_output=True).returncode:
-        pytest.skip("needs R with MASS, mgcv, lme4 and glmmTMB")
+        pytest.skip("needs R with MASS, mgcv, lme4, glmmTMB and statmod")
     folder = tmp_path_factory.mktemp("r")
     subprocess.run(["Rscript", RECIPES / "make.R", folder], cwd=ROOT, check=True)
     return folder
@@ -121,7 +126,7 @@ def comparable(table):
     return table.with_columns(pl.col("family").str.replace(r"\(.*", ""))
 
 
-@pytest.mark.parametrize("case", [*CASES, "unlike_logs"])
+@pytest.mark.parametrize("case", [*CASES, "unlike_logs", "statmod"])
 def test_r_still_writes_the_tables(written_now, case):
     assert_frame_equal(comparable(table_of(case, written_now)), comparable(table_of(case)), rel_tol=1e-3, abs_tol=1e-4)
 

@@ -170,3 +170,20 @@ def test_a_low_quantile_of_shares_is_no_logit():
     rows = rows.with_row_index("row_id").with_columns(good=0.18, low=-0.24)
     settings = {"by": "area", "loss": "quantile(0.9)", "out_of_sample": True}
     assert modelrank.rank(rows, columns={"candidates": ["good", "low"]}, **settings).table["rank"].count() == 24
+
+
+def test_final_rows_refuse_and_flag_no_model():
+    frame = backtest(catalogue("busy", 40)).with_columns(
+        split=pl.when(cutoff=pl.max("cutoff")).then(pl.lit("test")).otherwise(pl.lit("validation"))
+    )
+    logged_on_final = frame.with_columns(mean=pl.when(split="test").then(pl.col("mean").log()).otherwise("mean"))
+    honest, found = (modelrank.rank(each, **BACKTEST).table for each in (frame, logged_on_final))
+    assert found["model_id", "selected", "flags"].equals(honest["model_id", "selected", "flags"])
+
+
+def test_half_claims_on_whole_years_of_12_months_are_no_rates():
+    y = np.random.default_rng(0).choice([0, 0, 0.5, 1], 200)
+    frame = pl.DataFrame({"row_id": range(200), "model_id": "flat", "y": y, "fitted": 0.4, "months": 12})
+    settings = {"columns": {"exposure": "months"}, "loss": "poisson", "out_of_sample": True}
+    assert modelrank.rank(frame, **settings).violations.is_empty()
+    assert blamed(frame.with_columns(y=pl.col("y").ceil() / 12), **settings) == {("flat", "invalid_value")}

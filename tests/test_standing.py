@@ -1,10 +1,13 @@
 """`skill`, `holdout_mae` and `overall`, against scikit-learn."""
 
 import json
+import re
 
 import numpy as np
 import polars as pl
 import pytest
+from forecasts import points
+from forecasts import ranked as ranked_backtest
 from pytest import approx
 from scipy.stats import gmean
 from sklearn.metrics import mean_absolute_error, mean_squared_error
@@ -169,3 +172,10 @@ def test_an_unknown_baseline_is_a_config_error():
 def test_a_baseline_without_unseen_rows_is_reported(caplog):
     modelrank.rank(candidates().drop("leverage"), baseline="m0")
     assert "so there is no skill" in caplog.text
+
+
+def test_the_verdict_compares_no_wape_of_other_series():
+    rows = points().filter(pl.col("model_id").is_in(["Naive", "Drift"]))
+    fewer = rows.remove(pl.col("unique_id") == pl.first("unique_id"), model_id="Drift")
+    sentences = (" ".join(str(ranked_backtest(each)).split()) for each in (rows, fewer))
+    assert [bool(re.search(r"a WAPE of \S+ against", each)) for each in sentences] == [True, False]

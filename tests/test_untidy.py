@@ -173,7 +173,7 @@ def test_the_advice_on_two_tweedie_powers_cures_them(names):
 def test_a_segment_without_weight_is_left_out(caplog):
     frame = long().with_columns(sample_weight=pl.col("shop").cast(pl.Float64))
     assert_as_if_absent(modelrank.rank(frame, **LONG), frame.filter(pl.col("shop") > 0), **LONG)
-    assert "Left out 1 segment whose rows all have a weight of 0: 'shop=0'" in caplog.text
+    assert "Left out 1 segment whose judged rows all have a weight of 0: 'shop=0'" in caplog.text
 
 
 def test_a_candidate_that_alone_has_no_weight_is_refused():
@@ -187,3 +187,22 @@ def test_a_segment_that_is_left_out_may_have_a_pin():
     pins = {"shop=0": "a", "shop=1": "b"}
     found = modelrank.rank(without_y(long(), pl.col("shop") == 0), **LONG, pin=pins).winners
     assert found.filter(reason="pinned")["shop", "model_id"].rows() == [(1, "b")]
+
+
+@pytest.mark.parametrize(
+    ("split", "more", "settings"),
+    [
+        ("train", {}, {}),
+        ("train", {"n_predictors": 1}, {"rank_by": "holdout_rmse"}),
+        ("test", {"n_predictors": 1}, {}),
+        ("validation", {"sample_weight": (pl.col("shop") < 2).cast(float)}, {}),
+    ],
+)
+def test_a_small_segment_that_the_split_left_nothing_to_judge_by_is_left_out(split, more, settings, caplog):
+    usual = pl.lit(pl.Series(["train", "validation", "test"])).gather(pl.col("row_id") % 3)
+    frame = long().with_columns(
+        split=pl.when(shop=2).then(pl.lit(split)).otherwise(usual), family=pl.lit("gaussian"), **more
+    )
+    found = modelrank.rank(frame.remove(pl.col("shop") == 2, pl.col("row_id") > 1), by="shop", **settings)
+    assert_frame_equal(found.table, modelrank.rank(frame.remove(shop=2), by="shop", **settings).table)
+    assert "Left out 1 segment" in caplog.text

@@ -15,6 +15,7 @@ from modelrank.contract.refusal import refusal
 from modelrank.contract.rows import row_violations
 from modelrank.contract.signs import nothing_weighed, sign_violations
 from modelrank.contract.spread import spread_violations
+from modelrank.contract.unjudged import without_unjudged_segments
 from modelrank.contract.unobserved import with_unobserved_counts, without_unobserved_segments
 from modelrank.contract.yardstick import with_judged_rows, with_levels, with_loss, with_times
 from modelrank.core.evidence import Evidence
@@ -67,7 +68,8 @@ def check_declarations(catalog: Catalog, settings: Settings) -> Declarations:
     )
     has_say = ~is_among(violations) & pl.col("has_rows")
     expected = with_loss(with_judged_rows(expected, has_say, settings), has_say, settings)
-    return Declarations(Facts.of(without_unobserved_segments(expected, catalog)), violations)
+    judged = without_unjudged_segments(without_unobserved_segments(expected, catalog), catalog, has_say)
+    return Declarations(Facts.of(judged), violations)
 
 
 def enforce(catalog: Catalog, declarations: Declarations, evidence: Evidence, settings: Settings) -> Verdict:

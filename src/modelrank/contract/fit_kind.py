@@ -4,7 +4,7 @@ import polars as pl
 
 from modelrank.contract.signs import Reading, nothing_weighed, weighed
 from modelrank.core.labels import CANDIDATE, is_among
-from modelrank.core.ordering import beside
+from modelrank.core.ordering import beside, where
 from modelrank.core.row_rules import ON_THE_SCALE_OF_Y
 from modelrank.stats.rounding import is_no_least_squares, seems_no_least_squares
 from modelrank.stats.scales import OF_SCALE, UNDOINGS, are_surely_rates, is_surely_undone_by, vote_on, vote_on_rates
@@ -49,6 +49,7 @@ _NO_LEAST_SQUARES = Reading(
 
 def scale_signs(sound: pl.DataFrame, looked_at: pl.DataFrame | None) -> pl.DataFrame:
     """Of the tallies of the candidates that break no other rule."""
+    sound = where(sound, sound["split"] != "final")  # they have no part in the choice
     readings = [_RATES] if (sound["sum_exposure"] > 0).any() else []
     if looked_at is not None:
         sound = beside(sound, looked_at.select("group", *OF_SCALE), ["group"])

@@ -10,6 +10,7 @@ from modelrank.contract.rules import Breach, Rulebook
 from modelrank.core.row_rules import FAULTS, ROW_NAMES, ROW_RULES, RowRule
 from modelrank.core.tables import PerCandidate, columns
 from modelrank.core.text import as_seen, counted
+from modelrank.stats.arithmetic import FLOAT_NOISE
 
 ROW_NOUN = (pl.col("split_name") + " row").replace("train row", "row")
 HAS_SHARED_ROWS = pl.sum_horizontal(rule.fault for rule in ROW_RULES if rule.is_shared) == 0
@@ -107,9 +108,13 @@ def _totals_add_up() -> pl.Expr:
 
 
 def _y_is_a_rate() -> pl.Expr:
-    """Amounts in cents times round exposures are whole too, so y must be meant as counts, or have more digits."""
+    """Amounts in cents times round exposures are whole too, and so are half claims times 12 months.
+
+    So y must have more digits, or be meant as counts of unequal exposures.
+    """
     is_of_counts = pl.col("loss").str.contains("^(poisson|negative_binomial)")
-    n_rates = pl.when(is_of_counts).then("n_fractional").otherwise("n_long_rates")
+    exposures_differ = pl.col("sum_exposure2") * pl.col("sum_w") > pl.col("sum_exposure") ** 2 * (1 + FLOAT_NOISE)
+    n_rates = pl.when(is_of_counts, exposures_differ).then("n_fractional").otherwise("n_long_rates")
     return ((pl.sum("n_fractional_totals") == 0) & (n_rates.sum() > 0)).over("model_id")
 
 

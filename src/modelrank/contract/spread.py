@@ -56,5 +56,6 @@ def spread_violations(tallies: pl.DataFrame, in_sample: pl.Series, settings: Set
     if judged.is_empty():
         return no_violations()
     # One segment of zeros must not stop a run, and only an R² divides by the spread.
-    needs_spread = ~varies().any() | (settings.rank_by in _R_SQUARES)
+    is_alone = judged["segment"].n_unique() == tallies["segment"].n_unique()
+    needs_spread = (~varies().any() & is_alone) | (settings.rank_by in _R_SQUARES)
     return _SPREAD.violations(judged.with_columns_seq(varies=varies(), needs_spread=needs_spread, tss=total_squares()))

@@ -75,6 +75,12 @@ class Settings(BaseModel):
             raise ConfigError(f"{self.rank_by} cannot judge quantile forecasts. Leave rank_by out.")
         return self.model_copy(update={"loss": "wis"})
 
+    @property
+    def series_by(self) -> tuple[str, ...]:
+        """The `by` columns that actuals have. A choice may be made for each horizon, but an actual has none."""
+        horizon = [folded(name) for name in self.columns.get("horizon", ())]
+        return tuple(name for name in self.by if folded(name) not in horizon)
+
     def diagnoses(self, *, by_default: bool) -> bool:
         return bool(self.slices) or (by_default if self.diagnose is None else self.diagnose)
 

@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import os
 import time
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from datetime import date, datetime
 
@@ -90,9 +91,13 @@ def run(
 
 
 def _follows_history(settings: Settings, dry_run: bool) -> bool:
-    """Under any policy, the leaders' diagnostics set the choice against what is in production."""
+    """Under any policy, the leaders' diagnostics set the choice against what is in production.
+
+    And an earlier choice shows that a pinned segment, which is absent tonight, is not misspelt.
+    """
     has_leaders = not dry_run and settings.diagnoses(by_default=not settings.is_backtest)
-    return settings.incumbent is None and (settings.needs_incumbents or has_leaders)
+    pins_segments = isinstance(settings.pin, Mapping)
+    return pins_segments or (settings.incumbent is None and (settings.needs_incumbents or has_leaders))
 
 
 def _incumbents(settings: Settings, request: PublishRequest) -> dict[str, str]:

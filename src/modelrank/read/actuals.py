@@ -72,7 +72,8 @@ def read_later_actuals(
         }
 
         ids = [field for field in names if role_of(field) == "row_id"]
-        needed = [*segment_fields(settings.by), date or next((field for field in ids if field in keys), ids[0]), "y"]
+        by = [field for field, name in segment_fields(settings.by).items() if name in settings.series_by or not date]
+        needed = [*by, date or next((field for field in ids if field in keys), ids[0]), "y"]
         if date is None and settings.columns.get("horizon") and not settings.columns.get("row_id"):
             needed += _origin_and_horizon(ids)
         if absent := [field for field in needed if field not in columns]:

@@ -22,13 +22,18 @@ def against_the_choice(record: Record) -> pl.DataFrame:
     others = others.join(duels, on=["segment", "model_id"], how="left", maintain_order="left")
     is_runner_up = pl.col("segment").is_first_distinct()
     is_baseline = pl.col("model_id").eq_missing(pl.lit(record.baseline, pl.String))
-    others = others.with_columns(is_runner_up=is_runner_up, is_baseline=is_baseline)
+    previous = record.run.winners().select("segment", "previous_model_id")
+    incumbent = pl.coalesce(pl.lit(record.run.facts.settings.get("incumbent"), pl.String), "previous_model_id")
+    others = others.join(previous, on="segment", how="left", maintain_order="left").with_columns(
+        is_runner_up=is_runner_up, is_baseline=is_baseline, is_incumbent=pl.col("model_id").eq_missing(incumbent)
+    )
     return others.filter(pl.col("is_runner_up") | pl.col("is_baseline") | pl.col("is_leader")).select(
         "segment",
         "model_id",
         "contender",
         "is_runner_up",
         "is_baseline",
+        "is_incumbent",
         is_ahead=is_ahead,
         extra_loss=pl.when(is_ahead).then(extra_loss(gap_of_choice, gap)).otherwise(extra_loss(gap, gap_of_choice)),
         p=pl.when(is_ahead).then("p_ahead_of_selected").otherwise("p_behind_selected"),

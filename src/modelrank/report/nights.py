@@ -38,7 +38,7 @@ def worsening_of(nights: pl.DataFrame, table: pl.DataFrame, yardsticks: pl.DataF
 def outcomes_by_night(runs: Sequence[StoredRun], nights: pl.DataFrame, actuals: Sequence[str]) -> pl.DataFrame:
     """A segment that is gone keeps the label that it had."""
     places = {run.facts.run_id: place for place, run in enumerate(runs)}
-    found = outcomes_of(runs, list(actuals)).select("run_id", "as_of", "segment", "n_rows", *LOSSES)
+    found = outcomes_of(runs, list(actuals)).select("run_id", "as_of", "segment", "n_rows", "total_weight", *LOSSES)
     found = found.with_columns(run=pl.col("run_id").replace_strict(places, return_dtype=nights["run"].dtype))
     today = nights.select("run", today="segment", segment="stored_as")
     found = found.join(today, on=["run", "segment"], how="left", maintain_order="left")

@@ -131,7 +131,8 @@ def _notes_on_figures(table: pl.DataFrame) -> dict[str, list[str]]:
 
 def _on_a_leader(row: Row, other: Row) -> str | None:
     """`other` is a row of `against_the_choice`."""
-    role = "runner-up" if other["is_runner_up"] else "baseline" if other["is_baseline"] else "challenger"
+    roles = {"runner-up": "is_runner_up", "baseline": "is_baseline", "incumbent": "is_incumbent"}
+    role = next((role for role, column in roles.items() if other[column]), "challenger")
     name = named(other["model_id"])
     if other["p"] is None and other["contender"] is None:
         return f"The {role}, {name}, could not be tested against the choice, for want of enough unseen rows."

@@ -12,6 +12,7 @@ from modelrank.core.roles import MEDIAN
 from modelrank.core.workers import Workers
 from modelrank.read.catalog.layout import Layout
 from modelrank.read.formats.table import Handles
+from modelrank.read.ids.order import as_numbers
 from modelrank.scan.groups import plain_groups
 from modelrank.scan.match.matched import matched_batches
 from modelrank.scan.match.reference import References
@@ -38,12 +39,11 @@ def errors_by_horizon(admitted: pl.DataFrame, tallies: pl.DataFrame, layout: Lay
     names = groups["model_id"].unique().sort()
     groups = groups.with_columns(place=pl.col("model_id").cast(pl.Enum(names)).to_physical())
     unobserved = _unobserved_ids(admitted, groups, layout, workers)
-    parts = [
-        Pass("Summing by horizon", _Work(origin, step, unobserved), n_workers=_PLANNED_WORKERS).over(
-            alike, layout, workers
-        )
-        for (origin, step), alike in groups.group_by("origin_place", "step_place", maintain_order=True)
-    ]
+    parts = []
+    for (origin, step), alike in groups.group_by("origin_place", "step_place", maintain_order=True):
+        summing = Pass("Summing by horizon", _Work(origin, step, unobserved), n_workers=_PLANNED_WORKERS)
+        part = summing.over(alike, layout, workers)
+        parts.append(part.with_columns(horizon=_counted_from_one(part["horizon"])))
 
     sums = pl.concat(parts).group_by("place", "horizon").agg(ordered_sum(pl.col(name)) for name in _SUMS)
     sums = sums.sort("place", "horizon")
@@ -55,6 +55,12 @@ def errors_by_horizon(admitted: pl.DataFrame, tallies: pl.DataFrame, layout: Lay
         bias=ratio(0 - pl.col("error"), size),
     )
     return figures.select(pl.col(name).cast(dtype) for name, dtype in HORIZONS_COLUMNS.items())
+
+
+def _counted_from_one(horizons: pl.Series) -> pl.Series:
+    """Whole numbers from 1 up stay as they are. Others are numbered in their order, over all segments."""
+    are_counts = horizons.dtype.is_numeric() and bool(((horizons >= 1) & (horizons % 1 == 0)).all())
+    return (horizons if are_counts else horizons.rank("dense")).cast(pl.Int64)
 
 
 def _unobserved_ids(admitted: pl.DataFrame, groups: pl.DataFrame, layout: Layout, workers: Workers) -> pl.DataFrame:
@@ -90,8 +96,8 @@ class _Work:
         places, model_of = np.unique(task.traits.place, return_inverse=True)
         with Handles() as handles:
             references = References(task, handles)
-            horizons = self._horizons(task, references)
-            width = int(horizons.max()) + 1
+            horizons, distinct = self._horizons(task, references)
+            width = len(distinct)
             sums = np.zeros((len(_SUMS), len(places) * width))
             for matched in matched_batches(task, references, handles):
                 rows = with_predictions(matched.frame, matched.batch, task)
@@ -100,10 +106,22 @@ class _Work:
                     total += np.bincount(slots, terms, len(total))
 
         model, horizon = np.divmod(np.arange(sums.shape[1]), width)
-        found = pl.DataFrame({"place": places[model], "horizon": horizon, **dict(zip(_SUMS, sums, strict=True))})
+        found = pl.DataFrame(
+            {"place": places[model], "horizon": distinct[horizon], **dict(zip(_SUMS, sums, strict=True))}
+        )
         return found.filter(pl.col("n_rows") > 0)
 
-    def _horizons(self, task: Task, references: References) -> Ints:
+    def _horizons(self, task: Task, references: References) -> tuple[Ints, pl.Series]:
+        """Which of the distinct horizons each row has. Those of a column of numbers or durations are its values."""
+        ids = references.ids[self.step]
+        values = ids if ids.dtype == pl.Duration else as_numbers(ids)
+        if self.origin != NO_COLUMN or values.has_nulls():
+            places = self._places(task, references)
+            return places, pl.Series(np.arange(places.max() + 1.0))
+        distinct = values.unique().sort()
+        return distinct.search_sorted(values).to_numpy().astype(np.int64), distinct
+
+    def _places(self, task: Task, references: References) -> Ints:
         """For each row, its place among its segment's dates or horizons, from 1 at the start of its window."""
         ids = _ids_by_reference(task, references)
         unobserved = self.unobserved.filter(pl.col("reference").is_in(task.references.groups.tolist()))

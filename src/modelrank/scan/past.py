@@ -27,14 +27,18 @@ _OF_A_PAST = {**_SCALES, "step": pl.Float64(), "span": pl.Float64(), "places": p
 
 
 def read_pasts(actuals: Catalog, first_dates: pl.DataFrame, date: str, season: int, workers: Workers) -> pl.DataFrame:
-    """For each `segment` of `first_dates` that has actuals: its two scales, and the date of each kind of fault."""
-    labels = first_dates["segment"]
+    """For each `segment` of `first_dates` that has actuals: its two scales, and the date of each kind of fault.
+
+    Segments of one `series` share its past, which ends before the first date of any.
+    """
+    of_series = _earliest(first_dates, date)
+    labels = of_series["series"].alias("segment")
     groups = actuals.groups.drop_nulls("segment")
     if not labels.is_in(groups["segment"].implode()).all():
         respelled = segments_named(groups["segment"].to_list(), labels.to_list())
         groups = groups.with_columns(pl.col("segment").replace(respelled))
 
-    ends = _Ends.of(first_dates["first_date"], date)
+    ends = _Ends.of(of_series["first_date"], date)
     groups = groups.join(labels.to_frame().with_row_index("end"), on="segment", maintain_order="left")
     if groups.is_empty():
         return pl.DataFrame(schema={"segment": pl.String, **_FOUND})
@@ -50,7 +54,15 @@ def read_pasts(actuals: Catalog, first_dates: pl.DataFrame, date: str, season: i
         closes = pl.col("step").is_in(list(weeks)).fill_null(False)
         again = read(groups.join(found.filter(closes), on="group", how="semi"), weeks)
         found = pl.concat([found.filter(~closes), again])
-    return groups.select("segment", "group").join(found, on="group", maintain_order="left").select("segment", *_FOUND)
+    pasts = groups.select("group", series="segment").join(found, on="group", maintain_order="left")
+    return first_dates.join(pasts, on="series", maintain_order="left").select("segment", *_FOUND)
+
+
+def _earliest(first_dates: pl.DataFrame, column: str) -> pl.DataFrame:
+    if first_dates["series"].equals(first_dates["segment"]):
+        return first_dates
+    places = _Ends.of(first_dates["first_date"], column).places
+    return first_dates.sort(pl.Series(places)).unique("series", keep="first", maintain_order=True)
 
 
 @dataclass(frozen=True)

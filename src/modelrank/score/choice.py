@@ -1,9 +1,8 @@
 """Chooses each segment's candidate. A policy is one entry, and every later step reads `selected`, not the rank."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -15,7 +14,7 @@ from modelrank.core.settings import Settings
 from modelrank.core.tables import Choice, DataFrame
 from modelrank.core.text import listed, plural
 from modelrank.read.ids.labels import model_id_values
-from modelrank.read.ids.segments import segments_named
+from modelrank.read.ids.segments import known_names, segments_named
 from modelrank.read.incumbents import incumbents_of
 from modelrank.score.assess import Assessment
 from modelrank.score.contenders import against_marked
@@ -39,7 +38,7 @@ def choose(
     """`segments` are all those of the input. One that was left out may still have a pin."""
     policy = POLICIES[settings.choose]
     frame = _as_policies_see_it(assessment.candidates, incumbents, settings)
-    frame = frame.with_columns_seq(pin=_pins(settings.pin, segments))
+    frame = frame.with_columns_seq(pin=_pins(settings.pin, segments, incumbents))
     if policy.reads & {"is_best", "is_behind_best"}:
         is_best = _picked(frame, POLICIES["best"].picks)["selected"]
         against_best = against_marked(is_best, frame, assessment.test)
@@ -150,15 +149,17 @@ def _first_allowed(frame: pl.DataFrame, pick: Pick) -> Ints:
     return allowed["row"].to_numpy()[firsts].astype(np.int64)
 
 
-def _pins(pin: str | Mapping[str, str] | None, segments: pl.Series) -> pl.Expr:
+def _pins(pin: str | Mapping[str, str] | None, segments: pl.Series, earlier: Collection[str]) -> pl.Expr:
+    """A pin may wait for a segment that is among the `earlier` ones."""
     if pin is None or isinstance(pin, str):
         return pl.lit(pin, pl.String)
     labels = segments.sort().to_list()
-    known = {unquote(label): label for label in labels} | segments_named(pin, labels)
-    unknown = [name for name in pin if name not in known]
+    known = known_names(pin, labels)
+    absent = [name for name in pin if name not in known]
+    unknown = sorted(set(absent) - known_names(absent, earlier).keys())
     if unknown:
         raise ConfigError(f"pin names {listed(unknown)}, which is no segment. The segments are {listed(labels, 5)}.")
-    return _by_segment({known[name]: model for name, model in pin.items()})
+    return _by_segment({known[name]: model for name, model in pin.items() if name in known})
 
 
 def _by_segment(models: Mapping[str, str]) -> pl.Expr:

@@ -33,7 +33,9 @@ def on_the_backtest(
         lead = lower_or_higher(1 - best["loss_ratio"] / others[0]["loss_ratio"])
         rival = name(others[0]["model_id"])
         yield f"{leader} does best{over_all}: its {loss_titles(table)} is {lead} that of {rival}, the next{on_average}."
-    if figures := [_compared(figure, best, others) for figure in _IN_THE_LEAD if best[figure] is not None]:
+    # Those of a model that lacks some series may be lower for that alone.
+    alike = [other for other in others if other["n_segments"] == best["n_segments"] == n_segments]
+    if figures := [_compared(figure, best, alike) for figure in _IN_THE_LEAD if best[figure] is not None]:
         yield f"It has {in_a_row(figures)}."
     if baseline not in (None, best["model_id"]) and best["skill"] is not None:
         skill = f"Its skill, the share of {name(str(baseline))}'s {loss_titles(table)} that it removes, is"

@@ -14,6 +14,7 @@ from modelrank.core.workers import Workers
 from modelrank.read.actuals import read_actuals
 from modelrank.read.catalog.catalog import Catalog, Tables, catalogue
 from modelrank.read.catalog.layout import Layout
+from modelrank.read.ids.segments import without_columns
 from modelrank.read.inputs import Input
 from modelrank.scan.gather import gather
 from modelrank.scan.past import read_pasts
@@ -59,10 +60,11 @@ def scaled(examined: Examined, actuals: Input | None, settings: Settings, worker
     if actuals is None or candidates["excluded"].all():
         return replace(verdict, candidates=candidates.with_columns(past_scale=None, past_root_scale=None))
     date = date_column(candidates, examined.layout.pieces[0].binding)
-    by_alone = Settings(by=settings.by)
-    catalog = catalogue(Tables(read_actuals(actuals, settings, [date]), None), by_alone, workers)
+    of_series = settings.model_copy(update={"by": settings.series_by})
+    catalog = catalogue(Tables(read_actuals(actuals, of_series, [date]), None), Settings(by=of_series.by), workers)
     first_dates = candidates.select("segment", "first_date").drop_nulls().unique(maintain_order=True)
-    pasts = read_pasts(catalog, first_dates, date, settings.season, workers)
+    series = without_columns(first_dates["segment"], set(settings.by) - set(of_series.by))
+    pasts = read_pasts(catalog, first_dates.with_columns(series=series), date, settings.season, workers)
     found = past_violations(pasts)
     violations = pl.concat([verdict.violations, found])
     return replace(verdict, candidates=with_scales(candidates, pasts, found), violations=violations)

@@ -50,6 +50,7 @@ def delivered(rows: pl.DataFrame, winners: pl.DataFrame, described: Describer) -
         model_id=pl.coalesce("model_id", "used"),
         n_rows=pl.col("n_rows").round().cast(pl.Int64),
         n_fallbacks=pl.col("n_fallbacks").round().cast(pl.Int64),
+        total_weight=_WEIGHT,
         actual_to_expected=pl.when(pl.col("expected") != 0).then(pl.col("actual") / pl.col("expected")),
         loss="loss",
         promised_loss="promised_loss",

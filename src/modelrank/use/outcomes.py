@@ -31,6 +31,7 @@ LOSSES = ("promised_loss", *(f"{name}_loss" for name in PREDICTED))
 _FIGURES = {
     "model_id": pl.String,
     **dict.fromkeys(("n_rows", "n_fallbacks"), pl.Int64),
+    "total_weight": pl.Float64,
     "actual_to_expected": pl.Float64,
     "loss": pl.String,
     **dict.fromkeys(LOSSES, pl.Float64),
@@ -71,14 +72,14 @@ def outcomes_of(runs: Sequence[StoredRun], actuals: object) -> pl.DataFrame:
 
 
 def by_run(table: pl.DataFrame) -> pl.DataFrame:
-    """Each run's losses as means over its rows. So that they compare, a segment that lacks one of them is left out."""
+    """Each run's losses as weighted means. So that they compare, a segment that lacks one of them is left out."""
     is_whole = [pl.col(name).is_not_null() | pl.col(name).is_null().all().over("run_id") for name in LOSSES]
-    rows = pl.col("n_rows")
-    means = {name.removesuffix("_loss"): (pl.col(name) * rows / rows.sum()).sum() for name in LOSSES}
+    weight = pl.col("total_weight")
+    means = {name.removesuffix("_loss"): (pl.col(name) * weight / weight.sum()).sum() for name in LOSSES}
     counted = table.filter(pl.all_horizontal(is_whole) | ~pl.all_horizontal(is_whole).any().over("run_id"))
     return counted.group_by("run_id", "as_of", maintain_order=True).agg(
         n_segments=pl.len().cast(pl.Int64),
-        n_rows=rows.sum(),
+        n_rows=pl.sum("n_rows"),
         **{name: pl.when(~pl.col(f"{name}_loss").has_nulls()).then(mean) for name, mean in means.items()},
     )
 

@@ -56,8 +56,8 @@ def ranking_in(source: object, run_id: str | None) -> Ranking:
 
 
 def layout_settings(run: StoredRun) -> Settings:
-    """Those of a stored run's settings that say how its tables are read."""
+    """Those of a stored run's settings that say how its tables are read, and who serves a segment that it lacks."""
     stored: Mapping[str, Any] = run.facts.settings
     return settings_from(
-        **{name: stored[name] for name in ("by", "columns", "quantiles", "baseline") if name in stored}
+        **{name: stored[name] for name in ("by", "columns", "quantiles", "baseline", "pin") if name in stored}
     )

@@ -1,6 +1,7 @@
 """Gives each new row the prediction of its segment's choice, or of the next best model that has one."""
 
-from collections.abc import Collection
+import logging
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import polars as pl
@@ -8,14 +9,17 @@ import polars as pl
 from modelrank.core.applied import Applied
 from modelrank.core.errors import InputError
 from modelrank.core.limits import LARGEST_VALUE
-from modelrank.core.positions import Floats, Ints
+from modelrank.core.positions import Floats, Ints, Mask
 from modelrank.core.text import listed, plural
 from modelrank.read.ids.labels import ALIKE, lookalikes, model_id_values
-from modelrank.read.ids.segments import segments_named
+from modelrank.read.ids.segments import known_names, segments_named, without_trailing_zeros
 from modelrank.read.predictions import Predictions
-from modelrank.stats.families import mean_over_median
+from modelrank.stats.families import mean_over_median, read_loss
+from modelrank.stats.losses import Loss
 from modelrank.stats.standing import overall
 from modelrank.use.ranking import Ranking
+
+log = logging.getLogger(__name__)
 
 SOURCES = ("choice", "runner_up", "overall")
 _MAY_SERVE = pl.col("selected") | (pl.col("rank").is_not_null() & ~pl.col("flags").list.contains("ineligible"))
@@ -28,6 +32,8 @@ def serve(ranking: Ranking, predictions: Predictions) -> Applied:
     has_choice = np.zeros(len(segments), dtype=bool)
     has_choice[candidates["number"].to_numpy()] = True
     standing = {} if has_choice.all() else _standing(ranking)
+    pins = _pins_of_unranked(segments, ranking)
+    losses = _losses_with_a_range(segments, ranking)
     of_models = candidates.partition_by("model_id", as_dict=True)
     ranked = ranking.table["model_id"].unique()
     given = _given_names(ranked, predictions.by_model)
@@ -36,10 +42,11 @@ def serve(ranking: Ranking, predictions: Predictions) -> Applied:
     served = _Served(predictions.rows.height)
     models = sorted(given)  # so that the blend has the same bits for any order of the input
     for number, model in enumerate(models):
-        rows, values = _usable(predictions, given[model])
+        rows, values = _usable(predictions, given[model], losses)
         if model in log_variances["model_id"]:
             values = values * _to_means(log_variances.filter(model_id=model), segments, predictions)[rows]
         places = np.where(has_choice, np.inf, standing.get(model, np.inf))
+        places[pins.eq_missing(model).to_numpy()] = 0
         weights = np.zeros(len(segments))
         if (own := of_models.get((model,))) is not None:
             places[own["number"].to_numpy()] = own["place"].to_numpy()
@@ -50,7 +57,7 @@ def serve(ranking: Ranking, predictions: Predictions) -> Applied:
             served.baseline[rows] = values
     _refuse_unserved(np.flatnonzero(np.isinf(served.place)), predictions, ranked)
 
-    source = np.where(has_choice[predictions.segment_of_row], served.place > 0, SOURCES.index("overall"))
+    source = (served.place > 0) * np.where(has_choice[predictions.segment_of_row], 1, SOURCES.index("overall"))
     table = predictions.rows.with_columns(
         model_id=pl.Series(models, dtype=pl.String)[served.model],
         chosen=served.chosen,
@@ -102,10 +109,49 @@ class _Served:
         return blend
 
 
-def _usable(predictions: Predictions, model: str) -> tuple[Ints, Floats]:
-    """A model has a prediction where it has a finite value at every level of the forecast."""
+def _pins_of_unranked(segments: pl.Series, ranking: Ranking) -> pl.Series:
+    """A pin holds also where the run had nothing to rank, as when a segment's actuals were late."""
+    pin = ranking.settings.pin or {}
+    pins = dict.fromkeys(segments, pin) if isinstance(pin, str) else _named(pin, segments)
+    is_ranked = segments.is_in(ranking.table["segment"].unique().implode())
+    return segments.replace_strict(pins, default=None, return_dtype=pl.String).set(is_ranked, None)
+
+
+def _named(pins: Mapping[str, str], segments: pl.Series) -> dict[str, str]:
+    known = known_names(pins, segments.to_list()) if pins else {}
+    return {known[name]: model for name, model in pins.items() if name in known}
+
+
+def _losses_with_a_range(segments: pl.Series, ranking: Ranking) -> dict[Loss, Mask]:
+    """The segments of each. One that the run did not see has the loss of most others."""
+    of_the_run = ranking.table["segment", "loss"].filter(pl.col("loss") != "squared").unique("segment")
+    if of_the_run.is_empty():
+        return {}
+    is_new = ~segments.is_in(ranking.table["segment"].unique().implode())
+    losses = segments.replace_strict(*of_the_run, default="squared").set(is_new, ranking.table["loss"].mode().min())
+    return {read_loss(text): (losses == text).to_numpy() for text in losses.unique() if read_loss(text).kind.pearson}
+
+
+def _is_out_of_range(values: Floats, segments: Ints, losses: Mapping[Loss, Mask]) -> Mask:
+    is_out = np.zeros(len(values), dtype=bool)
+    for loss, has_it in losses.items():
+        allowed = pl.DataFrame({"fitted": values}).with_columns(is_in=loss.kind.allows_fitted(loss.row()))["is_in"]
+        is_out |= has_it[segments] & ~allowed.to_numpy()
+    return is_out
+
+
+def _usable(predictions: Predictions, model: str, losses: Mapping[Loss, Mask]) -> tuple[Ints, Floats]:
+    """A model has a prediction where it has a finite value in the range of y, at every level of the forecast."""
     rows, values = predictions.by_model[model]
     is_usable = np.abs(values) <= LARGEST_VALUE
+    if losses and (is_out := is_usable & _is_out_of_range(values, predictions.segment_of_row[rows], losses)).any():
+        log.warning(
+            "%r is outside the range of y on %s, first with %g, and is not used there. Is it on a link scale?",
+            model,
+            plural(int(is_out.sum()), "row"),
+            values[is_out.argmax()],
+        )
+        is_usable &= ~is_out
     if "quantile" in predictions.names:
         n_levels = np.bincount(predictions.forecast_of_row)
         forecasts = predictions.forecast_of_row[rows]
@@ -141,13 +187,16 @@ def _standing(ranking: Ranking) -> dict[str, float]:
     """The place in `overall` of each model that may serve some segment."""
     allowed = set(ranking.table.select("model_id", may_serve=_MAY_SERVE).filter("may_serve")["model_id"].unique())
     models = overall(ranking.table, ranking.details)["model_id"]
-    return {model: place for place, model in enumerate(models) if model in allowed}
+    return {model: place for place, model in enumerate(models, start=1) if model in allowed}
 
 
 def _as_the_run_spells(labels: pl.Series, known: pl.Series) -> pl.Series:
     if labels.is_in(known.implode()).all():
         return labels
-    labels = labels.replace(segments_named(labels.to_list(), known.to_list()))
+    plain, known_plain = (without_trailing_zeros(each) for each in (labels, known))
+    known_as = dict(zip(known_plain, known, strict=True))
+    found = {name: known_as[label] for name, label in segments_named(plain.to_list(), known_as).items()}
+    labels = labels.zip_with(labels.is_in(known.implode()), plain.replace_strict(found, default=labels))
     new = labels.filter(~labels.is_in(known.implode()))
     if len(new) and (pair := lookalikes(pl.concat([known, new]), any_case=True)):
         raise InputError(f"The run has the segment {pair[0]!a}, and the predictions have {pair[1]!a}. {ALIKE}")

@@ -1,8 +1,9 @@
 """Hands Arrow data to Polars, which cannot import every Arrow type as it is."""
 
 import json
-from functools import lru_cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
+from zoneinfo import available_timezones
 
 import numpy as np
 import polars as pl
@@ -58,11 +59,17 @@ def lengths_and_bytes(texts: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 def _as_series(array: pa.Array) -> pl.Series:
     if isinstance(array, pa.ExtensionArray):
         array = array.storage
-    if pa.types.is_timestamp(array.type) and array.type.tz:
-        array = array.cast(pa.timestamp(array.type.unit, "UTC"))  # Polars knows no fixed offsets
+    if pa.types.is_timestamp(array.type) and array.type.tz and not _is_a_place(array.type.tz):
+        array = array.cast(pa.timestamp(array.type.unit, "UTC"))
     elif pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
         array.validate(full=True)  # Polars trusts that text is UTF-8
     return imported(array)
+
+
+@cache
+def _is_a_place(zone: str) -> bool:
+    """Such as Europe/Berlin. Polars knows no fixed offsets."""
+    return "/" in zone and zone in available_timezones()
 
 
 def imported(array: pa.Array) -> pl.Series:

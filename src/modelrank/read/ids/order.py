@@ -104,6 +104,7 @@ def _completed(text: Text) -> Text:
     """Only to put dates in order. A month gets its first day. As in POSIX, the years 69 to 99 come before 00."""
     text = text.str.replace(rf"^{_YEAR}[ -]{_MONTH}$", "1 ${2} ${1}")
     text = text.str.replace(rf"^{_MONTH}[ -]{_YEAR}$", "1 ${1} ${2}")
+    text = text.str.replace(rf"^{_MONTH}-(\d\d)$", "1-${1}-${2}")  # as Excel shows a month
     before_2000 = text.str.replace(_SHORT_YEAR.format(year=r"69|[789]\d"), "${1}19${2}${3}")
     return before_2000.str.replace(_SHORT_YEAR.format(year=r"\d\d"), "${1}20${2}${3}")
 

@@ -29,6 +29,24 @@ def segments_named(names: Collection[str], labels: Collection[str]) -> dict[str,
     return found
 
 
+def without_trailing_zeros(labels: pl.Series) -> pl.Series:
+    """`excess=0.10` is `excess=0.1`, unless both are among the labels, as the versions 1.1 and 1.10 may be."""
+    plain = labels.str.replace_all(r"(=-?\d+\.\d*[1-9])0+(/|$)", "${1}${2}")
+    return labels.zip_with(plain.is_duplicated(), plain)
+
+
+def without_columns(labels: pl.Series, columns: Collection[str]) -> pl.Series:
+    """`shop=a/h=1` without `h` is `shop=a`."""
+    for name in columns:
+        labels = labels.str.replace(rf"(^|/){pl.escape_regex(name)}=[^/]*", "").str.strip_prefix("/")
+    return labels
+
+
+def known_names(names: Collection[str], labels: Collection[str]) -> dict[str, str]:
+    """As `segments_named`, for names that a user typed, perhaps without the escapes."""
+    return {unquote(label): label for label in labels} | segments_named(names, labels)
+
+
 def _parts(label: str) -> list[tuple[str, str]]:
     parts = (part.partition("=") for part in label.split("/"))
     return [(folded(name), unquote(value)) for name, _, value in parts]

@@ -11,17 +11,14 @@ from typing import Self
 
 import numpy as np
 
-from modelrank.core.positions import Floats, Ints, Mask, places_within
+from modelrank.core.positions import Floats, Ints, Mask
 from modelrank.core.roles import TIME_ROLES
 from modelrank.scan.reduce.id_columns import IdColumn
-from modelrank.scan.reduce.windows import Responses, Windows
+from modelrank.scan.reduce.overlap import follow_on, width_by_recurring_y, width_without_dates, width_without_origins
+from modelrank.scan.reduce.windows import NEARLY_ALL, Windows, first_windows
 
 NO_COLUMN = -1
 _BY_CHANCE = 1e-6
-_WINDOWS_COMPARED = 64
-_NEARLY_ALL = 0.75
-_MILLISECONDS_AN_HOUR = 3_600_000
-_UNITS_IN_HOURS = 24 * np.array([1 / 24, 1, 7, 365.25 / 12, 365.25 / 4, 365.25])
 
 
 @dataclass(frozen=True)
@@ -83,12 +80,12 @@ def find_backtests(columns: Sequence[IdColumn], declared: Mapping[str, int], y: 
 
 def _width_as_declared(columns: Mapping[str, IdColumn], y: Floats, is_holdout: Mask) -> Ints:
     if "origin" not in columns:
-        return columns["horizon"].n_values
+        return width_without_origins(columns["date"], columns["horizon"])
     origin = columns["origin"]
     if "date" in columns:
         windows = Windows(origin, columns["date"])
         return np.maximum(windows.n_sharing_dates(), _width_on_one_axis(windows, origin, columns["date"]))
-    return _width_by_recurring_y(origin, columns["horizon"], y, is_holdout, by_chance=1).clip(1)
+    return width_without_dates(origin, columns["horizon"], y, is_holdout)
 
 
 def _width_on_one_axis(windows: Windows, origin: IdColumn, date: IdColumn) -> Ints:
@@ -111,7 +108,7 @@ def _as_one_axis(origin: IdColumn, date: IdColumn, y: Floats, is_open: Mask) -> 
     width = _width_on_one_axis(windows, origin, date) * may_be
     # Rows that are dealt out to folds in turn count on too, but leave gaps.
     if (are_numbers := (width > 0) & ~windows.look_ahead_in_time()).any():
-        width[are_numbers & (origin.n_rows < _NEARLY_ALL * windows.n_dates_spanned())] = 0
+        width[are_numbers & (origin.n_rows < NEARLY_ALL * windows.n_dates_spanned())] = 0
     return np.where(width > 0, np.maximum(width, windows.n_sharing_dates()), 0), merit
 
 
@@ -122,14 +119,14 @@ def _as_moving_windows(origin: IdColumn, date: IdColumn, y: Floats, is_open: Mas
     if not may_be.any():
         return np.zeros_like(merit), merit
     windows = Windows(origin, date)
-    may_be &= windows.move_on() & (origin.n_rows >= _NEARLY_ALL * windows.n_dates_spanned())
+    may_be &= windows.move_on() & (origin.n_rows >= NEARLY_ALL * windows.n_dates_spanned())
     if not may_be.any():
         return np.zeros_like(merit), merit
     width = windows.n_sharing_dates()
     is_backtest = may_be & (width == 1) & windows.are_of_one_length() & date.reads_as_times
     if (overlap := may_be & (width > 1)).any():
-        n_shared, n_differing = _first_windows(origin, date, y, overlap).against_the_next(np.zeros_like(width))
-        is_backtest |= overlap & (n_shared - n_differing > _NEARLY_ALL * n_shared)
+        n_shared, n_differing = first_windows(origin, date, y, overlap).against_the_next(np.zeros_like(width))
+        is_backtest |= overlap & (n_shared - n_differing > NEARLY_ALL * n_shared)
     return width * is_backtest, merit
 
 
@@ -141,43 +138,7 @@ def _as_horizons(origin: IdColumn, horizon: IdColumn, y: Floats, is_open: Mask) 
     if not horizon.is_duration and horizon.numbers is None:
         return np.zeros_like(origin.n_values), origin.n_values
     is_near = is_open if horizon.numbers is None else horizon.first_of(horizon.numbers) <= 1
-    width = _width_by_recurring_y(origin, horizon, y, is_open, _BY_CHANCE)
+    width = width_by_recurring_y(origin, horizon, y, is_open, _BY_CHANCE)
     if (is_left := is_open & (width == 0)).any():
-        width[is_left & (horizon.is_duration or _follow_on(origin, horizon))] = 1
+        width[is_left & (horizon.is_duration or follow_on(origin, horizon))] = 1
     return width, np.where(is_near, 0, -origin.n_rows) - origin.n_values
-
-
-def _follow_on(origin: IdColumn, horizon: IdColumn) -> Mask:
-    """Whether each window ends as the next begins: origins 14 days apart, and the horizons 1 to 14."""
-    if horizon.numbers is None or origin.times is None:
-        return np.zeros(len(origin.n_values), dtype=bool)
-    counts_on = horizon.count(horizon.has_next & (np.diff(horizon.numbers, append=0) == 1)) == horizon.n_values - 1
-    hours_per_step = np.diff(origin.times, append=0) / _MILLISECONDS_AN_HOUR / horizon.n_values[origin.owners]
-    is_a_unit = np.isclose(hours_per_step[:, None], _UNITS_IN_HOURS, rtol=0.03).any(axis=1)
-    tile: Mask = origin.count(origin.has_next & is_a_unit) == origin.n_values - 1
-    tile &= counts_on & (horizon.first_of(horizon.numbers) <= 1)
-    return tile & (origin.n_values > 1) & (horizon.n_values > 1)
-
-
-def _width_by_recurring_y(origin: IdColumn, horizon: IdColumn, y: Floats, among: Mask, by_chance: float) -> Ints:
-    """A horizon has no unit, so y shows the overlap: one window's values recur in the next, so many steps earlier."""
-    from scipy import special
-
-    width = np.zeros_like(origin.n_values)
-    among = among & (origin.n_values > 1) & (horizon.n_values > 1)
-    if not among.any():
-        return width
-    responses = _first_windows(origin, horizon, y, among)
-    n_unshifted, n_unlike = responses.against_the_next(np.zeros_like(width))
-    usually_differ = n_unlike / (n_unshifted + 1)
-    for way in (-1, 1):
-        steps = responses.likeliest_shifts(way)
-        n_pairs, n_differing = responses.against_the_next(steps, way)
-        recurs = (steps > 0) & (n_pairs > 0) & (n_differing <= (1 - _NEARLY_ALL) * usually_differ * n_pairs)
-        recurs &= special.bdtr(n_differing, n_pairs, usually_differ) <= by_chance
-        width[recurs] = np.maximum(width, np.ceil(horizon.n_values / steps.clip(1)))[recurs]
-    return width
-
-
-def _first_windows(origin: IdColumn, other: IdColumn, y: Floats, among: Mask) -> Responses:
-    return Responses(origin, other, y, among[origin.owners] & (places_within(origin.n_values) < _WINDOWS_COMPARED))

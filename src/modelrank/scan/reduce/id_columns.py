@@ -57,6 +57,11 @@ class IdColumn:
     def numbers(self) -> Floats | None:
         return self._read(lambda ids, _: as_numbers(ids))
 
+    @cached_property
+    def durations(self) -> Floats | None:
+        """In milliseconds."""
+        return self._read(lambda ids, _: ids.dt.total_milliseconds().cast(pl.Float64)) if self.is_duration else None
+
     def first_of(self, values: Floats) -> Floats:
         """What each reference's first value has. NaN if it has no value."""
         has_values = self.n_values > 0

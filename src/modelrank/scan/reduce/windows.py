@@ -7,10 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from modelrank.core.positions import Floats, Ints, Mask, starts_of, starts_of_equals
+from modelrank.core.positions import Floats, Ints, Mask, places_within, starts_of, starts_of_equals
 from modelrank.scan.reduce.id_columns import IdColumn
 
+NEARLY_ALL = 0.75
 _SAME_RESPONSE = 1e-6
+_WINDOWS_COMPARED = 64
 
 
 class Windows:
@@ -78,20 +80,25 @@ class Windows:
     def n_sharing_dates(self) -> Ints:
         """The most windows that begin within any one, itself included."""
         order = np.argsort(self._firsts, kind="stable")
-        return self._most(np.searchsorted(self._firsts[order], self._lasts[order], "right"))
+        return _most(self._origin, np.searchsorted(self._firsts[order], self._lasts[order], "right"))
 
     def n_origins_ahead(self, origins: Floats | None, dates: Floats | None) -> Ints:
         """The most origins from any one up to its last date. Origins 0, 7, 14 and 21 with a horizon of 14 give 2."""
         if origins is None or dates is None:
             return np.ones_like(self._origin.n_values)
-        owners = self._origin.owners
-        # Complex numbers sort by their real part first, so one search serves every reference.
-        in_order = np.sort(owners + 1j * np.nan_to_num(origins))
-        return self._most(np.searchsorted(in_order, owners + 1j * np.nan_to_num(dates[self._lasts])))
+        return n_origins_before(self._origin, origins, dates[self._lasts])
 
-    def _most(self, stops: Ints) -> Ints:
-        reach = stops - np.arange(len(stops))
-        return greatest(reach, self._origin.owners, len(self._origin.n_values)).clip(1).astype(np.int64)
+
+def n_origins_before(origin: IdColumn, origins: Floats, ends: Floats) -> Ints:
+    """The most origins from any one up to its end."""
+    # Complex numbers sort by their real part first, so one search serves every reference.
+    in_order = np.sort(origin.owners + 1j * np.nan_to_num(origins))
+    return _most(origin, np.searchsorted(in_order, origin.owners + 1j * np.nan_to_num(ends)))
+
+
+def _most(origin: IdColumn, stops: Ints) -> Ints:
+    reach = stops - np.arange(len(stops))
+    return greatest(reach, origin.owners, len(origin.n_values)).clip(1).astype(np.int64)
 
 
 class Responses:
@@ -117,11 +124,20 @@ class Responses:
 
         With a `way` of -1 the windows are numbered from the latest back.
         """
-        sought = self._keys + way * self._stride - shifts[self._owners]
+        is_paired, places = self._in_the_next(shifts[self._owners], way)
+        return self.count(is_paired), self.count(is_paired & ~_are_same(self._y, self._y[places]))
+
+    def distance_to_the_next(self, shift: int) -> Floats:
+        """How far those values differ in all."""
+        is_paired, places = self._in_the_next(shift, way=1)
+        distances = np.abs(self._y - self._y[places])[is_paired]
+        return np.bincount(self._owners[is_paired], distances, len(self._origin.n_values)).astype(np.float64)
+
+    def _in_the_next(self, shifts: Ints | int, way: int) -> tuple[Mask, Ints]:
+        sought = self._keys + way * self._stride - shifts
         places = np.searchsorted(self._keys, sought).clip(max=len(sought) - 1)
         is_paired = (self._keys[places] == sought) & (self._owners[places] == self._owners)
-        is_paired &= self._windows[places] == self._windows + way
-        return self.count(is_paired), self.count(is_paired & ~_are_same(self._y, self._y[places]))
+        return is_paired & (self._windows[places] == self._windows + way), places
 
     def likeliest_shifts(self, way: int) -> Ints:
         """By where each window's first y that is not 0 recurs in the window before. 0 if it never does."""
@@ -141,6 +157,10 @@ class Responses:
         found = self._other.n_values.copy()
         np.minimum.at(found, owners, has_most - starts[owners])
         return found
+
+
+def first_windows(origin: IdColumn, other: IdColumn, y: Floats, among: Mask) -> Responses:
+    return Responses(origin, other, y, among[origin.owners] & (places_within(origin.n_values) < _WINDOWS_COMPARED))
 
 
 def _are_same(these: Floats, those: Floats) -> Mask:
